@@ -1,0 +1,181 @@
+//! Installs and finds the programs that the demo, the tests and the benchmarks run.
+//!
+//! Everything goes into one folder, without root: `PLIMSOLL_TOOLS`, or else the user's cache.
+
+mod conda;
+mod debian;
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// A program, and where it comes from.
+#[derive(Clone, Copy, Debug)]
+pub struct Tool {
+    program: &'static str,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Origin {
+    Conda { package: &'static str, version: &'static str },
+    Debian { package: &'static str },
+}
+
+const KUBERNETES: &str = "1.34.3";
+
+#[expect(missing_docs, reason = "each is named for its program")]
+impl Tool {
+    pub const ETCD: Self = Self::conda("etcd", "etcd", "3.4.16");
+    pub const KUBE_APISERVER: Self = Self::conda("kube-apiserver", "kubernetes-server", KUBERNETES);
+    pub const OLDEST_KUBE_APISERVER: Self = Self::conda("kube-apiserver", "kubernetes-server", "1.23.5");
+    pub const KUBE_CONTROLLER_MANAGER: Self =
+        Self::conda("kube-controller-manager", "kubernetes-server", KUBERNETES);
+    pub const KUBE_SCHEDULER: Self = Self::conda("kube-scheduler", "kubernetes-server", KUBERNETES);
+    pub const NATS_SERVER: Self = Self::debian("nats-server", "nats-server");
+    pub const PROMETHEUS: Self = Self::debian("prometheus", "prometheus");
+    pub const NODE_EXPORTER: Self = Self::debian("prometheus-node-exporter", "prometheus-node-exporter");
+    pub const BUF: Self = Self::conda("buf", "buf", "1.66.0");
+    pub const RUFF: Self = Self::conda("ruff", "ruff", "0.16.9");
+    pub const MYPY: Self = Self::conda("mypy", "mypy", "2.3.0");
+    pub const SHELLCHECK: Self = Self::conda("shellcheck", "shellcheck", "0.11.0");
+}
+
+impl Tool {
+    const fn conda(program: &'static str, package: &'static str, version: &'static str) -> Self {
+        Self { program, origin: Origin::Conda { package, version } }
+    }
+
+    const fn debian(program: &'static str, package: &'static str) -> Self {
+        Self { program, origin: Origin::Debian { package } }
+    }
+
+    /// The program's name.
+    pub fn name(self) -> &'static str {
+        self.program
+    }
+
+    /// Where the program is. Never installs it, so that a test fails when it is missing.
+    pub fn path(self) -> Result<PathBuf> {
+        let folder = folder()?;
+        self.find(&folder).with_context(|| {
+            format!("{} is not in {}: run `cargo xtask tools`", self.program, folder.display())
+        })
+    }
+
+    /// A command that runs the program.
+    pub fn command(self) -> Result<Command> {
+        self.path().map(Command::new)
+    }
+
+    fn prefix(self, folder: &Path) -> PathBuf {
+        match self.origin {
+            Origin::Conda { package, version } => folder.join(format!("{package}-{version}")),
+            Origin::Debian { package } => folder.join(format!("{package}-deb")),
+        }
+    }
+
+    fn find(self, folder: &Path) -> Option<PathBuf> {
+        let prefix = self.prefix(folder);
+        let mut places = Vec::new();
+        if prefix.join(COMPLETE).exists() {
+            places.extend(["bin", "usr/bin", "usr/sbin"].map(|bin| prefix.join(bin)));
+        }
+        // Programs that the user supplies have no version in their path, so none can stand for an old one.
+        if !matches!(self.origin, Origin::Conda { package: "kubernetes-server", version } if version != KUBERNETES)
+        {
+            places.extend([folder.to_owned(), folder.join("bin")]);
+        }
+        places.into_iter().map(|place| place.join(self.program)).find(|path| path.is_file())
+    }
+}
+
+/// Marks a prefix whose installation ran to its end.
+const COMPLETE: &str = ".complete";
+
+/// Installs those of `tools` that are missing, showing progress on standard error.
+pub fn install(tools: &[Tool]) -> Result<()> {
+    check_platform(env::consts::OS, env::consts::ARCH)?;
+    let folder = folder()?;
+    if tools.iter().all(|tool| tool.find(&folder).is_some()) {
+        return Ok(());
+    }
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let lock = File::create(folder.join(".lock"))
+        .with_context(|| format!("cannot write to {}", folder.display()))?;
+    lock.lock().context("cannot lock the tools folder")?;
+
+    for tool in tools {
+        if tool.find(&folder).is_some() {
+            continue;
+        }
+        let prefix = tool.prefix(&folder);
+        eprintln!("  Installing {} into {}", tool.program, prefix.display());
+        remove(&prefix)?;
+        match tool.origin {
+            Origin::Conda { package, version } => conda::install(&folder, package, version, &prefix),
+            Origin::Debian { package } => debian::unpack(&folder, package, &prefix),
+        }
+        .with_context(|| {
+            format!("cannot install {}; put your own copy in {} instead", tool.program, folder.display())
+        })?;
+        fs::write(prefix.join(COMPLETE), "")?;
+        ensure!(tool.find(&folder).is_some(), "{} holds no {}", prefix.display(), tool.program);
+    }
+    Ok(())
+}
+
+fn check_platform(os: &str, arch: &str) -> Result<()> {
+    ensure!(
+        os == "linux" && matches!(arch, "x86_64" | "aarch64"),
+        "the local cluster needs Linux on x86_64 or aarch64, and this is {os} on {arch}: \
+         use a Linux container or virtual machine"
+    );
+    Ok(())
+}
+
+fn folder() -> Result<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let folder = variable("PLIMSOLL_TOOLS")
+        .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("plimsoll/tools")))
+        .or_else(|| Some(variable("HOME")?.join(".cache/plimsoll/tools")))
+        .context("set PLIMSOLL_TOOLS or HOME, so that the tools have a folder")?;
+    Ok(std::path::absolute(folder)?)
+}
+
+/// The folder that the user named for the tools, made absolute for processes that run elsewhere.
+pub fn environment() -> Result<(&'static str, PathBuf)> {
+    Ok(("PLIMSOLL_TOOLS", folder()?))
+}
+
+/// Runs `command` to its end, and names it if it fails.
+pub fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = command.stdin(Stdio::null()).status().with_context(|| format!("cannot run {program}"))?;
+    if !status.success() {
+        bail!("{program} failed ({status})");
+    }
+    Ok(())
+}
+
+fn remove(folder: &Path) -> Result<()> {
+    if folder.exists() {
+        fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unsupported_platform_is_named() {
+        assert!(check_platform("linux", "aarch64").is_ok());
+        let error = check_platform("macos", "aarch64").unwrap_err().to_string();
+        assert!(error.contains("needs Linux") && error.contains("macos"), "{error}");
+    }
+}

@@ -1,0 +1,132 @@
+//! Plimsoll's development commands: `cargo xtask --help`.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use plimsoll_tools::{Tool, install, run};
+
+const DEMO: &[Tool] = &[Tool::ETCD, Tool::KUBE_APISERVER, Tool::KUBE_CONTROLLER_MANAGER, Tool::NATS_SERVER];
+const PEERS: &[Tool] =
+    &[Tool::KUBE_SCHEDULER, Tool::OLDEST_KUBE_APISERVER, Tool::PROMETHEUS, Tool::NODE_EXPORTER];
+const LINTERS: &[Tool] = &[Tool::BUF, Tool::RUFF, Tool::MYPY, Tool::SHELLCHECK];
+
+/// Plimsoll's development commands. Each installs the programs that it needs.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Start a local cluster with the four services, and place a workload on it
+    Demo {
+        /// Check the outcome and end, rather than stay up until Ctrl-C
+        #[arg(long)]
+        exit: bool,
+    },
+    /// Run every linter, then every test
+    Test {
+        /// Skip the linters, and run only the tests whose names hold one of these
+        filters: Vec<String>,
+    },
+    /// Run every linter
+    Lint,
+    /// Run a benchmark
+    #[command(subcommand)]
+    Bench(Bench),
+    /// Install every program that the other commands need
+    Tools,
+}
+
+#[derive(Subcommand)]
+enum Bench {
+    /// Put generated clusters and pods before Plimsoll and kube-scheduler, and compare their answers
+    Parity {
+        /// How many pods to compare
+        #[arg(long, default_value_t = 5000)]
+        cases: usize,
+        /// The seed of the first cluster
+        #[arg(long, default_value_t = 1000)]
+        seed: u64,
+    },
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Demo { exit } => {
+            install(DEMO)?;
+            build("--bins")?;
+            replace_process(sibling("plimsoll-demo")?.args(exit.then_some("--exit")))
+        }
+        Task::Test { filters } => {
+            if filters.is_empty() {
+                lint()?;
+            }
+            install(&[DEMO, PEERS].concat())?;
+            build("--all-targets")?;
+            run(cargo()?.args(["test", "--workspace", "--locked", "--no-fail-fast", "--"]).args(filters))
+        }
+        Task::Lint => lint(),
+        Task::Bench(Bench::Parity { cases, seed }) => {
+            install(&[Tool::ETCD, Tool::KUBE_APISERVER, Tool::KUBE_SCHEDULER])?;
+            build("--bins")?;
+            replace_process(
+                sibling("plimsoll-parity")?.args([format!("--cases={cases}"), format!("--seed={seed}")]),
+            )
+        }
+        Task::Tools => install(&[DEMO, PEERS, LINTERS].concat()),
+    }
+}
+
+fn lint() -> Result<()> {
+    const SCRIPT: &str = "crates/tools/src/conda_install.py";
+    install(LINTERS)?;
+    let tool = |tool: Tool, args: &[&str]| run(tool.command()?.current_dir(root()).args(args));
+    run(cargo()?.args(["fmt", "--all", "--check"]))?;
+    tool(Tool::BUF, &["lint", "protos"])?;
+    tool(Tool::BUF, &["format", "--diff", "--exit-code", "protos"])?;
+    tool(Tool::RUFF, &["check", "--no-cache", SCRIPT])?;
+    tool(Tool::RUFF, &["format", "--no-cache", "--check", SCRIPT])?;
+    tool(Tool::MYPY, &["--strict", "--cache-dir=/dev/null", SCRIPT])?;
+    tool(Tool::SHELLCHECK, &[".ci/run"])?;
+    run(cargo()?.args(["clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings"]))
+}
+
+/// Builds the services. The whole workspace is named so that every command resolves the same features.
+fn build(targets: &str) -> Result<()> {
+    run(cargo()?.args(["build", "--workspace", "--locked", targets]))
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn cargo() -> Result<Command> {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(root()).envs([plimsoll_tools::environment()?]);
+    // `cargo run` describes this package in variables that build scripts watch. Passing them on would
+    // make cargo rebuild those crates whenever it is next run by hand.
+    for (name, _) in env::vars_os() {
+        if name
+            .to_str()
+            .is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+        {
+            cargo.env_remove(name);
+        }
+    }
+    Ok(cargo)
+}
+
+fn sibling(binary: &str) -> Result<Command> {
+    Ok(Command::new(env::current_exe().context("cannot find the build folder")?.with_file_name(binary)))
+}
+
+/// Becomes `command`, so that a signal to this process reaches the one that owns the cluster.
+#[cfg(unix)]
+fn replace_process(command: &mut Command) -> Result<()> {
+    Err(std::os::unix::process::CommandExt::exec(command).into())
+}
+
+#[cfg(not(unix))]
+fn replace_process(command: &mut Command) -> Result<()> {
+    run(command)
+}
