@@ -1,0 +1,230 @@
+//! Reads a policy file over the defaults.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::values::{self, Share};
+use super::{Annotations, Policy, Preemption, Preset, Scores, Strategy, Windows, spell};
+use crate::{Fraction, Signal};
+
+/// Why a policy was refused.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The bytes are not text.
+    #[error("the file is neither UTF-8 nor UTF-16 text")]
+    Encoding,
+    /// The text is not one YAML or JSON document of fields.
+    #[error("not a YAML or JSON policy: {0}")]
+    Syntax(String),
+    /// A field is unknown, or has a value that is not allowed.
+    #[error("{field}: {problem}")]
+    Field {
+        /// The field's path, such as `signals.cpu.weight`.
+        field: String,
+        /// What was found, and what is allowed.
+        problem: String,
+    },
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct File {
+    #[serde(rename = "apiVersion")]
+    _api_version: Option<ApiVersion>,
+    #[serde(rename = "kind")]
+    _kind: Option<Kind>,
+    preset: Preset,
+    strategy: Strategy,
+    windows: Windows,
+    #[serde(deserialize_with = "values::period")]
+    stale_after: Duration,
+    #[serde(deserialize_with = "values::duration")]
+    relax_after: Duration,
+    signals: BTreeMap<SignalName, SignalFile>,
+    scores: Scores,
+    annotations: Annotations,
+    preemption: Preemption,
+}
+
+/// Read as text first, so that the path in an error holds the name.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SignalName(Signal);
+
+impl<'de> Deserialize<'de> for SignalName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Signal::deserialize(String::deserialize(deserializer)?.into_deserializer()).map(Self)
+    }
+}
+
+#[derive(Deserialize)]
+enum ApiVersion {
+    #[serde(rename = "plimsoll.dev/v1alpha1")]
+    V1Alpha1,
+}
+
+#[derive(Deserialize)]
+enum Kind {
+    Policy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct SignalFile {
+    weight: Option<Share>,
+    limits: LimitsFile,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct LimitsFile {
+    now: Limit,
+    average: Limit,
+    peak: Limit,
+}
+
+#[derive(Default)]
+enum Limit {
+    #[default]
+    Default,
+    /// `null` removes the default limit.
+    Set(Option<Fraction>),
+}
+
+impl<'de> Deserialize<'de> for Limit {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Option::deserialize(deserializer).map(Self::Set)
+    }
+}
+
+impl Default for File {
+    fn default() -> Self {
+        let policy = Policy::default();
+        Self {
+            _api_version: None,
+            _kind: None,
+            preset: policy.preset,
+            strategy: policy.strategy,
+            windows: policy.windows,
+            stale_after: policy.stale_after,
+            relax_after: policy.relax_after,
+            signals: BTreeMap::new(),
+            scores: policy.scores,
+            annotations: policy.annotations,
+            preemption: policy.preemption,
+        }
+    }
+}
+
+impl Policy {
+    /// Reads a policy in YAML or JSON. What it does not name keeps its default.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let file: File =
+            serde_path_to_error::deserialize(document(bytes)?).map_err(|error| Error::Field {
+                field: error.path().to_string(),
+                problem: error.into_inner().to_string().replace("unknown variant", "unknown name"),
+            })?;
+        let mut signals = Self::default().signals;
+        for (SignalName(signal), SignalFile { weight, limits }) in file.signals {
+            let signal = &mut signals[signal];
+            signal.weight = weight.map_or(signal.weight, |Share(weight)| weight);
+            for (limit, given) in signal.limits.0.iter_mut().zip([limits.now, limits.average, limits.peak]) {
+                if let Limit::Set(given) = given {
+                    *limit = given;
+                }
+            }
+        }
+        Self {
+            preset: file.preset,
+            strategy: file.strategy,
+            windows: file.windows,
+            stale_after: file.stale_after,
+            relax_after: file.relax_after,
+            signals,
+            scores: file.scores,
+            annotations: file.annotations,
+            preemption: file.preemption,
+        }
+        .checked()
+    }
+
+    /// Checks the rules that involve more than one field.
+    fn checked(self) -> Result<Self, Error> {
+        let refuse = |field: &str, problem: String| Err(Error::Field { field: field.into(), problem });
+        if self.signals.iter().all(|(_, signal)| signal.weight == 0.0) {
+            return refuse("signals", "every weight is 0: expected at least one above 0".into());
+        }
+        let Self { windows, annotations, .. } = self;
+        for (field, value, other, most) in [
+            ("windows.now", windows.now, "windows.average", windows.average),
+            ("windows.average", windows.average, "windows.peak", windows.peak),
+            (
+                "annotations.minInterval",
+                annotations.min_interval,
+                "annotations.heartbeat",
+                annotations.heartbeat,
+            ),
+        ] {
+            if value > most {
+                let (value, most) = (spell(value), spell(most));
+                return refuse(field, format!("{value} is not allowed: expected at most {other}, {most}"));
+            }
+        }
+        if annotations.heartbeat >= self.stale_after {
+            let (heartbeat, stale_after) = (spell(annotations.heartbeat), spell(self.stale_after));
+            return refuse(
+                "annotations.heartbeat",
+                format!(
+                    "{heartbeat} would let annotations expire: expected less than staleAfter, {stale_after}"
+                ),
+            );
+        }
+        Ok(self)
+    }
+}
+
+fn document(bytes: &[u8]) -> Result<Value, Error> {
+    let mut documents: Vec<Value> =
+        serde_saphyr::from_multiple(&decode(bytes)?).map_err(|error| Error::Syntax(error.to_string()))?;
+    documents.retain(|document| !document.is_null());
+    let mut document = documents.pop().unwrap_or_else(|| Value::Object(serde_json::Map::new()));
+    if !documents.is_empty() {
+        return Err(Error::Syntax(format!(
+            "it holds {} documents, and one is expected",
+            documents.len() + 1
+        )));
+    }
+    if !document.is_object() {
+        return Err(Error::Syntax("expected fields, such as `preset: adaptive`".into()));
+    }
+    drop_empty_sections(&mut document);
+    Ok(document)
+}
+
+/// A section whose fields are all commented out is `null` in YAML, and means what an absent one does.
+fn drop_empty_sections(value: &mut Value) {
+    const SECTIONS: [&str; 6] = ["windows", "signals", "limits", "scores", "annotations", "preemption"];
+    if let Value::Object(fields) = value {
+        let is_section = |key: &str| SECTIONS.contains(&key) || Signal::ALL.iter().any(|it| it.name() == key);
+        fields.retain(|key, value| !(value.is_null() && is_section(key)));
+        fields.values_mut().for_each(drop_empty_sections);
+    }
+}
+
+/// Windows PowerShell redirects output as UTF-16, and Notepad may add a byte-order mark.
+fn decode(bytes: &[u8]) -> Result<String, Error> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
+        (pairs, []) => String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok(),
+        _ => None,
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    }
+    .ok_or(Error::Encoding)
+}

@@ -1,0 +1,230 @@
+//! The policy file: what counts as load, and what to do about it.
+
+mod file;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::time::Duration;
+
+pub use file::Error;
+use serde::Deserialize;
+
+use crate::{Fraction, PerSignal, Signal, Window};
+
+/// A checked policy.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Policy {
+    /// How load is used.
+    pub preset: Preset,
+    /// What placement aims for.
+    pub strategy: Strategy,
+    /// The lengths of the windows.
+    pub windows: Windows,
+    /// The age at which annotations no longer count.
+    pub stale_after: Duration,
+    /// How long a pod waits when every node that fits it is over a limit.
+    pub relax_after: Duration,
+    /// Each signal's weight and limits.
+    pub signals: PerSignal<SignalPolicy>,
+    /// The weights of the scores.
+    pub scores: Scores,
+    /// How often Nodes are written.
+    pub annotations: Annotations,
+    /// How preemption treats disruption budgets.
+    pub preemption: Preemption,
+}
+
+/// How load is used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Preset {
+    /// Live load, with the pods that are on their way.
+    #[default]
+    Adaptive,
+    /// The annotations alone, as they stand.
+    Classic,
+}
+
+/// What placement aims for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Strategy {
+    /// Even load over all nodes.
+    #[default]
+    Balance,
+}
+
+/// The lengths of the three windows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Windows {
+    /// See [`Window::Now`].
+    #[serde(deserialize_with = "values::period")]
+    pub now: Duration,
+    /// See [`Window::Average`].
+    #[serde(deserialize_with = "values::period")]
+    pub average: Duration,
+    /// See [`Window::Peak`].
+    #[serde(deserialize_with = "values::period")]
+    pub peak: Duration,
+}
+
+/// How much one signal matters.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SignalPolicy {
+    /// Its share of the load score, relative to the other signals' weights.
+    pub weight: f64,
+    /// The highest figures at which a node still takes pods.
+    pub limits: Limits,
+}
+
+/// A limit for each window that has one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Limits([Option<Fraction>; 3]);
+
+impl Limits {
+    /// The limit of one window.
+    pub fn get(&self, window: Window) -> Option<Fraction> {
+        self.0[window as usize]
+    }
+}
+
+impl SignalPolicy {
+    /// Whether the signal has a weight or a limit.
+    pub fn matters(&self) -> bool {
+        self.weight > 0.0 || self.limits != Limits::default()
+    }
+}
+
+/// The weight of each score. All but `load` are kube-scheduler's plugins, and have its defaults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each is named for its plugin")]
+pub struct Scores {
+    pub taint_toleration: Weight,
+    pub node_affinity: Weight,
+    pub pod_topology_spread: Weight,
+    pub inter_pod_affinity: Weight,
+    pub node_resources_fit: Weight,
+    pub node_resources_balanced_allocation: Weight,
+    pub image_locality: Weight,
+    pub load: Weight,
+}
+
+/// A score's weight: a whole number from 0 to 100.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Weight(u8);
+
+impl From<Weight> for i64 {
+    fn from(weight: Weight) -> Self {
+        weight.0.into()
+    }
+}
+
+/// How often Nodes are written.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Annotations {
+    /// The least time between two writes of one Node for drift.
+    #[serde(deserialize_with = "values::duration")]
+    pub min_interval: Duration,
+    /// The age at which a Node's figures are written again, changed or not.
+    #[serde(deserialize_with = "values::period")]
+    pub heartbeat: Duration,
+    /// The change in a figure that is worth a write.
+    pub deadband: Fraction,
+    /// The most writes a second, over all Nodes.
+    #[serde(deserialize_with = "values::rate")]
+    pub max_per_second: f64,
+}
+
+/// Settings for preemption.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Preemption {
+    /// Whether disruption budgets may be broken.
+    pub budgets: Budgets,
+}
+
+/// Whether disruption budgets may be broken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Budgets {
+    /// Never.
+    #[default]
+    Strict,
+    /// As the last resort.
+    BestEffort,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        let signal = |weight, limits: [Option<f64>; 3]| SignalPolicy {
+            weight,
+            limits: Limits(limits.map(|limit| limit.map(Fraction::clamped))),
+        };
+        Self {
+            preset: Preset::default(),
+            strategy: Strategy::default(),
+            windows: Windows::default(),
+            stale_after: Duration::from_mins(10),
+            relax_after: Duration::ZERO,
+            signals: PerSignal::from_fn(|name| match name {
+                Signal::Cpu => signal(50.0, [Some(0.90), Some(0.65), Some(0.85)]),
+                Signal::Memory => signal(40.0, [Some(0.92), Some(0.85), Some(0.90)]),
+                // Image clean-up lets healthy disks reach 0.85.
+                Signal::Disk => signal(10.0, [None, Some(0.85), Some(0.90)]),
+                _ => SignalPolicy::default(),
+            }),
+            scores: Scores::default(),
+            annotations: Annotations::default(),
+            preemption: Preemption::default(),
+        }
+    }
+}
+
+impl Default for Windows {
+    fn default() -> Self {
+        Self { now: Duration::from_secs(10), average: Duration::from_mins(5), peak: Duration::from_hours(1) }
+    }
+}
+
+impl Default for Scores {
+    fn default() -> Self {
+        Self {
+            taint_toleration: Weight(3),
+            node_affinity: Weight(2),
+            pod_topology_spread: Weight(2),
+            inter_pod_affinity: Weight(2),
+            node_resources_fit: Weight(1),
+            node_resources_balanced_allocation: Weight(1),
+            image_locality: Weight(1),
+            load: Weight(20),
+        }
+    }
+}
+
+impl Default for Annotations {
+    fn default() -> Self {
+        Self {
+            min_interval: Duration::from_mins(1),
+            heartbeat: Duration::from_mins(5),
+            deadband: Fraction::clamped(0.02),
+            max_per_second: 20.0,
+        }
+    }
+}
+
+/// A duration in the largest unit that holds it whole, as policies and annotation keys spell it.
+pub fn spell(duration: Duration) -> String {
+    let millis = duration.as_millis();
+    let units = [(3_600_000, "h"), (60_000, "m"), (1000, "s")];
+    let (size, unit) = units.into_iter().find(|(size, _)| millis.is_multiple_of(*size)).unwrap_or((1, "ms"));
+    format!("{}{unit}", millis / size)
+}

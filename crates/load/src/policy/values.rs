@@ -1,0 +1,82 @@
+//! Single values of a policy. Each error says what was found and what is allowed.
+
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::Weight;
+use crate::Fraction;
+
+fn parse<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    allowed: &str,
+    read: impl FnOnce(&Value) -> Option<T>,
+) -> Result<T, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    read(&value).ok_or_else(|| D::Error::custom(format!("{value} is not allowed: expected {allowed}")))
+}
+
+/// Templates often quote their numbers.
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+fn time(value: &Value) -> Option<Duration> {
+    match value {
+        Value::String(text) => humantime::parse_duration(text.trim()).ok(),
+        _ => (value.as_u64() == Some(0)).then_some(Duration::ZERO),
+    }
+}
+
+pub(super) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    parse(deserializer, "a duration with its unit, such as 0s, 30s or 5m", time)
+}
+
+pub(super) fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    parse(deserializer, "a duration from 1s to 168h with its unit, such as 10s, 5m or 1h", |value| {
+        time(value).filter(|time| (Duration::from_secs(1)..=Duration::from_hours(168)).contains(time))
+    })
+}
+
+pub(super) fn rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    parse(deserializer, "a number from 0.01 to 10000", |value| {
+        number(value).filter(|rate| (0.01..=10_000.0).contains(rate))
+    })
+}
+
+/// A signal's weight.
+#[derive(Clone, Copy)]
+pub(super) struct Share(pub(super) f64);
+
+impl<'de> Deserialize<'de> for Share {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parse(deserializer, "a number from 0 to 1000", |value| {
+            number(value).filter(|weight| (0.0..=1000.0).contains(weight)).map(Self)
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Weight {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parse(deserializer, "a whole number from 0 to 100", |value| {
+            let weight =
+                number(value).filter(|weight| weight.fract() == 0.0 && (0.0..=100.0).contains(weight));
+            weight.map(|weight| Self(weight as u8))
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Fraction {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parse(deserializer, "a fraction from 0 to 1, such as 0.65, or a percentage, such as 65%", |value| {
+            let fraction = match value.as_str().and_then(|text| text.trim().strip_suffix('%')) {
+                // Dividing by 100 would round twice, and 65.1% would not equal 0.651.
+                Some(percent) => format!("{}e-2", percent.trim()).parse().ok(),
+                None => number(value),
+            };
+            Self::new(fraction?).ok()
+        })
+    }
+}
