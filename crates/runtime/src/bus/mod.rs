@@ -1,0 +1,171 @@
+//! NATS with JetStream. It may be away at the start or at any time after, and may come back empty.
+
+mod follow;
+mod loads;
+mod outbox;
+mod streams;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_nats::jetstream::context::{PublishAckFuture, PublishErrorKind};
+use async_nats::jetstream::stream::LastRawMessageErrorKind;
+use async_nats::jetstream::{self, kv};
+use async_nats::{ConnectOptions, Event, HeaderMap};
+use bytes::Bytes;
+pub use follow::{Delivery, Followed, Position};
+pub use loads::{LoadUpdate, follow_loads};
+pub use outbox::{Letter, Outbox};
+pub use streams::{CHECKPOINTS, DECISIONS, LOAD, MEMBERS, SAMPLES, Stream};
+use tokio::sync::watch;
+use tokio::time::timeout;
+use url::Url;
+
+use crate::telemetry::{TRACEPARENT, TraceParent};
+use crate::{Check, backoff};
+
+/// How long a call may take.
+pub const DEADLINE: Duration = Duration::from_secs(5);
+
+/// A connection that is made again whenever it is lost.
+#[derive(Clone, Debug)]
+pub struct Bus {
+    client: async_nats::Client,
+    jetstream: jetstream::Context,
+    connected: watch::Receiver<bool>,
+    check: Check,
+}
+
+/// A message on its way to a stream.
+pub struct Pending {
+    bus: Bus,
+    stream: Stream,
+    ack: PublishAckFuture,
+}
+
+impl Bus {
+    /// Starts to connect, and returns at once. `check` passes while the server is there.
+    pub async fn connect(url: &Url, check: Check) -> Result<Self> {
+        let (state, connected) = watch::channel(false);
+        let server = format!("{}:{}", url.host_str().unwrap_or_default(), url.port().unwrap_or(4222));
+        let reporter = check.clone();
+        let report = move |event| {
+            match event {
+                Event::Connected => reporter.pass(format!("connected to {server}")),
+                Event::Disconnected => reporter.fail(format!("lost the connection to {server}")),
+                Event::ClientError(error) if !*state.borrow() => {
+                    return reporter.fail(format!("cannot connect to {server}: {error}"));
+                }
+                other => return tracing::warn!(event = %other, "NATS reports trouble"),
+            }
+            state.send_replace(matches!(event, Event::Connected));
+        };
+        let mut options = ConnectOptions::new()
+            .retry_on_initial_connect()
+            .max_reconnects(None)
+            .reconnect_delay_callback(|attempt| {
+                backoff::pause(attempt as u32).min(Duration::from_secs(1)) * u32::from(attempt > 1)
+            })
+            .ping_interval(DEADLINE)
+            .event_callback(move |event| {
+                report(event);
+                std::future::ready(())
+            });
+        if let Some(password) = url.password() {
+            options = options.user_and_password(url.username().into(), password.into());
+        }
+        let client = options.connect(url.as_str()).await.context("--nats-url")?;
+        let jetstream = jetstream::ContextBuilder::new().timeout(DEADLINE).build(client.clone());
+        Ok(Self { client, jetstream, connected, check })
+    }
+
+    /// Whether the server is there.
+    pub fn is_connected(&self) -> bool {
+        *self.connected.borrow()
+    }
+
+    /// Waits until the server is there.
+    pub async fn connected(&self) {
+        // The sender lives as long as the client that this holds.
+        let _ = self.connected.clone().wait_for(|connected| *connected).await;
+    }
+
+    /// Opens a stream, and makes it if it is missing.
+    async fn open(&self, stream: Stream) -> Result<jetstream::stream::Stream> {
+        let opened = within(self.jetstream.get_or_create_stream(stream.config())).await;
+        match &opened {
+            Ok(_) => self.check.pass("connected, with JetStream"),
+            Err(error) if self.is_connected() => {
+                self.check
+                    .fail(format!("cannot open the stream {}; is JetStream on? {error:#}", stream.name));
+            }
+            Err(_) => {}
+        }
+        opened
+    }
+
+    /// Sends a message, and gives the means to wait until it is stored.
+    pub async fn publish(
+        &self,
+        stream: Stream,
+        subject: String,
+        payload: Bytes,
+        trace: Option<&TraceParent>,
+    ) -> Result<Pending> {
+        let ack = within(self.jetstream.publish_with_headers(subject, headers(trace), payload)).await?;
+        Ok(Pending { bus: self.clone(), stream, ack })
+    }
+
+    /// Sends a message that the next will supersede, so that nothing waits to hear of it.
+    pub async fn announce(&self, subject: String, payload: Bytes, trace: Option<&TraceParent>) -> Result<()> {
+        within(self.client.publish_with_headers(subject, headers(trace), payload)).await
+    }
+
+    /// The last message on a subject.
+    pub async fn last(&self, stream: Stream, subject: &str) -> Result<Option<Bytes>> {
+        let stream = self.open(stream).await?;
+        match timeout(DEADLINE, stream.get_last_raw_message_by_subject(subject)).await? {
+            Ok(message) => Ok(Some(message.payload)),
+            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Removes every message on a subject.
+    pub async fn purge(&self, stream: Stream, subject: String) -> Result<()> {
+        within(self.open(stream).await?.purge().filter(subject).into_future()).await.map(drop)
+    }
+
+    /// The bucket of shard leases.
+    pub async fn shard_leases(&self) -> Result<kv::Store> {
+        self.open(streams::SHARDS).await?;
+        within(self.jetstream.get_key_value(streams::SHARDS.name.trim_start_matches("KV_"))).await
+    }
+}
+
+impl Pending {
+    /// Waits until the message is stored. If its stream is missing, that is made for the next try.
+    pub async fn stored(self) -> Result<()> {
+        let result = timeout(DEADLINE, self.ack).await.context("NATS did not answer in time")?;
+        if result.as_ref().is_err_and(|error| error.kind() == PublishErrorKind::StreamNotFound) {
+            self.bus.open(self.stream).await?;
+        }
+        Ok(result.map(drop)?)
+    }
+}
+
+/// Makes a call to NATS, with a deadline.
+pub async fn within<T, E>(call: impl Future<Output = Result<T, E>>) -> Result<T>
+where
+    E: std::error::Error + Send + Sync + 'static,
+{
+    Ok(timeout(DEADLINE, call).await.context("NATS did not answer in time")??)
+}
+
+fn headers(trace: Option<&TraceParent>) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    if let Some(trace) = trace {
+        headers.insert(TRACEPARENT, trace.header());
+    }
+    headers
+}

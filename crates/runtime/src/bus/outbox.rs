@@ -1,0 +1,124 @@
+//! Messages that wait, up to a bound, while NATS is away.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::{Bus, Stream};
+use crate::Backoff;
+use crate::metrics::{Counter, Gauge, Registry, register};
+use crate::telemetry::TraceParent;
+
+const BATCH: usize = 256;
+/// How long the last messages may take to go at shutdown.
+const FLUSH: Duration = Duration::from_secs(2);
+
+/// Something that is sent to one stream.
+pub trait Letter: Send + Sync + 'static {
+    /// Where it goes.
+    const STREAM: Stream;
+
+    /// Its subject.
+    fn subject(&self) -> String;
+
+    /// Its body. This is called anew for each try.
+    fn encode(&self) -> Vec<u8>;
+}
+
+/// A bounded queue in front of a stream. When it is full the oldest message is dropped, and counted.
+pub struct Outbox<T> {
+    queue: Mutex<VecDeque<(T, Option<TraceParent>)>>,
+    capacity: usize,
+    filled: Notify,
+    sent: Counter,
+    dropped: Counter,
+    waiting: Gauge,
+}
+
+impl<T: Letter> Outbox<T> {
+    /// An empty outbox, whose metrics' names begin with `metric`.
+    pub fn new(registry: &mut Registry, metric: &str, capacity: usize) -> Arc<Self> {
+        Arc::new(Self {
+            queue: Mutex::default(),
+            capacity,
+            filled: Notify::new(),
+            sent: register(registry, &format!("{metric}_published"), "Messages that JetStream has stored"),
+            dropped: register(registry, &format!("{metric}_dropped"), "Messages dropped from a full buffer"),
+            waiting: register(registry, &format!("{metric}_buffered"), "Messages that wait for NATS"),
+        })
+    }
+
+    /// Queues a message. This never waits.
+    pub fn push(&self, letter: T, trace: Option<TraceParent>) {
+        self.edit(|queue| queue.push_back((letter, trace)));
+        self.filled.notify_one();
+    }
+
+    fn edit<R>(&self, edit: impl FnOnce(&mut VecDeque<(T, Option<TraceParent>)>) -> R) -> R {
+        let mut queue = self.queue.lock();
+        let result = edit(&mut queue);
+        let excess = queue.len().saturating_sub(self.capacity);
+        queue.drain(..excess);
+        self.dropped.inc_by(excess as u64);
+        self.waiting.set(queue.len() as i64);
+        result
+    }
+
+    /// Sends what is queued until `stop`, and then for a moment longer if any is left.
+    pub async fn deliver(self: Arc<Self>, bus: Bus, stop: CancellationToken) {
+        let deliver = async {
+            let mut backoff = Backoff::default();
+            loop {
+                if self.queue.lock().is_empty() {
+                    if stop.run_until_cancelled(self.filled.notified()).await.is_none()
+                        && self.queue.lock().is_empty()
+                    {
+                        return;
+                    }
+                } else if self.send_batch(&bus).await {
+                    backoff.reset();
+                } else {
+                    backoff.wait().await;
+                }
+            }
+        };
+        let overdue = async {
+            stop.cancelled().await;
+            tokio::time::sleep(FLUSH).await;
+        };
+        tokio::select! {
+            () = deliver => {}
+            () = overdue => tracing::warn!(stream = T::STREAM.name, "some messages were not sent before shutdown"),
+        }
+    }
+
+    /// Returns whether all were stored. Those that were not go back to the front.
+    async fn send_batch(&self, bus: &Bus) -> bool {
+        bus.connected().await;
+        let batch: Vec<_> = self.edit(|queue| queue.drain(..queue.len().min(BATCH)).collect());
+        let results = join_all(batch.iter().map(async |(letter, trace)| {
+            bus.publish(T::STREAM, letter.subject(), letter.encode().into(), trace.as_ref())
+                .await?
+                .stored()
+                .await
+        }))
+        .await;
+        let mut all_stored = true;
+        for (entry, result) in batch.into_iter().zip(results).rev() {
+            match result {
+                Ok(()) => drop(self.sent.inc()),
+                Err(error) => {
+                    tracing::debug!(stream = T::STREAM.name, "a message will be sent again: {error:#}");
+                    all_stored = false;
+                    self.edit(|queue| queue.push_front(entry));
+                }
+            }
+        }
+        all_stored
+    }
+}

@@ -1,0 +1,166 @@
+//! Leader election on a Kubernetes Lease, by client-go's rules.
+//!
+//! Every write carries the resourceVersion that was read. Another holder's lease has expired when it
+//! has not changed for its duration on our own monotonic clock, so wall clocks need not agree.
+
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::kubernetes::{CallError, call};
+use crate::metrics::{Gauge, register};
+use crate::settings::Election;
+use crate::{Check, Service, now, ticker};
+
+const DURATION: Duration = Duration::from_secs(15);
+/// A leader that has not renewed for this long stops, before another can start.
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(2);
+
+/// Whether this process leads.
+#[derive(Debug)]
+pub struct Leadership(Option<Campaign>);
+
+#[derive(Debug)]
+struct Campaign {
+    leads_until: watch::Receiver<Option<Instant>>,
+    resign: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+impl Leadership {
+    /// Starts to compete for the Lease `name`. With elections off, this process always leads.
+    pub fn campaign(service: &mut Service, settings: &Election, client: Client, name: &str) -> Self {
+        let leading: Gauge = register(&mut service.registry, "plimsoll_leader", "Whether this replica leads");
+        if !settings.leader_elect {
+            leading.set(1);
+            return Self(None);
+        }
+        let namespace =
+            settings.leader_elect_namespace.as_deref().unwrap_or(client.default_namespace()).to_owned();
+        let elector = Elector {
+            leases: Api::namespaced(client, &namespace),
+            name: name.to_owned(),
+            identity: service.identity.clone(),
+            seen: None,
+        };
+        let ((sender, leads_until), resign) = (watch::channel(None), CancellationToken::new());
+        let task =
+            tokio::spawn(elector.run(sender, service.status.optional("lease"), leading, resign.clone()));
+        Self(Some(Campaign { leads_until, resign, task }))
+    }
+
+    /// Ask before each write: the answer turns false by itself, even in a process that was paused.
+    pub fn leads(&self) -> bool {
+        self.0.as_ref().is_none_or(|it| it.leads_until.borrow().is_some_and(|until| Instant::now() < until))
+    }
+
+    /// Hands the Lease back, so that a standby need not wait for it to expire. Finish all writes first.
+    pub async fn resign(self) {
+        if let Some(campaign) = self.0 {
+            campaign.resign.cancel();
+            let _ = tokio::time::timeout(RETRY, campaign.task).await;
+        }
+    }
+}
+
+struct Elector {
+    leases: Api<Lease>,
+    name: String,
+    identity: String,
+    /// The lease as last read, and since when it has been so.
+    seen: Option<(LeaseSpec, Instant)>,
+}
+
+impl Elector {
+    async fn run(
+        mut self,
+        leads_until: watch::Sender<Option<Instant>>,
+        check: Check,
+        leading: Gauge,
+        resign: CancellationToken,
+    ) {
+        let mut ticker = ticker(RETRY);
+        while resign.run_until_cancelled(ticker.tick()).await.is_some() {
+            let started = Instant::now();
+            match self.acquire().await {
+                Ok(None) => {
+                    leads_until.send_replace(Some(started + RENEW_DEADLINE));
+                    check.pass("leading");
+                }
+                Ok(Some(holder)) => {
+                    leads_until.send_replace(None);
+                    check.pass(format!("standing by for {holder}"));
+                }
+                // Another replica wrote first. The next read shows which.
+                Err(error) if error.code() == Some(409) => {}
+                Err(error) => check.fail(format!("cannot hold the Lease {}: {error}", self.name)),
+            }
+            let leads = leads_until.borrow().is_some_and(|until| Instant::now() < until);
+            if leading.set(leads.into()) != i64::from(leads) {
+                tracing::info!(lease = self.name, leads, "leadership has changed");
+            }
+        }
+        if leads_until.send_replace(None).is_some()
+            && let Err(error) = self.release().await
+        {
+            tracing::warn!(%error, "the Lease was not handed back, and will expire");
+        }
+    }
+
+    /// Takes or renews the lease. Returns the holder if it is another's.
+    async fn acquire(&mut self) -> Result<Option<String>, CallError> {
+        let Some(mut lease) = call(self.leases.get_opt(&self.name)).await? else {
+            let metadata = ObjectMeta { name: Some(self.name.clone()), ..Default::default() };
+            let lease = Lease { metadata, spec: Some(self.renewed(&LeaseSpec::default())) };
+            return call(self.leases.create(&PostParams::default(), &lease)).await.map(|_| None);
+        };
+        let spec = lease.spec.take().unwrap_or_default();
+        let since =
+            self.seen.take().filter(|(seen, _)| *seen == spec).map_or_else(Instant::now, |(_, at)| at);
+        self.seen = Some((spec.clone(), since));
+
+        let duration =
+            spec.lease_duration_seconds.map_or(DURATION, |it| Duration::from_secs(it.max(0) as u64));
+        let other =
+            spec.holder_identity.as_ref().filter(|holder| !holder.is_empty() && **holder != self.identity);
+        if other.is_some() && since.elapsed() < duration {
+            return Ok(other.cloned());
+        }
+        lease.spec = Some(self.renewed(&spec));
+        call(self.leases.replace(&self.name, &PostParams::default(), &lease)).await.map(|_| None)
+    }
+
+    fn renewed(&self, old: &LeaseSpec) -> LeaseSpec {
+        let now = Some(MicroTime(now().into()));
+        let ours = old.holder_identity.as_ref() == Some(&self.identity);
+        LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(DURATION.as_secs() as i32),
+            acquire_time: if ours { old.acquire_time.clone() } else { now.clone() },
+            renew_time: now,
+            lease_transitions: Some(
+                old.lease_transitions.map_or(0, |count| count.saturating_add((!ours).into())),
+            ),
+            ..LeaseSpec::default()
+        }
+    }
+
+    async fn release(&self) -> Result<(), CallError> {
+        let mut lease = call(self.leases.get(&self.name)).await?;
+        if let Some(spec) =
+            lease.spec.as_mut().filter(|it| it.holder_identity.as_ref() == Some(&self.identity))
+        {
+            spec.holder_identity = None;
+            call(self.leases.replace(&self.name, &PostParams::default(), &lease)).await?;
+        }
+        Ok(())
+    }
+}

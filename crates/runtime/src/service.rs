@@ -1,0 +1,137 @@
+//! A service's life: start, serve, and stop in good order.
+
+use std::pin::pin;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use plimsoll_protos::{timestamp, v1};
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+use crate::server::{self, Reporter};
+use crate::settings::Common;
+use crate::telemetry::Telemetry;
+use crate::{Status, install_crypto, now};
+
+/// How long the work may take to finish once it is told to. Kubernetes allows 30 s by default.
+const DRAIN: Duration = Duration::from_secs(15);
+/// How long calls may then go on.
+const LINGER: Duration = Duration::from_secs(1);
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// What a service is built from.
+pub struct Service {
+    name: &'static str,
+    settings: Common,
+    /// The name of this process in leases.
+    pub identity: String,
+    /// The metrics.
+    pub registry: Registry,
+    /// The checks.
+    pub status: Status,
+    /// Cancelled when the service should stop.
+    pub shutdown: CancellationToken,
+}
+
+/// Runs a service as the whole of a process.
+pub fn main(name: &'static str, settings: &Common, run: impl AsyncFnOnce(Service) -> Result<()>) -> ExitCode {
+    match run_to_end(name, settings, run) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{name}: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run_to_end(
+    name: &'static str,
+    settings: &Common,
+    run: impl AsyncFnOnce(Service) -> Result<()>,
+) -> Result<()> {
+    install_crypto();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let telemetry = runtime.block_on(async { Telemetry::install(name, settings) })?;
+    let result = runtime.block_on(async { run(Service::new(name, settings.clone())?).await });
+    telemetry.flush();
+    // A read of a hung filesystem cannot be cancelled, and must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}
+
+impl Service {
+    fn new(name: &'static str, settings: Common) -> Result<Self> {
+        let shutdown = CancellationToken::new();
+        for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+            let (mut signal, shutdown) = (signal(kind)?, shutdown.clone());
+            tokio::spawn(async move {
+                signal.recv().await;
+                shutdown.cancel();
+            });
+        }
+        let mut registry = Registry::default();
+        registry.register(
+            "plimsoll_build",
+            "The running build",
+            Info::new([("service", name), ("version", VERSION)]),
+        );
+        let identity = format!("{}_{:012x}", hostname(), fastrand::u64(..1 << 48));
+        Ok(Self { name, settings, identity, registry, status: Status::default(), shutdown })
+    }
+
+    /// This machine's name, in lower case, as the kubelet would name its Node.
+    pub fn hostname(&self) -> String {
+        hostname()
+    }
+
+    /// Serves `routes`, and what every service serves, while `work` runs. `work` should end soon after
+    /// [`shutdown`](Self::shutdown) is cancelled.
+    pub async fn serve(self, routes: Routes, work: impl Future<Output = Result<()>>) -> Result<()> {
+        let Self { name, settings, identity, registry, status, shutdown } = self;
+        let bind = async |flag, address| {
+            TcpListener::bind(address).await.with_context(|| format!("{flag}: cannot listen on {address}"))
+        };
+        let grpc = bind("--grpc-addr", settings.grpc_addr).await?;
+        let http = bind("--http-addr", settings.http_addr).await?;
+        tracing::info!(version = VERSION, identity, grpc = %grpc.local_addr()?, http = %http.local_addr()?, "{name} has started");
+
+        let running = status.required("running");
+        running.pass("running");
+        let about = v1::GetStatusResponse {
+            service: name.into(),
+            version: VERSION.into(),
+            identity,
+            started_at: Some(timestamp(now())),
+            ..Default::default()
+        };
+        let stop_serving = CancellationToken::new();
+        let reporter = Reporter { about, status: status.clone() };
+        let mut grpc = tokio::spawn(server::grpc(grpc, routes, reporter, stop_serving.clone()));
+        let http = tokio::spawn(server::http(http, status, registry));
+
+        let mut work = pin!(work);
+        let result = tokio::select! {
+            biased;
+            () = shutdown.cancelled() => {
+                running.fail("shutting down");
+                tokio::time::timeout(DRAIN, work).await.context("the work did not stop in time").flatten()
+            }
+            result = &mut work => result,
+            result = &mut grpc => return result?,
+            result = http => return result?,
+        };
+        stop_serving.cancel();
+        // A client may hold a stream open for ever.
+        let _ = tokio::time::timeout(LINGER, grpc).await;
+        result
+    }
+}
+
+fn hostname() -> String {
+    rustix::system::uname().nodename().to_string_lossy().to_lowercase()
+}

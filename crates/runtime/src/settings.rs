@@ -1,0 +1,133 @@
+//! The flags that services share. Each also has a `PLIMSOLL_*` variable.
+
+use std::fs::File;
+use std::io::Read;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{ArgAction, Args, ValueEnum};
+use plimsoll_load::Policy;
+use url::Url;
+
+/// The largest gRPC request that a service reads.
+pub const MAX_REQUEST_BYTES: usize = 64 << 10;
+
+/// The flags of every service. Each service gives the listeners their defaults.
+#[derive(Args, Clone, Debug)]
+pub struct Common {
+    /// Where gRPC listens, with health, reflection and status
+    #[arg(long, env = "PLIMSOLL_GRPC_ADDR", value_name = "IP:PORT", required = false)]
+    pub(crate) grpc_addr: SocketAddr,
+    /// Where /livez, /readyz and /metrics listen
+    #[arg(long, env = "PLIMSOLL_HTTP_ADDR", value_name = "IP:PORT", required = false)]
+    pub(crate) http_addr: SocketAddr,
+    /// The NATS server, which must have JetStream
+    #[arg(long, env = "PLIMSOLL_NATS_URL", hide_env_values = true, value_name = "URL", value_parser = nats_url)]
+    pub nats_url: Option<Url>,
+    /// An OTLP/gRPC receiver for traces, such as Jaeger's
+    #[arg(long, env = "PLIMSOLL_OTLP_ENDPOINT", value_name = "URL", value_parser = http_url)]
+    pub(crate) otlp_endpoint: Option<Url>,
+    /// The form of log lines
+    #[arg(long, env = "PLIMSOLL_LOG_FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
+    /// What to log: a level, or a list such as `info,plimsoll_scheduler=debug`
+    #[arg(long, env = "PLIMSOLL_LOG_LEVEL", default_value = "info", value_parser = log_level)]
+    pub(crate) log_level: String,
+}
+
+impl Common {
+    /// Where NATS is, for a service that cannot do without it: on this machine, unless the flag says.
+    pub fn required_nats_url(&self) -> Result<Url> {
+        self.nats_url.clone().map_or_else(|| Ok("nats://127.0.0.1:4222".parse()?), Ok)
+    }
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+/// The flag of a service that reads the policy.
+#[derive(Args, Clone, Debug)]
+pub struct PolicyFile {
+    /// The policy file, in YAML or JSON. Give every service the same one
+    #[arg(long, env = "PLIMSOLL_POLICY", value_name = "FILE")]
+    policy: Option<PathBuf>,
+}
+
+impl PolicyFile {
+    /// The policy in the file, or the default one if no file is named.
+    pub fn read(&self) -> Result<Policy> {
+        let Some(path) = &self.policy else { return Ok(Policy::default()) };
+        let bytes = read_small(path)?;
+        Policy::parse(&bytes).with_context(|| format!("policy {}", path.display()))
+    }
+}
+
+/// The flag of a service that talks to the API server.
+#[derive(Args, Clone, Debug)]
+pub struct Kubeconfig {
+    /// The kubeconfig. Without it: $KUBECONFIG, ~/.kube/config, then the pod's service account
+    #[arg(long, env = "PLIMSOLL_KUBECONFIG", value_name = "FILE")]
+    pub(crate) kubeconfig: Option<PathBuf>,
+}
+
+/// The flags of a service that has one leader.
+#[derive(Args, Clone, Debug)]
+pub struct Election {
+    /// Work only while holding a Lease, so that other replicas can stand by
+    #[arg(long, env = "PLIMSOLL_LEADER_ELECT", default_value_t = true, action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
+    pub(crate) leader_elect: bool,
+    /// The namespace of the Lease. Without it: the namespace of the kubeconfig's context, or of the pod
+    #[arg(long, env = "PLIMSOLL_LEADER_ELECT_NAMESPACE", value_name = "NAME")]
+    pub(crate) leader_elect_namespace: Option<String>,
+}
+
+/// Reads a file of settings or credentials, which may hold up to 1 MiB.
+pub fn read_small(path: &Path) -> Result<Vec<u8>> {
+    const LIMIT: u64 = 1 << 20;
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(LIMIT + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(bytes.len() as u64 <= LIMIT, "{} is larger than 1 MiB", path.display());
+    Ok(bytes)
+}
+
+/// Parses a flag that holds an HTTP or HTTPS address.
+pub fn http_url(text: &str) -> Result<Url, String> {
+    url(text, &["http", "https"])
+}
+
+fn nats_url(text: &str) -> Result<Url, String> {
+    url(text, &["nats", "tls"])
+}
+
+fn url(text: &str, schemes: &[&str; 2]) -> Result<Url, String> {
+    let url = Url::parse(text).ok().filter(|url| schemes.contains(&url.scheme()) && url.has_host());
+    url.ok_or_else(|| format!("expected {}://HOST:PORT or {}://HOST:PORT", schemes[0], schemes[1]))
+}
+
+/// Parses a flag that holds the time between two rounds of work.
+pub fn interval(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_millis(100)..=Duration::from_mins(5);
+    let interval = humantime::parse_duration(text).ok().filter(|interval| allowed.contains(interval));
+    interval.ok_or_else(|| "expected a duration from 100ms to 5m with its unit, such as 2s".into())
+}
+
+/// Parses a flag that holds the name of a Kubernetes object.
+pub fn object_name(text: &str) -> Result<String, String> {
+    let name = plimsoll_load::is_node_name(text).then(|| text.to_owned());
+    name.ok_or_else(|| "expected lower-case letters, digits, `-` and `.`".into())
+}
+
+/// A bare word would be taken for a module's name, and a misspelt level would silence the log.
+fn log_level(text: &str) -> Result<String, String> {
+    let is_level = |level: &str| level.parse::<tracing::level_filters::LevelFilter>().is_ok();
+    let valid = text.split(',').all(|part| part.rsplit('=').next().is_some_and(is_level));
+    valid.then(|| text.to_owned()).ok_or_else(|| "expected error, warn, info, debug or trace".into())
+}

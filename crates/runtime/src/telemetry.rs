@@ -1,0 +1,112 @@
+//! Logs and traces, and the passing of W3C trace context.
+
+use std::collections::HashMap;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{TraceContextExt, TracerProvider};
+use opentelemetry_otlp::{SpanExporter, WithExportConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing::{Level, Span};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{EnvFilter, Layer, fmt};
+
+use crate::settings::{Common, LogFormat};
+
+/// The name of the header that carries a [`TraceParent`], in NATS and in gRPC.
+pub const TRACEPARENT: &str = "traceparent";
+
+const EXPORT_DEADLINE: Duration = Duration::from_secs(3);
+
+/// Sends the spans that are still queued, when told to.
+pub(crate) struct Telemetry(Option<SdkTracerProvider>);
+
+impl Telemetry {
+    pub(crate) fn install(service: &'static str, settings: &Common) -> Result<Self> {
+        let logs = fmt::layer().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
+        let logs = match settings.log_format {
+            LogFormat::Text => logs.boxed(),
+            LogFormat::Json => logs.json().flatten_event(true).boxed(),
+        };
+        // The bus reports its own state once; the client would report every attempt to connect.
+        let level = EnvFilter::try_new(format!("async_nats=off,kube_client=off,{}", settings.log_level))
+            .context("--log-level")?;
+        let logs = logs.with_filter(level.and(filter_fn(is_event)));
+
+        let provider =
+            settings.otlp_endpoint.as_ref().map(|url| provider(service, url.as_str())).transpose()?;
+        let traces = provider.as_ref().map(|provider| {
+            let ours = Targets::new().with_target("plimsoll", Level::INFO);
+            tracing_opentelemetry::layer().with_tracer(provider.tracer(service)).with_filter(ours)
+        });
+        tracing_subscriber::registry().with(logs).with(traces).try_init()?;
+        Ok(Self(provider))
+    }
+
+    pub(crate) fn flush(self) {
+        if let Some(Err(error)) = self.0.map(|provider| provider.shutdown_with_timeout(EXPORT_DEADLINE)) {
+            tracing::warn!(%error, "the last spans were not sent");
+        }
+    }
+}
+
+fn is_event(metadata: &tracing::Metadata<'_>) -> bool {
+    metadata.is_event()
+}
+
+fn provider(service: &'static str, endpoint: &str) -> Result<SdkTracerProvider> {
+    let exporter = SpanExporter::builder().with_tonic().with_endpoint(endpoint).with_timeout(EXPORT_DEADLINE);
+    Ok(SdkTracerProvider::builder()
+        .with_resource(Resource::builder().with_service_name(service).build())
+        .with_batch_exporter(exporter.build().context("--otlp-endpoint")?)
+        .build())
+}
+
+/// A span's place in a trace, in the form that travels between services.
+#[derive(Clone, Debug)]
+pub struct TraceParent(String);
+
+impl TraceParent {
+    /// The place of `span`, if it is being traced.
+    pub fn of(span: &Span) -> Option<Self> {
+        let mut headers = HashMap::new();
+        TraceContextPropagator::new().inject_context(&span.context(), &mut headers);
+        headers.remove(TRACEPARENT).map(Self)
+    }
+
+    /// The place that a header names.
+    pub fn from_header(value: &str) -> Self {
+        Self(value.chars().take(128).collect())
+    }
+
+    /// The value of the header.
+    pub fn header(&self) -> &str {
+        &self.0
+    }
+
+    /// Makes `span` a child of this place.
+    pub fn adopt(&self, span: Span) -> Span {
+        let headers = HashMap::from([(TRACEPARENT.to_owned(), self.0.clone())]);
+        // This fails only when traces are off.
+        let _ = span.set_parent(TraceContextPropagator::new().extract(&headers));
+        span
+    }
+}
+
+/// The ID of the trace that `span` is in. With traces off it is random, and still ties records together.
+pub fn trace_id(span: &Span) -> String {
+    let context = span.context();
+    let span = context.span();
+    if span.span_context().is_valid() {
+        span.span_context().trace_id().to_string()
+    } else {
+        format!("{:032x}", fastrand::u128(1..))
+    }
+}
