@@ -1,0 +1,60 @@
+//! Puts samples on the broker's clock, and reports collectors whose own is wrong.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use plimsoll_load::{Sample, Time};
+use plimsoll_runtime::metrics::{Gauge, register};
+use plimsoll_runtime::{Check, Service, ticker};
+
+/// A difference up to this may be the way through the network.
+const TOLERANCE_MILLIS: i64 = 2000;
+const REMEMBERED_FOR: Duration = Duration::from_mins(2);
+const REMEMBERED_NODES: usize = 10_000;
+
+pub(crate) struct Clocks {
+    /// How many seconds ahead each node's collector was, and when that was seen.
+    skewed: Mutex<HashMap<String, (i64, Instant)>>,
+    check: Check,
+    gauge: Gauge,
+}
+
+impl Clocks {
+    pub(crate) fn new(service: &mut Service) -> Self {
+        Self {
+            skewed: Mutex::default(),
+            check: service.status.optional("clocks"),
+            gauge: register(
+                &mut service.registry,
+                "plimsoll_aggregator_skewed_nodes",
+                "Nodes whose collector's clock differs from that of NATS",
+            ),
+        }
+    }
+
+    /// Moves a sample by its sender's error. It is never left later than the moment it was stored.
+    pub(crate) fn correct(&self, sample: &mut Sample, sent_at: Option<Time>, stored_at: Time) {
+        let ahead = sent_at.unwrap_or(sample.at.max(stored_at)).millis() - stored_at.millis();
+        if ahead.abs() > TOLERANCE_MILLIS {
+            sample.at = Time::from_millis(sample.at.millis() - ahead);
+            let mut skewed = self.skewed.lock();
+            if skewed.len() < REMEMBERED_NODES {
+                skewed.insert(sample.node.clone(), ((ahead as f64 / 1e3).round() as i64, Instant::now()));
+            }
+        }
+        sample.at = sample.at.min(stored_at);
+    }
+
+    pub(crate) async fn report(&self) {
+        let mut ticker = ticker(Duration::from_secs(1));
+        loop {
+            ticker.tick().await;
+            let mut skewed = self.skewed.lock();
+            skewed.retain(|_, (_, seen)| seen.elapsed() < REMEMBERED_FOR);
+            self.gauge.set(skewed.len() as i64);
+            let problems = skewed.iter().map(|(node, (seconds, _))| format!("{node} ({seconds:+}s)"));
+            self.check.list("these collectors' clocks differ from that of NATS", problems, "all agree");
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Keeps each node's windows, publishes its load, and serves `LoadService`.
+//!
+//! Replicas find each other by heartbeats and divide the shards between them. Each
+//! shard has a task that folds its samples into windows. Every replica also reads all that the others
+//! publish, so any one answers for the whole cluster.
+
+mod board;
+mod clocks;
+mod grpc;
+mod members;
+mod shard;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Parser;
+use plimsoll_load::Shard;
+use plimsoll_protos::v1::load_service_server::LoadServiceServer;
+use plimsoll_runtime::Service;
+use plimsoll_runtime::bus::{Bus, follow_loads};
+use plimsoll_runtime::settings::{Common, MAX_REQUEST_BYTES, PolicyFile, interval};
+use tokio::task::JoinSet;
+use tonic::service::Routes;
+
+use crate::board::Board;
+use crate::clocks::Clocks;
+use crate::members::Membership;
+
+/// Sums up samples into each node's load.
+#[derive(Debug, Parser)]
+#[command(name = "plimsoll-aggregator", version)]
+#[command(mut_arg("grpc_addr", |arg| arg.default_value("127.0.0.1:7420")))]
+#[command(mut_arg("http_addr", |arg| arg.default_value("127.0.0.1:7421")))]
+pub struct Settings {
+    #[command(flatten)]
+    policy: PolicyFile,
+    /// How often windows are stored. A restart replays the samples since
+    #[arg(long, env = "PLIMSOLL_CHECKPOINT_INTERVAL", default_value = "1m", value_parser = interval)]
+    checkpoint_interval: Duration,
+    /// The flags of every service.
+    #[command(flatten)]
+    pub common: Common,
+}
+
+/// Runs the aggregator until it is told to stop.
+pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
+    let windows = settings.policy.read()?.windows;
+    let bus = Bus::connect(&settings.common.required_nats_url()?, service.status.required("nats")).await?;
+    let (membership, roster) = Membership::new(bus.clone(), &service);
+    let board = Arc::new(Board::new(windows.peak));
+    let loads = follow_loads(&bus, &mut service.registry);
+    let loads_check = service.status.required("load");
+    let context = Arc::new(shard::Context {
+        bus,
+        identity: service.identity.clone(),
+        windows,
+        checkpoint_interval: settings.checkpoint_interval,
+        clocks: Clocks::new(&mut service),
+        metrics: shard::Metrics::new(&mut service.registry),
+        shutdown: service.shutdown.clone(),
+    });
+
+    let load_service =
+        LoadServiceServer::new(grpc::Loads(board.clone())).max_decoding_message_size(MAX_REQUEST_BYTES);
+    let work = async {
+        let shards: JoinSet<()> =
+            Shard::all().map(|it| shard::run(it, context.clone(), roster.clone())).collect();
+        // Heartbeats go on until every shard is checkpointed, so that no successor starts too early.
+        tokio::select! {
+            _ = shards.join_all() => {}
+            () = membership.run() => {}
+            () = board.follow(loads, loads_check) => {}
+            () = context.clocks.report() => {}
+        }
+        membership.leave().await;
+        Ok(())
+    };
+    service.serve(Routes::new(load_service), work).await
+}

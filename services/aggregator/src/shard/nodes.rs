@@ -1,0 +1,158 @@
+//! The windows of one shard's nodes, and their way to and from the bus.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::StreamExt;
+use futures::future::try_join_all;
+use plimsoll_load::windows::NodeWindows;
+use plimsoll_load::{Sample, Shard};
+use plimsoll_protos::{Invalid, time, v1};
+use plimsoll_runtime::bus::{CHECKPOINTS, Delivery, Followed, LOAD, Position, SAMPLES};
+use plimsoll_runtime::now;
+use plimsoll_runtime::telemetry::TraceParent;
+use prost::Message;
+
+use super::Context;
+
+/// With 64 shards, this allows for over 250,000 nodes.
+const MAX_NODES: usize = 4096;
+
+#[derive(Default)]
+struct Node {
+    windows: NodeWindows,
+    is_checkpointed: bool,
+}
+
+pub(super) struct Nodes {
+    context: Arc<Context>,
+    nodes: HashMap<String, Node>,
+}
+
+impl Nodes {
+    pub(super) fn new(context: Arc<Context>) -> Self {
+        Self { context, nodes: HashMap::new() }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.context.metrics.nodes.dec_by(std::mem::take(&mut self.nodes).len() as i64);
+    }
+
+    fn entry(&mut self, name: &str) -> Option<&mut Node> {
+        if !self.nodes.contains_key(name) && self.nodes.len() < MAX_NODES {
+            self.nodes.insert(name.to_owned(), Node::default());
+            self.context.metrics.nodes.inc();
+        }
+        self.nodes.get_mut(name)
+    }
+
+    /// Reads the shard's checkpoints. What is in memory stays where it is newer: NATS may have lost its own.
+    pub(super) async fn restore(&mut self, shard: Shard) {
+        let context = self.context.clone();
+        let mut messages = context.bus.follow(CHECKPOINTS, CHECKPOINTS.shard(shard), Position::default());
+        let mut stored = HashMap::<String, (u64, NodeWindows)>::new();
+        while let Some(Followed::Message(delivery)) = messages.next().await {
+            let read = v1::Checkpoint::decode(delivery.payload).map_err(Invalid::from);
+            match read.and_then(|it| Ok((it.restore(&context.windows)?, it))) {
+                Ok((_, checkpoint))
+                    if stored.get(&checkpoint.node).is_some_and(|(epoch, _)| *epoch > checkpoint.epoch) => {}
+                Ok((windows, checkpoint)) => {
+                    drop(stored.insert(checkpoint.node, (checkpoint.epoch, windows)));
+                }
+                Err(error) => tracing::warn!(subject = %delivery.subject, %error, "a checkpoint was skipped"),
+            }
+        }
+        for (name, (_, windows)) in stored {
+            if let Some(node) =
+                self.entry(&name).filter(|node| node.windows.sampled_at() < windows.sampled_at())
+            {
+                node.windows = windows;
+            }
+        }
+    }
+
+    /// Folds in a sample. Returns its node if it told anything new.
+    pub(super) fn add(&mut self, delivery: &Delivery) -> Option<String> {
+        let (result, node) = match self.decode(delivery) {
+            Ok(sample) => {
+                let windows = self.context.windows;
+                let changed = self.entry(&sample.node).map(|node| {
+                    node.is_checkpointed = false;
+                    node.windows.add(&windows, &sample)
+                });
+                match changed {
+                    Some(true) => ("used", Some(sample.node)),
+                    Some(false) => ("redundant", None),
+                    None => ("too_many_nodes", None),
+                }
+            }
+            Err(error) => {
+                tracing::debug!(subject = %delivery.subject, %error, "a sample was skipped");
+                ("malformed", None)
+            }
+        };
+        self.context.metrics.samples.get_or_create(&[("result", result)]).inc();
+        node
+    }
+
+    fn decode(&self, delivery: &Delivery) -> Result<Sample, Invalid> {
+        let message = v1::Sample::decode(&delivery.payload[..])?;
+        let mut sample = Sample::try_from(&message)?;
+        // On another subject it would reach another shard's owner, and the node would have two.
+        if *delivery.subject != SAMPLES.sharded_subject(&sample.node) {
+            return Err(Invalid::Field("node"));
+        }
+        self.context.clocks.correct(&mut sample, time(message.sent_at, "sent_at").ok(), delivery.stored_at);
+        Ok(sample)
+    }
+
+    pub(super) async fn publish(&self, name: &str, epoch: u64, trace: Option<&TraceParent>) -> Result<()> {
+        let Some(load) = self.nodes.get(name).and_then(|node| node.windows.load()) else { return Ok(()) };
+        let message = v1::NodeLoad::new(name, &load, epoch).encode_to_vec();
+        self.context.bus.announce(LOAD.subject(&[name]), message.into(), trace).await
+    }
+
+    /// Publishes every node, and has the next checkpoint store every node: NATS may have come back empty.
+    pub(super) async fn publish_all(&mut self, epoch: u64) -> Result<()> {
+        self.forget_silent().await?;
+        self.nodes.values_mut().for_each(|node| node.is_checkpointed = false);
+        for name in self.nodes.keys() {
+            self.publish(name, epoch, None).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns once every node's windows are stored.
+    pub(super) async fn checkpoint(&mut self, epoch: u64) -> Result<()> {
+        self.forget_silent().await?;
+        let bus = &self.context.bus;
+        let mut pending = Vec::new();
+        for (name, node) in self.nodes.iter().filter(|(_, node)| !node.is_checkpointed) {
+            let message = v1::Checkpoint::new(name, &node.windows, epoch).encode_to_vec();
+            pending.push(
+                bus.publish(CHECKPOINTS, CHECKPOINTS.sharded_subject(name), message.into(), None)
+                    .await?
+                    .stored(),
+            );
+        }
+        let stored = try_join_all(pending).await?;
+        self.context.metrics.checkpoints.inc_by(stored.len() as u64);
+        self.nodes.values_mut().for_each(|node| node.is_checkpointed = true);
+        Ok(())
+    }
+
+    async fn forget_silent(&mut self) -> Result<()> {
+        let (now, peak) = (now(), self.context.windows.peak);
+        let is_silent = |node: &Node| node.windows.load().is_none_or(|load| load.is_forgotten(now, peak));
+        let silent: Vec<_> =
+            self.nodes.iter().filter(|(_, node)| is_silent(node)).map(|(name, _)| name.clone()).collect();
+        for name in silent {
+            self.context.bus.purge(CHECKPOINTS, CHECKPOINTS.sharded_subject(&name)).await?;
+            self.context.bus.purge(LOAD, LOAD.subject(&[&name])).await?;
+            self.nodes.remove(&name);
+            self.context.metrics.nodes.dec();
+        }
+        Ok(())
+    }
+}

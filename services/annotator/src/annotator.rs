@@ -1,0 +1,177 @@
+//! Feeds the planner what the API server and the bus say, and makes the writes that it plans.
+
+use std::collections::{BTreeMap, HashMap};
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::{BoxStream, FuturesUnordered};
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{PartialObjectMeta, Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use plimsoll_load::Policy;
+use plimsoll_load::budget::{Planner, Write};
+use plimsoll_runtime::bus::{Followed, LoadUpdate};
+use plimsoll_runtime::kubernetes::{CallError, Watched, call, watch};
+use plimsoll_runtime::lease::Leadership;
+use plimsoll_runtime::metrics::{Counter, Gauge, Labelled, register};
+use plimsoll_runtime::telemetry::TraceParent;
+use plimsoll_runtime::{Check, Service, now, ticker};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span};
+
+const PLAN_INTERVAL: Duration = Duration::from_millis(250);
+const CONCURRENCY: usize = 32;
+/// How many nodes' traces are kept for a write that may follow.
+const TRACES: usize = 1024;
+
+type Metadata = PartialObjectMeta<Node>;
+type Finished = (Write, Result<BTreeMap<String, String>, CallError>);
+
+pub(crate) struct Annotator {
+    nodes: Api<Metadata>,
+    planner: Planner,
+    max_per_second: f64,
+    traces: HashMap<String, TraceParent>,
+    /// Nothing is written until both are true: what is not yet read would look like it no longer applies.
+    has_nodes: bool,
+    has_loads: bool,
+    checks: Checks,
+    writes: Labelled<Counter, 2>,
+    waiting: Gauge,
+    malformed: Counter,
+}
+
+struct Checks {
+    nodes: Check,
+    budget: Check,
+    writes: Check,
+}
+
+impl Annotator {
+    pub(crate) fn new(policy: Policy, client: Client, service: &mut Service) -> Self {
+        let Service { registry, status, .. } = service;
+        let checks = Checks {
+            nodes: status.required("nodes"),
+            budget: status.optional("budget"),
+            writes: status.optional("writes"),
+        };
+        checks.writes.pass("none has failed");
+        Self {
+            nodes: Api::all(client),
+            max_per_second: policy.annotations.max_per_second,
+            planner: Planner::new(policy, now()),
+            traces: HashMap::new(),
+            has_nodes: false,
+            has_loads: false,
+            checks,
+            writes: register(registry, "plimsoll_annotator_writes", "Patches of Nodes, by cause and result"),
+            waiting: register(
+                registry,
+                "plimsoll_annotator_waiting_writes",
+                "Writes that are due, and over the budget",
+            ),
+            malformed: register(
+                registry,
+                "plimsoll_malformed_annotations",
+                "Load annotations that were skipped",
+            ),
+        }
+    }
+
+    pub(crate) async fn run(
+        mut self,
+        mut loads: BoxStream<'static, Followed<LoadUpdate>>,
+        leadership: &Leadership,
+        shutdown: &CancellationToken,
+    ) {
+        let mut nodes = pin!(watch(self.nodes.clone(), "", self.checks.nodes.clone()));
+        let (mut ticker, mut writes) = (ticker(PLAN_INTERVAL), FuturesUnordered::new());
+        loop {
+            tokio::select! {
+                () = shutdown.cancelled() => break,
+                Some(event) = nodes.next() => self.observe_node(event),
+                Some(followed) = loads.next() => self.observe_load(followed),
+                Some(finished) = writes.next() => self.finish(finished),
+                _ = ticker.tick(), if self.has_nodes && self.has_loads => {
+                    if leadership.leads() {
+                        for write in self.planner.plan(now(), CONCURRENCY - writes.len()) {
+                            writes.push(self.start(write));
+                        }
+                    } else {
+                        self.planner.forget_stale(now());
+                    }
+                    self.report();
+                }
+            }
+        }
+        writes.count().await;
+    }
+
+    fn observe_node(&mut self, event: Watched<Metadata>) {
+        match event {
+            Watched::Applied(node) => {
+                self.planner.observe_node(&node.name_any(), node.annotations(), now(), |error| {
+                    tracing::debug!(node = node.name_any(), %error, "an annotation will be replaced");
+                    self.malformed.inc();
+                });
+            }
+            Watched::Deleted((_, name)) => self.planner.forget_node(&name),
+            Watched::Listed | Watched::Absent => self.has_nodes = true,
+        }
+    }
+
+    fn observe_load(&mut self, followed: Followed<LoadUpdate>) {
+        let Followed::Message(LoadUpdate { message, load, trace }) = followed else {
+            self.has_loads = true;
+            return;
+        };
+        if let Some(trace) = trace {
+            if self.traces.len() >= TRACES {
+                self.traces.clear();
+            }
+            self.traces.insert(message.node.clone(), trace);
+        }
+        self.planner.observe_load(message.node, load);
+    }
+
+    /// A merge patch names only our keys, and fails on a Node that does not exist.
+    fn start(&mut self, write: Write) -> impl Future<Output = Finished> + use<> {
+        let span = self.traces.remove(&write.node).map_or_else(Span::none, |trace| {
+            trace.adopt(tracing::info_span!("annotate", node = write.node, cause = write.cause.name()))
+        });
+        let nodes = self.nodes.clone();
+        let patch = async move {
+            let params =
+                PatchParams { field_manager: Some("plimsoll-annotator".into()), ..PatchParams::default() };
+            let patch = Patch::Merge(json!({"metadata": {"annotations": write.annotations}}));
+            let result = call(nodes.patch(&write.node, &params, &patch)).await;
+            (write, result.map(|node| node.metadata.annotations.unwrap_or_default()))
+        };
+        patch.instrument(span)
+    }
+
+    fn finish(&mut self, (write, result): Finished) {
+        match &result {
+            Ok(_) => self.checks.writes.pass("the last one succeeded"),
+            Err(error) if error.code() == Some(404) => {}
+            Err(error) => self.checks.writes.fail(format!("cannot annotate {}: {error}", write.node)),
+        }
+        let labels = [("cause", write.cause.name()), ("result", if result.is_ok() { "ok" } else { "error" })];
+        self.writes.get_or_create(&labels).inc();
+        self.planner.finished(&write, result.as_ref().ok(), now());
+    }
+
+    fn report(&self) {
+        self.waiting.set(self.planner.waiting() as i64);
+        let (nodes, allowed) = (self.planner.nodes(), self.max_per_second);
+        match self.planner.shortfall() {
+            Some(needed) => self.checks.budget.fail(format!(
+                "heartbeats for {nodes} Nodes need {needed:.2} writes a second, and annotations.maxPerSecond \
+                 is {allowed}: raise it, or lengthen annotations.heartbeat and staleAfter"
+            )),
+            None => self.checks.budget.pass(format!("covers {nodes} Nodes")),
+        }
+    }
+}

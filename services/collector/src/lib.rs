@@ -1,0 +1,47 @@
+//! Turns a source of node metrics into samples on the bus. It keeps no windows and reads no policy.
+
+mod devices;
+pub mod exporter;
+pub mod exposition;
+mod host;
+mod nodes;
+mod prometheus;
+mod settings;
+mod sink;
+mod snapshot;
+
+use anyhow::Result;
+use futures::FutureExt;
+use futures::future::join_all;
+use plimsoll_load::Source;
+use plimsoll_runtime::Service;
+use plimsoll_runtime::bus::{Bus, Outbox};
+pub use settings::Settings;
+pub use snapshot::{Readings, Snapshot};
+use tonic::service::Routes;
+
+use crate::sink::{Metrics, Sink};
+
+/// Runs the collector until it is told to stop.
+pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
+    let bus = Bus::connect(&settings.common.required_nats_url()?, service.status.required("nats")).await?;
+    let outbox = Outbox::new(&mut service.registry, "plimsoll_collector_samples", settings.buffer);
+    let metrics = Metrics::new(&mut service.registry);
+
+    let mut sources = Vec::new();
+    for source in settings.sources() {
+        let sink = Sink::new(source, outbox.clone(), metrics.clone());
+        sources.push(match source {
+            Source::NodeExporter => exporter::start(settings, &service, sink).await?.boxed(),
+            Source::Prometheus => prometheus::start(settings, &service, sink).await?.boxed(),
+            _ => host::start(settings, &service, sink)?.boxed(),
+        });
+    }
+
+    let shutdown = service.shutdown.clone();
+    let work = async {
+        tokio::join!(shutdown.run_until_cancelled(join_all(sources)), outbox.deliver(bus, shutdown.clone()));
+        Ok(())
+    };
+    service.serve(Routes::default(), work).await
+}

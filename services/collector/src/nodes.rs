@@ -1,0 +1,85 @@
+//! The cluster's Nodes, as far as a collector needs them.
+
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use anyhow::Result;
+use futures::{Stream, StreamExt};
+use k8s_openapi::api::core::v1::Node;
+use kube::{Api, ResourceExt};
+use plimsoll_load::Shard;
+use plimsoll_runtime::Check;
+use plimsoll_runtime::kubernetes::{Watched, watch};
+
+use crate::Settings;
+
+/// The part of the Nodes that one replica measures.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Partition {
+    index: usize,
+    count: usize,
+}
+
+impl Partition {
+    pub(crate) fn holds(self, node: &str) -> bool {
+        Shard::of(node).index() % self.count == self.index
+    }
+}
+
+impl FromStr for Partition {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = |(index, count): (&str, &str)| {
+            Some(Self { index: index.parse().ok()?, count: count.parse().ok()? })
+        };
+        let partition =
+            text.split_once('/').and_then(parse).filter(|it| it.index < it.count && it.count <= Shard::COUNT);
+        partition.ok_or("expected INDEX/COUNT, such as 0/3, with INDEX below COUNT and COUNT at most 64")
+    }
+}
+
+/// The ways to reach a Node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Addresses {
+    pub(crate) internal_ip: Option<IpAddr>,
+    /// Every address and host name that the Node reports.
+    pub(crate) all: Vec<String>,
+}
+
+/// Each Node's name with its addresses, whenever they may have changed, and with `None` when it is gone.
+pub(crate) async fn watch_nodes(
+    settings: &Settings,
+    check: Check,
+) -> Result<impl Stream<Item = (String, Option<Addresses>)> + use<>> {
+    let nodes = watch(Api::<Node>::all(settings.kubeconfig.client().await?), "", check);
+    Ok(nodes.filter_map(async |event| match event {
+        Watched::Applied(node) => Some((node.name_any(), Some(addresses(node)))),
+        Watched::Deleted((_, name)) => Some((name, None)),
+        Watched::Listed | Watched::Absent => None,
+    }))
+}
+
+fn addresses(node: Node) -> Addresses {
+    let all = node.status.and_then(|status| status.addresses).unwrap_or_default();
+    Addresses {
+        internal_ip: all.iter().filter(|it| it.type_ == "InternalIP").find_map(|it| it.address.parse().ok()),
+        all: all.into_iter().map(|it| it.address).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn partitions_hold_each_node_once() {
+        let partitions = ["0/3", "1/3", "2/3"].map(|text| text.parse::<Partition>().unwrap());
+        for node in 0..200 {
+            assert_eq!(partitions.iter().filter(|it| it.holds(&format!("node-{node}"))).count(), 1);
+        }
+        for wrong in ["3/3", "0/0", "1", "0/65", "-1/2"] {
+            assert!(wrong.parse::<Partition>().is_err(), "{wrong}");
+        }
+    }
+}

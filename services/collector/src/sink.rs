@@ -1,0 +1,100 @@
+//! Where every source's readings go: checked, counted, and queued for the bus.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use plimsoll_load::{Fraction, PerSignal, Sample, Source, Time};
+use plimsoll_protos::v1;
+use plimsoll_runtime::bus::{Letter, Outbox, SAMPLES, Stream};
+use plimsoll_runtime::metrics::{Counter, Labelled, Registry, register};
+use plimsoll_runtime::now;
+use plimsoll_runtime::telemetry::TraceParent;
+use prost::Message;
+use tracing::Span;
+
+use crate::Readings;
+
+/// One reading in this long is traced. Tracing all would bury the scheduler's decisions.
+const TRACE_INTERVAL: Duration = Duration::from_secs(30);
+
+pub(crate) struct Outgoing(Sample);
+
+impl Letter for Outgoing {
+    const STREAM: Stream = SAMPLES;
+
+    fn subject(&self) -> String {
+        SAMPLES.sharded_subject(&self.0.node)
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        v1::Sample::new(&self.0, now()).encode_to_vec()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Metrics {
+    dropped: Labelled<Counter, 2>,
+    failures: Labelled<Counter>,
+}
+
+impl Metrics {
+    pub(crate) fn new(registry: &mut Registry) -> Self {
+        Self {
+            dropped: register(
+                registry,
+                "plimsoll_collector_readings_dropped",
+                "Readings that were malformed or out of range, or whose counter was reset",
+            ),
+            failures: register(
+                registry,
+                "plimsoll_collector_failures",
+                "Reads, scrapes and queries that failed",
+            ),
+        }
+    }
+}
+
+/// One source's way to the bus.
+pub(crate) struct Sink {
+    source: Source,
+    outbox: Arc<Outbox<Outgoing>>,
+    metrics: Metrics,
+    traced_at: Mutex<Option<Instant>>,
+}
+
+impl Sink {
+    pub(crate) fn new(source: Source, outbox: Arc<Outbox<Outgoing>>, metrics: Metrics) -> Self {
+        Self { source, outbox, metrics, traced_at: Mutex::default() }
+    }
+
+    pub(crate) fn count_failure(&self) {
+        self.metrics.failures.get_or_create(&[("source", self.source.name())]).inc();
+    }
+
+    /// Publishes those of the readings that are sound. They cover the `period` that ends `at`.
+    pub(crate) fn publish(&self, node: &str, at: Time, period: Duration, readings: &Readings) {
+        let values = PerSignal::from_fn(|signal| {
+            let value = Fraction::measured(readings[signal]?).ok();
+            if value.is_none() {
+                let labels = [("source", self.source.name()), ("signal", signal.name())];
+                self.metrics.dropped.get_or_create(&labels).inc();
+            }
+            value
+        });
+        if !values.is_empty() {
+            let period = period.clamp(Duration::from_millis(1), Sample::MAX_PERIOD);
+            let sample = Sample { node: node.to_owned(), source: self.source, at, period, values };
+            self.outbox.push(Outgoing(sample), TraceParent::of(&self.span(node)));
+        }
+    }
+
+    fn span(&self, node: &str) -> Span {
+        let mut traced_at = self.traced_at.lock();
+        if traced_at.is_some_and(|at| at.elapsed() < TRACE_INTERVAL) {
+            return Span::none();
+        }
+        *traced_at = Some(Instant::now());
+        tracing::info_span!("collect", node, source = self.source.name())
+    }
+}

@@ -1,0 +1,132 @@
+//! A node's counters at one moment, and the readings that two such moments give.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use plimsoll_load::{PerSignal, Sample, Signal};
+
+/// Unchecked fractions. `None` was not offered by the source; NaN was offered, and is faulty.
+pub type Readings = PerSignal<Option<f64>>;
+
+/// What one read of a node found.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub(crate) cpu: Option<CpuTime>,
+    pub(crate) memory: Option<f64>,
+    pub(crate) disk: Option<f64>,
+    /// Each device's counter, in seconds of full use.
+    pub(crate) busy: BTreeMap<(Signal, String), f64>,
+}
+
+/// The time that all CPUs together have spent, in any one unit.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct CpuTime {
+    pub(crate) busy: f64,
+    pub(crate) idle: f64,
+    /// How many counters went into the sums. Sums of different counters cannot be compared.
+    pub(crate) counters: usize,
+}
+
+impl Snapshot {
+    /// The readings for the time that has `elapsed` since the `earlier` snapshot.
+    pub fn since(&self, earlier: &Self, elapsed: Duration) -> Readings {
+        let mut readings = Readings::default();
+        readings[Signal::Memory] = self.memory;
+        readings[Signal::Disk] = self.disk;
+        readings[Signal::Cpu] = self.cpu.zip(earlier.cpu).and_then(|(new, old)| {
+            if new.counters == old.counters {
+                cpu(new.busy - old.busy, new.idle - old.idle)
+            } else {
+                Some(f64::NAN)
+            }
+        });
+        for (key @ (signal, _), new) in &self.busy {
+            // A new device has no rate yet, but a fault is one from the start.
+            if let Some(old) = earlier.busy.get(key).or(new.is_nan().then_some(new)) {
+                let rate = sound(new - old) / elapsed.as_secs_f64();
+                readings[*signal] = worst(readings[*signal].into_iter().chain([rate]));
+            }
+        }
+        readings
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.cpu.is_none() && self.memory.is_none() && self.disk.is_none() && self.busy.is_empty()
+    }
+}
+
+/// The last snapshot of a node, which the next is compared with.
+#[derive(Default)]
+pub(crate) struct Meter(Option<(Snapshot, Instant)>);
+
+impl Meter {
+    /// The time since the last snapshot, and the readings for it.
+    pub(crate) fn advance(&mut self, snapshot: Snapshot, at: Instant) -> Option<(Duration, Readings)> {
+        let readings = self.0.as_ref().and_then(|(earlier, then)| {
+            let elapsed = at.duration_since(*then);
+            (elapsed <= Sample::MAX_PERIOD).then(|| (elapsed, snapshot.since(earlier, elapsed)))
+        });
+        self.0 = Some((snapshot, at));
+        readings
+    }
+}
+
+/// The busy share of a stretch of CPU time. Counters that stand still say nothing.
+pub(crate) fn cpu(busy: f64, idle: f64) -> Option<f64> {
+    (busy != 0.0 || idle != 0.0).then(|| sound(busy) / sound(busy + idle))
+}
+
+/// The share of `total` that is not `free`.
+pub(crate) fn used(free: f64, total: f64) -> f64 {
+    sound(1.0 - sound(free) / sound(total))
+}
+
+/// NaN in place of what no counter or size can be, so that the fault spreads to whatever is made of it.
+pub(crate) fn sound(value: f64) -> f64 {
+    if value.is_finite() && value >= 0.0 { value } else { f64::NAN }
+}
+
+/// The greatest value, or NaN if any is: the faulty one may be the busiest.
+pub(crate) fn worst(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    values.into_iter().reduce(|worst, value| if value.is_nan() || value > worst { value } else { worst })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn snapshot(busy: f64, idle: f64, disks: [f64; 2]) -> Snapshot {
+        let disks =
+            ["sda", "sdb"].into_iter().zip(disks).map(|(name, it)| ((Signal::DiskIo, name.into()), it));
+        Snapshot {
+            cpu: Some(CpuTime { busy, idle, counters: 8 }),
+            busy: disks.collect(),
+            ..Snapshot::default()
+        }
+    }
+
+    fn readings(later: &Snapshot) -> [Option<f64>; 2] {
+        let readings = later.since(&snapshot(100.0, 100.0, [50.0, 50.0]), Duration::from_secs(2));
+        [readings[Signal::Cpu], readings[Signal::DiskIo]]
+    }
+
+    #[test]
+    fn readings_are_the_growth_of_the_counters() {
+        assert_eq!(readings(&snapshot(103.0, 101.0, [50.5, 51.0])), [Some(0.75), Some(0.5)]);
+    }
+
+    #[test]
+    fn a_reset_or_faulty_counter_never_reads_as_idle() {
+        for fault in [0.0, f64::NAN, -1.0, f64::INFINITY] {
+            for idle in [1.0, 104.0, 1000.0] {
+                let readings = readings(&snapshot(fault, idle, [fault, 50.0]));
+                assert!(readings.iter().all(|it| it.unwrap().is_nan()), "{fault}: {readings:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn frozen_cpu_counters_are_unknown() {
+        assert_eq!(readings(&snapshot(100.0, 100.0, [50.0, 50.0]))[0], None);
+    }
+}
