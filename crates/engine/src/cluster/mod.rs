@@ -1,0 +1,122 @@
+//! The cluster's state, indexed so that a question about all nodes costs about one pass over a column.
+
+mod amounts;
+mod change;
+mod groups;
+mod node_set;
+mod nodes;
+mod owners;
+mod pods;
+mod storage;
+mod tally;
+#[cfg(test)]
+mod tests;
+mod topology;
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use amounts::Amounts;
+pub(crate) use change::Change;
+pub(crate) use node_set::{Column, NodeId, NodeSet};
+use rustc_hash::FxHashMap;
+pub use storage::StorageUpdate;
+pub(crate) use storage::{Storage, StorageChange};
+use tally::Tally;
+pub(crate) use topology::{Sums, Topology};
+
+use crate::model::{AffinityTerm, Key, Labels, Name, Node, Placement, Pod};
+
+#[derive(Debug, Default)]
+pub(crate) struct Cluster {
+    pub(crate) nodes: nodes::Nodes,
+    pub(crate) pods: pods::Pods,
+    pub(crate) owners: owners::Owners,
+    pub(crate) storage: Storage,
+    namespaces: FxHashMap<Name, Labels>,
+    no_labels: Labels,
+}
+
+impl Cluster {
+    pub(crate) fn set_node(&mut self, name: &Name, node: Option<Node>) -> Option<Change> {
+        if self.nodes.named(name) == node.as_ref() {
+            return None;
+        }
+        let id = self.nodes.intern(name);
+        let (old, new) = (self.nodes.remove(id), node.map(Arc::new));
+        if let Some(node) = &new {
+            self.nodes.insert(id, node.clone());
+        }
+        self.release_if_unused(id);
+        Some(Change::Node { old, new })
+    }
+
+    pub(crate) fn set_pod(&mut self, key: &Key, new: Option<Placement>) -> Option<Change> {
+        if self.placement(key) == new {
+            return None;
+        }
+        let old = self.pods.remove(key).map(|(pod, id)| {
+            let node = self.nodes.name(id).clone();
+            self.release_if_unused(id);
+            Placement { pod, node }
+        });
+        if let Some(Placement { pod, node }) = &new {
+            self.pods.insert(pod.clone(), self.nodes.intern(node));
+        }
+        Some(Change::Pod { old, new })
+    }
+
+    pub(crate) fn set_namespace(&mut self, name: Name, labels: Option<Labels>) -> Option<Change> {
+        replace(&mut self.namespaces, name, labels).then_some(Change::NamespaceLabels)
+    }
+
+    fn release_if_unused(&mut self, id: NodeId) {
+        if !self.nodes.all.contains(id) && self.pods.on(id).is_empty() {
+            self.nodes.release(id);
+        }
+    }
+
+    pub(crate) fn placement(&self, key: &Key) -> Option<Placement> {
+        self.pods.get(key).map(|(pod, id)| Placement { pod: pod.clone(), node: self.nodes.name(id).clone() })
+    }
+
+    fn covers(&self, term: &AffinityTerm, namespace: &Name) -> bool {
+        term.covers(namespace, self.namespaces.get(namespace).unwrap_or(&self.no_labels))
+    }
+
+    /// Whether `term` is about `pod`.
+    pub(crate) fn selects(&self, term: &AffinityTerm, pod: &Pod) -> bool {
+        term.selector.matches(&pod.labels) && self.covers(term, &pod.key.namespace)
+    }
+
+    /// How many pods that all of `terms` select are on each node. A node may come up more than once.
+    pub(crate) fn selected_by(&self, terms: &[AffinityTerm]) -> Vec<(NodeId, i64)> {
+        let Some(first) = terms.first() else { return Vec::new() };
+        let mut namespaces: Vec<_> = match first.namespace_selector {
+            Some(_) => self.pods.groups.namespaces().collect(),
+            None => first.namespaces.iter().collect(),
+        };
+        namespaces.sort_unstable();
+        namespaces.dedup();
+        (namespaces.into_iter().filter(|namespace| terms.iter().all(|term| self.covers(term, namespace))))
+            .flat_map(|namespace| self.pods.groups.matching(namespace, &first.selector))
+            .filter(|(group, _)| terms[1..].iter().all(|term| term.selector.matches(&group.labels)))
+            .flat_map(|(_, counts)| counts.iter())
+            .collect()
+    }
+
+    /// How many pods that `term` selects are in each of its domains.
+    pub(crate) fn selected_around(&self, term: &AffinityTerm) -> Sums<'_> {
+        self.nodes.topology(&term.topology_key).sum(self.selected_by(std::slice::from_ref(term)))
+    }
+}
+
+/// Sets or removes an entry, and returns whether that changed it.
+fn replace<K: Eq + Hash, V: PartialEq>(map: &mut FxHashMap<K, V>, key: K, value: Option<V>) -> bool {
+    let changed = map.get(&key) != value.as_ref();
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    };
+    changed
+}

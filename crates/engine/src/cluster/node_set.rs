@@ -1,0 +1,97 @@
+//! Dense node ids, and the sets and columns that they index.
+
+use std::ops::{BitAndAssign, BitOrAssign, SubAssign};
+
+use fixedbitset::FixedBitSet;
+
+/// A node's place in every set and column. It is used again once the node and its pods are gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct NodeId(pub(super) u32);
+
+impl NodeId {
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct NodeSet(FixedBitSet);
+
+impl NodeSet {
+    pub(crate) fn insert(&mut self, node: NodeId) {
+        self.0.grow_and_insert(node.index());
+    }
+
+    pub(crate) fn remove(&mut self, node: NodeId) {
+        if self.contains(node) {
+            self.0.remove(node.index());
+        }
+    }
+
+    pub(crate) fn contains(&self, node: NodeId) -> bool {
+        self.0.contains(node.index())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.count_ones(..)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_clear()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = NodeId> {
+        self.0.ones().map(|index| NodeId(index as u32))
+    }
+
+    /// Those of the nodes that pass `test`.
+    pub(crate) fn filter(&self, mut test: impl FnMut(NodeId) -> bool) -> Self {
+        let mut passed = FixedBitSet::with_capacity(self.0.len());
+        self.iter().filter(|node| test(*node)).for_each(|node| passed.insert(node.index()));
+        Self(passed)
+    }
+}
+
+impl FromIterator<NodeId> for NodeSet {
+    fn from_iter<I: IntoIterator<Item = NodeId>>(nodes: I) -> Self {
+        Self(nodes.into_iter().map(NodeId::index).collect())
+    }
+}
+
+impl BitAndAssign<&Self> for NodeSet {
+    fn bitand_assign(&mut self, other: &Self) {
+        self.0.intersect_with(&other.0);
+    }
+}
+
+impl BitOrAssign<&Self> for NodeSet {
+    fn bitor_assign(&mut self, other: &Self) {
+        self.0.union_with(&other.0);
+    }
+}
+
+impl SubAssign<&Self> for NodeSet {
+    fn sub_assign(&mut self, other: &Self) {
+        self.0.difference_with(&other.0);
+    }
+}
+
+/// A value for each node. One that was never set is the default.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Column<T> {
+    values: Vec<T>,
+    default: T,
+}
+
+impl<T: Default> Column<T> {
+    pub(crate) fn get(&self, node: NodeId) -> &T {
+        self.values.get(node.index()).unwrap_or(&self.default)
+    }
+
+    pub(crate) fn get_mut(&mut self, node: NodeId) -> &mut T {
+        if self.values.len() <= node.index() {
+            self.values.resize_with(node.index() + 1, T::default);
+        }
+        &mut self.values[node.index()]
+    }
+}

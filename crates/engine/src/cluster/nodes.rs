@@ -1,0 +1,144 @@
+//! The Nodes, indexed by their labels, taints, resources and images.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Amounts, Column, NodeId, NodeSet, Tally, Topology};
+use crate::model::{Name, Node, NodeSelector, NodeSelectorTerm, Selector, Taint};
+
+#[derive(Debug, Default)]
+pub(crate) struct Nodes {
+    /// A name has an id while its Node exists or a pod is on it.
+    ids: FxHashMap<Name, NodeId>,
+    unused: Vec<NodeId>,
+    names: Column<Name>,
+    objects: Column<Option<Arc<Node>>>,
+    topologies: FxHashMap<Name, Topology>,
+    no_topology: Topology,
+    taints: FxHashMap<Taint, NodeSet>,
+    /// The nodes that exist.
+    pub(crate) all: NodeSet,
+    pub(crate) cordoned: NodeSet,
+    pub(crate) allocatable: Amounts,
+    /// Each image's size on the nodes that hold it.
+    pub(crate) images: Tally<Name>,
+}
+
+impl Nodes {
+    pub(crate) fn id(&self, name: &str) -> Option<NodeId> {
+        self.ids.get(name).copied()
+    }
+
+    pub(crate) fn name(&self, id: NodeId) -> &Name {
+        self.names.get(id)
+    }
+
+    pub(crate) fn get(&self, id: NodeId) -> Option<&Node> {
+        self.objects.get(id).as_deref()
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Option<&Node> {
+        self.get(self.id(name)?)
+    }
+
+    pub(super) fn intern(&mut self, name: &Name) -> NodeId {
+        self.id(name).unwrap_or_else(|| {
+            let id = self.unused.pop().unwrap_or(NodeId(self.ids.len() as u32));
+            self.ids.insert(name.clone(), id);
+            *self.names.get_mut(id) = name.clone();
+            id
+        })
+    }
+
+    pub(super) fn release(&mut self, id: NodeId) {
+        self.ids.remove(&std::mem::take(self.names.get_mut(id)));
+        self.unused.push(id);
+    }
+
+    pub(super) fn insert(&mut self, id: NodeId, node: Arc<Node>) {
+        self.all.insert(id);
+        if node.unschedulable {
+            self.cordoned.insert(id);
+        }
+        for (key, value) in node.labels.iter() {
+            self.topologies.entry(key.clone()).or_default().insert(id, value);
+        }
+        for taint in &node.taints {
+            self.taints.entry(taint.clone()).or_default().insert(id);
+        }
+        self.count(id, &node, 1);
+        *self.objects.get_mut(id) = Some(node);
+    }
+
+    pub(super) fn remove(&mut self, id: NodeId) -> Option<Arc<Node>> {
+        let node = self.objects.get_mut(id).take()?;
+        self.all.remove(id);
+        self.cordoned.remove(id);
+        for (key, value) in node.labels.iter() {
+            if let Some(topology) = self.topologies.get_mut(key) {
+                topology.remove(id, value);
+                if topology.is_empty() {
+                    self.topologies.remove(key);
+                }
+            }
+        }
+        for taint in &node.taints {
+            if let Some(nodes) = self.taints.get_mut(taint) {
+                nodes.remove(id);
+                if nodes.is_empty() {
+                    self.taints.remove(taint);
+                }
+            }
+        }
+        self.count(id, &node, -1);
+        Some(node)
+    }
+
+    fn count(&mut self, id: NodeId, node: &Node, sign: i64) {
+        for (resource, amount) in &node.allocatable {
+            self.allocatable.add(resource, id, sign * amount);
+        }
+        for (image, size) in &node.images {
+            self.images.add(image, id, sign * size);
+        }
+    }
+
+    pub(crate) fn topology(&self, key: &str) -> &Topology {
+        self.topologies.get(key).unwrap_or(&self.no_topology)
+    }
+
+    /// Each taint, with the nodes that have it.
+    pub(crate) fn taints(&self) -> impl Iterator<Item = (&Taint, &NodeSet)> {
+        self.taints.iter()
+    }
+
+    /// Those of `among` whose labels match.
+    pub(crate) fn with_labels(&self, among: &NodeSet, selector: &Selector) -> NodeSet {
+        selector.0.iter().fold(among.clone(), |nodes, it| self.topology(&it.key).select(&nodes, &it.operator))
+    }
+
+    pub(crate) fn matching_term(&self, among: &NodeSet, term: &NodeSelectorTerm) -> NodeSet {
+        match (&term.name[..], self.with_labels(among, &term.labels)) {
+            _ if term.is_empty() => NodeSet::default(),
+            ([], nodes) => nodes,
+            (tests, nodes) => {
+                nodes.filter(|node| tests.iter().all(|test| test.accepts(Some(self.name(node)))))
+            }
+        }
+    }
+
+    /// Those of `among` that match. No selector is no restriction.
+    pub(crate) fn matching(&self, among: &NodeSet, selector: Option<&NodeSelector>) -> NodeSet {
+        let Some(NodeSelector(terms)) = selector else { return among.clone() };
+        terms.iter().fold(NodeSet::default(), |mut nodes, term| {
+            nodes |= &self.matching_term(among, term);
+            nodes
+        })
+    }
+
+    #[cfg(test)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.ids.is_empty() && self.topologies.is_empty() && self.taints.is_empty() && self.images.is_empty()
+    }
+}

@@ -1,0 +1,78 @@
+//! The placed pods, and what they take up on their nodes.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::groups::Groups;
+use super::{Amounts, Column, NodeId, Tally};
+use crate::model::{AffinityTerm, HostPort, InlineDisk, Key, Pod, PodVolume};
+
+#[derive(Debug, Default)]
+pub(crate) struct Pods {
+    nodes: FxHashMap<Key, NodeId>,
+    by_node: Column<Vec<Arc<Pod>>>,
+    pub(crate) requested: Amounts,
+    /// With a default for each container that states no request.
+    pub(crate) nonzero: Amounts,
+    pub(crate) ports: Tally<HostPort>,
+    pub(crate) claims: Tally<Key>,
+    pub(crate) disks: Tally<InlineDisk>,
+    pub(crate) groups: Groups,
+    /// Terms of required anti-affinity.
+    pub(crate) repelling: Tally<AffinityTerm>,
+    /// Every other term, by the weight that it adds to a newcomer that matches it.
+    pub(crate) weighted: Tally<AffinityTerm>,
+}
+
+impl Pods {
+    pub(crate) fn on(&self, node: NodeId) -> &[Arc<Pod>] {
+        self.by_node.get(node)
+    }
+
+    pub(crate) fn get(&self, key: &Key) -> Option<(&Arc<Pod>, NodeId)> {
+        let node = *self.nodes.get(key)?;
+        Some((self.on(node).iter().find(|pod| pod.key == *key)?, node))
+    }
+
+    /// No pod of the same key may be placed already.
+    pub(crate) fn insert(&mut self, pod: Arc<Pod>, node: NodeId) {
+        self.count(&pod, node, 1);
+        self.nodes.insert(pod.key.clone(), node);
+        self.by_node.get_mut(node).push(pod);
+    }
+
+    pub(crate) fn remove(&mut self, key: &Key) -> Option<(Arc<Pod>, NodeId)> {
+        let node = self.nodes.remove(key)?;
+        let pods = self.by_node.get_mut(node);
+        let pod = pods.swap_remove(pods.iter().position(|pod| pod.key == *key)?);
+        self.count(&pod, node, -1);
+        Some((pod, node))
+    }
+
+    fn count(&mut self, pod: &Pod, node: NodeId, sign: i64) {
+        for (resource, amount) in pod.requests.iter().chain([("pods", 1)]) {
+            self.requested.add(resource, node, sign * amount);
+        }
+        self.nonzero.add("cpu", node, sign * pod.requests.nonzero_cpu);
+        self.nonzero.add("memory", node, sign * pod.requests.nonzero_memory);
+        self.groups.add(pod, node, sign);
+        for port in &pod.ports {
+            self.ports.add(port, node, sign);
+        }
+        for claim in pod.claims() {
+            self.claims.add(&claim, node, sign);
+        }
+        for volume in &pod.volumes {
+            if let PodVolume::Inline(disk) = volume {
+                self.disks.add(disk, node, sign);
+            }
+        }
+        for term in &pod.anti_affinity.required {
+            self.repelling.add(term, node, sign);
+        }
+        for (term, weight) in pod.preferences().chain(pod.affinity.required.iter().map(|term| (term, 1))) {
+            self.weighted.add(term, node, sign * weight);
+        }
+    }
+}

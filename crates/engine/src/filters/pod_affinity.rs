@@ -1,0 +1,77 @@
+use super::{Filter, Reason, Sieve};
+use crate::cluster::{Change, Cluster, Sums};
+use crate::model::Pod;
+
+const ALONE: Reason = Reason::incurable("node(s) didn't match pod affinity rules");
+const REPELS: Reason = Reason::curable("node(s) didn't match pod anti-affinity rules");
+const REPELLED: Reason = Reason::curable("node(s) didn't satisfy existing pods anti-affinity rules");
+
+/// Required affinity and anti-affinity between pods. Anti-affinity binds in both directions.
+pub(super) struct InterPodAffinity;
+
+impl Filter for InterPodAffinity {
+    fn name(&self) -> &'static str {
+        "InterPodAffinity"
+    }
+
+    fn filter(&self, cluster: &Cluster, pod: &Pod, sieve: &mut Sieve) {
+        let terms = &pod.affinity.required;
+        if !terms.is_empty() {
+            let partners = cluster.selected_by(terms);
+            let near: Vec<_> = terms
+                .iter()
+                .map(|it| cluster.nodes.topology(&it.topology_key).sum(partners.iter().copied()))
+                .collect();
+            // The first of a set of pods that want each other has to start somewhere.
+            let is_first = near.iter().all(Sums::is_zero) && is_partner(cluster, pod, pod);
+            sieve.reject_if(ALONE, |node| {
+                !near.iter().all(|it| it.around(node).is_some_and(|count| count > 0 || is_first))
+            });
+        }
+        for term in &pod.anti_affinity.required {
+            let near = cluster.selected_around(term);
+            sieve.reject_if(REPELS, |node| near.is_any_around(node));
+        }
+        for (term, owners) in cluster.pods.repelling.iter().filter(|(term, _)| cluster.selects(term, pod)) {
+            let near = cluster.nodes.topology(&term.topology_key).sum(owners.iter());
+            sieve.reject_if(REPELLED, |node| near.is_any_around(node));
+        }
+    }
+
+    fn wakes(&self, cluster: &Cluster, pod: &Pod, change: &Change) -> bool {
+        let own = || pod.affinity.required.iter().chain(&pod.anti_affinity.required);
+        let theirs = || {
+            cluster
+                .pods
+                .repelling
+                .iter()
+                .map(|(term, _)| term)
+                .filter(|term| term.selector.matches(&pod.labels))
+        };
+        match change {
+            Change::Pod { .. } => {
+                let repels = |from: &Pod, to: &Pod| {
+                    from.anti_affinity.required.iter().any(|term| cluster.selects(term, to))
+                };
+                let was_in_the_way = |other: &Pod| repels(pod, other) || repels(other, pod);
+                let one_has_left = change.old_placement().is_some_and(|old| was_in_the_way(&old.pod))
+                    && (change.departure().is_some() || change.relabels_pod());
+                one_has_left || change.moves_pod(|other| is_partner(cluster, pod, other))
+            }
+            // A new node changes nothing for the others, unless pods were bound to it before it came.
+            Change::Node { old: None, new: Some(new) }
+                if cluster.nodes.id(&new.name).is_none_or(|id| cluster.pods.on(id).is_empty()) =>
+            {
+                false
+            }
+            Change::Node { .. } => own().chain(theirs()).any(|term| change.relabels(&term.topology_key)),
+            Change::NamespaceLabels => own().chain(theirs()).any(|term| term.namespace_selector.is_some()),
+            Change::Storage(_) => false,
+        }
+    }
+}
+
+/// Whether `other` meets all of the pod's required affinity.
+fn is_partner(cluster: &Cluster, pod: &Pod, other: &Pod) -> bool {
+    !pod.affinity.required.is_empty() && pod.affinity.required.iter().all(|term| cluster.selects(term, other))
+}

@@ -1,0 +1,67 @@
+use super::{Filter, Reason, Sieve, suits_named};
+use crate::cluster::{Change, Cluster};
+use crate::model::{Node, Pod};
+
+/// A pod's requests must fit in what is allocatable and not yet requested.
+pub(super) struct NodeResourcesFit;
+
+impl Filter for NodeResourcesFit {
+    fn name(&self) -> &'static str {
+        "NodeResourcesFit"
+    }
+
+    fn filter(&self, cluster: &Cluster, pod: &Pod, sieve: &mut Sieve) {
+        let mut reasons = Vec::new();
+        for (resource, amount) in needs(pod) {
+            let (allocatable, requested) =
+                (cluster.nodes.allocatable.of(resource), cluster.pods.requested.of(resource));
+            let mut full =
+                sieve.remaining().filter(|node| amount > allocatable.on(node) - requested.on(node));
+            if full.is_empty() {
+                continue;
+            }
+            let text =
+                if resource == "pods" { "Too many pods".into() } else { format!("Insufficient {resource}") };
+            let too_small = full.filter(|node| resource != "pods" && amount > allocatable.on(node));
+            full -= &too_small;
+            reasons.push((Reason { text: text.clone().into(), is_curable: true }, full));
+            reasons.push((Reason { text: text.into(), is_curable: false }, too_small));
+        }
+        sieve.reject_each(reasons);
+    }
+
+    fn suits(&self, pod: &Pod, node: &Node) -> bool {
+        needs(pod).all(|(resource, amount)| node.allocatable.get(resource).is_some_and(|all| amount <= *all))
+    }
+
+    fn wakes(&self, cluster: &Cluster, pod: &Pod, change: &Change) -> bool {
+        let node = match change {
+            Change::Node { old: Some(old), new: Some(new) } if old.allocatable != new.allocatable => {
+                &new.name
+            }
+            Change::Pod { old: Some(old), new: Some(new) } if old.pod.requests != new.pod.requests => {
+                &old.node
+            }
+            _ => match change.departure() {
+                Some(left) => &left.node,
+                None => return false,
+            },
+        };
+        suits_named(cluster, pod, node) && has_room(cluster, pod, node)
+    }
+}
+
+fn needs(pod: &Pod) -> impl Iterator<Item = (&str, i64)> {
+    [("pods", 1)].into_iter().chain(pod.requests.iter())
+}
+
+/// Whether the pod fits on the node, if need be in place of pods that it outranks.
+fn has_room(cluster: &Cluster, pod: &Pod, node: &str) -> bool {
+    let Some(node) = cluster.nodes.id(node) else { return false };
+    let staying =
+        || cluster.pods.on(node).iter().filter(|other| pod.never_preempts || other.priority >= pod.priority);
+    needs(pod).all(|(resource, amount)| {
+        let taken = staying().map(|other| if resource == "pods" { 1 } else { other.requests.get(resource) });
+        taken.fold(amount, i64::saturating_add) <= cluster.nodes.allocatable.of(resource).on(node)
+    })
+}

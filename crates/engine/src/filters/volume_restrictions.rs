@@ -1,0 +1,57 @@
+use super::{Filter, Reason, Sieve};
+use crate::cluster::{Change, Cluster, StorageChange};
+use crate::model::{InlineDisk, Key, Pod, PodVolume};
+
+const DISK_IN_USE: Reason = Reason::curable("node(s) had no available disk");
+const CLAIM_IN_USE: Reason = Reason::curable(
+    "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod",
+);
+
+/// Some volumes serve one pod on a node, and some one pod in all.
+pub(super) struct VolumeRestrictions;
+
+impl Filter for VolumeRestrictions {
+    fn name(&self) -> &'static str {
+        "VolumeRestrictions"
+    }
+
+    fn precheck(&self, cluster: &Cluster, pod: &Pod) -> Result<(), String> {
+        pod.volumes.iter().try_for_each(|volume| match volume {
+            PodVolume::Claim(name) if !cluster.storage.claims.contains_key(&pod.key.sibling(name)) => {
+                Err(format!("persistentvolumeclaim {name:?} not found"))
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn filter(&self, cluster: &Cluster, pod: &Pod, sieve: &mut Sieve) {
+        for own in disks(pod) {
+            let clashing = cluster.pods.disks.iter().filter(|(disk, _)| own.clashes_with(disk));
+            sieve.reject(DISK_IN_USE, clashing.flat_map(|(_, users)| users.nodes()).collect());
+        }
+        if exclusive_claims(cluster, pod).any(|claim| cluster.pods.claims.contains(&claim)) {
+            sieve.reject_if(CLAIM_IN_USE, |_| true);
+        }
+    }
+
+    fn wakes(&self, cluster: &Cluster, pod: &Pod, change: &Change) -> bool {
+        if let Change::Storage(StorageChange::Claim(key)) = change {
+            return pod.claims().any(|claim| claim == *key);
+        }
+        change.departure().is_some_and(|left| {
+            disks(pod).any(|own| disks(&left.pod).any(|disk| own.clashes_with(disk)))
+                || exclusive_claims(cluster, pod).any(|own| left.pod.claims().any(|claim| claim == own))
+        })
+    }
+}
+
+fn disks(pod: &Pod) -> impl Iterator<Item = &InlineDisk> {
+    pod.volumes
+        .iter()
+        .filter_map(|volume| if let PodVolume::Inline(disk) = volume { Some(&**disk) } else { None })
+}
+
+fn exclusive_claims(cluster: &Cluster, pod: &Pod) -> impl Iterator<Item = Key> {
+    pod.claims()
+        .filter(|key| cluster.storage.claims.get(key).is_some_and(|claim| claim.access_modes.is_once_pod()))
+}

@@ -1,0 +1,102 @@
+use super::{Labels, Name, Operator, Resources, Selector};
+
+/// A Node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    /// Its name.
+    pub name: Name,
+    /// Its labels.
+    pub labels: Labels,
+    /// Its taints.
+    pub taints: Vec<Taint>,
+    /// Whether it is cordoned.
+    pub unschedulable: bool,
+    /// What pods may request of it.
+    pub allocatable: Resources,
+    /// What it has in all, which is what load is a fraction of.
+    pub capacity: Resources,
+    /// Each name of each image that it holds, with the image's size in bytes.
+    pub images: Vec<(Name, i64)>,
+}
+
+/// What a taint does to a pod that does not tolerate it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Effect {
+    /// It is not placed there.
+    NoSchedule,
+    /// It is placed elsewhere if it can be.
+    PreferNoSchedule,
+    /// It is not placed there, and another controller evicts it.
+    NoExecute,
+}
+
+/// A taint.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Taint {
+    /// Its key.
+    pub key: Name,
+    /// Its value, which may be empty.
+    pub value: Name,
+    /// Its effect.
+    pub effect: Effect,
+}
+
+/// A toleration. A part that is `None` matches anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Toleration {
+    /// The key.
+    pub key: Option<Name>,
+    /// The value; `None` for the operator `Exists`.
+    pub value: Option<Name>,
+    /// The effect.
+    pub effect: Option<Effect>,
+}
+
+impl Toleration {
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+        self.key.as_ref().is_none_or(|key| *key == taint.key)
+            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+            && self.effect.is_none_or(|effect| effect == taint.effect)
+    }
+}
+
+/// Terms of which at least one must hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeSelector(pub Vec<NodeSelectorTerm>);
+
+/// Tests that must all hold. A term without any selects nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeSelectorTerm {
+    /// Tests of the node's labels.
+    pub labels: Selector,
+    /// Tests of the node's name.
+    pub name: Vec<Operator>,
+}
+
+impl NodeSelector {
+    pub(crate) fn matches(&self, node: &Node) -> bool {
+        self.0.iter().any(|term| {
+            !term.is_empty()
+                && term.labels.matches(&node.labels)
+                && term.name.iter().all(|it| it.accepts(Some(&node.name)))
+        })
+    }
+
+    /// The only nodes that can match, if every term names its nodes.
+    pub(crate) fn named_nodes(&self) -> Option<Vec<&Name>> {
+        let mut named = Vec::new();
+        for term in &self.0 {
+            let mut lists =
+                term.name.iter().filter_map(|it| if let Operator::In(list) = it { Some(list) } else { None });
+            let first = lists.next()?;
+            named.extend(first.iter().filter(|name| lists.clone().all(|list| list.contains(name))));
+        }
+        (!self.0.is_empty()).then_some(named)
+    }
+}
+
+impl NodeSelectorTerm {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.labels.is_empty() && self.name.is_empty()
+    }
+}

@@ -1,0 +1,164 @@
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_load::Time;
+
+use super::{
+    AffinityTerm, HOSTNAME, Key, Labels, Name, NodeSelector, NodeSelectorTerm, PodAffinity, PodVolume,
+    Requests, Selector, SpreadConstraint, Taint, Toleration,
+};
+
+/// A Pod.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    /// Its namespace and name.
+    pub key: Key,
+    /// Its UID.
+    pub uid: Name,
+    /// Its labels.
+    pub labels: Labels,
+    /// Its controller.
+    pub owner: Option<Owner>,
+    /// Its priority.
+    pub priority: i32,
+    /// Whether its `preemptionPolicy` is `Never`.
+    pub never_preempts: bool,
+    /// What it requests, all told.
+    pub requests: Requests,
+    /// The image of each init and app container, with a tag.
+    pub images: Vec<Name>,
+    /// The ports that it takes on its node.
+    pub ports: Vec<HostPort>,
+    /// Its tolerations.
+    pub tolerations: Vec<Toleration>,
+    /// Its `nodeSelector`.
+    pub node_selector: Selector,
+    /// Its required node affinity.
+    pub node_affinity: Option<NodeSelector>,
+    /// Its preferred node affinity, each term with its weight.
+    pub preferred_nodes: Vec<(NodeSelectorTerm, i32)>,
+    /// The pods that it wants to be near.
+    pub affinity: PodAffinity,
+    /// The pods that it wants to be away from.
+    pub anti_affinity: PodAffinity,
+    /// Its topology spread constraints.
+    pub spread: Vec<SpreadConstraint>,
+    /// Those of its volumes that bear on where it can run.
+    pub volumes: Vec<PodVolume>,
+    /// Whether it uses dynamic resource allocation.
+    pub has_resource_claims: bool,
+    /// How far along it is.
+    pub life: Life,
+}
+
+/// The moments of a pod's life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Life {
+    /// When it was created, or lost its last scheduling gate.
+    pub waiting_since: Time,
+    /// When it was given its node.
+    pub bound_at: Option<Time>,
+    /// When the last of its containers started, if it is running.
+    pub started_at: Option<Time>,
+    /// When its grace period ends, if it is terminating.
+    pub ends_at: Option<Time>,
+    /// How long it may take to terminate.
+    pub grace_period: Duration,
+    /// Whether it is Ready.
+    pub is_ready: bool,
+}
+
+/// A pod's controller, in the pod's namespace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    /// Its kind.
+    pub kind: OwnerKind,
+    /// Its name.
+    pub name: Name,
+}
+
+/// The kinds of controller that scheduling knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each is named for its kind")]
+pub enum OwnerKind {
+    DaemonSet,
+    /// A mirror pod belongs to its Node.
+    Node,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+}
+
+/// A port on a node.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    /// The number.
+    pub port: u16,
+    /// `TCP`, `UDP` or `SCTP`.
+    pub protocol: Name,
+    /// The address; `None` for all of the node's.
+    pub ip: Option<IpAddr>,
+}
+
+impl HostPort {
+    pub(crate) fn clashes_with(&self, other: &Self) -> bool {
+        (self.port, &self.protocol) == (other.port, &other.protocol)
+            && self.ip.zip(other.ip).is_none_or(|(a, b)| a == b)
+    }
+}
+
+/// A pod on a node, which need not exist.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placement {
+    /// The pod.
+    pub pod: Arc<Pod>,
+    /// The node's name.
+    pub node: Name,
+}
+
+impl Pod {
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+
+    pub(crate) fn is_owned_by(&self, kind: OwnerKind) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.kind == kind)
+    }
+
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.life.ends_at.is_some()
+    }
+
+    /// Only the system's own priority classes may be above a thousand million.
+    pub(crate) fn is_system_critical(&self) -> bool {
+        self.priority > 1_000_000_000
+    }
+
+    /// Whether it names the one node that it can run on.
+    pub(crate) fn is_pinned(&self) -> bool {
+        let names_a_host =
+            |selector: &Selector| selector.lists().any(|(key, hosts)| key == HOSTNAME && hosts.len() == 1);
+        self.is_owned_by(OwnerKind::DaemonSet)
+            || names_a_host(&self.node_selector)
+            || self.node_affinity.as_ref().is_some_and(|affinity| {
+                matches!(&affinity.0[..], [term] if names_a_host(&term.labels))
+                    || affinity.named_nodes().is_some_and(|nodes| nodes.len() == 1)
+            })
+    }
+
+    /// Its preferred terms about other pods. Those of anti-affinity have negative weights.
+    pub(crate) fn preferences(&self) -> impl Iterator<Item = (&AffinityTerm, i64)> {
+        let near = self.affinity.preferred.iter().map(|(term, weight)| (term, i64::from(*weight)));
+        near.chain(self.anti_affinity.preferred.iter().map(|(term, weight)| (term, -i64::from(*weight))))
+    }
+
+    /// The claims that it uses.
+    pub(crate) fn claims(&self) -> impl Iterator<Item = Key> {
+        self.volumes.iter().filter_map(|volume| match volume {
+            PodVolume::Claim(name) | PodVolume::Ephemeral(name) => Some(self.key.sibling(name)),
+            PodVolume::Inline(_) => None,
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! A pod's effective request.
+
+use std::collections::BTreeMap;
+
+use plimsoll_load::estimate::{DEFAULT_CPU, DEFAULT_MEMORY};
+
+use super::Name;
+
+/// Amounts by resource: millicores of `cpu`, and whole units of everything else.
+pub type Resources = BTreeMap<Name, i64>;
+
+/// When a container runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ContainerKind {
+    /// For the pod's whole life.
+    #[default]
+    App,
+    /// From its place among the init containers to the pod's end.
+    Sidecar,
+    /// To its end, before the next starts.
+    Init,
+}
+
+/// One container's part in a request.
+#[derive(Clone, Debug, Default)]
+pub struct Container {
+    /// When it runs.
+    pub kind: ContainerKind,
+    /// What its spec requests.
+    pub requests: Resources,
+    /// What its status says it has been given, which differs during a resize.
+    pub granted: Vec<Resources>,
+}
+
+/// What a pod takes of its node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Requests {
+    /// Millicores.
+    pub cpu: i64,
+    /// Bytes.
+    pub memory: i64,
+    /// Every other resource of which it requests any.
+    pub other: Vec<(Name, i64)>,
+    /// Millicores, with a default for each container that states none. Only scoring uses this.
+    pub nonzero_cpu: i64,
+    /// Bytes, likewise.
+    pub nonzero_memory: i64,
+}
+
+impl Requests {
+    /// The request of a pod with these containers, the init containers in their order.
+    pub fn new(containers: &[Container], pod_level: &Resources, overhead: &Resources) -> Self {
+        let total = |defaults: &Resources| {
+            let mut total = of_containers(containers, defaults);
+            total.extend(pod_level.clone());
+            merge(&mut total, overhead, i64::saturating_add);
+            total
+        };
+        let mut plain = total(&Resources::new());
+        let mut defaults = Resources::from([("cpu".into(), DEFAULT_CPU), ("memory".into(), DEFAULT_MEMORY)]);
+        defaults.retain(|resource, _| pod_level.is_empty() || !plain.contains_key(resource));
+        let mut nonzero = total(&defaults);
+        let take = |from: &mut Resources, resource| from.remove(resource).unwrap_or(0);
+        Self {
+            cpu: take(&mut plain, "cpu"),
+            memory: take(&mut plain, "memory"),
+            other: plain.into_iter().filter(|(_, amount)| *amount > 0).collect(),
+            nonzero_cpu: take(&mut nonzero, "cpu"),
+            nonzero_memory: take(&mut nonzero, "memory"),
+        }
+    }
+
+    /// Each resource of which it requests any.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
+        let other = self.other.iter().map(|(resource, amount)| (resource.as_str(), *amount));
+        [("cpu", self.cpu), ("memory", self.memory)]
+            .into_iter()
+            .chain(other)
+            .filter(|(_, amount)| *amount > 0)
+    }
+
+    pub(crate) fn get(&self, resource: &str) -> i64 {
+        self.iter().find(|(it, _)| *it == resource).map_or(0, |(_, amount)| amount)
+    }
+}
+
+/// The most that the containers need at any one time.
+fn of_containers(containers: &[Container], defaults: &Resources) -> Resources {
+    let (mut running, mut sidecars, mut starting) = (Resources::new(), Resources::new(), Resources::new());
+    for container in containers {
+        let mut own = container.requests.clone();
+        for granted in &container.granted {
+            merge(&mut own, granted, i64::max);
+        }
+        merge(&mut own, defaults, |stated, _| stated);
+        match container.kind {
+            ContainerKind::App => merge(&mut running, &own, i64::saturating_add),
+            ContainerKind::Sidecar => merge(&mut sidecars, &own, i64::saturating_add),
+            ContainerKind::Init => {
+                merge(&mut own, &sidecars, i64::saturating_add);
+                merge(&mut starting, &own, i64::max);
+            }
+        }
+    }
+    merge(&mut running, &sidecars, i64::saturating_add);
+    merge(&mut running, &starting, i64::max);
+    running
+}
+
+fn merge(into: &mut Resources, from: &Resources, combine: fn(i64, i64) -> i64) {
+    for (resource, &amount) in from {
+        into.entry(resource.clone()).and_modify(|held| *held = combine(*held, amount)).or_insert(amount);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ContainerKind::{App, Init, Sidecar};
+
+    use super::*;
+
+    fn cpu(millicores: i64) -> Resources {
+        [("cpu".into(), millicores)].into()
+    }
+
+    fn containers(list: &[(ContainerKind, i64)]) -> Vec<Container> {
+        list.iter()
+            .map(|&(kind, amount)| Container { kind, requests: cpu(amount), granted: Vec::new() })
+            .collect()
+    }
+
+    #[test]
+    fn an_init_container_runs_beside_the_sidecars_before_it() {
+        let of = |list| Requests::new(&containers(list), &Resources::new(), &cpu(1)).cpu;
+        assert_eq!(of(&[(Sidecar, 100), (Init, 500), (Sidecar, 200), (App, 50)]), 601);
+        assert_eq!(of(&[(Sidecar, 100), (Init, 500), (Sidecar, 200), (App, 400)]), 701);
+    }
+
+    #[test]
+    fn a_pod_level_request_replaces_the_containers_and_their_default() {
+        let requests =
+            Requests::new(&[Container::default(), Container::default()], &cpu(900), &Resources::new());
+        assert_eq!((requests.cpu, requests.nonzero_cpu), (900, 900));
+        assert_eq!((requests.memory, requests.nonzero_memory), (0, 400 << 20));
+    }
+
+    #[test]
+    fn a_resize_counts_the_larger_and_an_explicit_zero_stays_zero() {
+        let mut list = containers(&[(App, 100), (App, 0)]);
+        list[0].granted = vec![cpu(300), cpu(200)];
+        let requests = Requests::new(&list, &Resources::new(), &Resources::new());
+        assert_eq!((requests.cpu, requests.nonzero_cpu), (300, 300));
+    }
+}

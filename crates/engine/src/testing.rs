@@ -1,0 +1,102 @@
+//! Builders for tests.
+
+use std::sync::Arc;
+
+use plimsoll_load::{Figures, Fraction, NodeLoad, Policy, Signal, Time};
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::model::{AffinityTerm, HOSTNAME, Key, Life, Node, Placement, Pod, Requests, Resources};
+use crate::{Decision, Engine, Outcome, Update};
+
+pub(crate) fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), ..Config::default() }
+}
+
+/// So many seconds into a test.
+pub(crate) fn at(second: i64) -> Time {
+    Time::from_millis(1_800_000_000_000 + second * 1000)
+}
+
+/// A node of 8 cores and 32 GiB.
+pub(crate) fn node(name: &str, labels: &[(&str, &str)]) -> Node {
+    let resources =
+        Resources::from([("cpu".into(), 8000), ("memory".into(), 32 << 30), ("pods".into(), 110)]);
+    Node {
+        name: name.into(),
+        labels: labels.iter().copied().chain([(HOSTNAME, name)]).collect(),
+        allocatable: resources.clone(),
+        capacity: resources,
+        ..Node::default()
+    }
+}
+
+/// A pod that requests so many millicores. Its `app` label is its name up to any hyphen.
+pub(crate) fn pod(name: &str, cpu: i64) -> Pod {
+    Pod {
+        key: Key::new("default", name),
+        uid: name.into(),
+        labels: name.split('-').take(1).map(|app| ("app", app)).collect(),
+        requests: Requests { cpu, nonzero_cpu: cpu, ..Requests::default() },
+        life: Life { waiting_since: at(0), ..Life::default() },
+        ..Pod::default()
+    }
+}
+
+pub(crate) fn term(app: &str, topology_key: &str) -> AffinityTerm {
+    AffinityTerm {
+        selector: [("app", app)].into_iter().collect(),
+        namespaces: vec!["default".into()],
+        namespace_selector: None,
+        topology_key: topology_key.into(),
+    }
+}
+
+/// Steady figures that were sampled at `second`, and stay live for ten more.
+pub(crate) fn load(second: i64, signals: &[(Signal, f64)]) -> NodeLoad {
+    let figures = |&(signal, value): &(Signal, f64)| {
+        let value = Fraction::new(value).unwrap();
+        (signal, Figures { now: Some(value), average: value, peak: value })
+    };
+    NodeLoad {
+        sampled_at: at(second),
+        expires_at: at(second + 10),
+        signals: signals.iter().map(figures).collect(),
+    }
+}
+
+impl Engine {
+    pub(crate) fn with(policy: &str, nodes: impl IntoIterator<Item = Node>) -> Self {
+        let mut engine = Self::new(Policy::parse(policy.as_bytes()).unwrap(), 1);
+        nodes.into_iter().for_each(|node| engine.set_node(node));
+        engine
+    }
+
+    pub(crate) fn set_node(&mut self, node: Node) {
+        self.apply(Update::Node(node.name.clone(), Some(node)));
+    }
+
+    /// Puts a pod on a node, where it has been running for an hour.
+    pub(crate) fn run(&mut self, mut pod: Pod, node: &str) {
+        pod.life.started_at.get_or_insert(at(-3600));
+        self.apply(Update::Placed(Placement { pod: Arc::new(pod), node: node.into() }));
+    }
+
+    pub(crate) fn delete(&mut self, pod: &str) {
+        self.apply(Update::PodGone(Key::new("default", pod)));
+    }
+
+    pub(crate) fn submit(&mut self, pod: Pod, second: i64) -> Decision {
+        self.apply(Update::Pending(Arc::new(pod)));
+        self.schedule_next(at(second), drop).unwrap().1
+    }
+}
+
+impl Decision {
+    /// The chosen node, or else the message.
+    pub(crate) fn answer(&self) -> &str {
+        match &self.outcome {
+            Outcome::Place(place) => &place.node,
+            Outcome::Wait(wait) => &wait.message,
+        }
+    }
+}

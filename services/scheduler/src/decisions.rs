@@ -1,0 +1,183 @@
+//! The record of each decision: kept in memory, sent to JetStream, and served by `DecisionService`.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use lru::LruCache;
+use parking_lot::Mutex;
+use plimsoll_engine::model::Key;
+use plimsoll_engine::{Decision, LoadData, Outcome, Turn};
+use plimsoll_load::Time;
+use plimsoll_protos::v1::decision_service_server::DecisionService;
+use plimsoll_protos::{timestamp, v1};
+use plimsoll_runtime::bus::{Bus, DECISIONS, Letter, Outbox, Stream};
+use plimsoll_runtime::metrics::Registry;
+use plimsoll_runtime::telemetry::TraceParent;
+use prost::Message;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Response, Result, Status};
+
+const VERSION: u32 = 1;
+const REMEMBERED: NonZeroUsize = NonZeroUsize::new(5000).unwrap();
+const BUFFERED: usize = 5000;
+const MAX_LISTED: usize = 500;
+
+struct Stored(Key, Bytes);
+
+impl Letter for Stored {
+    const STREAM: Stream = DECISIONS;
+
+    fn subject(&self) -> String {
+        subject(&self.0)
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        self.1.to_vec()
+    }
+}
+
+fn subject(pod: &Key) -> String {
+    DECISIONS.subject(&[&pod.namespace, &pod.name])
+}
+
+pub(crate) struct Decisions {
+    /// Encoded, which takes a fifth of the room.
+    recent: Mutex<LruCache<Key, Bytes>>,
+    durable: Option<(Bus, Arc<Outbox<Stored>>)>,
+}
+
+impl Decisions {
+    pub(crate) fn new(bus: Option<Bus>, registry: &mut Registry) -> Self {
+        let durable = bus.map(|bus| (bus, Outbox::new(registry, "plimsoll_scheduler_decisions", BUFFERED)));
+        Self { recent: Mutex::new(LruCache::new(REMEMBERED)), durable }
+    }
+
+    pub(crate) async fn deliver(&self, stop: CancellationToken) {
+        if let Some((bus, outbox)) = self.durable.clone() {
+            outbox.deliver(bus, stop).await;
+        }
+    }
+
+    pub(crate) fn record(&self, decision: &v1::Decision, trace: Option<TraceParent>) {
+        let (key, bytes) =
+            (Key::new(&decision.namespace, &decision.pod), Bytes::from(decision.encode_to_vec()));
+        self.recent.lock().put(key.clone(), bytes.clone());
+        if let Some((_, outbox)) = &self.durable {
+            outbox.push(Stored(key, bytes), trace);
+        }
+    }
+
+    /// Another replica may have decided since we did, so what JetStream holds counts too.
+    async fn latest(&self, pod: &Key) -> Result<Option<v1::Decision>> {
+        let remembered = self.recent.lock().peek(pod).cloned();
+        let stored = match &self.durable {
+            Some((bus, _)) if bus.is_connected() || remembered.is_none() => {
+                match bus.last(DECISIONS, &subject(pod)).await {
+                    Err(error) if remembered.is_none() => {
+                        return Err(Status::unavailable(format!("cannot read NATS: {error:#}")));
+                    }
+                    stored => stored.unwrap_or_default(),
+                }
+            }
+            _ => None,
+        };
+        let decisions =
+            [stored, remembered].into_iter().flatten().filter_map(|bytes| v1::Decision::decode(bytes).ok());
+        Ok(decisions.max_by_key(|decision| decision.decided_at.map(|at| (at.seconds, at.nanos))))
+    }
+}
+
+#[tonic::async_trait]
+impl DecisionService for Decisions {
+    async fn get_decision(
+        &self,
+        request: Request<v1::GetDecisionRequest>,
+    ) -> Result<Response<v1::GetDecisionResponse>> {
+        let v1::GetDecisionRequest { namespace, pod } = request.into_inner();
+        if ![&namespace, &pod].iter().all(|name| (1..=253).contains(&name.len())) {
+            return Err(Status::invalid_argument("expected a namespace and a pod's name"));
+        }
+        let key = Key::new(namespace, pod);
+        let decision = self
+            .latest(&key)
+            .await?
+            .ok_or_else(|| Status::not_found(format!("no decision is known for {key}")))?;
+        Ok(Response::new(v1::GetDecisionResponse { decision: Some(decision) }))
+    }
+
+    async fn list_decisions(
+        &self,
+        request: Request<v1::ListDecisionsRequest>,
+    ) -> Result<Response<v1::ListDecisionsResponse>> {
+        let v1::ListDecisionsRequest { namespace, limit } = request.into_inner();
+        let limit = if limit == 0 { MAX_LISTED } else { MAX_LISTED.min(limit as usize) };
+        let is_wanted = |(key, _): &(&Key, _)| namespace.is_empty() || key.namespace == namespace;
+        let encoded: Vec<_> =
+            self.recent.lock().iter().filter(is_wanted).take(limit).map(|(_, it)| it.clone()).collect();
+        let decisions = encoded.into_iter().filter_map(|bytes| v1::Decision::decode(bytes).ok()).collect();
+        Ok(Response::new(v1::ListDecisionsResponse { decisions }))
+    }
+}
+
+/// The record of a decision. That of a placement says that the pod is bound, until it is told otherwise.
+pub(crate) fn describe(turn: &Turn, decision: &Decision, trace_id: String, now: Time) -> v1::Decision {
+    let (outcome, node, message, relaxed) = match &decision.outcome {
+        Outcome::Place(place) => {
+            let message = format!("{} was the best of {} feasible nodes", place.node, decision.feasible);
+            (v1::Outcome::Bound, place.node.as_str(), message, place.relaxed)
+        }
+        Outcome::Wait(wait) => (v1::Outcome::Unschedulable, "", wait.message.clone(), None),
+    };
+    let load_data = match decision.load_data {
+        LoadData::Live => v1::LoadData::Live,
+        LoadData::Annotations => v1::LoadData::Annotations,
+        LoadData::None => v1::LoadData::None,
+    };
+    let rejections = decision.rejections.iter().map(|it| v1::Rejection {
+        filter: it.filter.into(),
+        reason: it.reason.clone(),
+        nodes: it.nodes as u32,
+    });
+    let candidates = decision.candidates.iter().map(|it| v1::Candidate {
+        node: it.node.to_string(),
+        total: it.total,
+        terms: it
+            .terms
+            .iter()
+            .map(|it| v1::Term { name: it.name.into(), score: it.score, weight: it.weight })
+            .collect(),
+    });
+    let excesses = decision.excesses.iter().map(|(node, excess, sampled_at)| v1::Excess {
+        node: node.to_string(),
+        signal: v1::Signal::from(excess.signal).into(),
+        window: excess.window.to_string(),
+        value: excess.value,
+        limit: excess.limit,
+        sampled_at: Some(timestamp(*sampled_at)),
+    });
+    v1::Decision {
+        version: VERSION,
+        namespace: turn.pod.key.namespace.to_string(),
+        pod: turn.pod.key.name.to_string(),
+        uid: turn.pod.uid.to_string(),
+        decided_at: Some(timestamp(now)),
+        outcome: outcome.into(),
+        node: node.into(),
+        message,
+        load_data: load_data.into(),
+        nodes: decision.nodes as u32,
+        feasible: decision.feasible as u32,
+        rejections: rejections.collect(),
+        candidates: candidates.collect(),
+        estimate: decision.estimate.map(|it| v1::Estimate {
+            cpu_millicores: it.usage.cpu.ceil() as i64,
+            memory_bytes: it.usage.memory.ceil() as i64,
+            origin: it.origin.name().into(),
+        }),
+        relaxed: relaxed.map(|it| it.to_string()).unwrap_or_default(),
+        excesses: excesses.collect(),
+        trace_id,
+        attempt: turn.attempt,
+    }
+}

@@ -1,0 +1,144 @@
+//! A Kubernetes scheduler that places pods by real load.
+//!
+//! Watches and the aggregator's stream feed one task, which owns the engine. The API server is its only
+//! hard need: without the aggregator it reads annotations, and without NATS it keeps decisions in memory.
+
+mod api;
+pub mod convert;
+mod decisions;
+mod events;
+mod input;
+mod metrics;
+mod scheduler;
+mod stream;
+mod watches;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Parser;
+use kube::Client;
+use plimsoll_engine::Engine;
+use plimsoll_load::Policy;
+use plimsoll_load::annotations::Format;
+use plimsoll_protos::v1::decision_service_server::DecisionServiceServer;
+use plimsoll_runtime::bus::Bus;
+use plimsoll_runtime::lease::Leadership;
+use plimsoll_runtime::metrics::register;
+use plimsoll_runtime::settings::{
+    Common, Election, Kubeconfig, MAX_REQUEST_BYTES, PolicyFile, http_url, object_name,
+};
+use plimsoll_runtime::{Service, kubernetes};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use url::Url;
+
+use crate::decisions::Decisions;
+use crate::events::Events;
+use crate::metrics::Metrics;
+use crate::scheduler::{Audience, Scheduler, Sources};
+use crate::stream::LoadStream;
+use crate::watches::Watches;
+
+/// How many inputs may wait for the scheduler's task before the watches are made to wait.
+const INPUTS: usize = 1024;
+/// How long the last Events may take to go at shutdown.
+const FLUSH: Duration = Duration::from_secs(2);
+
+/// Places pods by the real load of nodes.
+#[derive(Debug, Parser)]
+#[command(name = "plimsoll-scheduler", version)]
+#[command(mut_arg("grpc_addr", |arg| arg.default_value("127.0.0.1:7440")))]
+#[command(mut_arg("http_addr", |arg| arg.default_value("127.0.0.1:7441")))]
+pub struct Settings {
+    /// The `schedulerName` of the pods to place. The Lease is named after it
+    #[arg(long, env = "PLIMSOLL_SCHEDULER_NAME", default_value = "plimsoll", value_name = "NAME", value_parser = object_name)]
+    scheduler_name: String,
+    /// An aggregator's gRPC address, for live load. Without it, load comes from annotations
+    #[arg(long, env = "PLIMSOLL_AGGREGATOR_URL", value_name = "URL", value_parser = http_url)]
+    aggregator_url: Option<Url>,
+    #[command(flatten)]
+    policy: PolicyFile,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
+    #[command(flatten)]
+    election: Election,
+    /// The flags of every service.
+    #[command(flatten)]
+    pub common: Common,
+}
+
+/// Runs the scheduler until it is told to stop.
+pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
+    let (policy, name) = (settings.policy.read()?, &settings.scheduler_name);
+    let client = settings.kubeconfig.client().await?;
+    let bus = match &settings.common.nats_url {
+        Some(url) => Some(Bus::connect(url, service.status.optional("nats")).await?),
+        None => None,
+    };
+    let sources = start_sources(settings, &policy, client.clone(), &mut service)?;
+    tokio::spawn(kubernetes::probe(client.clone(), service.status.required("api-server")));
+    let leadership = Leadership::campaign(&mut service, &settings.election, client.clone(), name);
+
+    let decisions = Arc::new(Decisions::new(bus, &mut service.registry));
+    let (events, write_events) = Events::new(client.clone(), name, &mut service);
+    let audience = Audience {
+        decisions: decisions.clone(),
+        events,
+        metrics: Metrics::new(&mut service.registry, &name.into()),
+    };
+    let scheduler = Scheduler::new(Engine::new(policy, fastrand::u64(..)), api::Writer(client), audience);
+
+    let routes = Routes::new(
+        DecisionServiceServer::from_arc(decisions.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
+    );
+    let (shutdown, stopped) = (service.shutdown.clone(), CancellationToken::new());
+    let write_events = tokio::spawn(write_events);
+    let work = async {
+        let schedule = async {
+            scheduler.run(sources, &leadership, &shutdown).await;
+            stopped.cancel();
+            leadership.resign().await;
+            let _ = tokio::time::timeout(FLUSH, write_events).await;
+        };
+        tokio::join!(schedule, decisions.deliver(stopped.clone()));
+        Ok(())
+    };
+    service.serve(routes, work).await
+}
+
+fn start_sources(
+    settings: &Settings,
+    policy: &Policy,
+    client: Client,
+    service: &mut Service,
+) -> Result<Sources> {
+    let Service { registry, status, .. } = service;
+    let (sender, inputs) = mpsc::channel(INPUTS);
+    let mut watches = Watches::new(client, status.clone(), sender.clone());
+    watches.pods(settings.scheduler_name.clone());
+    watches.nodes(
+        Format::new(policy),
+        register(registry, "plimsoll_malformed_annotations", "Load annotations that were skipped"),
+    );
+    watches.selectors();
+    watches.storage();
+    let Watches { names: mut unsynced, relist_pods, .. } = watches;
+    if let Some(url) = &settings.aggregator_url {
+        let stream = LoadStream {
+            endpoint: stream::endpoint(url)?,
+            inputs: sender,
+            check: status.optional(stream::NAME),
+            malformed: register(
+                registry,
+                "plimsoll_scheduler_malformed_loads",
+                "Streamed figures that were skipped",
+            ),
+        };
+        tokio::spawn(stream.follow());
+        unsynced.push(stream::NAME);
+    }
+    Ok(Sources { inputs, unsynced, relist_pods, load_check: status.optional("load") })
+}

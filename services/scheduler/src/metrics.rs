@@ -1,0 +1,190 @@
+//! kube-scheduler's metrics, which dashboards already read, and our own about load.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use plimsoll_engine::model::Name;
+use plimsoll_engine::{LoadSummary, QueueSummary, Turn};
+use plimsoll_runtime::metrics::{Counter, Gauge, Labelled, Registry, register};
+use plimsoll_runtime::now;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Metric;
+
+type Histograms<const N: usize> = Family<[(&'static str, &'static str); N], Histogram>;
+
+/// How an attempt ended.
+#[derive(Clone, Copy)]
+pub(crate) enum Ending {
+    Scheduled,
+    Unschedulable,
+    Error,
+}
+
+impl Ending {
+    fn label(self) -> [(&'static str, &'static str); 1] {
+        [("result", ["scheduled", "unschedulable", "error"][self as usize])]
+    }
+}
+
+pub(crate) struct Metrics {
+    attempts: Labelled<Counter>,
+    attempt_duration: Histograms<1>,
+    stage_duration: Histograms<2>,
+    algorithm_duration: Histogram,
+    attempts_per_pod: Histogram,
+    pod_duration: Histograms<1>,
+    pending: Labelled<Gauge>,
+    incoming: Labelled<Counter, 2>,
+    unschedulable: Labelled<Gauge>,
+    load_data: Labelled<Gauge>,
+    nodes: Labelled<Gauge>,
+    unknown: Labelled<Gauge>,
+    over_limit: Gauge,
+    arriving_cpu: Gauge<f64, AtomicU64>,
+    arriving_memory: Gauge<f64, AtomicU64>,
+}
+
+fn doubling(first: f64, buckets: u16) -> Histogram {
+    Histogram::new(exponential_buckets(first, 2.0, buckets))
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    pub(crate) fn new(registry: &mut Registry, scheduler: &Name) -> Self {
+        let profile = registry.sub_registry_with_label(("profile".into(), scheduler.to_string().into()));
+        let metrics = Self {
+            attempts: register(profile, "scheduler_schedule_attempts", "Attempts to schedule pods"),
+            attempt_duration: add(
+                profile,
+                "scheduler_scheduling_attempt_duration_seconds",
+                "The time of an attempt, with its binding",
+                Family::new_with_constructor(|| doubling(0.001, 15)),
+            ),
+            stage_duration: add(
+                profile,
+                "scheduler_framework_extension_point_duration_seconds",
+                "The time of each stage of an attempt",
+                Family::new_with_constructor(|| doubling(0.0001, 12)),
+            ),
+            unschedulable: register(
+                profile,
+                "scheduler_unschedulable_pods",
+                "Parked pods, by each filter that rejected them",
+            ),
+            algorithm_duration: add(
+                registry,
+                "scheduler_scheduling_algorithm_duration_seconds",
+                "The time of a decision",
+                doubling(0.001, 15),
+            ),
+            attempts_per_pod: add(
+                registry,
+                "scheduler_pod_scheduling_attempts",
+                "The attempts that a pod took",
+                doubling(1.0, 5),
+            ),
+            pod_duration: add(
+                registry,
+                "scheduler_pod_scheduling_sli_duration_seconds",
+                "The time from a pod's first attempt to its binding",
+                Family::new_with_constructor(|| doubling(0.01, 20)),
+            ),
+            pending: register(registry, "scheduler_pending_pods", "Pods that wait, by queue"),
+            incoming: register(
+                registry,
+                "scheduler_queue_incoming_pods",
+                "Pods that have entered each queue, by event",
+            ),
+            load_data: register(
+                registry,
+                "plimsoll_scheduler_load_data",
+                "1 for the best load data that any node has",
+            ),
+            nodes: register(registry, "plimsoll_scheduler_nodes", "Nodes, by the load data that they have"),
+            unknown: register(
+                registry,
+                "plimsoll_scheduler_unknown_nodes",
+                "Nodes without a fresh figure for a signal",
+            ),
+            over_limit: register(
+                registry,
+                "plimsoll_scheduler_nodes_over_limit",
+                "Nodes that are over a load limit",
+            ),
+            arriving_cpu: register(
+                registry,
+                "plimsoll_scheduler_arriving_cpu_cores",
+                "Estimated use that windows do not show yet",
+            ),
+            arriving_memory: register(
+                registry,
+                "plimsoll_scheduler_arriving_memory_bytes",
+                "Estimated use that windows do not show yet",
+            ),
+        };
+        // A rate needs its series to exist before the first event.
+        for ending in [Ending::Scheduled, Ending::Unschedulable, Ending::Error] {
+            metrics.attempts.get_or_create(&ending.label()).inc_by(0);
+        }
+        metrics
+    }
+
+    pub(crate) fn stage(&self, stage: &'static str, succeeded: bool, took: Duration) {
+        let labels = [("extension_point", stage), ("status", if succeeded { "Success" } else { "Error" })];
+        self.stage_duration.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn decided(&self, took: Duration) {
+        self.algorithm_duration.observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn ended(&self, turn: &Turn, ending: Ending, took: Duration) {
+        self.attempts.get_or_create(&ending.label()).inc();
+        self.attempt_duration.get_or_create(&ending.label()).observe(took.as_secs_f64());
+        if matches!(ending, Ending::Scheduled) {
+            let labels = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14"];
+            let attempts = labels.get(turn.attempt as usize).unwrap_or(&"15+");
+            self.attempts_per_pod.observe(turn.attempt.into());
+            self.pod_duration
+                .get_or_create(&[("attempts", attempts)])
+                .observe(now().since(turn.first_tried_at).as_secs_f64());
+        }
+    }
+
+    pub(crate) fn set_queue(&self, queue: &QueueSummary, gated: usize) {
+        for (name, pods) in [
+            ("active", queue.active),
+            ("backoff", queue.backoff),
+            ("unschedulable", queue.unschedulable),
+            ("gated", gated),
+        ] {
+            self.pending.get_or_create(&[("queue", name)]).set(pods as i64);
+        }
+        for (&(queue, event), &total) in &queue.incoming {
+            let counter = self.incoming.get_or_create(&[("queue", queue), ("event", event)]);
+            counter.inc_by(total - counter.get());
+        }
+        self.unschedulable.clear();
+        for (&filter, &pods) in &queue.rejected_by {
+            self.unschedulable.get_or_create(&[("plugin", filter)]).set(pods as i64);
+        }
+    }
+
+    pub(crate) fn set_load(&self, load: &LoadSummary) {
+        for (data, nodes) in load.nodes {
+            self.load_data.get_or_create(&[("data", data.name())]).set((data == load.data).into());
+            self.nodes.get_or_create(&[("data", data.name())]).set(nodes as i64);
+        }
+        for (signal, &nodes) in load.unknown.iter() {
+            self.unknown.get_or_create(&[("signal", signal.name())]).set(nodes as i64);
+        }
+        self.over_limit.set(load.over_limit as i64);
+        self.arriving_cpu.set(load.arriving.cpu / 1000.0);
+        self.arriving_memory.set(load.arriving.memory);
+    }
+}

@@ -1,0 +1,182 @@
+//! The one task that owns the scheduler's state. It never waits on a call: requests run beside it.
+
+mod attempt;
+mod binding;
+mod pending;
+mod requests;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use attempt::Attempt;
+pub(crate) use attempt::Audience;
+use pending::Pending;
+use plimsoll_engine::model::Key;
+use plimsoll_engine::{Engine, LoadData, StorageUpdate, Update};
+use plimsoll_runtime::lease::Leadership;
+use plimsoll_runtime::telemetry::trace_id;
+use plimsoll_runtime::{Check, now, ticker};
+use requests::Requests;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tokio::sync::{Notify, mpsc};
+use tokio_util::sync::CancellationToken;
+use tracing::field::Empty;
+
+use crate::api::Writer;
+use crate::decisions::describe;
+use crate::input::Input;
+use crate::watches::PODS;
+
+/// How many inputs are taken in before decisions get a turn, and the other way round.
+const INPUTS: usize = 1024;
+const DECISIONS: usize = 16;
+
+pub(crate) struct Scheduler {
+    engine: Engine,
+    writer: Writer,
+    audience: Audience,
+    pending: FxHashMap<Key, Pending>,
+    gated: FxHashSet<Key>,
+    awaiting_claims: FxHashSet<Key>,
+    requests: Requests,
+}
+
+/// Where the scheduler's knowledge comes from.
+pub(crate) struct Sources {
+    pub(crate) inputs: mpsc::Receiver<Input>,
+    /// The sources that have yet to report all that they had at their start.
+    pub(crate) unsynced: Vec<&'static str>,
+    pub(crate) relist_pods: Arc<Notify>,
+    pub(crate) load_check: Check,
+}
+
+impl Scheduler {
+    pub(crate) fn new(engine: Engine, writer: Writer, audience: Audience) -> Self {
+        let (pending, gated, awaiting_claims, requests) = Default::default();
+        Self { engine, writer, audience, pending, gated, awaiting_claims, requests }
+    }
+
+    pub(crate) async fn run(
+        mut self,
+        mut sources: Sources,
+        leadership: &Leadership,
+        shutdown: &CancellationToken,
+    ) {
+        let (mut ticker, mut batch) = (ticker(Duration::from_secs(1)), Vec::new());
+        let mut has_stood_by = false;
+        loop {
+            let leads = leadership.leads();
+            if sources.unsynced.is_empty() && leads == has_stood_by {
+                has_stood_by = !leads;
+                if leads {
+                    // Our watch may not yet show the last leader's last bindings.
+                    sources.unsynced.push(PODS);
+                    sources.relist_pods.notify_one();
+                }
+                self.release_unsent();
+            }
+            let is_working = leads && sources.unsynced.is_empty();
+            if is_working {
+                for _ in 0..DECISIONS {
+                    self.schedule_one();
+                }
+                self.send_due();
+            }
+            let due_at = self.engine.due_at().filter(|_| is_working && self.requests.can_bind());
+            tokio::select! {
+                () = shutdown.cancelled() => break,
+                1.. = sources.inputs.recv_many(&mut batch, INPUTS) => self.take_inputs(&mut batch, &mut sources.unsynced),
+                Some(answer) = self.requests.answer() => self.take_answer(answer),
+                _ = ticker.tick() => self.tick(&sources),
+                () = pause(due_at.map(|at| at.since(now()))) => {}
+            }
+        }
+        while let Some(answer) = self.requests.answer().await {
+            self.take_answer(answer);
+        }
+    }
+
+    fn take_inputs(&mut self, inputs: &mut Vec<Input>, unsynced: &mut Vec<&'static str>) {
+        let mut claims_may_be_bound = false;
+        for input in inputs.drain(..) {
+            match input {
+                Input::Update(update) => {
+                    match &update {
+                        Update::Placed(placement) => self.forget(&placement.pod.key, Some(placement)),
+                        Update::PodGone(key) => self.forget(key, None),
+                        Update::Storage(StorageUpdate::Claim(..) | StorageUpdate::Volume(..)) => {
+                            claims_may_be_bound = true
+                        }
+                        _ => {}
+                    }
+                    self.engine.apply(update);
+                }
+                Input::Pending(seen) => self.see_pending(*seen),
+                Input::Gated(key) => {
+                    self.forget(&key, None);
+                    self.engine.apply(Update::PodGone(key.clone()));
+                    self.gated.insert(key);
+                }
+                Input::Synced(source) => unsynced.retain(|it| *it != source),
+            }
+        }
+        if claims_may_be_bound {
+            self.check_claims();
+        }
+    }
+
+    fn schedule_one(&mut self) {
+        let (now, started) = (now(), Instant::now());
+        if !self.requests.can_bind() || self.engine.due_at().is_none_or(|at| at > now) {
+            return;
+        }
+        let span =
+            tracing::info_span!("schedule", pod = Empty, attempt = Empty, outcome = Empty, reason = Empty);
+        let (metrics, mut stage_started) = (&self.audience.metrics, started);
+        let lap = |stage: plimsoll_engine::Stage| {
+            metrics.stage(
+                stage.name(),
+                true,
+                std::mem::replace(&mut stage_started, Instant::now()).elapsed(),
+            );
+        };
+        let decided =
+            tracing::info_span!(parent: &span, "decide").in_scope(|| self.engine.schedule_next(now, lap));
+        let Some((turn, decision)) = decided else { return };
+        metrics.decided(started.elapsed());
+        span.record("pod", tracing::field::display(&turn.pod.key)).record("attempt", turn.attempt);
+        let record = describe(&turn, &decision, trace_id(&span), now);
+        self.follow(Attempt { turn, record, started, span }, decision.outcome);
+    }
+
+    fn tick(&mut self, sources: &Sources) {
+        self.engine.advance(now());
+        self.check_claims();
+        for (key, pending) in &self.pending {
+            if let Some(lane) = pending.due() {
+                self.requests.list(lane, key);
+            }
+        }
+        let load = self.engine.load_summary();
+        self.audience.metrics.set_load(&load);
+        self.audience.metrics.set_queue(&self.engine.queue_summary(), self.gated.len());
+        match load.data {
+            _ if !sources.unsynced.is_empty() => {}
+            LoadData::Live => sources.load_check.pass("placing by live load"),
+            LoadData::Annotations => sources.load_check.pass("placing by the load in annotations"),
+            LoadData::None => {
+                sources.load_check.fail("no node has fresh load data, so pods are placed by their requests")
+            }
+        }
+    }
+}
+
+/// Ends after `duration`, or never.
+async fn pause(duration: Option<Duration>) {
+    match duration {
+        // A timer would cost a millisecond.
+        Some(Duration::ZERO) => tokio::task::yield_now().await,
+        Some(duration) => tokio::time::sleep(duration).await,
+        None => std::future::pending().await,
+    }
+}
