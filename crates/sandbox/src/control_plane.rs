@@ -1,0 +1,178 @@
+//! etcd, the API server, and the users that it knows.
+
+use std::fs::File;
+use std::io::Read;
+
+use anyhow::Result;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use plimsoll_tools::Tool;
+use serde_json::{Value, json};
+
+use crate::{Process, Sandbox, free_port};
+
+/// Who a kubeconfig is for.
+#[derive(Clone, Copy, Debug)]
+pub enum User {
+    /// May do anything.
+    Admin,
+    /// May do what the docs say that Plimsoll's services need.
+    Plimsoll,
+    /// May read everything and place pods, but may not write to volumes or claims.
+    Rehearser,
+}
+
+impl User {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::Plimsoll => "plimsoll",
+            Self::Rehearser => "rehearser",
+        }
+    }
+}
+
+pub(crate) struct ControlPlane {
+    pub(crate) api_server: Process,
+    _etcd: Process,
+    pub(crate) admin: Client,
+}
+
+impl ControlPlane {
+    /// With `has_controllers` false, admission does not wait for what only the controller manager provides.
+    pub(crate) async fn start(sandbox: &Sandbox, api_server: Tool, has_controllers: bool) -> Result<Self> {
+        let [etcd_url, peer_url] =
+            [free_port()?, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
+        let mut etcd = Tool::ETCD.command()?;
+        etcd.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")))
+            .args(["--data-dir=etcd", "--heartbeat-interval=20", "--election-timeout=100"])
+            .args([
+                format!("--listen-client-urls={etcd_url}"),
+                format!("--advertise-client-urls={etcd_url}"),
+                format!("--listen-peer-urls={peer_url}"),
+                format!("--initial-advertise-peer-urls={peer_url}"),
+                format!("--initial-cluster=default={peer_url}"),
+            ]);
+        let etcd = sandbox.spawn(etcd)?;
+
+        let (port, mut tokens) = (free_port()?, Vec::new());
+        for user in [User::Admin, User::Plimsoll, User::Rehearser] {
+            let token = token()?;
+            let group = if matches!(user, User::Admin) { "system:masters" } else { "services" };
+            tokens.push(format!("{token},{0},{0},{group}\n", user.name()));
+            let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": sandbox.folder().join("tls/apiserver.crt")});
+            sandbox.write(&format!("{}.kubeconfig", user.name()), kubeconfig(&cluster, &token))?;
+        }
+        let key = rcgen::KeyPair::generate()?;
+        let mut command = api_server.command()?;
+        command.args([
+            format!("--etcd-servers={etcd_url}"),
+            format!("--secure-port={port}"),
+            format!("--token-auth-file={}", sandbox.write("tokens.csv", tokens.concat())?),
+            format!("--service-account-key-file={}", sandbox.write("accounts.pub", key.public_key_pem())?),
+            format!(
+                "--service-account-signing-key-file={}",
+                sandbox.write("accounts.key", key.serialize_pem())?
+            ),
+        ]);
+        command.args([
+            "--cert-dir=tls",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--allow-privileged",
+        ]);
+        command.args(
+            (!has_controllers).then_some("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"),
+        );
+        let mut api_server = sandbox.spawn(command)?;
+        let path = kubeconfig_path(sandbox, User::Admin);
+        api_server.ready(async || is_ready(&client(&path).await?).await).await?;
+        Ok(Self { api_server, _etcd: etcd, admin: client(&path).await? })
+    }
+}
+
+fn token() -> Result<String> {
+    let mut secret = [0; 16];
+    File::open("/dev/urandom")?.read_exact(&mut secret)?;
+    Ok(format!("{:032x}", u128::from_le_bytes(secret)))
+}
+
+pub(crate) async fn is_ready(client: &Client) -> Result<()> {
+    for path in ["/readyz", "/api/v1/namespaces/default"] {
+        client.request_text(http::Request::get(path).body(Vec::new())?).await?;
+    }
+    Ok(())
+}
+
+pub(crate) fn kubeconfig_path(sandbox: &Sandbox, user: User) -> String {
+    sandbox.folder().join(format!("{}.kubeconfig", user.name())).display().to_string()
+}
+
+pub(crate) fn kubeconfig(cluster: &Value, token: &str) -> String {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "plimsoll",
+        "clusters": [{"name": "plimsoll", "cluster": cluster}],
+        "users": [{"name": "plimsoll", "user": {"token": token}}],
+        "contexts": [{"name": "plimsoll", "context": {"cluster": "plimsoll", "user": "plimsoll"}}],
+    });
+    config.to_string()
+}
+
+pub(crate) async fn client(kubeconfig: &str) -> Result<Client> {
+    let mut config =
+        Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default())
+            .await?;
+    (config.proxy_url, config.default_retry) = (None, false);
+    Ok(config.try_into()?)
+}
+
+/// The roles of the users other than the admin, and their bindings.
+pub(crate) fn roles() -> Vec<Value> {
+    let rule = |groups: &[&str], resources: &[&str], verbs: &[&str]| json!({"apiGroups": groups, "resources": resources, "verbs": verbs});
+    let placing = [
+        rule(&[""], &["pods/binding"], &["create"]),
+        rule(&[""], &["pods/status"], &["patch"]),
+        rule(&["events.k8s.io"], &["events"], &["create"]),
+    ];
+    let plimsoll = [
+        rule(
+            &[""],
+            &["pods", "nodes", "namespaces", "services", "replicationcontrollers"],
+            &["list", "watch"],
+        ),
+        rule(&[""], &["persistentvolumes", "persistentvolumeclaims"], &["list", "watch", "patch"]),
+        rule(&["apps"], &["replicasets", "statefulsets"], &["list", "watch"]),
+        rule(
+            &["storage.k8s.io"],
+            &["storageclasses", "csinodes", "csidrivers", "csistoragecapacities", "volumeattachments"],
+            &["list", "watch"],
+        ),
+        rule(&["coordination.k8s.io"], &["leases"], &["get", "create", "update"]),
+        rule(&[""], &["nodes"], &["patch"]),
+    ];
+    let rehearser = [rule(&["*"], &["*"], &["get", "list", "watch"])];
+    let objects = |(user, rules): (User, &[Value])| {
+        let (group, name) = ("rbac.authorization.k8s.io", user.name());
+        let version = format!("{group}/v1");
+        [
+            json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": name}, "rules": ([rules, &placing].concat())}),
+            json!({
+                "apiVersion": version,
+                "kind": "ClusterRoleBinding",
+                "metadata": {"name": name},
+                "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": name},
+                "subjects": [{"apiGroup": group, "kind": "User", "name": name}],
+            }),
+        ]
+    };
+    [(User::Plimsoll, &plimsoll[..]), (User::Rehearser, &rehearser[..])]
+        .into_iter()
+        .flat_map(objects)
+        .collect()
+}

@@ -1,0 +1,144 @@
+//! One of Plimsoll's services, run from the binary that was built beside this one.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use plimsoll_collector::exposition::Line;
+use plimsoll_protos::v1;
+use plimsoll_protos::v1::decision_service_client::DecisionServiceClient;
+use plimsoll_protos::v1::load_service_client::LoadServiceClient;
+use plimsoll_protos::v1::status_service_client::StatusServiceClient;
+use tonic::transport::{Channel, Endpoint};
+
+use crate::servers::get;
+use crate::{Process, Sandbox, free_port, until};
+
+/// A running service.
+pub struct Service {
+    /// Its process.
+    pub process: Process,
+    /// The URL of its gRPC listener.
+    pub grpc: String,
+    /// The URL of its HTTP listener.
+    pub http: String,
+}
+
+impl Service {
+    /// The path of one of the workspace's binaries. Tests are built one folder further down.
+    pub fn binary(name: &str) -> Result<PathBuf> {
+        let own = std::env::current_exe()?;
+        let found =
+            own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
+        found.with_context(|| format!("{name} is not built: run `cargo build --workspace`"))
+    }
+
+    /// Starts `plimsoll-<name>` on free ports, and does not wait for it.
+    pub fn spawn(sandbox: &Sandbox, name: &str, args: &[&str]) -> Result<Self> {
+        let [grpc, http] = [free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
+        let mut command = Command::new(Self::binary(&format!("plimsoll-{name}"))?);
+        command.args(["--grpc-addr", &grpc, "--http-addr", &http]).args(args);
+        Ok(Self {
+            process: sandbox.spawn(command)?,
+            grpc: format!("http://{grpc}"),
+            http: format!("http://{http}"),
+        })
+    }
+
+    /// Starts it, and waits until it is ready.
+    pub async fn start(sandbox: &Sandbox, name: &str, args: &[&str]) -> Result<Self> {
+        let mut service = Self::spawn(sandbox, name, args)?;
+        service.ready().await?;
+        Ok(service)
+    }
+
+    /// Waits until it is ready.
+    pub async fn ready(&mut self) -> Result<()> {
+        let url = format!("{}/readyz", self.http);
+        self.process.ready(async || get(&url).await.map(drop)).await
+    }
+
+    /// Kills it, starts it again, and waits until it is ready.
+    pub async fn restart(&mut self) -> Result<()> {
+        self.process.restart()?;
+        self.ready().await
+    }
+
+    /// The body of a successful answer from its HTTP listener.
+    pub async fn get(&self, path: &str) -> Result<String> {
+        get(&format!("{}{path}", self.http)).await
+    }
+
+    /// The sum of the series that have this name and these labels. It is an error if there are none.
+    pub async fn metric(&self, name: &str, labels: &[(&str, &str)]) -> Result<f64> {
+        let text = self.get("/metrics").await?;
+        let lines =
+            text.lines().filter_map(|line| Line::parse(line).transpose()).collect::<Result<Vec<_>, _>>()?;
+        let matching = lines
+            .iter()
+            .filter(|line| line.name == name && labels.iter().all(|(key, value)| line.label(key) == *value));
+        matching
+            .map(|line| line.value)
+            .reduce(|a, b| a + b)
+            .with_context(|| format!("there is no {name} with {labels:?}"))
+    }
+
+    /// Waits until that sum, to the nearest whole number, passes `test`.
+    pub async fn metric_reaches(
+        &self,
+        name: &str,
+        labels: &[(&str, &str)],
+        test: impl Fn(i64) -> bool,
+    ) -> Result<i64> {
+        until(async || {
+            let value = self.metric(name, labels).await?.round() as i64;
+            ensure!(test(value), "{name} with {labels:?} is {value}");
+            Ok(value)
+        })
+        .await
+    }
+
+    /// A connection to its gRPC listener.
+    pub async fn channel(&self) -> Result<Channel> {
+        Ok(Endpoint::from_shared(self.grpc.clone())?.connect().await?)
+    }
+
+    /// Its answer to the status call.
+    pub async fn status(&self) -> Result<v1::GetStatusResponse> {
+        Ok(StatusServiceClient::new(self.channel().await?)
+            .get_status(v1::GetStatusRequest {})
+            .await?
+            .into_inner())
+    }
+
+    /// Waits until one of its checks passes or fails, as given, with a detail that holds `text`. Returns the detail.
+    pub async fn reports(&self, check: &str, passing: bool, text: &str) -> Result<String> {
+        until(async || {
+            let check = self
+                .status()
+                .await?
+                .checks
+                .into_iter()
+                .find(|it| it.name == check)
+                .context("no such check")?;
+            ensure!(check.passing == passing && check.detail.contains(text), "{check:?}");
+            Ok(check.detail)
+        })
+        .await
+    }
+
+    /// An aggregator's load of one node.
+    pub async fn load(&self, node: &str) -> Result<plimsoll_load::NodeLoad> {
+        let response = LoadServiceClient::new(self.channel().await?)
+            .get_load(v1::GetLoadRequest { node: node.into() })
+            .await?;
+        Ok((&response.into_inner().load.context("no load")?).try_into()?)
+    }
+
+    /// A scheduler's latest decision for a pod in the namespace `default`.
+    pub async fn decision(&self, pod: &str) -> Result<v1::Decision> {
+        let request = v1::GetDecisionRequest { namespace: "default".into(), pod: pod.into() };
+        let response = DecisionServiceClient::new(self.channel().await?).get_decision(request).await?;
+        response.into_inner().decision.context("no decision")
+    }
+}

@@ -1,0 +1,170 @@
+//! The `node-exporter` source, and the formats that it reads.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use plimsoll_collector::exporter::Scrape;
+use plimsoll_collector::exposition::Line;
+use plimsoll_load::Signal;
+use plimsoll_sandbox::objects::pod;
+use plimsoll_sandbox::{Fault, Service, StandIn, until};
+
+use crate::support::{HOLD, Suite, cpu_is, percent, public_data};
+
+#[tokio::test]
+async fn every_signal_arrives() -> Result<()> {
+    let mut suite = Suite::start("").await?;
+    suite.nodes([0.5]).await?;
+    let _collector = suite.collector().await?;
+    has_the_stand_ins_signals(&suite.aggregator, "a").await
+}
+
+pub(crate) async fn has_the_stand_ins_signals(aggregator: &Service, node: &str) -> Result<()> {
+    until(async || {
+        let load = aggregator.load(node).await?;
+        let expected = Signal::ALL.into_iter().zip([50, 10, 30, 20, 40, 15, 0, 5]);
+        ensure!(
+            expected
+                .into_iter()
+                .all(|(signal, it)| percent(&load, signal).is_some_and(|got| (got - it).abs() <= 2)),
+            "{load:?}"
+        );
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn memory_is_enforced_while_cpu_is_unknown_and_a_metric_says_so() -> Result<()> {
+    let mut suite = Suite::start(HOLD).await?;
+    let [a] = suite.nodes([0.0]).await?;
+    a.set_memory(0.88);
+    a.set_fault(Some(Fault::NoCpu));
+    let (_collector, scheduler) = (suite.collector().await?, suite.scheduler(1).await?);
+    scheduler
+        .metric_reaches("plimsoll_scheduler_unknown_nodes", &[("signal", "cpu")], |nodes| nodes == 1)
+        .await?;
+    scheduler
+        .metric_reaches("plimsoll_scheduler_unknown_nodes", &[("signal", "memory")], |nodes| nodes == 0)
+        .await?;
+    suite.cluster.create(&pod("web", "100m")).await?;
+    suite.cluster.waits_with(&pod("web", "100m"), "over a load limit").await?;
+    assert_eq!(scheduler.decision("web").await?.excesses[0].signal(), Signal::Memory.into());
+    Ok(())
+}
+
+/// Spoils a busy node's CPU counter in each way, and checks that its figures never fall.
+pub(crate) async fn faults_never_look_idle(
+    node: &StandIn,
+    collector: &Service,
+    aggregator: &Service,
+) -> Result<()> {
+    let dropped = async || {
+        collector
+            .metric("plimsoll_collector_readings_dropped_total", &[("signal", "cpu")])
+            .await
+            .unwrap_or(0.0)
+    };
+    cpu_is(aggregator, &node.name, 90).await?;
+    for (fault, readings) in [(Some(f64::NAN), 3.0), (Some(-1.0), 3.0), (None, 1.0)] {
+        let before = dropped().await;
+        match fault {
+            Some(value) => node.set_fault(Some(Fault::BusyTimeIs(value))),
+            None => node.reset_counter(),
+        }
+        until(async || (dropped().await >= before + readings).then_some(()).context("nothing was dropped"))
+            .await?;
+        node.set_fault(None);
+        let mended_at = plimsoll_runtime::now();
+        let lowest = &mut 1.0_f64;
+        until(async || {
+            let load = aggregator.load(&node.name).await?;
+            let cpu = load.signals[Signal::Cpu].context("unknown")?;
+            *lowest = lowest.min(cpu.average.get()).min(cpu.now.map_or(1.0, plimsoll_load::Fraction::get));
+            (load.sampled_at > mended_at + Duration::from_secs(2)).then_some(()).context("not sampled since")
+        })
+        .await?;
+        assert!(*lowest > 0.85, "after {fault:?} the node was at {lowest}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_faulty_scrape_is_counted_and_never_looks_idle() -> Result<()> {
+    let mut suite = Suite::start("").await?;
+    let [a] = suite.nodes([0.9]).await?;
+    let collector = suite.collector().await?;
+    faults_never_look_idle(&a, &collector, &suite.aggregator).await?;
+    a.set_fault(Some(Fault::Garbage));
+    collector.reports("node-exporter", false, "none of node-exporter's metrics").await?;
+    assert!(collector.metric("plimsoll_collector_failures_total", &[]).await? >= 1.0);
+    cpu_is(&suite.aggregator, "a", 90).await.map(drop)
+}
+
+#[tokio::test]
+async fn one_exporter_that_hangs_delays_no_other() -> Result<()> {
+    let mut suite = Suite::start("").await?;
+    let [hung, others @ ..] = suite.nodes([0.3; 20]).await?;
+    hung.set_fault(Some(Fault::Hangs));
+    let collector = suite.collector().await?;
+    let detail = collector.reports("node-exporter", false, "a (").await?;
+    assert!(!detail.contains("; "), "{detail}");
+    // Had they waited for it, each would have been scraped once in the time that it took to be given up on.
+    assert!(others.iter().all(|node| node.scrapes() >= 5));
+    for node in &others {
+        cpu_is(&suite.aggregator, &node.name, 30).await?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_public_scrapes_and_conformance_cases_parse() -> Result<()> {
+    for folder in ["node-exporter", "openmetrics-valid"].into_iter().filter_map(public_data) {
+        let mut samples = 0;
+        for file in fs::read_dir(folder)? {
+            let path = file?.path();
+            for line in fs::read_to_string(&path)?.split('\n') {
+                let parsed = Line::parse(line).with_context(|| format!("{}: {line}", path.display()))?;
+                assert_eq!(parsed.is_none(), line.is_empty() || line.starts_with('#'), "{line}");
+                samples += usize::from(parsed.is_some());
+            }
+        }
+        assert!(samples > 50);
+    }
+    Ok(())
+}
+
+#[test]
+fn each_version_of_node_exporter_gives_the_signals_that_it_has() -> Result<()> {
+    let Some(folder) = public_data("node-exporter") else { return Ok(()) };
+    for (file, signals) in [
+        ("e2e-darwin-v1.12.1", ""),
+        ("e2e-linux-v0.15.2", "cpu memory disk-io"),
+        ("e2e-linux-v1.3.1", "cpu memory disk-io cpu-pressure memory-pressure io-pressure"),
+        ("e2e-linux-v1.12.1", "cpu memory disk-io cpu-pressure memory-pressure io-pressure"),
+        ("live-ubuntu-v1.0.1", "cpu memory disk disk-io"),
+    ] {
+        let text = fs::read_to_string(folder.join(file).with_added_extension("txt"))?;
+        let snapshot = |text: &str| {
+            let mut scrape = Scrape::default();
+            scrape.feed(text.as_bytes()).map(|()| scrape.finish(&["/".into()]))
+        };
+        // The same machine with its CPU counters at zero, so that the reading is the mean since its boot.
+        let zeroed = |line: &str| {
+            line.rsplit_once(' ')
+                .filter(|_| line.starts_with("node_cpu"))
+                .map_or(format!("{line}\n"), |it| format!("{} 0\n", it.0))
+        };
+        let readings = snapshot(&text)?
+            .since(&snapshot(&text.lines().map(zeroed).collect::<String>())?, Duration::from_secs(1));
+        let known: Vec<_> = readings
+            .known()
+            .filter(|(signal, _)| *signal != Signal::Network)
+            .map(|(signal, _)| signal.name())
+            .collect();
+        assert_eq!(known.join(" "), signals, "{file}");
+        assert!(readings.known().all(|(_, value)| (0.0..1.0).contains(value)), "{file}: {readings:?}");
+    }
+    Ok(())
+}

@@ -1,0 +1,13 @@
+//! The services' binaries against the real API server, NATS and Prometheus. Only nodes are stand-ins.
+//!
+//! Each test starts what it needs, so that none depends on another.
+
+mod aggregator;
+mod annotator;
+mod binding;
+mod demo;
+mod exporters;
+mod placing;
+mod prometheus;
+mod services;
+mod support;

@@ -1,0 +1,145 @@
+//! What the tests share.
+
+mod front;
+mod proxy;
+mod samples;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+pub(crate) use front::Front;
+use plimsoll_load::{NodeLoad, Signal};
+use plimsoll_sandbox::objects::{With, node, pod};
+use plimsoll_sandbox::{Cluster, Nats, Service, StandIn, StandIns, User, until};
+pub(crate) use proxy::{Meddle, Proxy};
+pub(crate) use samples::{publish, steady};
+use serde_json::{Value, json};
+
+/// Windows that follow a change within seconds.
+pub(crate) const QUICK: &str = "windows: {now: 1s, average: 3s}\nannotations: {minInterval: 1s}\n";
+/// Pods wait for a node to cool down.
+pub(crate) const HOLD: &str = "relaxAfter: 1h\n";
+
+/// A folder of the public data, which is not part of the repository.
+pub(crate) fn public_data(folder: &str) -> Option<PathBuf> {
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
+    let path = std::env::var_os("PLIMSOLL_DATA").map_or_else(beside, PathBuf::from).join(folder);
+    if !path.is_dir() {
+        // The test harness would hide what the macros print.
+        let note = format!("SKIPPED: {} is absent, so a test of it did not run\n", path.display());
+        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).ok()?;
+        return None;
+    }
+    Some(path)
+}
+
+/// A scheduler that has nothing but the API server.
+pub(crate) async fn lone_scheduler(cluster: &Cluster, args: &[&str]) -> Result<Service> {
+    scheduler_with(cluster, &cluster.kubeconfig(User::Plimsoll), args).await
+}
+
+pub(crate) async fn scheduler_with(cluster: &Cluster, kubeconfig: &str, args: &[&str]) -> Result<Service> {
+    Service::start(
+        &cluster.sandbox,
+        "scheduler",
+        &[&["--kubeconfig", kubeconfig, "--leader-elect=false"], args].concat(),
+    )
+    .await
+}
+
+/// Makes a pod use no CPU, whatever it requests.
+pub(crate) fn idle(pod: Value) -> Value {
+    pod.with(json!({"metadata": {"annotations": {"sandbox.plimsoll.dev/uses-cpu": "0"}}}))
+}
+
+pub(crate) fn on(node: &str, pod: Value) -> Value {
+    pod.spec(json!({"nodeName": node}))
+}
+
+/// A signal's average, in whole percent.
+pub(crate) fn percent(load: &NodeLoad, signal: Signal) -> Option<i64> {
+    load.signals[signal].map(|figures| (figures.average.get() * 100.0).round() as i64)
+}
+
+/// Waits until the aggregator has a node's CPU within two points of `cpu`.
+pub(crate) async fn cpu_is(aggregator: &Service, node: &str, cpu: i64) -> Result<NodeLoad> {
+    until(async || {
+        let load = aggregator.load(node).await?;
+        ensure!(percent(&load, Signal::Cpu).is_some_and(|it| (it - cpu).abs() <= 2), "{node} has {load:?}");
+        Ok(load)
+    })
+    .await
+}
+
+/// A cluster with NATS and an aggregator, to which the other services are added as a test needs them.
+pub(crate) struct Suite {
+    pub(crate) cluster: Cluster,
+    pub(crate) nats: Nats,
+    pub(crate) stand_ins: StandIns,
+    pub(crate) aggregator: Service,
+    pub(crate) policy: String,
+}
+
+impl Suite {
+    pub(crate) async fn start(policy: &str) -> Result<Self> {
+        Self::on(Cluster::start().await?, policy).await
+    }
+
+    pub(crate) async fn on(cluster: Cluster, policy: &str) -> Result<Self> {
+        let (nats, policy) =
+            (Nats::start(&cluster.sandbox).await?, cluster.sandbox.write("policy.yaml", policy)?);
+        let aggregator =
+            Service::start(&cluster.sandbox, "aggregator", &["--nats-url", &nats.url, "--policy", &policy])
+                .await?;
+        Ok(Self { stand_ins: StandIns::start(&cluster)?, cluster, nats, aggregator, policy })
+    }
+
+    /// Adds stand-ins `a`, `b` and so on, with this much of their CPU in use.
+    pub(crate) async fn nodes<const N: usize>(&mut self, cpu: [f64; N]) -> Result<[StandIn; N]> {
+        let mut nodes = Vec::new();
+        for (name, cpu) in ('a'..).zip(cpu) {
+            nodes.push(self.stand_ins.add(&self.cluster, node(&name.to_string()), cpu).await?);
+        }
+        Ok(std::array::from_fn(|index| nodes[index].clone()))
+    }
+
+    /// Has a pod on `node` request CPU that it does not use.
+    pub(crate) async fn hoard(&self, node: &str, cpu: &str) -> Result<()> {
+        self.cluster.create(&on(node, idle(pod(&format!("hoarder-{node}"), cpu)))).await.map(drop)
+    }
+
+    pub(crate) fn spawn(&self, name: &str, args: &[&str]) -> Result<Service> {
+        let shared = ["--nats-url", &self.nats.url, "--kubeconfig", &self.cluster.kubeconfig(User::Plimsoll)];
+        Service::spawn(&self.cluster.sandbox, name, &[&shared, args].concat())
+    }
+
+    async fn service(&self, name: &str, args: &[&str]) -> Result<Service> {
+        let mut service = self.spawn(name, args)?;
+        service.ready().await?;
+        Ok(service)
+    }
+
+    pub(crate) async fn collector(&self) -> Result<Service> {
+        let port = self.stand_ins.exporter_port.to_string();
+        self.service("collector", &["--source=node-exporter", "--interval=300ms", "--exporter-port", &port])
+            .await
+    }
+
+    pub(crate) async fn annotator(&self) -> Result<Service> {
+        self.service("annotator", &["--policy", &self.policy]).await
+    }
+
+    /// Starts a scheduler, and waits until it has live load for so many nodes.
+    pub(crate) async fn scheduler(&self, live: i64) -> Result<Service> {
+        let args =
+            ["--policy", &self.policy, "--aggregator-url", &self.aggregator.grpc, "--leader-elect=false"];
+        let scheduler = self.service("scheduler", &args).await?;
+        has_nodes(&scheduler, "live", live).await?;
+        Ok(scheduler)
+    }
+}
+
+/// Waits until the scheduler has this kind of load data for exactly so many nodes.
+pub(crate) async fn has_nodes(scheduler: &Service, data: &str, nodes: i64) -> Result<()> {
+    scheduler.metric_reaches("plimsoll_scheduler_nodes", &[("data", data)], |it| it == nodes).await.map(drop)
+}

@@ -1,0 +1,128 @@
+//! Stands between a service and the real API server, to delay requests and lose answers.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use axum::body::{Body, to_bytes};
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use kube::Client;
+use parking_lot::Mutex;
+use plimsoll_sandbox::{Cluster, User, until};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+/// What happens to a request in place of being passed on.
+#[derive(Clone)]
+pub(crate) enum Meddle {
+    /// It gets this status, and goes no further.
+    Refuse(u16),
+    /// It takes effect, but is answered with a timeout.
+    LoseAnswer,
+    /// It is passed on once the token is cancelled.
+    Hold(CancellationToken),
+    /// It is answered with a timeout at once, and still passed on once the token is cancelled.
+    Linger(CancellationToken),
+}
+
+type Rule = Box<dyn FnMut(&str) -> Option<Meddle> + Send>;
+
+struct Shared {
+    upstream: Client,
+    rule: Mutex<Rule>,
+    /// Each request as `METHOD /path?query`, when it came.
+    received: Mutex<Vec<String>>,
+    /// The same with the API server's status, when that came.
+    answered: Mutex<Vec<(String, u16)>>,
+}
+
+pub(crate) struct Proxy {
+    pub(crate) kubeconfig: String,
+    shared: Arc<Shared>,
+    _server: AbortOnDropHandle<()>,
+}
+
+impl Proxy {
+    /// `rule` is given each request as `METHOD /path?query`.
+    pub(crate) async fn start(
+        cluster: &Cluster,
+        rule: impl FnMut(&str) -> Option<Meddle> + Send + 'static,
+    ) -> Result<Self> {
+        let (upstream, listener) =
+            (cluster.client_of(User::Plimsoll).await?, TcpListener::bind("127.0.0.1:0").await?);
+        let shared = Arc::new(Shared {
+            upstream,
+            rule: Mutex::new(Box::new(rule)),
+            received: Mutex::default(),
+            answered: Mutex::default(),
+        });
+        let (kubeconfig, state) = (cluster.kubeconfig_via(listener.local_addr()?.port())?, shared.clone());
+        let router = axum::Router::new().fallback(async move |request| {
+            state.clone().handle(request).await.unwrap_or_else(|_| failure(502))
+        });
+        let server = tokio::spawn(async { drop(axum::serve(listener, router).await) });
+        Ok(Self { kubeconfig, shared, _server: AbortOnDropHandle::new(server) })
+    }
+
+    /// How many requests have come that hold `text`.
+    pub(crate) fn count(&self, text: &str) -> usize {
+        self.shared.received.lock().iter().filter(|line| line.contains(text)).count()
+    }
+
+    pub(crate) async fn has_received(&self, text: &str) -> Result<()> {
+        until(async || (self.count(text) > 0).then_some(()).with_context(|| format!("no request for {text}")))
+            .await
+    }
+
+    /// Waits until the API server has given this status to a request that holds `text`.
+    pub(crate) async fn has_answered(&self, text: &str, status: u16) -> Result<()> {
+        until(async || {
+            let answered = self.shared.answered.lock();
+            let statuses: Vec<_> =
+                answered.iter().filter(|(line, _)| line.contains(text)).map(|it| it.1).collect();
+            statuses.contains(&status).then_some(()).with_context(|| format!("{text} has got {statuses:?}"))
+        })
+        .await
+    }
+}
+
+impl Shared {
+    async fn handle(self: Arc<Self>, request: Request) -> Result<Response> {
+        let line = format!("{} {}", request.method(), request.uri());
+        self.received.lock().push(line.clone());
+        let meddle = self.rule.lock()(&line);
+        let (mut parts, body) = request.into_parts();
+        parts.headers.remove("authorization");
+        parts.headers.remove("host");
+        let request = Request::from_parts(parts, kube::client::Body::from(to_bytes(body, 1 << 20).await?));
+        let forward = async move {
+            let response = self.upstream.send(request).await?;
+            self.answered.lock().push((line, response.status().as_u16()));
+            Ok(response.map(Body::new))
+        };
+        match meddle {
+            None => forward.await,
+            Some(Meddle::Refuse(status)) => Ok(failure(status)),
+            Some(Meddle::LoseAnswer) => forward.await.map(|_| failure(504)),
+            Some(Meddle::Hold(token)) => {
+                token.cancelled().await;
+                forward.await
+            }
+            Some(Meddle::Linger(token)) => {
+                tokio::spawn(async move {
+                    token.cancelled().await;
+                    forward.await
+                });
+                Ok(failure(504))
+            }
+        }
+    }
+}
+
+fn failure(code: u16) -> Response {
+    let status = json!({"kind": "Status", "status": "Failure", "message": "the proxy says no", "reason": "", "code": code});
+    (StatusCode::from_u16(code).unwrap_or_default(), status.to_string()).into_response()
+}
