@@ -22,15 +22,15 @@ async fn it_places_its_workload_and_leaves_nothing_behind_when_killed() -> Resul
     // The sandbox clears Plimsoll's variables, and the demo needs this one.
     command.arg(format!("{}={}", tools.0, tools.1.display())).arg(Service::binary("plimsoll-demo")?);
     let mut demo = Sandbox::new()?.spawn(command)?;
-    until_within(Duration::from_mins(3), async || {
-        demo.log().contains("Press Ctrl-C").then_some(()).with_context(|| demo.log())
+    let has_finished = |log: &String| log.contains("Press Ctrl-C") || log.contains("Error:");
+    let log = until_within(Duration::from_mins(3), async || {
+        Some(demo.log()).filter(has_finished).with_context(|| demo.log())
     })
     .await?;
-    let log = demo.log();
     let kubeconfig = log
         .lines()
         .find_map(|line| line.trim().strip_prefix("export KUBECONFIG="))
-        .context("no kubeconfig")?;
+        .with_context(|| log.clone())?;
     let folder = Path::new(kubeconfig).parent().context("no folder")?;
     assert_eq!(processes_in(folder)?, 8);
 

@@ -8,11 +8,11 @@ use futures::future::try_join_all;
 use plimsoll_load::Signal;
 use plimsoll_protos::v1;
 use plimsoll_runtime::now;
-use plimsoll_sandbox::objects::{With, container, node, pod, term};
+use plimsoll_sandbox::objects::{With, container, controller, hoarder, idle, node, pod, term};
 use plimsoll_sandbox::{Cluster, Fault, until};
 use serde_json::{Value, json};
 
-use crate::support::{HOLD, QUICK, Suite, has_nodes, idle, lone_scheduler, on, publish, steady};
+use crate::support::{HOLD, QUICK, Suite, has_nodes, lone_scheduler, on, publish, steady};
 
 const HELD: &str = "node(s) were over a load limit";
 
@@ -28,18 +28,8 @@ async fn place_at_once(cluster: &Cluster, pods: &[Value]) -> Result<Vec<String>>
 async fn real_use_outweighs_requests_live_and_from_annotations_alone() -> Result<()> {
     let mut suite = Suite::start("").await?;
     suite.nodes([0.1, 0.55]).await?;
-    suite.hoard("a", "6400m").await?;
-    suite.hoard("b", "1600m").await?;
-    let started = json!({"status": {"startTime": (now() - std::time::Duration::from_hours(1)).to_string()}});
-    for hoarder in ["hoarder-a", "hoarder-b"].map(|name| pod(name, "0")) {
-        until(async || {
-            (suite.cluster.get(&hoarder).await?["status"]["phase"] == "Running")
-                .then_some(())
-                .context("not running")
-        })
-        .await?;
-        suite.cluster.patch(&hoarder, started.clone()).await?;
-    }
+    suite.cluster.create(&hoarder("a", "6400m")).await?;
+    suite.cluster.create(&hoarder("b", "1600m")).await?;
     let (_collector, _annotator) = (suite.collector().await?, suite.annotator().await?);
     let scheduler = suite.scheduler(2).await?;
     assert_eq!(suite.cluster.place(&pod("live", "500m")).await?, "a");
@@ -113,7 +103,7 @@ async fn a_daemon_sets_pod_is_placed_on_a_node_at_95_percent() -> Result<()> {
     let mut suite = Suite::on(Cluster::start_with_controllers().await?, HOLD).await?;
     suite.nodes([0.95, 0.1]).await?;
     let _services = (suite.collector().await?, suite.scheduler(2).await?);
-    suite.cluster.create(&plimsoll_sandbox::objects::controller("DaemonSet", &pod("agent", "100m"))).await?;
+    suite.cluster.create(&controller("DaemonSet", &pod("agent", "100m"))).await?;
     until(async || {
         let nodes: BTreeSet<_> =
             suite.cluster.pods().await?.into_iter().filter_map(|pod| pod.spec?.node_name).collect();
@@ -181,8 +171,8 @@ async fn a_silent_busy_node_is_avoided_and_with_all_silent_requests_decide() -> 
     let mut suite =
         Suite::start(&format!("{QUICK}staleAfter: 12s").replace("1s}", "1s, heartbeat: 5s}")).await?;
     let nodes = suite.nodes([0.6, 0.1, 0.1]).await?;
-    suite.hoard("b", "2").await?;
-    suite.hoard("c", "2").await?;
+    suite.cluster.create(&hoarder("b", "2")).await?;
+    suite.cluster.create(&hoarder("c", "2")).await?;
     let (_collector, scheduler) = (suite.collector().await?, suite.scheduler(3).await?);
     nodes[0].set_fault(Some(Fault::Hangs));
     has_nodes(&scheduler, "live", 2).await?;

@@ -13,7 +13,7 @@ use crate::control_plane::{self, ControlPlane};
 use crate::{Process, Sandbox, User, until};
 
 /// The kinds in use here that are in no namespace.
-const CLUSTER_WIDE: [&str; 12] = [
+const CLUSTER_WIDE: [&str; 13] = [
     "CSIDriver",
     "CSINode",
     "ClusterRole",
@@ -23,6 +23,7 @@ const CLUSTER_WIDE: [&str; 12] = [
     "Node",
     "PersistentVolume",
     "PriorityClass",
+    "RuntimeClass",
     "StorageClass",
     "ValidatingWebhookConfiguration",
     "VolumeAttachment",

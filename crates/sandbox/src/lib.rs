@@ -5,6 +5,7 @@
 mod cluster;
 mod control_plane;
 pub mod objects;
+pub mod parity;
 mod process;
 mod servers;
 mod service;

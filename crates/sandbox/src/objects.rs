@@ -1,6 +1,12 @@
 //! Kubernetes objects as JSON, with little to say for the plain case.
 
+use std::time::Duration;
+
+use plimsoll_runtime::now;
 use serde_json::{Value, json};
+
+/// On a stand-in node, a pod with this annotation uses so much CPU. Any other uses what it requests.
+pub(crate) const USES_CPU: &str = "sandbox.plimsoll.dev/uses-cpu";
 
 /// Merges one JSON value into another.
 pub trait With {
@@ -45,8 +51,7 @@ pub fn named(api_version: &str, kind: &str, name: &str) -> Value {
 /// A ready Linux Node of 8 cores and 32 GiB.
 pub fn node(name: &str) -> Value {
     let resources = json!({"cpu": "8", "memory": "32Gi", "pods": "110", "ephemeral-storage": "100Gi"});
-    let ready =
-        json!({"type": "Ready", "status": "True", "lastHeartbeatTime": plimsoll_runtime::now().to_string()});
+    let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": now().to_string()});
     named("v1", "Node", name)
         .labels(json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}))
         .with(json!({"status": {"capacity": resources, "allocatable": resources, "conditions": [ready]}}))
@@ -66,6 +71,17 @@ pub fn pod(name: &str, cpu: &str) -> Value {
         "terminationGracePeriodSeconds": 1,
         "containers": [container(json!({"cpu": cpu}))],
     }))
+}
+
+/// Makes a pod use no CPU on a stand-in node, whatever it requests.
+pub fn idle(pod: Value) -> Value {
+    pod.with(json!({"metadata": {"annotations": {USES_CPU: "0"}}}))
+}
+
+/// A pod that has been on `node` for an hour, requesting CPU that it does not use.
+pub fn hoarder(node: &str, cpu: &str) -> Value {
+    let status = json!({"phase": "Running", "startTime": (now() - Duration::from_hours(1)).to_string()});
+    idle(pod(&format!("hoarder-{node}"), cpu)).with(json!({"spec": {"nodeName": node}, "status": status}))
 }
 
 /// A controller of this kind in `apps/v1` for pods like `pod`, named for their `app` label.

@@ -137,7 +137,11 @@ impl Service {
 
     /// A scheduler's latest decision for a pod in the namespace `default`.
     pub async fn decision(&self, pod: &str) -> Result<v1::Decision> {
-        let request = v1::GetDecisionRequest { namespace: "default".into(), pod: pod.into() };
+        self.decision_in("default", pod).await
+    }
+
+    pub(crate) async fn decision_in(&self, namespace: &str, pod: &str) -> Result<v1::Decision> {
+        let request = v1::GetDecisionRequest { namespace: namespace.into(), pod: pod.into() };
         let response = DecisionServiceClient::new(self.channel().await?).get_decision(request).await?;
         response.into_inner().decision.context("no decision")
     }

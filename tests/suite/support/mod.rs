@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 pub(crate) use front::Front;
 use plimsoll_load::{NodeLoad, Signal};
-use plimsoll_sandbox::objects::{With, node, pod};
+use plimsoll_sandbox::objects::{With, node};
 use plimsoll_sandbox::{Cluster, Nats, Service, StandIn, StandIns, User, until};
 pub(crate) use proxy::{Meddle, Proxy};
 pub(crate) use samples::{publish, steady};
@@ -45,11 +45,6 @@ pub(crate) async fn scheduler_with(cluster: &Cluster, kubeconfig: &str, args: &[
         &[&["--kubeconfig", kubeconfig, "--leader-elect=false"], args].concat(),
     )
     .await
-}
-
-/// Makes a pod use no CPU, whatever it requests.
-pub(crate) fn idle(pod: Value) -> Value {
-    pod.with(json!({"metadata": {"annotations": {"sandbox.plimsoll.dev/uses-cpu": "0"}}}))
 }
 
 pub(crate) fn on(node: &str, pod: Value) -> Value {
@@ -101,11 +96,6 @@ impl Suite {
             nodes.push(self.stand_ins.add(&self.cluster, node(&name.to_string()), cpu).await?);
         }
         Ok(std::array::from_fn(|index| nodes[index].clone()))
-    }
-
-    /// Has a pod on `node` request CPU that it does not use.
-    pub(crate) async fn hoard(&self, node: &str, cpu: &str) -> Result<()> {
-        self.cluster.create(&on(node, idle(pod(&format!("hoarder-{node}"), cpu)))).await.map(drop)
     }
 
     pub(crate) fn spawn(&self, name: &str, args: &[&str]) -> Result<Service> {

@@ -183,7 +183,8 @@ impl Loads {
             last => worse(last, self.median[signal]),
         });
         let outlook = Outlook { policy, signals: &assumed, arriving };
-        let excess = Outlook { signals: &own, ..outlook }.excess().filter(|_| grade != LoadData::None);
+        let measured = Outlook { signals: &own, ..outlook };
+        let excess = measured.excess().filter(|_| grade != LoadData::None);
         let headroom = outlook.headroom();
         *self.standings.get_mut(node) = Standing {
             score: outlook.score(),
@@ -193,7 +194,7 @@ impl Loads {
                 memory: headroom.memory * capacity.memory.max(1.0),
             },
             seems_over: outlook.excess().is_some(),
-            is_in_danger: outlook.is_in_danger(),
+            is_in_danger: measured.is_in_danger(),
             excess: excess.map(|excess| (excess, sampled_at)),
             arriving: to_average,
             grade,

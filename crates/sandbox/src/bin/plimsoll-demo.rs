@@ -7,7 +7,7 @@ use clap::Parser;
 use kube::ResourceExt;
 use plimsoll_load::Signal;
 use plimsoll_protos::v1;
-use plimsoll_sandbox::objects::{With, controller, node, pod};
+use plimsoll_sandbox::objects::{With, controller, hoarder, node, pod};
 use plimsoll_sandbox::{Cluster, Nats, Service, StandIns, User, until};
 use serde_json::json;
 
@@ -101,12 +101,7 @@ async fn add_nodes(cluster: &Cluster, stand_ins: &mut StandIns) -> Result<()> {
         .await?;
     for (name, cpu, unused) in STAND_INS {
         stand_ins.add(cluster, node(name), cpu).await?;
-        let hoarder = pod(&format!("hoarder-{name}"), &unused.to_string()).spec(json!({"nodeName": name}));
-        cluster
-            .create(
-                &hoarder.with(json!({"metadata": {"annotations": {"sandbox.plimsoll.dev/uses-cpu": "0"}}})),
-            )
-            .await?;
+        cluster.create(&hoarder(name, &unused.to_string())).await?;
     }
     // The controller manager lifts the taint that every new Node gets.
     until(async || {

@@ -19,9 +19,7 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use super::Machines;
-
-/// A pod with this annotation uses so much CPU. Any other uses what it requests.
-const USES_CPU: &str = "sandbox.plimsoll.dev/uses-cpu";
+use crate::objects::USES_CPU;
 
 pub(super) async fn renew_leases(client: Client) {
     let (mut ticker, leases) =

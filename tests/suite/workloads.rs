@@ -1,0 +1,230 @@
+//! Real workloads, made by the real controller manager.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use plimsoll_engine::model::Quantity;
+use plimsoll_sandbox::objects::{With, container, controller, hoarder, named, node, pod};
+use plimsoll_sandbox::{Cluster, StandIns, User, until, until_within};
+use plimsoll_tools::Tool;
+use serde_json::{Value, json};
+
+use crate::support::{Suite, lone_scheduler, public_data};
+
+const AS_THE_DEFAULT: &[&str] = &["--scheduler-name=default-scheduler"];
+
+fn is_placed(pod: &Pod) -> bool {
+    pod.spec.iter().any(|spec| spec.node_name.is_some())
+}
+
+fn is_rejected(pod: &Pod) -> bool {
+    let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    !is_placed(pod) && conditions.into_iter().any(|it| it.reason.as_deref() == Some("Unschedulable"))
+}
+
+#[tokio::test]
+async fn in_kube_schedulers_place_every_kind_of_workload_runs() -> Result<()> {
+    let cluster = Cluster::start_with_controllers().await?;
+    let (_kubelet, _scheduler) =
+        (StandIns::start(&cluster)?, lone_scheduler(&cluster, AS_THE_DEFAULT).await?);
+    cluster.create_all(["a", "b", "c"].map(node)).await?;
+    let plain = |name| pod(name, "100m").spec(json!({"schedulerName": null}));
+    let template = json!({"spec": plain("batch").spec(json!({"restartPolicy": "Never"}))["spec"]});
+    let workloads = [
+        (controller("DaemonSet", &plain("agent")), "numberReady"),
+        (controller("Deployment", &plain("web")).spec(json!({"replicas": 3})), "readyReplicas"),
+        (controller("StatefulSet", &plain("db")).spec(json!({"replicas": 3})), "readyReplicas"),
+        (
+            named("batch/v1", "Job", "batch").spec(json!({"completions": 3, "template": template})),
+            "succeeded",
+        ),
+    ];
+    cluster.create_all(workloads.iter().map(|(workload, _)| workload.clone())).await?;
+    for (workload, count) in &workloads {
+        until(async || {
+            let status = cluster.get(workload).await?["status"].take();
+            ensure!(status[count] == 3, "{}: {status}", workload["kind"]);
+            Ok(())
+        })
+        .await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_main_job_passes_on_the_oldest_api_server() -> Result<()> {
+    let mut suite = Suite::on(Cluster::start_with(Tool::OLDEST_KUBE_APISERVER, false).await?, "").await?;
+    suite.nodes([0.1, 0.8]).await?;
+    suite.cluster.create(&hoarder("a", "2")).await?;
+    let (_collector, _annotator) = (suite.collector().await?, suite.annotator().await?);
+    let (scheduler, cluster) = (suite.scheduler(2).await?, &suite.cluster);
+    scheduler.reports("api-server", true, "v1.23").await?;
+    scheduler.reports("csistoragecapacities", true, "turned off").await?;
+    assert_eq!(cluster.place(&pod("web", "1")).await?, "a");
+    crate::binding::events(cluster, "web", "Scheduled").await?;
+    cluster.create(&pod("huge", "9")).await?;
+    cluster.waits_with(&pod("huge", "9"), "2 Insufficient cpu").await?;
+    until(async || {
+        cluster.get(&node("b")).await?["metadata"]["annotations"]["load.plimsoll.dev/cpu-avg-5m"]
+            .as_str()
+            .map(drop)
+            .context("no annotation")
+    })
+    .await
+}
+
+fn manifests(folder: &Path) -> Result<Vec<Value>> {
+    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.sort();
+    let mut objects = Vec::new();
+    for path in paths {
+        objects.extend(
+            serde_saphyr::from_multiple::<Value>(&fs::read_to_string(path)?)?
+                .into_iter()
+                .filter(Value::is_object),
+        );
+    }
+    Ok(objects)
+}
+
+/// How many pods of each controller end up placed, and how many Pending.
+async fn outcome_of(objects: &[Value], has_plimsoll: bool) -> Result<BTreeMap<String, [usize; 2]>> {
+    let cluster = Cluster::start_with_controllers().await?;
+    let _kubelet = StandIns::start(&cluster)?;
+    let _scheduler = if has_plimsoll {
+        lone_scheduler(&cluster, AS_THE_DEFAULT).await?.process
+    } else {
+        cluster.kube_scheduler(User::Admin, &[])?
+    };
+    // Two nodes, so that three replicas which must be apart cannot be.
+    for (name, zone) in [("a", "us-east-2c"), ("b", "us-east-2a")] {
+        cluster.create(&node(name).labels(json!({"topology.kubernetes.io/zone": zone}))).await?;
+    }
+    cluster.create(&named("v1", "Namespace", "monitoring")).await?;
+    for object in objects {
+        let account = object["spec"]["template"]["spec"]["serviceAccountName"].as_str();
+        let account = account.map(|name| {
+            named("v1", "ServiceAccount", name)
+                .with(json!({"metadata": {"namespace": object["metadata"]["namespace"]}}))
+        });
+        for object in account.iter().chain([object]) {
+            if cluster.get(object).await.is_err() {
+                cluster.create(object).await?;
+            }
+        }
+    }
+    let controllers = objects
+        .iter()
+        .filter(|it| ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| it["kind"] == *kind));
+    until(async || {
+        let pods = cluster.pods().await?;
+        let mut outcome = BTreeMap::<_, [usize; 2]>::new();
+        for controller in controllers.clone() {
+            let (name, spec) =
+                (controller["metadata"]["name"].as_str().context("no name")?, &controller["spec"]);
+            let selector = spec["selector"]["matchLabels"].as_object().context("no selector")?;
+            let is_own = |pod: &&Pod| {
+                selector.iter().all(|(key, value)| pod.labels().get(key).is_some_and(|it| value == it))
+            };
+            let [placed, rejected] = [is_placed, is_rejected]
+                .map(|test| pods.iter().filter(is_own).filter(|pod| test(pod)).count());
+            let wanted = if controller["kind"] == "DaemonSet" {
+                2
+            } else {
+                spec["replicas"].as_u64().unwrap_or(1) as usize
+            };
+            // A StatefulSet stops at its first pod that does not run.
+            ensure!(
+                placed + rejected == wanted || (controller["kind"] == "StatefulSet" && rejected > 0),
+                "{name} is not settled"
+            );
+            outcome.insert(name.to_owned(), [placed, rejected]);
+        }
+        // A pod that was rejected while the nodes were new and tainted has not had its answer yet.
+        ensure!(
+            !pods.iter().any(|pod| format!("{:?}", pod.status).contains("untolerated")),
+            "a pod has yet to be tried again"
+        );
+        Ok(outcome)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn public_manifests_end_with_the_same_pods_placed_and_pending_under_both_schedulers() -> Result<()> {
+    let Some(folder) = public_data("manifests") else { return Ok(()) };
+    let objects = manifests(&folder)?;
+    let (ours, theirs) = (outcome_of(&objects, true).await?, outcome_of(&objects, false).await?);
+    assert_eq!(ours, theirs);
+    let [placed, pending] = [0, 1].map(|column| ours.values().map(|counts| counts[column]).sum::<usize>());
+    println!("{placed} placed and {pending} Pending");
+    assert!(placed > 20 && pending > 0, "{ours:?}");
+    Ok(())
+}
+
+/// Each row's name, and its CPU, memory and whole GPUs as a resource list.
+fn openb(path: &Path) -> Result<Vec<(String, Value)>> {
+    let row = |line: &str| match line.split(',').collect::<Vec<_>>()[..] {
+        [name, cpu, memory, gpus, ..] => Ok((
+            name.into(),
+            json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi"), "example.com/gpu": gpus}),
+        )),
+        _ => anyhow::bail!("a short row: {line}"),
+    };
+    fs::read_to_string(path)?.lines().skip(1).map(row).collect()
+}
+
+#[tokio::test]
+async fn a_production_clusters_pods_fill_it_with_no_node_overcommitted() -> Result<()> {
+    let Some(folder) = public_data("openb") else { return Ok(()) };
+    let (nodes, pods) = (
+        openb(&folder.join("openb_node_list_all_node.csv"))?,
+        openb(&folder.join("openb_pod_list_default.csv"))?,
+    );
+    let cluster = Cluster::start().await?;
+    let objects = nodes.iter().map(|(name, all)| node(name).with(json!({"status": {"allocatable": all, "capacity": all}}))).chain(
+        pods.iter().map(|(name, wanted)| pod(name, "0").spec(json!({"containers": [container(wanted.clone()).with(json!({"resources": {"limits": wanted}}))]}))),
+    );
+    stream::iter(objects)
+        .map(async |object| cluster.create(&object).await.map(drop))
+        .buffer_unordered(16)
+        .try_collect::<()>()
+        .await?;
+    let scheduler = lone_scheduler(&cluster, &[]).await?;
+    until_within(Duration::from_mins(10), async || {
+        let bound = scheduler.metric("scheduler_schedule_attempts_total", &[("result", "scheduled")]).await?;
+        let parked = scheduler.metric("scheduler_pending_pods", &[("queue", "unschedulable")]).await?;
+        ensure!((bound + parked) as usize == pods.len(), "{bound} are bound, and {parked} parked");
+        Ok(())
+    })
+    .await?;
+
+    let amounts = |list: &Value| {
+        ["cpu", "memory", "example.com/gpu"]
+            .map(|it| list[it].as_str().and_then(|it| it.parse().ok()).map_or(0, Quantity::millis))
+    };
+    let mut free: BTreeMap<_, _> = nodes.iter().map(|(name, all)| (name.clone(), amounts(all))).collect();
+    let (wanted, mut pending) = (BTreeMap::from_iter(pods), Vec::new());
+    for pod in cluster.pods().await? {
+        let own = amounts(&wanted[&pod.name_any()]);
+        match pod.spec.and_then(|spec| free.get_mut(&spec.node_name?)) {
+            Some(free) => *free = [0, 1, 2].map(|index| free[index] - own[index]),
+            None => pending.push(own),
+        }
+    }
+    println!("{} placed and {} Pending", wanted.len() - pending.len(), pending.len());
+    assert!(free.values().flatten().all(|left| *left >= 0));
+    assert!(
+        !pending
+            .iter()
+            .any(|pod| free.values().any(|free| free.iter().zip(pod).all(|(free, own)| own <= free))),
+        "a Pending pod fits"
+    );
+    Ok(())
+}
