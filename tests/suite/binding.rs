@@ -11,7 +11,9 @@ use plimsoll_sandbox::{Cluster, Nats, Service, User, until};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::support::{Meddle, Proxy, Suite, has_nodes, lone_scheduler, on, publish, scheduler_with, steady};
+use crate::support::{
+    Meddle, Proxy, Suite, has_nodes, lone_scheduler, on, once, publish, scheduler_with, steady,
+};
 
 /// The notes of the Events about a pod that have this reason, once there is one.
 pub(crate) async fn events(cluster: &Cluster, pod: &str, reason: &str) -> Result<Vec<String>> {
@@ -26,12 +28,6 @@ pub(crate) async fn events(cluster: &Cluster, pod: &str, reason: &str) -> Result
         Ok(notes)
     })
     .await
-}
-
-/// Meddles with the first request that holds `text`.
-fn once(text: &'static str, meddle: Meddle) -> impl FnMut(&str) -> Option<Meddle> {
-    let mut meddle = Some(meddle);
-    move |line| meddle.take_if(|_| line.contains(text))
 }
 
 async fn is_scheduled(cluster: &Cluster, pod: &Value) -> Result<bool> {

@@ -85,9 +85,11 @@ fn manifests(folder: &Path) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     for path in paths {
         objects.extend(
-            serde_saphyr::from_multiple::<Value>(&fs::read_to_string(path)?)?
-                .into_iter()
-                .filter(Value::is_object),
+            serde_saphyr::from_multiple::<Value>(
+                &fs::read_to_string(path)?.replace("policy/v1beta1", "policy/v1"),
+            )?
+            .into_iter()
+            .filter(Value::is_object),
         );
     }
     Ok(objects)

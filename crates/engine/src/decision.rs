@@ -10,6 +10,7 @@ use crate::filters::Rejected;
 use crate::load::LoadData;
 use crate::load::gate::Relaxed;
 use crate::model::Name;
+use crate::preemption::Nomination;
 use crate::volumes::ClaimBinding;
 
 /// Where a pod should go, or why it cannot go anywhere.
@@ -30,9 +31,12 @@ pub struct Decision {
     pub load_data: LoadData,
     /// What the pod was expected to use, if that played a part.
     pub estimate: Option<Estimate>,
-    /// Some of the nodes that fit but are over a limit, each with its figure and when that was sampled.
-    pub excesses: Vec<(Name, Excess, Time)>,
+    /// Some of the nodes that fit but are over a limit.
+    pub excesses: Vec<NodeExcess>,
 }
+
+/// A node, its figure that is over a limit, and when that was sampled.
+pub type NodeExcess = (Name, Excess, Time);
 
 /// A part of the work of deciding, named for kube-scheduler's extension point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +48,8 @@ pub enum Stage {
     Filter,
     /// Ranking the rest.
     Score,
+    /// Looking for pods to evict, when none is left.
+    PostFilter,
 }
 
 impl Stage {
@@ -53,6 +59,7 @@ impl Stage {
             Self::PreFilter => "PreFilter",
             Self::Filter => "Filter",
             Self::Score => "Score",
+            Self::PostFilter => "PostFilter",
         }
     }
 }
@@ -86,6 +93,10 @@ pub struct Wait {
     pub message: String,
     /// When the pod should be tried again even if nothing changes.
     pub until: Option<Time>,
+    /// The room that is being made for it.
+    pub nomination: Option<Nomination>,
+    /// The filters, and the like, whose changes should wake it.
+    pub(crate) waits_on: Vec<&'static str>,
 }
 
 /// The nodes that were rejected for one reason.

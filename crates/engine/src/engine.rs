@@ -3,47 +3,16 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use plimsoll_load::{NodeLoad, Policy, Time};
+use plimsoll_load::{Policy, Time};
 
-use crate::cluster::{Change, Cluster, StorageUpdate};
-use crate::decision::{Decision, Outcome, Place, Rejection, Stage, Wait, refused, tally, unavailable};
-use crate::filters::{self, Refusal};
+use crate::cluster::{Change, Cluster};
+use crate::decide::Attempt;
+use crate::decision::{Decision, Outcome, Place, Stage};
 use crate::load::{LoadSummary, Loads, gate};
-use crate::model::{Key, Labels, Life, Name, Node, OwnerKind, Placement, Pod, Selector};
+use crate::model::{Key, Life, Name, Placement, Pod};
+use crate::preemption::{BUDGET, Eviction, PREEMPTION, Preemption, Victim};
 use crate::queue::{Queue, QueueSummary, Turn};
-use crate::rank::rank;
-use crate::volumes::{self, Matcher};
-
-/// How many figures over their limits a decision shows.
-const EXCESSES: usize = 10;
-
-/// An object's new state, which is `None` once it is gone.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Update {
-    /// A Node.
-    Node(Name, Option<Node>),
-    /// A pod that has a node, whoever gave it one.
-    Placed(Placement),
-    /// A pod that is ours to place.
-    Pending(Arc<Pod>),
-    /// A pod that is neither: it is gone, finished, gated, or another scheduler's.
-    PodGone(Key),
-    /// A Namespace's labels.
-    Namespace(Name, Option<Labels>),
-    /// A Service's selector.
-    Service(Key, Option<Selector>),
-    /// A controller's selector.
-    Controller(OwnerKind, Key, Option<Selector>),
-    /// Anything to do with volumes.
-    Storage(StorageUpdate),
-    /// Whether the API server has CSIStorageCapacity. Without it, capacity is not checked.
-    HasCapacityApi(bool),
-    /// A node's load as the aggregator streams it.
-    StreamedLoad(Name, Option<NodeLoad>),
-    /// A node's load as its annotations state it.
-    AnnotatedLoad(Name, Option<NodeLoad>),
-}
+use crate::{Update, filters, volumes};
 
 /// A scheduler without its I/O: tell it what happens, and ask it what to do next.
 #[derive(Debug)]
@@ -51,6 +20,7 @@ pub struct Engine {
     policy: Policy,
     cluster: Cluster,
     loads: Loads,
+    preemption: Preemption,
     queue: Queue,
     rng: Rng,
 }
@@ -58,8 +28,8 @@ pub struct Engine {
 impl Engine {
     /// An engine that knows an empty cluster. The seed only breaks ties.
     pub fn new(policy: Policy, seed: u64) -> Self {
-        let (cluster, loads, queue) = Default::default();
-        Self { policy, cluster, loads, queue, rng: Rng::with_seed(seed) }
+        let (cluster, loads, preemption, queue) = Default::default();
+        Self { policy, cluster, loads, preemption, queue, rng: Rng::with_seed(seed) }
     }
 
     /// Takes in a change, and wakes the waiting pods that it could help.
@@ -72,8 +42,22 @@ impl Engine {
             Update::Placed(placement) => self.settle(&placement.pod.key.clone(), Some(placement)),
             Update::PodGone(key) => self.settle(&key, None),
             Update::Pending(pod) => {
-                self.unplace(&pod.key);
+                match self.cluster.placement(&pod.key).filter(|it| it.pod.uid == pod.uid) {
+                    Some(Placement { node, .. }) if self.cluster.nominees.contains(&pod.key) => {
+                        let record = self.cluster.nominees.victims(&pod.key).to_vec();
+                        self.nominate(Placement { pod: pod.clone(), node }, record);
+                    }
+                    _ => self.place(&pod.key, None),
+                }
+                self.release_claims(&pod.key);
                 self.queue.offer(pod);
+            }
+            Update::Nominated(placement, record) => self.nominate(placement, record),
+            Update::Unnominated(key) => self.unnominate(&key),
+            Update::Budget(key, budget) => {
+                if self.preemption.ledger.set_budget(&key, budget) {
+                    self.queue.wake_if("PodDisruptionBudgetChange", |_, waits_on| waits_on.contains(&BUDGET));
+                }
             }
             Update::Namespace(name, labels) => {
                 let change = self.cluster.set_namespace(name, labels);
@@ -102,6 +86,9 @@ impl Engine {
     /// Lets load data age, and wakes the pods that a node has cooled down for. Call it about every second.
     pub fn advance(&mut self, now: Time) {
         self.queue.advance(now);
+        if self.preemption.ledger.expire(now) {
+            self.wake_preemptors();
+        }
         let cooled = self.loads.advance(&self.cluster, &self.policy, now);
         if !cooled.is_empty() {
             let cluster = &self.cluster;
@@ -130,14 +117,20 @@ impl Engine {
                     self.cluster.storage.reserved.insert(key.clone(), (node.clone(), claims.clone()));
                 }
                 let pod = Pod { life: Life { bound_at: Some(now), ..turn.pod.life }, ..(*turn.pod).clone() };
-                let change =
-                    self.cluster.set_pod(key, Some(Placement { pod: Arc::new(pod), node: node.clone() }));
-                self.notice(change);
+                self.place(key, Some(Placement { pod: Arc::new(pod), node: node.clone() }));
             }
             Outcome::Wait(wait) => {
-                let mut rejected_by: Vec<_> = decision.rejections.iter().map(|it| it.filter).collect();
-                rejected_by.dedup();
-                self.queue.park(key, rejected_by, wait.until, now);
+                match &wait.nomination {
+                    Some(nomination) => {
+                        self.preemption.commit(key, &nomination.victims);
+                        self.nominate(
+                            Placement { pod: turn.pod.clone(), node: nomination.node.clone() },
+                            nomination.record.clone(),
+                        );
+                    }
+                    None => self.unnominate(key),
+                }
+                self.queue.park(key, wait.waits_on.clone(), wait.until, now);
             }
         }
         Some((turn, decision))
@@ -150,9 +143,19 @@ impl Engine {
         self.queue.back_off(&key, now);
     }
 
+    /// Says how the eviction of one of a pod's victims has ended. If it failed, plans are made anew.
+    pub fn eviction_ended(&mut self, preemptor: &Key, victim: &Victim, eviction: Eviction, now: Time) {
+        self.preemption.settle(preemptor, victim, eviction, now);
+        if matches!(eviction, Eviction::Refused { .. } | Eviction::Cancelled) {
+            self.wake_preemptors();
+        }
+    }
+
     /// Whether this very pod counts on `node`.
     pub fn is_bound(&self, pod: &Pod, node: &str) -> bool {
-        self.cluster.placement(&pod.key).is_some_and(|it| it.pod.uid == pod.uid && it.node == node)
+        let placement =
+            self.cluster.placement(&pod.key).filter(|_| !self.cluster.nominees.contains(&pod.key));
+        placement.is_some_and(|it| it.pod.uid == pod.uid && it.node == node)
     }
 
     /// Whether the claims of a pod's placement are all bound. An error says why one never will be.
@@ -166,55 +169,16 @@ impl Engine {
     }
 
     fn decide_in_stages(&mut self, pod: &Pod, now: Time, lap: &mut dyn FnMut(Stage)) -> Decision {
-        self.loads.refresh(&self.cluster, &self.policy, now);
-        let Self { policy, cluster, loads, rng, .. } = self;
-        let nodes = cluster.nodes.all.len();
-        let decision = |outcome, rejections| Decision {
-            outcome,
-            nodes,
-            feasible: 0,
-            rejections,
-            candidates: Vec::new(),
-            load_data: loads.data,
-            estimate: loads.estimate(policy, pod),
-            excesses: Vec::new(),
-        };
-        let precheck = filters::precheck(cluster, pod);
-        lap(Stage::PreFilter);
-        if let Err(Refusal { filter, message }) = precheck {
-            let wait = Wait { message: refused(nodes, &message), until: None };
-            return decision(Outcome::Wait(wait), vec![Rejection { filter, reason: message, nodes }]);
-        }
-
-        let mut sieve = filters::sift(cluster, pod, cluster.nodes.all.clone());
-        let mut over = sieve.remaining().clone();
-        over &= &loads.over;
-        let passage = gate::apply(cluster, loads, policy, pod, &mut sieve, now);
-        lap(Stage::Filter);
-        let candidates = rank(cluster, loads, policy, pod, sieve.remaining(), rng);
-        lap(Stage::Score);
-        let chosen = candidates.first().and_then(|best| cluster.nodes.id(&best.node));
-        let rejections = tally(&sieve.rejected);
-        let outcome = match chosen {
-            Some(node) => Outcome::Place(Place {
-                node: cluster.nodes.name(node).clone(),
-                claims: Matcher::new(cluster, pod, &[node].into_iter().collect())
-                    .bindings(node)
-                    .unwrap_or_default(),
-                relaxed: passage.relaxed.filter(|_| over.contains(node)),
-            }),
-            None => Outcome::Wait(Wait {
-                message: unavailable(nodes, rejections.iter().map(|it| (it.reason.as_str(), it.nodes))),
-                until: passage.held_until,
-            }),
-        };
-        let shown = chosen.into_iter().chain(over.iter().filter(|node| Some(*node) != chosen));
-        let excesses = shown.filter_map(|node| {
-            let (excess, sampled_at) = loads.standings.get(node).excess?;
-            Some((cluster.nodes.name(node).clone(), excess, sampled_at))
+        let Self { policy, cluster, loads, preemption, rng, .. } = self;
+        let nominated = cluster.nominated_node(&pod.key);
+        // A nominee's own estimate must not count against its node.
+        loads.touch(nominated);
+        let decision = cluster.without(&cluster.nominees.yielding_to(pod), |cluster| {
+            loads.refresh(cluster, policy, now);
+            Attempt { pod, nominated, policy, loads, preemption, now }.decide(cluster, rng, lap)
         });
-        let excesses = excesses.take(EXCESSES).collect();
-        Decision { feasible: sieve.remaining().len(), candidates, excesses, ..decision(outcome, rejections) }
+        loads.touch(nominated);
+        decision
     }
 
     /// How many pods wait.
@@ -231,14 +195,31 @@ impl Engine {
     fn settle(&mut self, key: &Key, placement: Option<Placement>) {
         self.queue.remove(key);
         self.release_claims(key);
+        self.preemption.forget(key);
+        self.place(key, placement);
+    }
+
+    fn place(&mut self, key: &Key, placement: Option<Placement>) {
+        self.unnominate(key);
         let change = self.cluster.set_pod(key, placement);
         self.notice(change);
     }
 
-    fn unplace(&mut self, key: &Key) {
-        self.release_claims(key);
-        let change = self.cluster.set_pod(key, None);
+    fn nominate(&mut self, placement: Placement, record: Vec<Name>) {
+        self.cluster.nominees.insert(&placement.pod, record);
+        let change = self.cluster.set_pod(&placement.pod.key.clone(), Some(placement));
         self.notice(change);
+    }
+
+    fn unnominate(&mut self, key: &Key) {
+        if self.cluster.nominees.remove(key) {
+            let change = self.cluster.set_pod(key, None);
+            self.notice(change);
+        }
+    }
+
+    fn wake_preemptors(&mut self) {
+        self.queue.wake_if("EvictionEnded", |_, waits_on| waits_on.contains(&PREEMPTION));
     }
 
     fn release_claims(&mut self, pod: &Key) {
@@ -250,7 +231,14 @@ impl Engine {
     fn notice(&mut self, change: Option<Change>) {
         let Some(change) = change else { return };
         for node in change.nodes() {
-            self.loads.touch(self.cluster.nodes.id(node));
+            let node = self.cluster.nodes.id(node);
+            self.loads.touch(node);
+            // Whatever happens on a nominee's node may complete its plan, or spoil it.
+            for pod in node.iter().flat_map(|node| self.cluster.pods.on(*node)) {
+                if self.cluster.nominees.contains(&pod.key) {
+                    self.queue.hurry(&pod.key, change.event());
+                }
+            }
         }
         self.queue.wake_if(change.event(), |pod, rejected_by| {
             filters::wakes(&self.cluster, pod, rejected_by, &change)

@@ -1,4 +1,4 @@
-//! Plimsoll's decisions: the cluster index, filters, scores and queue.
+//! Plimsoll's decisions: the cluster index, filters, scores, preemption and queue.
 //!
 //! Nothing here does I/O, reads a clock or draws an unseeded random number.
 //!
@@ -6,14 +6,17 @@
 //! Update ─▶ cluster ─▶ Change ─▶ queue: wakes the pods that it could help
 //!
 //! queue ─▶ filters ─▶ load::gate ─▶ scores + load ─▶ rank ─▶ Decision
+//!             └─ no node is left ─▶ preemption ────────────▶ Decision
 //! ```
 
 mod cluster;
+mod decide;
 mod decision;
 mod engine;
 mod filters;
 mod load;
 pub mod model;
+mod preemption;
 mod queue;
 mod rank;
 mod scores;
@@ -21,12 +24,15 @@ mod scores;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod update;
 mod volumes;
 
 pub use cluster::StorageUpdate;
-pub use decision::{Candidate, Decision, Outcome, Place, Rejection, Stage, Term, Wait};
-pub use engine::{Engine, Update};
+pub use decision::{Candidate, Decision, NodeExcess, Outcome, Place, Rejection, Stage, Term, Wait};
+pub use engine::Engine;
 pub use load::gate::Relaxed;
 pub use load::{LoadData, LoadSummary};
+pub use preemption::{Eviction, Nomination, Victim};
 pub use queue::{QueueSummary, Turn};
+pub use update::Update;
 pub use volumes::{Choice, ClaimBinding};

@@ -10,6 +10,7 @@ use plimsoll_load::Time;
 use rustc_hash::FxHashMap;
 
 use crate::model::{Key, Pod};
+use crate::preemption::BUDGET;
 
 /// A parked pod is tried again after this, whether or not anything has woken it.
 const LONGEST_PARKING: Duration = Duration::from_mins(5);
@@ -69,6 +70,8 @@ pub struct QueueSummary {
     pub unschedulable: usize,
     /// Parked, by each filter that has rejected them.
     pub rejected_by: BTreeMap<&'static str, usize>,
+    /// Parked because a disruption budget keeps them from preempting.
+    pub blocked_by_budget: usize,
     /// How many have entered each queue, by queue and event, since the start.
     pub incoming: BTreeMap<(&'static str, &'static str), u64>,
 }
@@ -184,6 +187,17 @@ impl Queue {
         }
     }
 
+    /// Makes a parked pod active, whatever is left of its backoff.
+    pub(crate) fn hurry(&mut self, key: &Key, event: &'static str) {
+        if self
+            .entries
+            .get(key)
+            .is_some_and(|entry| matches!(entry.state, State::Parked { .. } | State::Woken))
+        {
+            self.set(key, State::Active, None, event);
+        }
+    }
+
     fn wake(&mut self, key: &Key, event: &'static str) {
         match self.entries.get(key).map(|entry| entry.backoff_until).filter(|until| *until > self.clock) {
             Some(until) => self.set(key, State::Woken, Some(until), event),
@@ -233,6 +247,7 @@ impl Queue {
                 State::Woken | State::Errored => summary.backoff += 1,
                 State::Parked { rejected_by } => {
                     summary.unschedulable += 1;
+                    summary.blocked_by_budget += usize::from(rejected_by.contains(&BUDGET));
                     for filter in rejected_by {
                         *summary.rejected_by.entry(filter).or_default() += 1;
                     }

@@ -11,6 +11,7 @@ pub mod outlook;
 pub mod policy;
 mod shard;
 mod signal;
+pub mod taints;
 mod time;
 pub mod windows;
 

@@ -1,5 +1,7 @@
 //! A real control plane, and short ways to work with its objects as JSON.
 
+use std::process::Command;
+
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{
@@ -57,23 +59,25 @@ impl Cluster {
         if !has_controllers {
             return Ok(cluster);
         }
-        let mut command = Tool::KUBE_CONTROLLER_MANAGER.command()?;
-        command.args([
-            "--kubeconfig",
-            &cluster.kubeconfig(User::Admin),
-            "--leader-elect=false",
-            "--secure-port=0",
-        ]);
-        command.args(["--kube-api-qps=500", "--kube-api-burst=500", "--flex-volume-plugin-dir=flex"]);
-        let mut process = cluster.sandbox.spawn(command)?;
+        let mut process = cluster.controller_manager(&[])?;
         let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
         process.ready(async || cluster.get(&account).await.map(drop)).await?;
         Ok(Self { _controller_manager: Some(process), ..cluster })
     }
 
+    /// Starts a controller manager.
+    pub fn controller_manager(&self, args: &[&str]) -> Result<Process> {
+        let mut command = Tool::KUBE_CONTROLLER_MANAGER.command()?;
+        command.arg("--flex-volume-plugin-dir=flex");
+        self.spawn_client(command, User::Admin, args)
+    }
+
     /// Starts kube-scheduler, without its limit on requests.
     pub fn kube_scheduler(&self, user: User, args: &[&str]) -> Result<Process> {
-        let mut command = Tool::KUBE_SCHEDULER.command()?;
+        self.spawn_client(Tool::KUBE_SCHEDULER.command()?, user, args)
+    }
+
+    fn spawn_client(&self, mut command: Command, user: User, args: &[&str]) -> Result<Process> {
         command.args(["--kubeconfig", &self.kubeconfig(user), "--leader-elect=false", "--secure-port=0"]);
         command.args(["--kube-api-qps=100000", "--kube-api-burst=100000"]).args(args);
         self.sandbox.spawn(command)

@@ -155,6 +155,9 @@ pub(crate) fn roles() -> Vec<Value> {
         ),
         rule(&["coordination.k8s.io"], &["leases"], &["get", "create", "update"]),
         rule(&[""], &["nodes"], &["patch"]),
+        rule(&[""], &["pods"], &["get", "delete"]),
+        rule(&[""], &["pods/eviction"], &["create"]),
+        rule(&["policy"], &["poddisruptionbudgets"], &["list", "watch"]),
     ];
     let rehearser = [rule(&["*"], &["*"], &["get", "list", "watch"])];
     let objects = |(user, rules): (User, &[Value])| {

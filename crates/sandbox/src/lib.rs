@@ -6,6 +6,7 @@ mod cluster;
 mod control_plane;
 pub mod objects;
 pub mod parity;
+pub mod preemption;
 mod process;
 mod servers;
 mod service;

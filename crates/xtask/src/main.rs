@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::Parser;
 use plimsoll_tools::{Tool, install, run};
 
 const DEMO: &[Tool] = &[Tool::ETCD, Tool::KUBE_APISERVER, Tool::KUBE_CONTROLLER_MANAGER, Tool::NATS_SERVER];
@@ -30,24 +30,15 @@ enum Task {
     },
     /// Run every linter
     Lint,
-    /// Run a benchmark
-    #[command(subcommand)]
-    Bench(Bench),
+    /// Compare Plimsoll with kube-scheduler: `parity` or `preemption`
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// The benchmark, and its flags
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
     /// Install every program that the other commands need
     Tools,
-}
-
-#[derive(Subcommand)]
-enum Bench {
-    /// Put generated clusters and pods before Plimsoll and kube-scheduler, and compare their answers
-    Parity {
-        /// How many pods to compare
-        #[arg(long, default_value_t = 5000)]
-        cases: usize,
-        /// The seed of the first cluster
-        #[arg(long, default_value_t = 1000)]
-        seed: u64,
-    },
 }
 
 fn main() -> Result<()> {
@@ -66,12 +57,10 @@ fn main() -> Result<()> {
             run(cargo()?.args(["test", "--workspace", "--locked", "--no-fail-fast", "--"]).args(filters))
         }
         Task::Lint => lint(),
-        Task::Bench(Bench::Parity { cases, seed }) => {
-            install(&[Tool::ETCD, Tool::KUBE_APISERVER, Tool::KUBE_SCHEDULER])?;
+        Task::Bench { args } => {
+            install(&[DEMO, &[Tool::KUBE_SCHEDULER]].concat())?;
             build("--bins")?;
-            replace_process(
-                sibling("plimsoll-parity")?.args([format!("--cases={cases}"), format!("--seed={seed}")]),
-            )
+            replace_process(sibling("plimsoll-bench")?.args(args))
         }
         Task::Tools => install(&[DEMO, PEERS, LINTERS].concat()),
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::{BoxStream, FuturesUnordered};
 use k8s_openapi::api::core::v1::Node;
-use kube::api::{PartialObjectMeta, Patch, PatchParams};
+use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use plimsoll_load::Policy;
 use plimsoll_load::budget::{Planner, Write};
@@ -21,20 +21,22 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
+use crate::tainter::Tainter;
+
 const PLAN_INTERVAL: Duration = Duration::from_millis(250);
 const CONCURRENCY: usize = 32;
 /// How many nodes' traces are kept for a write that may follow.
 const TRACES: usize = 1024;
 
-type Metadata = PartialObjectMeta<Node>;
 type Finished = (Write, Result<BTreeMap<String, String>, CallError>);
 
 pub(crate) struct Annotator {
-    nodes: Api<Metadata>,
+    nodes: Api<Node>,
+    tainter: Tainter,
     planner: Planner,
     max_per_second: f64,
     traces: HashMap<String, TraceParent>,
-    /// Nothing is written until both are true: what is not yet read would look like it no longer applies.
+    /// No annotation is written until both are true: what is not yet read would look like it no longer applies.
     has_nodes: bool,
     has_loads: bool,
     checks: Checks,
@@ -61,6 +63,7 @@ impl Annotator {
         Self {
             nodes: Api::all(client),
             max_per_second: policy.annotations.max_per_second,
+            tainter: Tainter::new(policy.clone(), status.optional("taints")),
             planner: Planner::new(policy, now()),
             traces: HashMap::new(),
             has_nodes: false,
@@ -87,6 +90,7 @@ impl Annotator {
         shutdown: &CancellationToken,
     ) {
         let mut nodes = pin!(watch(self.nodes.clone(), "", self.checks.nodes.clone()));
+        let mut taint_writes = FuturesUnordered::new();
         let (mut ticker, mut writes) = (ticker(PLAN_INTERVAL), FuturesUnordered::new());
         loop {
             tokio::select! {
@@ -94,8 +98,14 @@ impl Annotator {
                 Some(event) = nodes.next() => self.observe_node(event),
                 Some(followed) = loads.next() => self.observe_load(followed),
                 Some(finished) = writes.next() => self.finish(finished),
-                _ = ticker.tick(), if self.has_nodes && self.has_loads => {
+                Some((node, result)) = taint_writes.next() => self.count(String::as_str(&node), "taint", &result),
+                _ = ticker.tick(), if self.has_nodes => {
+                    // Taints go first, and go on without NATS, so that stale ones are removed.
                     if leadership.leads() {
+                        let room = CONCURRENCY - taint_writes.len();
+                        taint_writes.extend(self.tainter.writes(&self.nodes, &mut self.planner, room));
+                    }
+                    if leadership.leads() && self.has_loads {
                         for write in self.planner.plan(now(), CONCURRENCY - writes.len()) {
                             writes.push(self.start(write));
                         }
@@ -106,18 +116,22 @@ impl Annotator {
                 }
             }
         }
-        writes.count().await;
+        tokio::join!(writes.count(), taint_writes.count());
     }
 
-    fn observe_node(&mut self, event: Watched<Metadata>) {
+    fn observe_node(&mut self, event: Watched<Node>) {
         match event {
             Watched::Applied(node) => {
                 self.planner.observe_node(&node.name_any(), node.annotations(), now(), |error| {
                     tracing::debug!(node = node.name_any(), %error, "an annotation will be replaced");
                     self.malformed.inc();
                 });
+                self.tainter.observe(node);
             }
-            Watched::Deleted((_, name)) => self.planner.forget_node(&name),
+            Watched::Deleted((_, name)) => {
+                self.planner.forget_node(&name);
+                self.tainter.forget(&name);
+            }
             Watched::Listed | Watched::Absent => self.has_nodes = true,
         }
     }
@@ -146,21 +160,25 @@ impl Annotator {
             let params =
                 PatchParams { field_manager: Some("plimsoll-annotator".into()), ..PatchParams::default() };
             let patch = Patch::Merge(json!({"metadata": {"annotations": write.annotations}}));
-            let result = call(nodes.patch(&write.node, &params, &patch)).await;
+            let result = call(nodes.patch_metadata(&write.node, &params, &patch)).await;
             (write, result.map(|node| node.metadata.annotations.unwrap_or_default()))
         };
         patch.instrument(span)
     }
 
     fn finish(&mut self, (write, result): Finished) {
-        match &result {
-            Ok(_) => self.checks.writes.pass("the last one succeeded"),
-            Err(error) if error.code() == Some(404) => {}
-            Err(error) => self.checks.writes.fail(format!("cannot annotate {}: {error}", write.node)),
-        }
-        let labels = [("cause", write.cause.name()), ("result", if result.is_ok() { "ok" } else { "error" })];
-        self.writes.get_or_create(&labels).inc();
+        self.count(&write.node, write.cause.name(), &result);
         self.planner.finished(&write, result.as_ref().ok(), now());
+    }
+
+    fn count<T>(&self, node: &str, cause: &'static str, result: &Result<T, CallError>) {
+        match result {
+            Ok(_) => self.checks.writes.pass("the last one succeeded"),
+            Err(error) if matches!(error.code(), Some(404 | 409)) => {}
+            Err(error) => self.checks.writes.fail(format!("cannot write {node}: {error}")),
+        }
+        let labels = [("cause", cause), ("result", if result.is_ok() { "ok" } else { "error" })];
+        self.writes.get_or_create(&labels).inc();
     }
 
     fn report(&self) {

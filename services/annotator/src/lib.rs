@@ -1,6 +1,7 @@
-//! Writes each node's load onto its Node, within a write budget. It is the only writer of Nodes.
+//! Writes each node's load onto its Node, and taints if asked, within a write budget. It is the only writer of Nodes.
 
 mod annotator;
+mod tainter;
 
 use anyhow::Result;
 use clap::Parser;

@@ -21,6 +21,8 @@ use tonic::{Request, Response, Result, Status};
 const VERSION: u32 = 1;
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(5000).unwrap();
 const BUFFERED: usize = 5000;
+/// Keeps a record within the size that its stream accepts.
+const MAX_VICTIMS: usize = 32;
 const MAX_LISTED: usize = 500;
 
 struct Stored(Key, Bytes);
@@ -156,6 +158,16 @@ pub(crate) fn describe(turn: &Turn, decision: &Decision, trace_id: String, now: 
         limit: excess.limit,
         sampled_at: Some(timestamp(*sampled_at)),
     });
+    let nomination =
+        if let Outcome::Wait(wait) = &decision.outcome { wait.nomination.as_ref() } else { None };
+    let victims = nomination.iter().flat_map(|it| &it.victims).map(|it| v1::Victim {
+        namespace: it.pod.key.namespace.to_string(),
+        pod: it.pod.key.name.to_string(),
+        node: it.node.to_string(),
+        priority: it.pod.priority,
+        budget: it.budget.as_ref().map(|budget| budget.name.to_string()).unwrap_or_default(),
+        breaks_budget: it.breaks_budget,
+    });
     v1::Decision {
         version: VERSION,
         namespace: turn.pod.key.namespace.to_string(),
@@ -179,5 +191,8 @@ pub(crate) fn describe(turn: &Turn, decision: &Decision, trace_id: String, now: 
         excesses: excesses.collect(),
         trace_id,
         attempt: turn.attempt,
+        nominated_node: nomination.map(|it| it.node.to_string()).unwrap_or_default(),
+        victims: victims.take(MAX_VICTIMS).collect(),
+        awaited: nomination.iter().flat_map(|it| &it.awaited).take(MAX_VICTIMS).map(Key::to_string).collect(),
     }
 }

@@ -6,6 +6,7 @@ use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::api::PostParams;
 use kube::{Api, Client};
+use plimsoll_engine::Victim;
 use plimsoll_engine::model::Pod;
 use plimsoll_runtime::kubernetes::call;
 use plimsoll_runtime::metrics::{Counter, Labelled, register};
@@ -64,6 +65,19 @@ impl Events {
 
     pub(crate) fn failed(&self, pod: &Pod, message: &str) {
         self.send(self.event(pod, ["Warning", "FailedScheduling", "Scheduling"], message));
+    }
+
+    pub(crate) fn preempted(&self, victim: &Victim, preemptor: &Pod) {
+        let note = format!("Preempted by pod {} on node {}", preemptor.uid, victim.node);
+        let event = match victim.budget.as_ref().filter(|_| victim.breaks_budget) {
+            Some(budget) => {
+                let note = format!("{note}, breaking PodDisruptionBudget {budget} as the last resort");
+                tracing::warn!(victim = %victim.pod.key, "{note}");
+                self.event(&victim.pod, ["Warning", "Preempted", "Preempting"], &note)
+            }
+            None => self.event(&victim.pod, ["Normal", "Preempted", "Preempting"], &note),
+        };
+        self.send(Event { related: Some(reference(preemptor)), ..event });
     }
 
     fn event(&self, pod: &Pod, [kind, reason, action]: [&str; 3], note: &str) -> Event {

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as api;
-use plimsoll_engine::Update;
 use plimsoll_engine::model::{Key, Name, Placement, Pod};
+use plimsoll_engine::{Nomination, Update};
 use plimsoll_runtime::now;
 
 use crate::convert;
+
+/// The annotation on a nominee that records whom it evicts.
+pub(crate) const VICTIMS: &str = "plimsoll.dev/victims";
 
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "nearly every input is an update")]
@@ -15,6 +18,8 @@ pub(crate) enum Input {
     Update(Update),
     /// A pod that is ours to place.
     Pending(Box<Seen>),
+    /// Another scheduler's pod, on the node that it is nominated for.
+    Foreign(Placement),
     /// A pod that is ours, but has scheduling gates.
     Gated(Key),
     /// This source has reported everything that it had at its start.
@@ -36,15 +41,24 @@ pub(crate) struct Seen {
 pub(crate) struct Report {
     pub(crate) reason: Name,
     pub(crate) message: String,
+    pub(crate) nominated: Option<Name>,
+    /// The UIDs of the pods that are evicted for it.
+    pub(crate) victims: Vec<Name>,
 }
 
 impl Report {
-    pub(crate) fn unschedulable(message: String) -> Self {
-        Self { reason: "Unschedulable".into(), message }
+    pub(crate) fn unschedulable(message: String, nomination: Option<&Nomination>) -> Self {
+        let (nominated, victims) = nomination.map(|it| (it.node.clone(), it.record.clone())).unzip();
+        Self { reason: "Unschedulable".into(), message, nominated, victims: victims.unwrap_or_default() }
     }
 
     pub(crate) fn error(message: String) -> Self {
-        Self { reason: "SchedulerError".into(), message }
+        Self { reason: "SchedulerError".into(), message, nominated: None, victims: Vec::new() }
+    }
+
+    /// The value of the annotation that records the plan: the format's version, then the UIDs.
+    pub(crate) fn plan(&self) -> Option<String> {
+        (!self.victims.is_empty()).then(|| format!("v1 {}", self.victims.join(" ")))
     }
 }
 
@@ -56,8 +70,12 @@ impl Input {
         if let Some(node) = spec.node_name.filter(|node| !node.is_empty()) {
             return Self::Update(Update::Placed(Placement { pod: pod.into(), node: node.into() }));
         }
+        let nominated = status.nominated_node_name.filter(|node| !node.is_empty()).map(Name::from);
         if spec.scheduler_name.as_deref() != Some(scheduler) || pod.life.ends_at.is_some() {
-            return Self::Update(Update::PodGone(pod.key));
+            return match nominated.filter(|_| pod.life.ends_at.is_none()) {
+                Some(node) => Self::Foreign(Placement { pod: pod.into(), node }),
+                None => Self::Update(Update::PodGone(pod.key)),
+            };
         }
         if spec.scheduling_gates.is_some_and(|gates| !gates.is_empty()) {
             return Self::Gated(pod.key);
@@ -67,9 +85,12 @@ impl Input {
             .into_iter()
             .flatten()
             .find(|it| it.type_ == "PodScheduled" && it.status == "False");
+        let plan = object.metadata.annotations.as_ref().and_then(|it| it.get(VICTIMS)?.strip_prefix("v1 "));
         let report = condition.map(|it| Report {
             reason: it.reason.unwrap_or_default().into(),
             message: it.message.unwrap_or_default(),
+            nominated,
+            victims: plan.into_iter().flat_map(|uids| uids.split(' ')).map(Name::from).collect(),
         });
         if report.as_ref().is_some_and(|report| report.reason == "SchedulingGated") {
             pod.life.waiting_since = now();

@@ -4,7 +4,7 @@
 //! hard need: without the aggregator it reads annotations, and without NATS it keeps decisions in memory.
 
 mod api;
-pub mod convert;
+mod convert;
 mod decisions;
 mod events;
 mod input;
@@ -89,7 +89,11 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         events,
         metrics: Metrics::new(&mut service.registry, &name.into()),
     };
-    let scheduler = Scheduler::new(Engine::new(policy, fastrand::u64(..)), api::Writer(client), audience);
+    let scheduler = Scheduler::new(
+        Engine::new(policy, fastrand::u64(..)),
+        api::Writer { client, scheduler: name.into() },
+        audience,
+    );
 
     let routes = Routes::new(
         DecisionServiceServer::from_arc(decisions.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
@@ -124,6 +128,7 @@ fn start_sources(
         register(registry, "plimsoll_malformed_annotations", "Load annotations that were skipped"),
     );
     watches.selectors();
+    watches.budgets();
     watches.storage();
     let Watches { names: mut unsynced, relist_pods, .. } = watches;
     if let Some(url) = &settings.aggregator_url {

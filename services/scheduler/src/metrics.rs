@@ -37,6 +37,10 @@ pub(crate) struct Metrics {
     pending: Labelled<Gauge>,
     incoming: Labelled<Counter, 2>,
     unschedulable: Labelled<Gauge>,
+    preemptions: Counter,
+    victims: Histogram,
+    evictions: Labelled<Counter>,
+    blocked_by_budget: Gauge,
     load_data: Labelled<Gauge>,
     nodes: Labelled<Gauge>,
     unknown: Labelled<Gauge>,
@@ -100,6 +104,23 @@ impl Metrics {
                 "scheduler_queue_incoming_pods",
                 "Pods that have entered each queue, by event",
             ),
+            preemptions: register(
+                registry,
+                "scheduler_preemption_attempts",
+                "Attempts that found no node, and went on to preemption",
+            ),
+            victims: add(
+                registry,
+                "scheduler_preemption_victims",
+                "The victims of each plan",
+                doubling(1.0, 7),
+            ),
+            evictions: register(registry, "plimsoll_scheduler_evictions", "Evictions of victims, by result"),
+            blocked_by_budget: register(
+                registry,
+                "plimsoll_scheduler_preemptors_blocked_by_budget",
+                "Pods that a disruption budget keeps from preempting",
+            ),
             load_data: register(
                 registry,
                 "plimsoll_scheduler_load_data",
@@ -139,6 +160,16 @@ impl Metrics {
         self.stage_duration.get_or_create(&labels).observe(took.as_secs_f64());
     }
 
+    pub(crate) fn planned(&self, victims: usize) {
+        if victims > 0 {
+            self.victims.observe(victims as f64);
+        }
+    }
+
+    pub(crate) fn evicted(&self, result: &'static str) {
+        self.evictions.get_or_create(&[("result", result)]).inc();
+    }
+
     pub(crate) fn decided(&self, took: Duration) {
         self.algorithm_duration.observe(took.as_secs_f64());
     }
@@ -146,6 +177,7 @@ impl Metrics {
     pub(crate) fn ended(&self, turn: &Turn, ending: Ending, took: Duration) {
         self.attempts.get_or_create(&ending.label()).inc();
         self.attempt_duration.get_or_create(&ending.label()).observe(took.as_secs_f64());
+        self.preemptions.inc_by(matches!(ending, Ending::Unschedulable).into());
         if matches!(ending, Ending::Scheduled) {
             let labels = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14"];
             let attempts = labels.get(turn.attempt as usize).unwrap_or(&"15+");
@@ -169,6 +201,7 @@ impl Metrics {
             let counter = self.incoming.get_or_create(&[("queue", queue), ("event", event)]);
             counter.inc_by(total - counter.get());
         }
+        self.blocked_by_budget.set(queue.blocked_by_budget as i64);
         self.unschedulable.clear();
         for (&filter, &pods) in &queue.rejected_by {
             self.unschedulable.get_or_create(&[("plugin", filter)]).set(pods as i64);

@@ -106,6 +106,10 @@ impl Watches {
         });
     }
 
+    pub(crate) fn budgets(&mut self) {
+        self.each(|key, it| Update::Budget(key, it.map(convert::budget)));
+    }
+
     pub(crate) fn storage(&mut self) {
         let reports_capacity = |driver: CSIDriver| driver.spec.storage_capacity == Some(true);
         self.each(|key, it| Update::Storage(StorageUpdate::Claim(key, it.map(storage::claim))));

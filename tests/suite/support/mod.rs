@@ -11,7 +11,7 @@ pub(crate) use front::Front;
 use plimsoll_load::{NodeLoad, Signal};
 use plimsoll_sandbox::objects::{With, node};
 use plimsoll_sandbox::{Cluster, Nats, Service, StandIn, StandIns, User, until};
-pub(crate) use proxy::{Meddle, Proxy};
+pub(crate) use proxy::{Meddle, Proxy, once};
 pub(crate) use samples::{publish, steady};
 use serde_json::{Value, json};
 

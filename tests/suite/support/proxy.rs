@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
+use futures::future::OptionFuture;
+use futures::{FutureExt, StreamExt};
 use http::StatusCode;
 use kube::Client;
 use parking_lot::Mutex;
@@ -37,6 +39,8 @@ struct Shared {
     received: Mutex<Vec<String>>,
     /// The same with the API server's status, when that came.
     answered: Mutex<Vec<(String, u16)>>,
+    /// Watches deliver nothing while this is set and not cancelled.
+    gap: Mutex<Option<CancellationToken>>,
 }
 
 pub(crate) struct Proxy {
@@ -58,6 +62,7 @@ impl Proxy {
             rule: Mutex::new(Box::new(rule)),
             received: Mutex::default(),
             answered: Mutex::default(),
+            gap: Mutex::default(),
         });
         let (kubeconfig, state) = (cluster.kubeconfig_via(listener.local_addr()?.port())?, shared.clone());
         let router = axum::Router::new().fallback(async move |request| {
@@ -65,6 +70,11 @@ impl Proxy {
         });
         let server = tokio::spawn(async { drop(axum::serve(listener, router).await) });
         Ok(Self { kubeconfig, shared, _server: AbortOnDropHandle::new(server) })
+    }
+
+    /// Holds back what every watch has to say until `end` is cancelled.
+    pub(crate) fn stall_watches(&self, end: CancellationToken) {
+        *self.shared.gap.lock() = Some(end);
     }
 
     /// How many requests have come that hold `text`.
@@ -100,8 +110,13 @@ impl Shared {
         let request = Request::from_parts(parts, kube::client::Body::from(to_bytes(body, 1 << 20).await?));
         let forward = async move {
             let response = self.upstream.send(request).await?;
+            let is_watch = line.contains("watch=true");
             self.answered.lock().push((line, response.status().as_u16()));
-            Ok(response.map(Body::new))
+            let after_gap = move |chunk| {
+                let gap = self.gap.lock().clone().filter(|_| is_watch);
+                OptionFuture::from(gap.map(CancellationToken::cancelled_owned)).map(|_| chunk)
+            };
+            Ok(response.map(|body| Body::from_stream(Body::new(body).into_data_stream().then(after_gap))))
         };
         match meddle {
             None => forward.await,
@@ -125,4 +140,10 @@ impl Shared {
 fn failure(code: u16) -> Response {
     let status = json!({"kind": "Status", "status": "Failure", "message": "the proxy says no", "reason": "", "code": code});
     (StatusCode::from_u16(code).unwrap_or_default(), status.to_string()).into_response()
+}
+
+/// Meddles with the first request that holds `text`.
+pub(crate) fn once(text: &'static str, meddle: Meddle) -> impl FnMut(&str) -> Option<Meddle> {
+    let mut meddle = Some(meddle);
+    move |line| meddle.take_if(|_| line.contains(text))
 }

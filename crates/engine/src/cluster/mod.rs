@@ -5,6 +5,7 @@ mod change;
 mod groups;
 mod node_set;
 mod nodes;
+mod nominees;
 mod owners;
 mod pods;
 mod storage;
@@ -31,6 +32,7 @@ use crate::model::{AffinityTerm, Key, Labels, Name, Node, Placement, Pod};
 pub(crate) struct Cluster {
     pub(crate) nodes: nodes::Nodes,
     pub(crate) pods: pods::Pods,
+    pub(crate) nominees: nominees::Nominees,
     pub(crate) owners: owners::Owners,
     pub(crate) storage: Storage,
     namespaces: FxHashMap<Name, Labels>,
@@ -87,6 +89,16 @@ impl Cluster {
     /// Whether `term` is about `pod`.
     pub(crate) fn selects(&self, term: &AffinityTerm, pod: &Pod) -> bool {
         term.selector.matches(&pod.labels) && self.covers(term, &pod.key.namespace)
+    }
+
+    /// Whether some placed pod has required affinity to `pod`, and is near `node`.
+    pub(crate) fn is_needed(&self, pod: &Pod, node: NodeId) -> bool {
+        self.pods.attracting.iter().filter(|(term, _)| self.selects(term, pod)).any(|(term, owners)| {
+            let topology = self.nodes.topology(&term.topology_key);
+            topology
+                .domain(node)
+                .is_some_and(|domain| owners.nodes().any(|owner| topology.domain(owner) == Some(domain)))
+        })
     }
 
     /// How many pods that all of `terms` select are on each node. A node may come up more than once.

@@ -1,5 +1,6 @@
 //! The placed pods, and what they take up on their nodes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -12,6 +13,8 @@ use crate::model::{AffinityTerm, HostPort, InlineDisk, Key, Pod, PodVolume};
 pub(crate) struct Pods {
     nodes: FxHashMap<Key, NodeId>,
     by_node: Column<Vec<Arc<Pod>>>,
+    /// How many pods have each priority.
+    priorities: BTreeMap<i32, i64>,
     pub(crate) requested: Amounts,
     /// With a default for each container that states no request.
     pub(crate) nonzero: Amounts,
@@ -21,7 +24,9 @@ pub(crate) struct Pods {
     pub(crate) groups: Groups,
     /// Terms of required anti-affinity.
     pub(crate) repelling: Tally<AffinityTerm>,
-    /// Every other term, by the weight that it adds to a newcomer that matches it.
+    /// Terms of required affinity.
+    pub(crate) attracting: Tally<AffinityTerm>,
+    /// Every term but those that repel, by the weight that it adds to a newcomer that matches it.
     pub(crate) weighted: Tally<AffinityTerm>,
 }
 
@@ -33,6 +38,10 @@ impl Pods {
     pub(crate) fn get(&self, key: &Key) -> Option<(&Arc<Pod>, NodeId)> {
         let node = *self.nodes.get(key)?;
         Some((self.on(node).iter().find(|pod| pod.key == *key)?, node))
+    }
+
+    pub(crate) fn lowest_priority(&self) -> Option<i32> {
+        self.priorities.keys().next().copied()
     }
 
     /// No pod of the same key may be placed already.
@@ -57,6 +66,11 @@ impl Pods {
         self.nonzero.add("cpu", node, sign * pod.requests.nonzero_cpu);
         self.nonzero.add("memory", node, sign * pod.requests.nonzero_memory);
         self.groups.add(pod, node, sign);
+        let peers = self.priorities.entry(pod.priority).or_default();
+        *peers += sign;
+        if *peers == 0 {
+            self.priorities.remove(&pod.priority);
+        }
         for port in &pod.ports {
             self.ports.add(port, node, sign);
         }
@@ -67,6 +81,9 @@ impl Pods {
             if let PodVolume::Inline(disk) = volume {
                 self.disks.add(disk, node, sign);
             }
+        }
+        for term in &pod.affinity.required {
+            self.attracting.add(term, node, sign);
         }
         for term in &pod.anti_affinity.required {
             self.repelling.add(term, node, sign);

@@ -54,8 +54,7 @@ fn term(rng: &mut Rng) -> AffinityTerm {
 
 fn any_node(rng: &mut Rng, name: &str) -> Node {
     let mut node = Node { labels: labels(rng), unschedulable: rng.bool(), ..node(name, &[]) };
-    node.taints =
-        some(rng, 2, |rng| Taint { key: pick(rng, &KEYS), value: "".into(), effect: Effect::NoSchedule });
+    node.taints = some(rng, 2, |rng| Taint::new(pick(rng, &KEYS), Effect::NoSchedule));
     node.images = some(rng, 1, |rng| (pick(rng, &VALUES), rng.i64(1..9)));
     node.allocatable.extend([("cpu".into(), rng.i64(0..9)), ("gpu".into(), rng.i64(0..3))]);
     node

@@ -2,6 +2,7 @@
 //!
 //! To add one, implement [`Filter`] in a file of its own and list it in [`FILTERS`].
 
+mod blockers;
 mod dynamic_resources;
 mod node_affinity;
 mod pod_affinity;
@@ -16,9 +17,10 @@ mod volume_limits;
 mod volume_restrictions;
 mod volume_zone;
 
+pub(crate) use blockers::{Blocker, Blockers};
 pub(crate) use sieve::{Reason, Rejected, Sieve};
 
-use crate::cluster::{Change, Cluster, NodeSet};
+use crate::cluster::{Change, Cluster, NodeId, NodeSet};
 use crate::model::{Node, Pod};
 
 /// In kube-scheduler's order. A node is reported under the first filter that rejects it.
@@ -50,6 +52,11 @@ pub(crate) trait Filter: Sync {
 
     /// Rejects those of the sieve's remaining nodes that cannot take the pod.
     fn filter(&self, _: &Cluster, _: &Pod, _: &mut Sieve) {}
+
+    /// The pods behind the first of its curable rejections of `node`, for preemption to choose from.
+    fn blockers(&self, _: &Cluster, _: &Pod, _: NodeId) -> Option<Blockers> {
+        None
+    }
 
     /// Whether the node could take the pod, going by the Node object alone. A waiting pod is tried again
     /// when a node comes to suit it in the eyes of every filter.
@@ -87,6 +94,32 @@ pub(crate) fn sift(cluster: &Cluster, pod: &Pod, nodes: NodeSet) -> Sieve {
         filter.filter(cluster, pod, &mut sieve);
     }
     sieve
+}
+
+/// A nominee may never come, so a pod must not owe its affinity or its spread to one. This sifts again
+/// without them, if that could matter.
+pub(crate) fn without_nominees(cluster: &mut Cluster, pod: &Pod, nodes: NodeSet) -> Sieve {
+    let counts_on_others = !pod.affinity.required.is_empty() || pod.spread.iter().any(|it| it.is_required);
+    let nominees: Vec<_> = cluster.nominees.keys().take_while(|_| counts_on_others).cloned().collect();
+    if nominees.is_empty() {
+        Sieve::new(nodes)
+    } else {
+        cluster.without(&nominees, |cluster| sift(cluster, pod, nodes))
+    }
+}
+
+/// The pods behind a rejection of `node` by the filter of this name.
+pub(crate) fn blockers(cluster: &Cluster, pod: &Pod, node: NodeId, filter: &str) -> Blockers {
+    FILTERS
+        .iter()
+        .filter(|it| it.name() == filter)
+        .find_map(|it| it.blockers(cluster, pod, node))
+        .unwrap_or_default()
+}
+
+/// Whether the pods that it must be near are near all of `nodes`.
+pub(crate) fn has_partners(cluster: &Cluster, pod: &Pod, nodes: &NodeSet) -> bool {
+    pod.affinity.required.is_empty() || pod_affinity::alone(cluster, pod, nodes).is_empty()
 }
 
 fn suits(pod: &Pod, node: &Node) -> bool {

@@ -1,6 +1,7 @@
-use super::{Filter, Reason, Sieve};
-use crate::cluster::{Change, Cluster, Sums};
-use crate::model::Pod;
+use super::blockers::near;
+use super::{Blockers, Filter, Reason, Sieve};
+use crate::cluster::{Change, Cluster, NodeId, NodeSet, Sums};
+use crate::model::{AffinityTerm, Pod};
 
 const ALONE: Reason = Reason::incurable("node(s) didn't match pod affinity rules");
 const REPELS: Reason = Reason::curable("node(s) didn't match pod anti-affinity rules");
@@ -15,18 +16,8 @@ impl Filter for InterPodAffinity {
     }
 
     fn filter(&self, cluster: &Cluster, pod: &Pod, sieve: &mut Sieve) {
-        let terms = &pod.affinity.required;
-        if !terms.is_empty() {
-            let partners = cluster.selected_by(terms);
-            let near: Vec<_> = terms
-                .iter()
-                .map(|it| cluster.nodes.topology(&it.topology_key).sum(partners.iter().copied()))
-                .collect();
-            // The first of a set of pods that want each other has to start somewhere.
-            let is_first = near.iter().all(Sums::is_zero) && is_partner(cluster, pod, pod);
-            sieve.reject_if(ALONE, |node| {
-                !near.iter().all(|it| it.around(node).is_some_and(|count| count > 0 || is_first))
-            });
+        if !pod.affinity.required.is_empty() {
+            sieve.reject(ALONE, alone(cluster, pod, sieve.remaining()));
         }
         for term in &pod.anti_affinity.required {
             let near = cluster.selected_around(term);
@@ -36,6 +27,23 @@ impl Filter for InterPodAffinity {
             let near = cluster.nodes.topology(&term.topology_key).sum(owners.iter());
             sieve.reject_if(REPELLED, |node| near.is_any_around(node));
         }
+    }
+
+    fn blockers(&self, cluster: &Cluster, pod: &Pod, node: NodeId) -> Option<Blockers> {
+        let topology = |term: &AffinityTerm| cluster.nodes.topology(&term.topology_key);
+        let own = pod.anti_affinity.required.iter().find_map(|term| {
+            let nodes = cluster.selected_by(std::slice::from_ref(term)).into_iter().map(|(node, _)| node);
+            Blockers::all(cluster, near(topology(term), node, nodes), |other| cluster.selects(term, other))
+        });
+        own.or_else(|| {
+            cluster.pods.repelling.iter().filter(|(term, _)| cluster.selects(term, pod)).find_map(
+                |(term, owners)| {
+                    Blockers::all(cluster, near(topology(term), node, owners.nodes()), |other| {
+                        other.anti_affinity.required.contains(term)
+                    })
+                },
+            )
+        })
     }
 
     fn wakes(&self, cluster: &Cluster, pod: &Pod, change: &Change) -> bool {
@@ -74,4 +82,17 @@ impl Filter for InterPodAffinity {
 /// Whether `other` meets all of the pod's required affinity.
 fn is_partner(cluster: &Cluster, pod: &Pod, other: &Pod) -> bool {
     !pod.affinity.required.is_empty() && pod.affinity.required.iter().all(|term| cluster.selects(term, other))
+}
+
+/// Those of `nodes` that are not near pods which meet all of the pod's required affinity.
+pub(super) fn alone(cluster: &Cluster, pod: &Pod, nodes: &NodeSet) -> NodeSet {
+    let terms = &pod.affinity.required;
+    let partners = cluster.selected_by(terms);
+    let near: Vec<_> = terms
+        .iter()
+        .map(|it| cluster.nodes.topology(&it.topology_key).sum(partners.iter().copied()))
+        .collect();
+    // The first of a set of pods that want each other has to start somewhere.
+    let is_first = near.iter().all(Sums::is_zero) && is_partner(cluster, pod, pod);
+    nodes.filter(|node| !near.iter().all(|it| it.around(node).is_some_and(|count| count > 0 || is_first)))
 }

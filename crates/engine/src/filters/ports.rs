@@ -1,5 +1,5 @@
-use super::{Filter, Reason, Sieve, suits_named};
-use crate::cluster::{Change, Cluster};
+use super::{Blockers, Filter, Reason, Sieve, suits_named};
+use crate::cluster::{Change, Cluster, NodeId};
 use crate::model::{HostPort, Pod};
 
 const TAKEN: Reason = Reason::curable("node(s) didn't have free ports for the requested pod ports");
@@ -17,6 +17,10 @@ impl Filter for NodePorts {
             let taken = cluster.pods.ports.iter().filter(|(port, _)| needs(pod, port));
             sieve.reject(TAKEN, taken.flat_map(|(_, users)| users.nodes()).collect());
         }
+    }
+
+    fn blockers(&self, cluster: &Cluster, pod: &Pod, node: NodeId) -> Option<Blockers> {
+        Blockers::all(cluster, [node], |other| other.ports.iter().any(|port| needs(pod, port)))
     }
 
     fn wakes(&self, cluster: &Cluster, pod: &Pod, change: &Change) -> bool {

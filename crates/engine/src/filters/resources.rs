@@ -1,5 +1,5 @@
-use super::{Filter, Reason, Sieve, suits_named};
-use crate::cluster::{Change, Cluster};
+use super::{Blockers, Filter, Reason, Sieve, suits_named};
+use crate::cluster::{Change, Cluster, NodeId};
 use crate::model::{Node, Pod};
 
 /// A pod's requests must fit in what is allocatable and not yet requested.
@@ -34,6 +34,16 @@ impl Filter for NodeResourcesFit {
         needs(pod).all(|(resource, amount)| node.allocatable.get(resource).is_some_and(|all| amount <= *all))
     }
 
+    fn blockers(&self, cluster: &Cluster, pod: &Pod, node: NodeId) -> Option<Blockers> {
+        needs(pod).find_map(|(resource, amount)| {
+            let free = cluster.nodes.allocatable.of(resource).on(node)
+                - cluster.pods.requested.of(resource).on(node);
+            (amount > free).then(|| {
+                Blockers::new(cluster, [node], amount.saturating_sub(free), |other| takes(other, resource))
+            })
+        })
+    }
+
     fn wakes(&self, cluster: &Cluster, pod: &Pod, change: &Change) -> bool {
         let node = match change {
             Change::Node { old: Some(old), new: Some(new) } if old.allocatable != new.allocatable => {
@@ -55,13 +65,17 @@ fn needs(pod: &Pod) -> impl Iterator<Item = (&str, i64)> {
     [("pods", 1)].into_iter().chain(pod.requests.iter())
 }
 
+fn takes(pod: &Pod, resource: &str) -> i64 {
+    if resource == "pods" { 1 } else { pod.requests.get(resource) }
+}
+
 /// Whether the pod fits on the node, if need be in place of pods that it outranks.
 fn has_room(cluster: &Cluster, pod: &Pod, node: &str) -> bool {
     let Some(node) = cluster.nodes.id(node) else { return false };
     let staying =
         || cluster.pods.on(node).iter().filter(|other| pod.never_preempts || other.priority >= pod.priority);
     needs(pod).all(|(resource, amount)| {
-        let taken = staying().map(|other| if resource == "pods" { 1 } else { other.requests.get(resource) });
+        let taken = staying().map(|other| takes(other, resource));
         taken.fold(amount, i64::saturating_add) <= cluster.nodes.allocatable.of(resource).on(node)
     })
 }

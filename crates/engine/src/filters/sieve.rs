@@ -50,6 +50,12 @@ impl Sieve {
         &self.remaining
     }
 
+    /// Takes over from a later sifting of the nodes that remained.
+    pub(crate) fn absorb(&mut self, later: Self) {
+        self.remaining = later.remaining;
+        self.rejected.extend(later.rejected);
+    }
+
     pub(crate) fn reject(&mut self, reason: Reason, nodes: NodeSet) {
         self.reject_each([(reason, nodes)]);
     }

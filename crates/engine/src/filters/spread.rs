@@ -1,10 +1,12 @@
+use super::blockers::near;
 use super::node_affinity::{self, NodeAffinity};
 use super::taints::{self, TaintToleration};
-use super::{Filter, Reason, Sieve};
-use crate::cluster::{Change, Cluster, NodeId, NodeSet};
+use super::{Blockers, Filter, Reason, Sieve};
+use crate::cluster::{Change, Cluster, NodeId, NodeSet, Sums};
 use crate::model::{Node, Pod, SpreadConstraint};
 
 const SKEWED: Reason = Reason::curable("node(s) didn't match pod topology spread constraints");
+const RESERVED: Reason = Reason::incurable("node(s) would break the topology spread of a nominated pod");
 const UNLABELLED: Reason =
     Reason::incurable("node(s) didn't match pod topology spread constraints (missing required label)");
 
@@ -17,28 +19,44 @@ impl Filter for PodTopologySpread {
     }
 
     fn filter(&self, cluster: &Cluster, pod: &Pod, sieve: &mut Sieve) {
-        if required(pod).next().is_none() {
-            return;
-        }
-        let labelled = with_every_key(cluster, required(pod));
         for constraint in required(pod) {
-            let topology = cluster.nodes.topology(&constraint.topology_key);
-            let nodes = contributing(cluster, pod, constraint, &labelled);
-            let counts =
-                topology.sum(counted(cluster, pod, constraint).filter(|(node, _)| nodes.contains(*node)));
-            let has_enough_domains =
-                topology.count_domains(nodes.iter()) as i64 >= constraint.min_domains.into();
-            let emptiest =
-                nodes.iter().filter_map(|node| counts.around(node)).min().filter(|_| has_enough_domains);
+            let skew = Skew::new(cluster, pod, constraint);
             let own = i64::from(constraint.selector.matches(&pod.labels));
-            let most = emptiest.unwrap_or(0) + i64::from(constraint.max_skew) - own;
-            sieve.keep_only(UNLABELLED, &topology.nodes);
-            sieve.reject_if(SKEWED, |node| counts.around(node) > Some(most));
+            sieve.keep_only(UNLABELLED, &cluster.nodes.topology(&constraint.topology_key).nodes);
+            sieve.reject_if(SKEWED, |node| skew.excess(node, own) > 0);
+        }
+        // Pods have been evicted to make a nominee's spread hold, and their replacements must not undo that.
+        for (nominee, its_node) in cluster.nominees.spreading.iter().filter_map(|key| cluster.pods.get(key)) {
+            for constraint in required(nominee).filter(|it| it.counts(&nominee.key.namespace, pod)) {
+                let skew = Skew::new(cluster, nominee, constraint);
+                if skew.excess(its_node, 1) > 0 {
+                    let topology = cluster.nodes.topology(&constraint.topology_key);
+                    sieve.reject(RESERVED, near(topology, its_node, skew.nodes.iter()).into_iter().collect());
+                }
+            }
         }
     }
 
+    fn blockers(&self, cluster: &Cluster, pod: &Pod, node: NodeId) -> Option<Blockers> {
+        required(pod).find_map(|constraint| {
+            let skew = Skew::new(cluster, pod, constraint);
+            let excess = Some(skew.excess(node, constraint.selector.matches(&pod.labels).into()))
+                .filter(|it| *it > 0)?;
+            let nodes = counted(cluster, pod, constraint)
+                .map(|(node, _)| node)
+                .filter(|node| skew.nodes.contains(*node));
+            let nodes = near(cluster.nodes.topology(&constraint.topology_key), node, nodes);
+            Some(Blockers::new(cluster, nodes, excess, |other| {
+                constraint.counts(&pod.key.namespace, other).into()
+            }))
+        })
+    }
+
     fn wakes(&self, _: &Cluster, pod: &Pod, change: &Change) -> bool {
-        required(pod).any(|constraint| {
+        let was_reserved = change
+            .departure()
+            .is_some_and(|left| required(&left.pod).any(|it| it.counts(&left.pod.key.namespace, pod)));
+        was_reserved || required(pod).any(|constraint| {
             let contributes = |node: &Node| {
                 (!constraint.honors_affinity || NodeAffinity.suits(pod, node))
                     && (!constraint.honors_taints || TaintToleration.suits(pod, node))
@@ -47,6 +65,33 @@ impl Filter for PodTopologySpread {
                 || change.relabels(&constraint.topology_key)
                 || matches!(change, Change::Node { old: Some(old), new: Some(new) } if contributes(old) != contributes(new))
         })
+    }
+}
+
+/// One required constraint, as the cluster stands.
+struct Skew<'a> {
+    /// The nodes that count.
+    nodes: NodeSet,
+    counts: Sums<'a>,
+    /// The most pods that a domain may have.
+    most: i64,
+}
+
+impl<'a> Skew<'a> {
+    fn new(cluster: &'a Cluster, pod: &Pod, constraint: &SpreadConstraint) -> Self {
+        let topology = cluster.nodes.topology(&constraint.topology_key);
+        let nodes = contributing(cluster, pod, constraint, &with_every_key(cluster, required(pod)));
+        let counts =
+            topology.sum(counted(cluster, pod, constraint).filter(|(node, _)| nodes.contains(*node)));
+        let has_enough_domains = topology.count_domains(nodes.iter()) as i64 >= constraint.min_domains.into();
+        let emptiest =
+            nodes.iter().filter_map(|node| counts.around(node)).min().filter(|_| has_enough_domains);
+        Self { nodes, counts, most: emptiest.unwrap_or(0) + i64::from(constraint.max_skew) }
+    }
+
+    /// How many pods too many the domain of `node` would have, with so many `added`.
+    fn excess(&self, node: NodeId, added: i64) -> i64 {
+        self.counts.around(node).map_or(0, |count| count + added - self.most)
     }
 }
 

@@ -3,11 +3,7 @@ use crate::cluster::Cluster;
 use crate::model::{Effect, Name, Node, Pod, Taint};
 
 const CORDONED: Reason = Reason::incurable("node(s) were unschedulable");
-static TAINT: Taint = Taint {
-    key: Name::new_static("node.kubernetes.io/unschedulable"),
-    value: Name::new_static(""),
-    effect: Effect::NoSchedule,
-};
+static TAINT: Taint = Taint::new(Name::new_static("node.kubernetes.io/unschedulable"), Effect::NoSchedule);
 
 /// A cordoned node takes only the pods that tolerate it.
 pub(super) struct NodeUnschedulable;

@@ -1,7 +1,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Filter, Reason, Sieve};
-use crate::cluster::{Change, Cluster, Storage, StorageChange};
+use super::{Blockers, Filter, Reason, Sieve};
+use crate::cluster::{Change, Cluster, NodeId, Storage, StorageChange};
 use crate::model::{CsiVolume, Key, Name, Pod, PodVolume};
 
 const TOO_MANY: Reason = Reason::curable("node(s) exceed max volume count");
@@ -35,6 +35,10 @@ impl Filter for NodeVolumeLimits {
                 new > 0 && new + held.iter().filter(|it| it.driver == *driver).count() > *limit
             })
         });
+    }
+
+    fn blockers(&self, cluster: &Cluster, _: &Pod, node: NodeId) -> Option<Blockers> {
+        Some(Blockers::new(cluster, [node], 1, |other| volumes(&cluster.storage, other).count() as i64))
     }
 
     fn wakes(&self, cluster: &Cluster, pod: &Pod, change: &Change) -> bool {

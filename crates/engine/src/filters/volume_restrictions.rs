@@ -1,5 +1,5 @@
-use super::{Filter, Reason, Sieve};
-use crate::cluster::{Change, Cluster, StorageChange};
+use super::{Blockers, Filter, Reason, Sieve};
+use crate::cluster::{Change, Cluster, NodeId, StorageChange};
 use crate::model::{InlineDisk, Key, Pod, PodVolume};
 
 const DISK_IN_USE: Reason = Reason::curable("node(s) had no available disk");
@@ -34,12 +34,22 @@ impl Filter for VolumeRestrictions {
         }
     }
 
+    fn blockers(&self, cluster: &Cluster, pod: &Pod, node: NodeId) -> Option<Blockers> {
+        Blockers::all(cluster, [node], |other| share_a_disk(pod, other)).or_else(|| {
+            exclusive_claims(cluster, pod).find_map(|own| {
+                Blockers::all(cluster, cluster.pods.claims.get(&own).nodes(), |other| {
+                    other.claims().any(|claim| claim == own)
+                })
+            })
+        })
+    }
+
     fn wakes(&self, cluster: &Cluster, pod: &Pod, change: &Change) -> bool {
         if let Change::Storage(StorageChange::Claim(key)) = change {
             return pod.claims().any(|claim| claim == *key);
         }
         change.departure().is_some_and(|left| {
-            disks(pod).any(|own| disks(&left.pod).any(|disk| own.clashes_with(disk)))
+            share_a_disk(pod, &left.pod)
                 || exclusive_claims(cluster, pod).any(|own| left.pod.claims().any(|claim| claim == own))
         })
     }
@@ -49,6 +59,10 @@ fn disks(pod: &Pod) -> impl Iterator<Item = &InlineDisk> {
     pod.volumes
         .iter()
         .filter_map(|volume| if let PodVolume::Inline(disk) = volume { Some(&**disk) } else { None })
+}
+
+fn share_a_disk(a: &Pod, b: &Pod) -> bool {
+    disks(a).any(|own| disks(b).any(|disk| own.clashes_with(disk)))
 }
 
 fn exclusive_claims(cluster: &Cluster, pod: &Pod) -> impl Iterator<Item = Key> {

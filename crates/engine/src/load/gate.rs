@@ -5,8 +5,8 @@ use std::fmt;
 use plimsoll_load::policy::Preset;
 use plimsoll_load::{Policy, Time};
 
-use super::Loads;
 use crate::cluster::{Cluster, NodeSet};
+use crate::decide::Attempt;
 use crate::filters::{Reason, Sieve};
 use crate::model::{OwnerKind, Pod};
 use crate::scores::SCORES;
@@ -25,6 +25,8 @@ pub enum Relaxed {
     NeverHeld,
     /// The other nodes are nearer to pods that it asks to be apart from.
     KeptApart,
+    /// Room was made for it there.
+    Nominated,
 }
 
 impl fmt::Display for Relaxed {
@@ -32,6 +34,7 @@ impl fmt::Display for Relaxed {
         f.write_str(match self {
             Self::NoOtherNode => "every node that fits is over a load limit, and relaxAfter has passed",
             Self::NeverHeld => "the pod is system-critical or pinned to one node, and is never held for load",
+            Self::Nominated => "room was made for the pod on this node",
             Self::KeptApart => {
                 "the nodes within their limits are nearer to pods that it asks to be apart from"
             }
@@ -47,16 +50,13 @@ pub(crate) struct Passage {
     pub(crate) held_until: Option<Time>,
 }
 
-pub(crate) fn apply(
-    cluster: &Cluster,
-    loads: &Loads,
-    policy: &Policy,
-    pod: &Pod,
-    sieve: &mut Sieve,
-    now: Time,
-) -> Passage {
+pub(crate) fn apply(cluster: &Cluster, attempt: &Attempt, sieve: &mut Sieve) -> Passage {
+    let Attempt { pod, nominated, policy, loads, now, .. } = *attempt;
     let (mut over, mut within) = (sieve.remaining().clone(), sieve.remaining().clone());
     over &= &loads.over;
+    if let Some(node) = nominated {
+        over.remove(node);
+    }
     within -= &over;
     let mut passage = Passage::default();
     if over.is_empty() {

@@ -17,7 +17,7 @@ use crate::model::{Name, Pod};
 /// What placement needs to know of one node's load.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Standing {
-    score: f64,
+    pub(crate) score: f64,
     /// The points that each millicore and byte would take off the score.
     cost: Usage,
     /// The millicores and bytes that fit under the limits.

@@ -2,6 +2,7 @@
 //!
 //! These structs gain fields as the engine grows, so build them with `..Default::default()`.
 
+mod budget;
 mod labels;
 mod node;
 mod pod;
@@ -12,6 +13,7 @@ mod topology;
 
 use std::fmt;
 
+pub use budget::Budget;
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{Effect, Node, NodeSelector, NodeSelectorTerm, Taint, Toleration};
 pub use pod::{HostPort, Life, Owner, OwnerKind, Placement, Pod};

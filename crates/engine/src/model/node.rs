@@ -39,6 +39,15 @@ pub struct Taint {
     pub value: Name,
     /// Its effect.
     pub effect: Effect,
+    /// Whether it holds only for BestEffort pods.
+    pub is_for_best_effort: bool,
+}
+
+impl Taint {
+    /// A taint without a value, which holds for every pod.
+    pub const fn new(key: Name, effect: Effect) -> Self {
+        Self { key, value: Name::new_static(""), effect, is_for_best_effort: false }
+    }
 }
 
 /// A toleration. A part that is `None` matches anything.

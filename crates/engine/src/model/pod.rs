@@ -24,6 +24,8 @@ pub struct Pod {
     pub priority: i32,
     /// Whether its `preemptionPolicy` is `Never`.
     pub never_preempts: bool,
+    /// Whether its quality of service is BestEffort.
+    pub is_best_effort: bool,
     /// What it requests, all told.
     pub requests: Requests,
     /// The image of each init and app container, with a tag.
@@ -120,7 +122,8 @@ pub struct Placement {
 
 impl Pod {
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
-        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+        (taint.is_for_best_effort && !self.is_best_effort)
+            || self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
 
     pub(crate) fn is_owned_by(&self, kind: OwnerKind) -> bool {

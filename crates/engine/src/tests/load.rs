@@ -65,7 +65,7 @@ fn what_the_owner_asks_for_outweighs_load() {
     assert_eq!(engine.decide(&near_cache, at(0)).answer(), "b");
 
     let mut tainted = node("a", &[]);
-    tainted.taints.push(Taint { key: "spot".into(), value: "".into(), effect: Effect::PreferNoSchedule });
+    tainted.taints.push(Taint::new("spot".into(), Effect::PreferNoSchedule));
     engine.set_node(tainted);
     assert_eq!(engine.decide(&pod("web", 100), at(0)).answer(), "b");
 }

@@ -31,10 +31,7 @@ fn check(setup: impl Fn() -> Engine, waiting: &Pod, idle: &[Step], helpful: &[St
 }
 
 fn tainted(name: &str, key: &str) -> Node {
-    Node {
-        taints: vec![Taint { key: key.into(), value: "".into(), effect: Effect::NoSchedule }],
-        ..node(name, &[])
-    }
+    Node { taints: vec![Taint::new(key.into(), Effect::NoSchedule)], ..node(name, &[]) }
 }
 
 fn with_cpu(name: &str, cpu: i64) -> Node {

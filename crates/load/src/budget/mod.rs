@@ -131,9 +131,7 @@ impl Planner {
 
     /// The writes to start now, at most `room` of them.
     pub fn plan(&mut self, now: Time, room: usize) -> Vec<Write> {
-        let rate = self.policy.annotations.max_per_second;
-        self.tokens = (self.tokens + rate * now.since(self.refilled_at).as_secs_f64()).min(rate.max(1.0));
-        self.refilled_at = now;
+        self.refill(now);
         self.forget_stale(now);
 
         let mut due: Vec<_> = (self.nodes.iter().filter(|(_, node)| node.busy_until <= now))
@@ -154,6 +152,25 @@ impl Planner {
             }
         }
         writes
+    }
+
+    /// Takes one write out of the budget for some other purpose, if there is one to take.
+    pub fn spend(&mut self, now: Time) -> bool {
+        self.refill(now);
+        let can = self.tokens >= 1.0;
+        self.tokens -= f64::from(can);
+        can
+    }
+
+    fn refill(&mut self, now: Time) {
+        let rate = self.policy.annotations.max_per_second;
+        self.tokens = (self.tokens + rate * now.since(self.refilled_at).as_secs_f64()).min(rate.max(1.0));
+        self.refilled_at = now;
+    }
+
+    /// A node's latest figures, or else those on its Node.
+    pub fn load(&self, node: &str) -> Option<&NodeLoad> {
+        self.loads.get(node).or_else(|| self.nodes.get(node)?.written.as_ref())
     }
 
     /// Ends a write. `annotations` are the Node's after it, or `None` if it failed.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::values::{self, Share};
-use super::{Annotations, Policy, Preemption, Preset, Scores, Strategy, Windows, spell};
+use super::{Annotations, Policy, Preemption, Preset, Scores, Strategy, Taints, Windows, spell};
 use crate::{Fraction, Signal};
 
 /// Why a policy was refused.
@@ -49,6 +49,7 @@ struct File {
     scores: Scores,
     annotations: Annotations,
     preemption: Preemption,
+    taints: Taints,
 }
 
 /// Read as text first, so that the path in an error holds the name.
@@ -116,6 +117,7 @@ impl Default for File {
             scores: policy.scores,
             annotations: policy.annotations,
             preemption: policy.preemption,
+            taints: policy.taints,
         }
     }
 }
@@ -148,6 +150,7 @@ impl Policy {
             scores: file.scores,
             annotations: file.annotations,
             preemption: file.preemption,
+            taints: file.taints,
         }
         .checked()
     }
@@ -207,7 +210,8 @@ fn document(bytes: &[u8]) -> Result<Value, Error> {
 
 /// A section whose fields are all commented out is `null` in YAML, and means what an absent one does.
 fn drop_empty_sections(value: &mut Value) {
-    const SECTIONS: [&str; 6] = ["windows", "signals", "limits", "scores", "annotations", "preemption"];
+    const SECTIONS: [&str; 8] =
+        ["windows", "signals", "limits", "scores", "annotations", "preemption", "taints", "conditions"];
     if let Value::Object(fields) = value {
         let is_section = |key: &str| SECTIONS.contains(&key) || Signal::ALL.iter().any(|it| it.name() == key);
         fields.retain(|key, value| !(value.is_null() && is_section(key)));

@@ -1,6 +1,7 @@
 //! The policy file: what counts as load, and what to do about it.
 
 mod file;
+mod taints;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 pub use file::Error;
 use serde::Deserialize;
+pub use taints::{ConditionStatus, ConditionTaint, TaintEffect, Taints};
 
 use crate::{Fraction, PerSignal, Signal, Window};
 
@@ -34,6 +36,8 @@ pub struct Policy {
     pub annotations: Annotations,
     /// How preemption treats disruption budgets.
     pub preemption: Preemption,
+    /// The taints that the annotator keeps.
+    pub taints: Taints,
 }
 
 /// How load is used.
@@ -144,10 +148,14 @@ pub struct Annotations {
 }
 
 /// Settings for preemption.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Preemption {
+    /// Whether pods are evicted to make room at all.
+    pub enabled: bool,
+    /// A pod above this priority may break a budget as the last resort, even under `strict`.
+    pub break_budgets_above: i32,
     /// Whether disruption budgets may be broken.
     pub budgets: Budgets,
 }
@@ -156,7 +164,7 @@ pub struct Preemption {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Budgets {
-    /// Never.
+    /// Only for pods above `breakBudgetsAbove`.
     #[default]
     Strict,
     /// As the last resort.
@@ -185,6 +193,7 @@ impl Default for Policy {
             scores: Scores::default(),
             annotations: Annotations::default(),
             preemption: Preemption::default(),
+            taints: Taints::default(),
         }
     }
 }
@@ -207,6 +216,12 @@ impl Default for Scores {
             image_locality: Weight(1),
             load: Weight(20),
         }
+    }
+}
+
+impl Default for Preemption {
+    fn default() -> Self {
+        Self { enabled: true, break_budgets_above: 1_000_000_000, budgets: Budgets::default() }
     }
 }
 

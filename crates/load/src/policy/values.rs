@@ -6,7 +6,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::Weight;
+use super::{ConditionStatus, Weight};
 use crate::Fraction;
 
 fn parse<'de, D: Deserializer<'de>, T>(
@@ -77,6 +77,29 @@ impl<'de> Deserialize<'de> for Fraction {
                 None => number(value),
             };
             Self::new(fraction?).ok()
+        })
+    }
+}
+
+/// It becomes the name in a taint's key.
+pub(super) fn condition_type<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    parse(deserializer, "a condition's type of up to 63 letters, digits, `-`, `_` and `.`", |value| {
+        let is_plain = |text: &str| text.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+        let is_trim = |text: &str| text.trim_matches(['-', '_', '.']) == text;
+        value
+            .as_str()
+            .filter(|text| (1..=63).contains(&text.len()) && is_plain(text) && is_trim(text))
+            .map(String::from)
+    })
+}
+
+/// YAML reads a bare `True` as a boolean.
+impl<'de> Deserialize<'de> for ConditionStatus {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parse(deserializer, "True, False or Unknown", |value| match value {
+            Value::Bool(true) => Some(Self::True),
+            Value::Bool(false) => Some(Self::False),
+            _ => [Self::True, Self::False, Self::Unknown].into_iter().find(|status| value == status.name()),
         })
     }
 }

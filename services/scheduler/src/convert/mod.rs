@@ -2,19 +2,21 @@
 //! cannot be read takes the value that places no pod.
 
 mod affinity;
+mod budget;
 mod node;
 mod pod;
 pub(crate) mod storage;
 
 use std::collections::BTreeMap;
 
+pub(crate) use budget::budget;
 use k8s_openapi::apimachinery::pkg::api::resource;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
-pub use node::node;
+pub(crate) use node::node;
 use plimsoll_engine::model::{
     Effect, Key, Labels, Name, Operator, Quantity, Requirement, Resources, Selector,
 };
-pub use pod::pod;
+pub(crate) use pod::pod;
 
 pub(crate) fn key(metadata: &ObjectMeta) -> Key {
     Key::new(name(metadata.namespace.as_ref()), name(metadata.name.as_ref()))

@@ -11,7 +11,7 @@ use super::affinity::{Author, node_selector, node_term};
 use super::{annotation, controller, effect, key, labels, name, stated, storage, wanted};
 
 /// What scheduling reads of a Pod.
-pub fn pod(pod: &api::Pod) -> Pod {
+pub(crate) fn pod(pod: &api::Pod) -> Pod {
     let (no_spec, no_status, no_affinity) = Default::default();
     let (spec, status) = (pod.spec.as_ref().unwrap_or(&no_spec), pod.status.as_ref().unwrap_or(&no_status));
     let affinity: &api::Affinity = spec.affinity.as_ref().unwrap_or(&no_affinity);
@@ -38,6 +38,7 @@ pub fn pod(pod: &api::Pod) -> Pod {
         owner: owner(&pod.metadata),
         priority: spec.priority.unwrap_or(0),
         never_preempts: spec.preemption_policy.as_deref() == Some("Never"),
+        is_best_effort: status.qos_class.as_deref() == Some("BestEffort"),
         requests: requests(spec, status),
         images: containers(spec).filter_map(|(_, it)| it.image.as_deref()).map(tagged).collect(),
         ports: ports(spec),

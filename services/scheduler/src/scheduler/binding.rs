@@ -12,7 +12,7 @@ use tracing::Instrument;
 use super::Scheduler;
 use super::attempt::Attempt;
 use super::pending::{Lane, Pending, Phase};
-use super::requests::{Answer, Reply};
+use super::requests::{Answer, Reply, Written};
 use crate::input::{Report, Seen};
 
 /// How long a pod waits for its volumes, as under kube-scheduler.
@@ -32,11 +32,14 @@ impl Scheduler {
                     Phase::Claiming(place.claims)
                 };
                 pending.attempt = Some(attempt.into());
+                self.spare(&key, |_| true);
                 self.list(&key);
             }
             Outcome::Wait(wait) => {
                 self.audience.unschedulable(&attempt);
-                self.report(&key, Report::unschedulable(wait.message));
+                let report = Report::unschedulable(wait.message, wait.nomination.as_ref());
+                self.replan(&key, wait.nomination, &attempt.span);
+                self.report(&key, report);
             }
         }
     }
@@ -46,8 +49,8 @@ impl Scheduler {
         let Some(pending) = self.pending.get_mut(&key).filter(|it| it.seen.pod.uid == seen.pod.uid) else {
             self.forget(&key, None);
             self.engine.apply(Update::Pending(seen.pod.clone()));
-            self.pending.insert(key, Pending::new(seen));
-            return;
+            self.pending.insert(key.clone(), Pending::new(seen));
+            return self.adopt_nomination(&key);
         };
         let old = &pending.seen.pod;
         let is_unchanged = *seen.pod == Pod { life: seen.pod.life, ..(**old).clone() };
@@ -57,7 +60,10 @@ impl Scheduler {
         });
         pending.seen = seen;
         match pending.phase {
-            Phase::Queued => self.engine.apply(Update::Pending(pending.seen.pod.clone())),
+            Phase::Queued => {
+                self.engine.apply(Update::Pending(pending.seen.pod.clone()));
+                self.adopt_nomination(&key);
+            }
             // What was decided was for another pod than this.
             Phase::Claiming(_) | Phase::AwaitingClaims { .. } | Phase::Binding { .. }
                 if !is_unchanged && !pending.is_busy =>
@@ -69,8 +75,20 @@ impl Scheduler {
         self.list(&key);
     }
 
+    /// Until we have judged a pod ourselves, what an earlier leader wrote on it stands.
+    fn adopt_nomination(&mut self, key: &Key) {
+        let Some(Pending { seen, report: None, .. }) = self.pending.get(key) else { return };
+        self.engine.apply(match seen.report.clone() {
+            Some(Report { nominated: Some(node), victims, .. }) => {
+                Update::Nominated(Placement { pod: seen.pod.clone(), node }, victims)
+            }
+            _ => Update::Unnominated(key.clone()),
+        });
+    }
+
     /// Stops following a pod, which now has this placement or is no longer ours.
     pub(super) fn forget(&mut self, key: &Key, placement: Option<&Placement>) {
+        self.spare(key, |_| true);
         self.gated.remove(key);
         self.awaiting_claims.remove(key);
         let Some(Pending { phase: Phase::Unsure { .. }, attempt: Some(attempt), .. }) =
@@ -91,7 +109,7 @@ impl Scheduler {
     }
 
     pub(super) fn send_due(&mut self) {
-        for lane in [Lane::Bind, Lane::Report] {
+        for lane in [Lane::Bind, Lane::Report, Lane::Evict] {
             while let Some(key) = self.requests.take(lane) {
                 self.send(lane, key);
             }
@@ -100,9 +118,12 @@ impl Scheduler {
 
     fn send(&mut self, lane: Lane, key: Key) {
         let Some(pending) = self.pending.get_mut(&key).filter(|it| it.due() == Some(lane)) else { return };
+        if lane == Lane::Evict {
+            return self.evict_next(&key);
+        }
         let (writer, seen) = (self.writer.clone(), pending.seen.clone());
         let (uid, version) = (seen.pod.uid.clone(), seen.version.clone());
-        let answer = move |reply| Answer { key, uid, version, reply };
+        let answer = move |reply| Answer::Written(Written { key, uid, version, reply });
         match (&pending.phase, pending.attempt.take(), pending.report.clone()) {
             (Phase::Binding { .. }, Some(attempt), _) => self.requests.start(lane, async move {
                 let (started, span) = (Instant::now(), tracing::info_span!(parent: &attempt.span, "bind"));
@@ -130,7 +151,7 @@ impl Scheduler {
         pending.is_busy = true;
     }
 
-    pub(super) fn take_answer(&mut self, Answer { key, uid, version, reply }: Answer) {
+    pub(super) fn take_write(&mut self, Written { key, uid, version, reply }: Written) {
         if let Reply::Bound(attempt, took, result) = &reply {
             self.audience.metrics.stage("Bind", result.is_ok(), *took);
             // An answer can be lost although the bind has happened, and the watch may have said so already.
@@ -170,10 +191,7 @@ impl Scheduler {
                 self.check_claims();
             }
             Reply::Claimed(Err(error)) => self.release(&key, format!("binding volumes failed: {error}")),
-            // The server has kept what it had, so asking again would change nothing.
-            Reply::Reported(Ok(new)) if new == version && matches!(pending.phase, Phase::Queued) => {
-                pending.report = None
-            }
+            // The server has kept what it had, so asking again at once would change nothing.
             Reply::Reported(Ok(new)) if new == version => return,
             Reply::Reported(Ok(_) | Err(CallError::Refused { code: 404 | 409, .. })) => {
                 pending.superseded = Some(version)
@@ -225,7 +243,7 @@ impl Scheduler {
         }
     }
 
-    /// Takes back the placements that have not been sent: the next leader does not know of them.
+    /// Takes back the plans and placements that have not been sent: the next leader does not know of them.
     pub(super) fn release_unsent(&mut self) {
         let is_unsent = |it: &Pending| {
             !it.is_busy
@@ -236,6 +254,12 @@ impl Scheduler {
         };
         let unsent: Vec<_> =
             self.pending.iter().filter(|(_, it)| is_unsent(it)).map(|(key, _)| key.clone()).collect();
+        for key in self.pending.keys().cloned().collect::<Vec<_>>() {
+            self.spare(&key, |_| true);
+            if let Some(pending) = self.pending.get_mut(&key).filter(|it| matches!(it.phase, Phase::Queued)) {
+                pending.report = None;
+            }
+        }
         for key in unsent {
             self.release(&key, "the scheduler lost its lease before the pod was bound".into());
         }
@@ -255,7 +279,12 @@ impl Scheduler {
     /// A pod that fails again for the same reason gets no second write and no second Event.
     fn report(&mut self, key: &Key, report: Report) {
         let Some(pending) = self.pending.get_mut(key) else { return };
-        if pending.report.as_ref().or(pending.seen.report.as_ref()) != Some(&report) {
+        if pending
+            .report
+            .as_ref()
+            .or(pending.seen.report.as_ref())
+            .is_none_or(|old| old.message != report.message)
+        {
             self.audience.events.failed(&pending.seen.pod, &report.message);
         }
         pending.report = Some(report);

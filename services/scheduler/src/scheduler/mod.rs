@@ -2,6 +2,7 @@
 
 mod attempt;
 mod binding;
+mod evicting;
 mod pending;
 mod requests;
 
@@ -16,7 +17,7 @@ use plimsoll_engine::{Engine, LoadData, StorageUpdate, Update};
 use plimsoll_runtime::lease::Leadership;
 use plimsoll_runtime::telemetry::trace_id;
 use plimsoll_runtime::{Check, now, ticker};
-use requests::Requests;
+use requests::{Answer, Requests};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
@@ -112,6 +113,13 @@ impl Scheduler {
                     self.engine.apply(update);
                 }
                 Input::Pending(seen) => self.see_pending(*seen),
+                Input::Foreign(placement) => {
+                    if self.pending.contains_key(&placement.pod.key) {
+                        self.forget(&placement.pod.key, None);
+                        self.engine.apply(Update::PodGone(placement.pod.key.clone()));
+                    }
+                    self.engine.apply(Update::Nominated(placement, Vec::new()));
+                }
                 Input::Gated(key) => {
                     self.forget(&key, None);
                     self.engine.apply(Update::PodGone(key.clone()));
@@ -122,6 +130,13 @@ impl Scheduler {
         }
         if claims_may_be_bound {
             self.check_claims();
+        }
+    }
+
+    fn take_answer(&mut self, answer: Answer) {
+        match answer {
+            Answer::Written(written) => self.take_write(written),
+            Answer::Evicted(evicted) => self.take_eviction(evicted),
         }
     }
 

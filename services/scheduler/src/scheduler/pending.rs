@@ -7,7 +7,7 @@
 //!   └────── the pod is seen unbound ────── Unsure
 //! ```
 //!
-//! A pod is charged to its node in every phase but `Queued`. At most one request is under way for it, and
+//! A pod is charged to its node in every phase but `Queued`. At most one write is under way for it, and
 //! none is sent for a version that is known to be out of date.
 
 use std::time::Instant;
@@ -16,6 +16,7 @@ use plimsoll_engine::ClaimBinding;
 use plimsoll_engine::model::Name;
 
 use super::attempt::Attempt;
+use super::evicting::Evictions;
 use crate::input::{Report, Seen};
 
 #[derive(Debug)]
@@ -26,6 +27,7 @@ pub(super) struct Pending {
     pub(super) attempt: Option<Box<Attempt>>,
     /// What the pod's condition should say.
     pub(super) report: Option<Report>,
+    pub(super) evictions: Evictions,
     pub(super) is_busy: bool,
     /// A version that the API server has moved on from.
     pub(super) superseded: Option<Name>,
@@ -59,11 +61,20 @@ pub(super) enum Phase {
 pub(super) enum Lane {
     Bind,
     Report,
+    Evict,
 }
 
 impl Pending {
     pub(super) fn new(seen: Seen) -> Self {
-        Self { seen, phase: Phase::Queued, attempt: None, report: None, is_busy: false, superseded: None }
+        Self {
+            seen,
+            phase: Phase::Queued,
+            attempt: None,
+            report: None,
+            evictions: Evictions::default(),
+            is_busy: false,
+            superseded: None,
+        }
     }
 
     /// The kind of request that should be sent now, if any.
@@ -75,6 +86,7 @@ impl Pending {
             Phase::Claiming(_) | Phase::Binding { .. } => Some(Lane::Bind),
             Phase::Unsure { .. } => Some(Lane::Report),
             Phase::Queued if self.report.is_some() && self.report != self.seen.report => Some(Lane::Report),
+            Phase::Queued if self.evictions.are_due() => Some(Lane::Evict),
             Phase::Queued | Phase::AwaitingClaims { .. } | Phase::Bound => None,
         }
     }

@@ -8,11 +8,19 @@ use rustc_hash::FxHashSet;
 use tokio::task::JoinSet;
 
 use super::attempt::Attempt;
+use super::evicting::Evicted;
 use super::pending::Lane;
 
-/// How a request about one version of one pod went.
+/// How a request went.
 #[derive(Debug)]
-pub(super) struct Answer {
+pub(super) enum Answer {
+    Written(Written),
+    Evicted(Evicted),
+}
+
+/// How a write for one version of a pending pod went.
+#[derive(Debug)]
+pub(super) struct Written {
     pub(super) key: Key,
     pub(super) uid: Name,
     pub(super) version: Name,
@@ -37,7 +45,7 @@ struct Line {
 
 #[derive(Default)]
 pub(super) struct Requests {
-    lines: [Line; 2],
+    lines: [Line; 3],
     tasks: JoinSet<(Lane, Answer)>,
 }
 
@@ -45,7 +53,7 @@ impl Lane {
     fn limit(self) -> usize {
         match self {
             Self::Bind => 64,
-            Self::Report => 16,
+            Self::Report | Self::Evict => 16,
         }
     }
 }

@@ -1,0 +1,148 @@
+//! Disruption budgets, and the evictions that are planned or made but that the watches do not show yet.
+
+use std::time::Duration;
+
+use plimsoll_load::Time;
+use rustc_hash::FxHashMap;
+
+use super::{Eviction, Victim};
+use crate::model::{Budget, Key, Name, Pod};
+
+/// How long a watch may take to show an eviction.
+const WATCH_LAG: Duration = Duration::from_secs(10);
+/// How long a pod is left alone after its eviction has been refused.
+const RESPITE: Duration = Duration::from_secs(30);
+
+/// What evicting a pod would cost.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Toll {
+    Free,
+    /// One of this budget's disruptions.
+    Budget(Key),
+    /// The Eviction API will refuse because of this budget, whatever that allows.
+    Barred(Key),
+    /// It has refused for some other reason.
+    Refused,
+}
+
+#[derive(Debug)]
+struct Entry {
+    uid: Name,
+    state: State,
+    expires_at: Time,
+}
+
+#[derive(Debug)]
+enum State {
+    /// With the budget that has yet to count it.
+    Doomed {
+        debit: Option<Key>,
+    },
+    Refused {
+        budget: Option<Key>,
+    },
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    /// By namespace, then by name.
+    budgets: FxHashMap<Name, FxHashMap<Name, Budget>>,
+    entries: FxHashMap<Key, Entry>,
+}
+
+impl Ledger {
+    /// Returns whether the budget has changed.
+    pub(crate) fn set_budget(&mut self, key: &Key, budget: Option<Budget>) -> bool {
+        let budgets = self.budgets.entry(key.namespace.clone()).or_default();
+        if budgets.get(&key.name) == budget.as_ref() && budget.is_some() {
+            return false;
+        }
+        self.entries.retain(|pod, entry| match &mut entry.state {
+            State::Doomed { debit } => {
+                debit.take_if(|it| {
+                    it == key && budget.as_ref().is_none_or(|it| it.disrupted.contains(&pod.name))
+                });
+                true
+            }
+            State::Refused { budget } => budget.as_ref() != Some(key),
+        });
+        match budget {
+            Some(budget) => budgets.insert(key.name.clone(), budget),
+            None => budgets.remove(&key.name),
+        };
+        self.budgets.retain(|_, budgets| !budgets.is_empty());
+        true
+    }
+
+    fn state(&self, pod: &Pod) -> Option<&State> {
+        self.entries.get(&pod.key).filter(|entry| entry.uid == pod.uid).map(|entry| &entry.state)
+    }
+
+    /// When the pod will be gone, if it is terminating or about to be.
+    pub(super) fn leaves_at(&self, pod: &Pod, now: Time) -> Option<Time> {
+        pod.life.ends_at.or_else(|| {
+            matches!(self.state(pod), Some(State::Doomed { .. })).then(|| now + pod.life.grace_period)
+        })
+    }
+
+    /// Follows the rules of the Eviction API.
+    pub(super) fn toll(&self, pod: &Pod) -> Toll {
+        if let Some(State::Refused { budget }) = self.state(pod) {
+            return budget.clone().map_or(Toll::Refused, Toll::Barred);
+        }
+        let budgets = self
+            .budgets
+            .get(&pod.key.namespace)
+            .filter(|_| pod.life.started_at.is_some())
+            .into_iter()
+            .flatten();
+        let mut covering: Vec<_> =
+            budgets.filter(|(_, budget)| budget.selector.matches(&pod.labels)).collect();
+        covering.sort_unstable_by_key(|(name, _)| *name);
+        match covering[..] {
+            [(name, budget)] if budget.counts(pod) => Toll::Budget(pod.key.sibling(name)),
+            [(name, _), _, ..] => Toll::Barred(pod.key.sibling(name)),
+            _ => Toll::Free,
+        }
+    }
+
+    /// How many more disruptions a budget allows.
+    pub(super) fn left(&self, budget: &Key) -> usize {
+        let allowed = self
+            .budgets
+            .get(&budget.namespace)
+            .and_then(|it| it.get(&budget.name))
+            .map_or(0, |it| it.allowed);
+        let is_debit =
+            |entry: &&Entry| matches!(&entry.state, State::Doomed { debit: Some(it) } if it == budget);
+        usize::try_from(allowed).unwrap_or(0).saturating_sub(self.entries.values().filter(is_debit).count())
+    }
+
+    pub(super) fn doom(&mut self, victim: &Victim) {
+        let state = State::Doomed { debit: victim.budget.clone() };
+        self.entries.insert(
+            victim.pod.key.clone(),
+            Entry { uid: victim.pod.uid.clone(), state, expires_at: Time::MAX },
+        );
+    }
+
+    pub(super) fn settle(&mut self, victim: &Victim, eviction: Eviction, now: Time) {
+        let Some(entry) = self.entries.get_mut(&victim.pod.key).filter(|entry| entry.uid == victim.pod.uid)
+        else {
+            return;
+        };
+        match eviction {
+            Eviction::Accepted | Eviction::Unknown => entry.expires_at = now + WATCH_LAG,
+            Eviction::Refused { by_budget } => {
+                entry.state = State::Refused { budget: victim.budget.clone().filter(|_| by_budget) };
+                entry.expires_at = now + RESPITE;
+            }
+            Eviction::Cancelled => drop(self.entries.remove(&victim.pod.key)),
+        }
+    }
+
+    /// Forgets what has had its time. Returns whether there was any.
+    pub(crate) fn expire(&mut self, now: Time) -> bool {
+        self.entries.extract_if(|_, entry| entry.expires_at <= now).count() > 0
+    }
+}

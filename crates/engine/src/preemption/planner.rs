@@ -1,0 +1,168 @@
+//! Searches the nodes, and chooses among their plans.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use plimsoll_load::Time;
+
+use super::search::{Failure, Removal, Rules, may_be_victim, search};
+use crate::cluster::{Cluster, NodeId, NodeSet};
+use crate::load::Loads;
+use crate::model::Key;
+
+/// The search of one attempt ends at so many plans, or so many steps.
+const MAX_PLANS: usize = 100;
+const MAX_STEPS: usize = 20_000;
+/// Room that others are freeing is waited for, unless evicting gives room this much sooner.
+const PATIENCE: Duration = Duration::from_mins(1);
+
+pub(super) const NO_VICTIMS: &str = "No preemption victims found for incoming pod";
+const TOO_LONG: &str = "node(s) were beyond the bound of the search";
+
+/// The pods that have to go for the preemptor to fit on a node.
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub(super) node: NodeId,
+    pub(super) removals: Vec<Removal>,
+}
+
+impl Plan {
+    pub(super) fn victims(&self) -> impl Iterator<Item = &Removal> {
+        self.removals.iter().filter(|removal| removal.toll.is_some())
+    }
+
+    fn ready_at(&self) -> Time {
+        self.removals.iter().map(|removal| removal.leaves_at).max().unwrap_or_default()
+    }
+
+    fn broken_budgets(&self) -> Vec<Key> {
+        self.victims().filter(|it| it.breaks_budget).filter_map(Removal::budget).collect()
+    }
+}
+
+/// Why no node has a plan.
+#[derive(Debug, Default)]
+pub(super) struct Obstacles {
+    /// How many nodes failed for each reason.
+    pub(super) reasons: BTreeMap<String, usize>,
+    pub(super) is_blocked_by_budget: bool,
+}
+
+pub(super) struct Planner<'a> {
+    pub(super) cluster: &'a mut Cluster,
+    pub(super) loads: &'a Loads,
+    pub(super) rules: Rules<'a>,
+    pub(super) nominated: Option<NodeId>,
+}
+
+impl Planner<'_> {
+    pub(super) fn plan(&mut self, nodes: &NodeSet) -> Result<Plan, Obstacles> {
+        let (plan, Rules { now, .. }) = (self.best(nodes, self.rules)?, self.rules);
+        if plan.victims().next().is_some() || self.resumes(&plan) || plan.ready_at() <= now + PATIENCE {
+            return Ok(plan);
+        }
+        let horizon = plan.ready_at() - PATIENCE;
+        let sooner = self.best(nodes, Rules { horizon, may_break_budgets: false, ..self.rules });
+        Ok(sooner.ok().filter(|sooner| sooner.ready_at() <= horizon).unwrap_or(plan))
+    }
+
+    fn best(&mut self, nodes: &NodeSet, rules: Rules) -> Result<Plan, Obstacles> {
+        let (mut plans, mut obstacles, mut steps) = (Vec::new(), Obstacles::default(), 0);
+        let mut guarded = Vec::new();
+        for node in self.most_promising_first(nodes) {
+            if plans.len() == MAX_PLANS {
+                break;
+            }
+            match self.try_node(node, Rules { may_break_budgets: false, ..rules }, &mut steps) {
+                Ok(plan) => plans.push(plan),
+                Err(failure) if failure.met_budget => guarded.push(node),
+                Err(failure) => obstacles.add(self.explain(node, failure)),
+            }
+        }
+        // Breaking a budget is the last resort. For a pod that may not, this finds the budget to name.
+        if plans.is_empty() {
+            steps = 0;
+            for node in guarded {
+                match self.try_node(node, Rules { may_break_budgets: true, ..rules }, &mut steps) {
+                    Ok(plan) => match plan.broken_budgets().first().filter(|_| !rules.may_break_budgets) {
+                        Some(budget) => {
+                            obstacles.is_blocked_by_budget = true;
+                            obstacles.add(format!(
+                                "node(s) had victims that PodDisruptionBudget {budget} protects"
+                            ));
+                        }
+                        None => plans.push(plan),
+                    },
+                    Err(failure) => obstacles.add(self.explain(node, failure)),
+                }
+            }
+        }
+        plans.into_iter().min_by_key(|plan| self.cost(plan)).ok_or(obstacles)
+    }
+
+    fn try_node(&mut self, node: NodeId, rules: Rules, steps: &mut usize) -> Result<Plan, Failure> {
+        if *steps >= MAX_STEPS {
+            return Err(Failure { is_exhausted: true, ..Failure::default() });
+        }
+        search(self.cluster, rules, node, steps).map(|removals| Plan { node, removals })
+    }
+
+    fn explain(&self, node: NodeId, failure: Failure) -> String {
+        let has_victims = self.cluster.pods.on(node).iter().any(|pod| may_be_victim(pod, self.rules.pod));
+        match failure.reason {
+            _ if failure.is_exhausted => TOO_LONG.into(),
+            Some(reason) if has_victims => reason.text.into(),
+            _ => NO_VICTIMS.into(),
+        }
+    }
+
+    /// The search may end before it has seen every node.
+    fn most_promising_first(&self, nodes: &NodeSet) -> Vec<NodeId> {
+        let Rules { pod, ledger, now, .. } = self.rules;
+        let mut nodes: Vec<_> = nodes.iter().collect();
+        nodes.sort_by_cached_key(|&node| {
+            let pods = || self.cluster.pods.on(node).iter();
+            let has_nominee = pods().any(|it| self.cluster.nominees.contains(&it.key));
+            let is_emptying = !has_nominee && pods().any(|it| ledger.leaves_at(it, now).is_some());
+            let staying = pods().filter(|it| may_be_victim(it, pod) && ledger.leaves_at(it, now).is_none());
+            let cheapest = staying.map(|it| (it.priority, it.life.grace_period)).min();
+            (self.nominated != Some(node), !is_emptying, cheapest.is_none(), cheapest, self.load(node))
+        });
+        nodes
+    }
+
+    fn load(&self, node: NodeId) -> Reverse<i64> {
+        Reverse((self.loads.standings.get(node).score * 100.0) as i64)
+    }
+
+    /// Whether it goes on with the pod's standing plan, for which pods have already been evicted.
+    fn resumes(&self, plan: &Plan) -> bool {
+        self.nominated == Some(plan.node)
+            && plan.removals.iter().any(|it| self.rules.recorded.contains(&it.blocker.pod.uid))
+    }
+
+    /// Each part decides only between plans that are equal in those before it.
+    fn cost(&self, plan: &Plan) -> impl Ord + use<> {
+        let priorities = || plan.victims().map(|victim| i64::from(victim.blocker.pod.priority));
+        let harm = priorities()
+            .max()
+            .map(|top| (!self.resumes(plan), top, priorities().count(), priorities().sum::<i64>()));
+        let oldest = plan.victims().filter_map(|victim| victim.blocker.pod.life.started_at).min();
+        (
+            plan.broken_budgets().len(),
+            harm,
+            plan.ready_at().since(self.rules.now).as_secs(),
+            plan.victims().filter(|victim| victim.is_needed).count(),
+            self.nominated != Some(plan.node),
+            self.load(plan.node),
+            Reverse(oldest.unwrap_or(Time::MAX)),
+        )
+    }
+}
+
+impl Obstacles {
+    fn add(&mut self, reason: String) {
+        *self.reasons.entry(reason).or_default() += 1;
+    }
+}

@@ -1,0 +1,41 @@
+use std::sync::Arc;
+
+use plimsoll_load::NodeLoad;
+
+use crate::StorageUpdate;
+use crate::model::{Budget, Key, Labels, Name, Node, OwnerKind, Placement, Pod, Selector};
+
+/// An object's new state, which is `None` once it is gone.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Update {
+    /// A Node.
+    Node(Name, Option<Node>),
+    /// A pod that has a node, whoever gave it one.
+    Placed(Placement),
+    /// A pod that is ours to place.
+    Pending(Arc<Pod>),
+    /// A pod that holds room on a node, with the UIDs of its victims: another scheduler's nominee, or one
+    /// of ours that an earlier leader nominated.
+    Nominated(Placement, Vec<Name>),
+    /// A pod of ours that no longer does.
+    Unnominated(Key),
+    /// A pod that is none of these: it is gone, finished, gated, or another scheduler's.
+    PodGone(Key),
+    /// A PodDisruptionBudget.
+    Budget(Key, Option<Budget>),
+    /// A Namespace's labels.
+    Namespace(Name, Option<Labels>),
+    /// A Service's selector.
+    Service(Key, Option<Selector>),
+    /// A controller's selector.
+    Controller(OwnerKind, Key, Option<Selector>),
+    /// Anything to do with volumes.
+    Storage(StorageUpdate),
+    /// Whether the API server has CSIStorageCapacity. Without it, capacity is not checked.
+    HasCapacityApi(bool),
+    /// A node's load as the aggregator streams it.
+    StreamedLoad(Name, Option<NodeLoad>),
+    /// A node's load as its annotations state it.
+    AnnotatedLoad(Name, Option<NodeLoad>),
+}

@@ -1,0 +1,90 @@
+use serde::Deserialize;
+
+use super::values;
+use crate::Fraction;
+
+/// The taints that the annotator keeps. By default it keeps none.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Taints {
+    /// Whether a node whose average is over a limit is tainted.
+    pub overloaded: bool,
+    /// How far below its limits it must fall to lose that taint.
+    pub hysteresis: Fraction,
+    /// The conditions that taint a node.
+    pub conditions: Vec<ConditionTaint>,
+    /// The largest share of the nodes that may have any of these taints.
+    pub max_share: Fraction,
+}
+
+/// A condition that taints a node.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ConditionTaint {
+    /// The condition's type.
+    #[serde(rename = "type", deserialize_with = "values::condition_type")]
+    pub kind: String,
+    /// The status that taints.
+    #[serde(default)]
+    pub status: ConditionStatus,
+    /// The taint's effect.
+    #[serde(default)]
+    pub effect: TaintEffect,
+}
+
+/// A condition's status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ConditionStatus {
+    /// It holds.
+    #[default]
+    True,
+    /// It does not.
+    False,
+    /// Its reporter cannot tell.
+    Unknown,
+}
+
+impl ConditionStatus {
+    /// The name in the API.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::True => "True",
+            Self::False => "False",
+            Self::Unknown => "Unknown",
+        }
+    }
+}
+
+/// The effects that Plimsoll's taints can have. None of them evicts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub enum TaintEffect {
+    /// No new pod is placed on the node.
+    #[default]
+    NoSchedule,
+    /// New pods go elsewhere if they can.
+    PreferNoSchedule,
+}
+
+impl TaintEffect {
+    /// The name in the API.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NoSchedule => "NoSchedule",
+            Self::PreferNoSchedule => "PreferNoSchedule",
+        }
+    }
+}
+
+impl Default for Taints {
+    fn default() -> Self {
+        Self {
+            overloaded: false,
+            hysteresis: Fraction::clamped(0.05),
+            conditions: Vec::new(),
+            max_share: Fraction::clamped(0.3),
+        }
+    }
+}

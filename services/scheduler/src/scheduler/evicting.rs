@@ -1,0 +1,106 @@
+//! Evicts a nominee's victims: one at a time, once the plan is on the pod, and never twice.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use plimsoll_engine::model::{Key, Pod};
+use plimsoll_engine::{Eviction, Nomination, Victim};
+use plimsoll_runtime::kubernetes::CallError;
+use plimsoll_runtime::now;
+use tracing::{Instrument, Span};
+
+use super::Scheduler;
+use super::pending::Lane;
+use super::requests::Answer;
+
+/// What is left to do of a pod's plan.
+#[derive(Debug, Default)]
+pub(super) struct Evictions {
+    /// Each with the span of the attempt that chose it.
+    victims: VecDeque<(Victim, Span)>,
+    is_busy: bool,
+}
+
+impl Evictions {
+    pub(super) fn are_due(&self) -> bool {
+        !self.is_busy && !self.victims.is_empty()
+    }
+}
+
+/// How one eviction went.
+#[derive(Debug)]
+pub(super) struct Evicted {
+    preemptor: Arc<Pod>,
+    victim: Victim,
+    result: Result<(), CallError>,
+}
+
+impl Scheduler {
+    /// Takes on a new plan. Victims of the last one that it has no need of are let off.
+    pub(super) fn replan(&mut self, key: &Key, nomination: Option<Nomination>, span: &Span) {
+        self.spare(key, |victim| nomination.as_ref().is_none_or(|it| !it.awaited.contains(&victim.pod.key)));
+        if let Some((pending, nomination)) = self.pending.get_mut(key).zip(nomination) {
+            self.audience.metrics.planned(nomination.victims.len());
+            pending
+                .evictions
+                .victims
+                .extend(nomination.victims.into_iter().map(|victim| (victim, span.clone())));
+        }
+    }
+
+    /// Lets off those of a pod's victims that pass `test`, and have not been asked to go yet.
+    pub(super) fn spare(&mut self, key: &Key, test: impl Fn(&Victim) -> bool) {
+        let Some(pending) = self.pending.get_mut(key) else { return };
+        pending.evictions.victims.retain(|(victim, _)| {
+            let is_spared = test(victim);
+            if is_spared {
+                self.engine.eviction_ended(key, victim, Eviction::Cancelled, now());
+            }
+            !is_spared
+        });
+    }
+
+    pub(super) fn evict_next(&mut self, key: &Key) {
+        let Some(pending) = self.pending.get_mut(key) else { return };
+        let Some((victim, parent)) = pending.evictions.victims.pop_front() else { return };
+        pending.evictions.is_busy = true;
+        let (writer, preemptor) = (self.writer.clone(), pending.seen.pod.clone());
+        let span =
+            tracing::info_span!(parent: &parent, "evict", victim = %victim.pod.key, victim.breaks_budget);
+        let evict = async move {
+            let result = writer.evict(&victim).await;
+            Answer::Evicted(Evicted { preemptor, victim, result })
+        };
+        self.requests.start(Lane::Evict, evict.instrument(span));
+    }
+
+    pub(super) fn take_eviction(&mut self, Evicted { preemptor, victim, result }: Evicted) {
+        let key = &preemptor.key;
+        let (eviction, label, may_go_on) = match result.as_ref().map_err(CallError::code) {
+            Ok(()) if victim.breaks_budget => (Eviction::Accepted, "broke_budget", true),
+            Ok(()) => (Eviction::Accepted, "evicted", true),
+            Err(Some(404 | 409)) => (Eviction::Unknown, "gone", true),
+            // 500 is the answer for a pod under two budgets.
+            Err(Some(code @ (400..=407 | 410..=500))) => {
+                (Eviction::Refused { by_budget: matches!(code, 429 | 500) }, "refused", false)
+            }
+            Err(_) => (Eviction::Unknown, "unanswered", false),
+        };
+        self.audience.metrics.evicted(label);
+        self.engine.eviction_ended(key, &victim, eviction, now());
+        match &result {
+            Ok(()) => self.audience.events.preempted(&victim, &preemptor),
+            Err(error) => {
+                tracing::warn!(victim = %victim.pod.key, preemptor = %key, %error, "an eviction has failed")
+            }
+        }
+        let Some(pending) = self.pending.get_mut(key).filter(|it| it.seen.pod.uid == preemptor.uid) else {
+            return;
+        };
+        pending.evictions.is_busy = false;
+        if !may_go_on {
+            self.spare(key, |_| true);
+        }
+        self.list(key);
+    }
+}
