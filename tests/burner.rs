@@ -32,7 +32,7 @@ async fn a_cpu_burner_raises_the_annotation_through_each_source() -> Result<()> 
     cluster.create_all([node(NODES[0]), node(NODES[1]).with(address), node(NODES[2])]).await?;
 
     let nats = Nats::start(sandbox).await?;
-    let (kubeconfig, policy) = (cluster.kubeconfig(User::Plimsoll), sandbox.write("policy.yaml", POLICY)?);
+    let (kubeconfig, policy) = (cluster.kubeconfig(User::Annotator), sandbox.write("policy.yaml", POLICY)?);
     let (bus, port) = (["--nats-url", &nats.url], port.to_string());
     let collector = [
         ["--source", "host,node-exporter,prometheus"],
@@ -40,7 +40,7 @@ async fn a_cpu_burner_raises_the_annotation_through_each_source() -> Result<()> 
         ["--node-name", NODES[0]],
         ["--exporter-port", &port],
         ["--prometheus-url", &prometheus.url],
-        ["--kubeconfig", &kubeconfig],
+        ["--kubeconfig", &cluster.kubeconfig(User::Collector)],
         bus,
     ];
     let _services = [

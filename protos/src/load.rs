@@ -60,6 +60,7 @@ impl v1::NodeLoad {
             expires_at: Some(timestamp(load.expires_at)),
             signals: load.signals.known().map(figures).collect(),
             epoch,
+            traceparent: String::new(),
         }
     }
 }

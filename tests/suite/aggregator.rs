@@ -220,8 +220,7 @@ async fn samples_are_buffered_within_a_bound_and_the_streams_are_made_again() ->
     collector.metric_reaches("plimsoll_collector_samples_buffered", &[], |it| it == 20).await?;
     assert!(collector.get("/readyz").await.is_err() && collector.get("/livez").await.is_ok());
     let published = collector.metric("plimsoll_collector_samples_published_total", &[]).await? as i64;
-    std::fs::remove_dir_all(sandbox.folder().join(Nats::STORE))?;
-    nats.process.restart()?;
+    nats.wipe()?;
 
     let back_at = now();
     collector.metric_reaches("plimsoll_collector_samples_buffered", &[], |it| it < 5).await?;

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use plimsoll_sandbox::objects::{With, named, node};
-use plimsoll_sandbox::{Cluster, Service, until};
+use plimsoll_sandbox::{Cluster, Service, User, until};
 use serde_json::{Value, json};
 
 use crate::support::{Proxy, Suite, cpu_is, publish, steady};
@@ -38,7 +38,7 @@ async fn it_writes_its_own_keys_in_one_patch_and_touches_nothing_else() -> Resul
     .await?;
     cpu_is(&suite.aggregator, "no-such-node", 50).await?;
 
-    let proxy = Proxy::start(&suite.cluster, |_| None).await?;
+    let proxy = Proxy::start_as(&suite.cluster, User::Annotator, |_| None).await?;
     let args = ["--nats-url", &suite.nats.url, "--kubeconfig", &proxy.kubeconfig];
     let _annotator = Service::start(&suite.cluster.sandbox, "annotator", &args).await?;
     let expected = json!({

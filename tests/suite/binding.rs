@@ -190,7 +190,7 @@ async fn higher_priority_is_bound_first_and_a_slow_bind_holds_up_no_other() -> R
 async fn a_standby_takes_over_from_a_leader_that_is_killed() -> Result<()> {
     let cluster = Cluster::start().await?;
     cluster.create(&node("a")).await?;
-    let args = ["--kubeconfig", &cluster.kubeconfig(User::Plimsoll)];
+    let args = ["--kubeconfig", &cluster.kubeconfig(User::Scheduler)];
     let mut leader = Service::start(&cluster.sandbox, "scheduler", &args).await?;
     leader.reports("lease", true, "leading").await?;
     let standby = Service::start(&cluster.sandbox, "scheduler", &args).await?;

@@ -4,9 +4,12 @@
 
 mod aggregator;
 mod annotator;
+mod availability;
 mod binding;
+mod chart;
 mod demo;
 mod exporters;
+mod monitoring;
 mod parity;
 mod placing;
 mod preemption;

@@ -1,21 +1,11 @@
 //! What all four services have in common.
 
-use std::collections::BTreeSet;
 use std::process::Command;
-use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use opentelemetry_proto::tonic::collector::trace::v1::trace_service_server::{
-    TraceService, TraceServiceServer,
-};
-use opentelemetry_proto::tonic::collector::trace::v1::{
-    ExportTraceServiceRequest, ExportTraceServiceResponse,
-};
-use parking_lot::Mutex;
+use anyhow::{Result, ensure};
 use plimsoll_sandbox::objects::{node, pod};
-use plimsoll_sandbox::{Cluster, Nats, Sandbox, Service, User, until, until_within};
+use plimsoll_sandbox::{Cluster, Nats, Sandbox, Service, User, until};
 use serde_json::Value;
-use tonic::transport::server::{Server, TcpIncoming};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
@@ -27,14 +17,14 @@ use crate::support::has_nodes;
 
 /// The four services, the last in the data's way first, for one node: this machine, as `here`.
 fn spawn_all(cluster: &Cluster, nats: &Nats, args: &[&str]) -> Result<[Service; 4]> {
-    let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig(User::Plimsoll));
+    let as_user = |user| format!("--kubeconfig={}", cluster.kubeconfig(user));
     let spawn = |name, own: &[&str]| {
         Service::spawn(&cluster.sandbox, name, &[&["--nats-url", &nats.url], own, args].concat())
     };
     let aggregator = spawn("aggregator", &[])?;
     Ok([
-        spawn("scheduler", &[&kubeconfig, "--aggregator-url", &aggregator.grpc])?,
-        spawn("annotator", &[&kubeconfig])?,
+        spawn("scheduler", &[&as_user(User::Scheduler), "--aggregator-url", &aggregator.grpc])?,
+        spawn("annotator", &[&as_user(User::Annotator)])?,
         aggregator,
         spawn("collector", &["--node-name=here", "--interval=500ms"])?,
     ])
@@ -99,79 +89,6 @@ async fn they_start_before_what_they_need_say_so_and_stop_in_good_order() -> Res
         );
     }
     Ok(())
-}
-
-/// Each span's trace ID and name.
-#[derive(Clone, Default)]
-struct Spans(Arc<Mutex<Vec<(String, String)>>>);
-
-#[tonic::async_trait]
-impl TraceService for Spans {
-    async fn export(
-        &self,
-        request: tonic::Request<ExportTraceServiceRequest>,
-    ) -> tonic::Result<tonic::Response<ExportTraceServiceResponse>> {
-        let spans = request
-            .into_inner()
-            .resource_spans
-            .into_iter()
-            .flat_map(|it| it.scope_spans)
-            .flat_map(|it| it.spans);
-        let hex = |id: Vec<u8>| format!("{:032x}", u128::from_be_bytes(id.try_into().unwrap_or_default()));
-        self.0.lock().extend(spans.map(|span| (hex(span.trace_id), span.name)));
-        Ok(ExportTraceServiceResponse::default().into())
-    }
-}
-
-impl Spans {
-    fn names_in(&self, trace: &str) -> Vec<String> {
-        let names: BTreeSet<_> =
-            self.0.lock().iter().filter(|(id, _)| id == trace).map(|(_, name)| name.clone()).collect();
-        names.into_iter().collect()
-    }
-}
-
-#[tokio::test]
-async fn a_sample_is_traced_to_its_node_and_a_decision_to_its_binding() -> Result<()> {
-    let (cluster, spans) = (Cluster::start().await?, Spans::default());
-    let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into())?;
-    let endpoint = format!("--otlp-endpoint=http://{}", incoming.local_addr()?);
-    tokio::spawn(
-        Server::builder().add_service(TraceServiceServer::new(spans.clone())).serve_with_incoming(incoming),
-    );
-    let nats = Nats::start(&cluster.sandbox).await?;
-    let mut services = spawn_all(&cluster, &nats, &[&endpoint])?;
-    services[1].ready().await?;
-    services[2].metric_reaches("plimsoll_aggregator_samples_total", &[], |it| it > 2).await?;
-    // A collector traces its first sample, and a new Node is written at once.
-    services[3].restart().await?;
-    until(async || {
-        spans.0.lock().iter().any(|(_, name)| name == "aggregate").then_some(()).context("no span")
-    })
-    .await?;
-    cluster.create(&node("here")).await?;
-    cluster.place(&pod("web", "10m")).await?;
-
-    let pod = cluster.get(&pod("web", "10m")).await?;
-    let decision = pod["metadata"]["annotations"]["plimsoll.dev/trace-id"].as_str().context("no trace ID")?;
-    until_within(std::time::Duration::from_secs(30), async || {
-        let sample = spans
-            .0
-            .lock()
-            .iter()
-            .find(|(_, name)| name == "annotate")
-            .context("no write is traced")?
-            .0
-            .clone();
-        ensure!(
-            spans.names_in(&sample) == ["aggregate", "annotate", "collect"],
-            "{:?}",
-            spans.names_in(&sample)
-        );
-        ensure!(spans.names_in(decision) == ["bind", "decide", "schedule"], "{:?}", spans.names_in(decision));
-        Ok(())
-    })
-    .await
 }
 
 #[tokio::test]

@@ -47,7 +47,12 @@ async fn a_condition_taints_within_the_share_and_no_other_writers_taint_is_lost(
     let (cluster, release) = (&suite.cluster, CancellationToken::new());
     let deadlock = |status| json!({"status": {"conditions": [{"type": "KernelDeadlock", "status": status}]}});
     cluster.create_all(["a", "b"].map(|name| node(name).with(deadlock("True")))).await?;
-    let proxy = Proxy::start(cluster, once("PATCH /api/v1/nodes/a", Meddle::Hold(release.clone()))).await?;
+    let proxy = Proxy::start_as(
+        cluster,
+        User::Annotator,
+        once("PATCH /api/v1/nodes/a", Meddle::Hold(release.clone())),
+    )
+    .await?;
     let args = ["--nats-url", &suite.nats.url, "--kubeconfig", &proxy.kubeconfig, "--policy", &suite.policy];
     let annotator = Service::start(&cluster.sandbox, "annotator", &args).await?;
     proxy.has_received("PATCH /api/v1/nodes/a").await?;

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use plimsoll_engine::model::Quantity;
 use plimsoll_sandbox::objects::{With, container, controller, hoarder, named, node, pod};
-use plimsoll_sandbox::{Cluster, StandIns, User, until, until_within};
+use plimsoll_sandbox::{Cluster, StandIns, User, chart, until, until_within};
 use plimsoll_tools::Tool;
 use serde_json::{Value, json};
 
@@ -84,13 +84,7 @@ fn manifests(folder: &Path) -> Result<Vec<Value>> {
     paths.sort();
     let mut objects = Vec::new();
     for path in paths {
-        objects.extend(
-            serde_saphyr::from_multiple::<Value>(
-                &fs::read_to_string(path)?.replace("policy/v1beta1", "policy/v1"),
-            )?
-            .into_iter()
-            .filter(Value::is_object),
-        );
+        objects.extend(chart::parse(&fs::read_to_string(path)?.replace("policy/v1beta1", "policy/v1"))?);
     }
     Ok(objects)
 }

@@ -32,6 +32,13 @@ impl Engine {
         Self { policy, cluster, loads, preemption, queue, rng: Rng::with_seed(seed) }
     }
 
+    /// Puts another policy in force, and tries every waiting pod again under it.
+    pub fn set_policy(&mut self, policy: Policy, now: Time) {
+        self.policy = policy;
+        self.advance(now);
+        self.queue.wake_if("PolicyChange", |_, _| true);
+    }
+
     /// Takes in a change, and wakes the waiting pods that it could help.
     pub fn apply(&mut self, update: Update) {
         match update {
@@ -188,7 +195,7 @@ impl Engine {
 
     /// The state of the load data, as of the last [`advance`](Self::advance).
     pub fn load_summary(&self) -> LoadSummary {
-        self.loads.summary(&self.cluster)
+        self.loads.summary(&self.cluster, &self.policy)
     }
 
     /// Ends a pod's wait: it has a node, or is no longer ours to place.

@@ -31,7 +31,7 @@ pub use cluster::StorageUpdate;
 pub use decision::{Candidate, Decision, NodeExcess, Outcome, Place, Rejection, Stage, Term, Wait};
 pub use engine::Engine;
 pub use load::gate::Relaxed;
-pub use load::{LoadData, LoadSummary};
+pub use load::{LoadData, LoadSummary, NodeSummary};
 pub use preemption::{Eviction, Nomination, Victim};
 pub use queue::{QueueSummary, Turn};
 pub use update::Update;

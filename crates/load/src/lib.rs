@@ -16,7 +16,7 @@ mod time;
 pub mod windows;
 
 pub use fraction::{Fraction, NotAFraction};
-pub use node::{Figures, NodeLoad, Sample, Source, Window, balance, is_node_name};
+pub use node::{Figures, NodeLoad, Sample, Source, Window, balance, is_left_out, is_node_name};
 pub use policy::Policy;
 pub use shard::Shard;
 pub use signal::{PerSignal, Signal};

@@ -124,6 +124,12 @@ pub fn balance(nodes: impl IntoIterator<Item = [f64; 3]>) -> Option<f64> {
     (!loads.is_empty()).then(|| (loads.iter().map(|load| (load - mean).powi(2)).sum::<f64>() / count).sqrt())
 }
 
+/// Whether a Node with these labels is not meant to be measured, so that its silence is no fault.
+pub fn is_left_out<'a>(label: impl Fn(&str) -> Option<&'a str>) -> bool {
+    label("plimsoll.dev/measure") == Some("false")
+        || label("kubernetes.io/os").is_some_and(|os| os != "linux")
+}
+
 /// Whether Kubernetes could have a Node of this name.
 pub fn is_node_name(name: &str) -> bool {
     let is_label = |label: &str| {

@@ -23,10 +23,31 @@ const DURATION: Duration = Duration::from_secs(15);
 /// A leader that has not renewed for this long stops, before another can start.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
+/// How often a standby looks, which is about how long a handover takes.
+const STANDBY_POLL: Duration = Duration::from_millis(500);
 
-/// Whether this process leads.
+/// This process's part in an election.
 #[derive(Debug)]
 pub struct Leadership(Option<Campaign>);
+
+/// The right to write.
+#[derive(Clone, Debug)]
+pub struct Mandate(Option<watch::Receiver<Option<Instant>>>);
+
+impl Mandate {
+    /// Whether it holds now. The answer turns false by itself, even in a process that was paused.
+    pub fn holds(&self) -> bool {
+        self.0.as_ref().is_none_or(|until| until.borrow().is_some_and(|until| Instant::now() < until))
+    }
+
+    /// Makes a call if it holds. If not, nothing is sent, and the call counts as forbidden.
+    pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+        if !self.holds() {
+            return Err(CallError::Refused { code: 403, message: "this replica has lost its Lease".into() });
+        }
+        call(request).await
+    }
+}
 
 #[derive(Debug)]
 struct Campaign {
@@ -57,9 +78,9 @@ impl Leadership {
         Self(Some(Campaign { leads_until, resign, task }))
     }
 
-    /// Ask before each write: the answer turns false by itself, even in a process that was paused.
-    pub fn leads(&self) -> bool {
-        self.0.as_ref().is_none_or(|it| it.leads_until.borrow().is_some_and(|until| Instant::now() < until))
+    /// The means to ask whether this process leads.
+    pub fn mandate(&self) -> Mandate {
+        Mandate(self.0.as_ref().map(|campaign| campaign.leads_until.clone()))
     }
 
     /// Hands the Lease back, so that a standby need not wait for it to expire. Finish all writes first.
@@ -98,6 +119,7 @@ impl Elector {
                 Ok(Some(holder)) => {
                     leads_until.send_replace(None);
                     check.pass(format!("standing by for {holder}"));
+                    ticker.reset_after(STANDBY_POLL);
                 }
                 // Another replica wrote first. The next read shows which.
                 Err(error) if error.code() == Some(409) => {}

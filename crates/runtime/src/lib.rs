@@ -5,11 +5,13 @@ pub mod bus;
 pub mod kubernetes;
 pub mod lease;
 pub mod metrics;
+mod policy;
 mod server;
 mod service;
 pub mod settings;
 mod status;
 pub mod telemetry;
+pub mod tls;
 
 use std::time::SystemTime;
 

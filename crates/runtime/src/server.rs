@@ -30,6 +30,7 @@ use tracing::Span;
 
 use crate::Status;
 use crate::telemetry::{TRACEPARENT, TraceParent};
+use crate::tls::TlsFolder;
 
 /// How long a call may take to start its answer. A stream may then go on.
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -95,6 +96,7 @@ impl StatusService for Reporter {
 
 pub(crate) async fn grpc(
     listener: TcpListener,
+    tls: Option<TlsFolder>,
     routes: Routes,
     reporter: Reporter,
     shutdown: CancellationToken,
@@ -116,11 +118,16 @@ pub(crate) async fn grpc(
         .max_concurrent_streams(CONCURRENCY as u32)
         .http2_keepalive_interval(Some(KEEPALIVE))
         .layer(ServiceBuilder::new().map_err(refusal).layer(limits()))
-        .add_routes(routes)
-        .serve_with_incoming_shutdown(
-            TcpIncoming::from(listener).with_nodelay(Some(true)),
-            shutdown.cancelled(),
-        );
+        .add_routes(routes);
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let server = async {
+        match tls {
+            Some(tls) => {
+                server.serve_with_incoming_shutdown(tls.accept(incoming), shutdown.cancelled()).await
+            }
+            None => server.serve_with_incoming_shutdown(incoming, shutdown.cancelled()).await,
+        }
+    };
     tokio::select! {
         biased;
         () = health => Ok(()),

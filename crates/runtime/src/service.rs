@@ -96,6 +96,9 @@ impl Service {
         let bind = async |flag, address| {
             TcpListener::bind(address).await.with_context(|| format!("{flag}: cannot listen on {address}"))
         };
+        if let Some(tls) = &settings.tls_dir {
+            tls.acceptor().context("--tls-dir")?;
+        }
         let grpc = bind("--grpc-addr", settings.grpc_addr).await?;
         let http = bind("--http-addr", settings.http_addr).await?;
         tracing::info!(version = VERSION, identity, grpc = %grpc.local_addr()?, http = %http.local_addr()?, "{name} has started");
@@ -111,7 +114,8 @@ impl Service {
         };
         let stop_serving = CancellationToken::new();
         let reporter = Reporter { about, status: status.clone() };
-        let mut grpc = tokio::spawn(server::grpc(grpc, routes, reporter, stop_serving.clone()));
+        let mut grpc =
+            tokio::spawn(server::grpc(grpc, settings.tls_dir, routes, reporter, stop_serving.clone()));
         let http = tokio::spawn(server::http(http, status, registry));
 
         let mut work = pin!(work);

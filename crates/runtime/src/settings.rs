@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgAction, Args, ValueEnum};
-use plimsoll_load::Policy;
 use url::Url;
+
+use crate::tls::TlsFolder;
 
 /// The largest gRPC request that a service reads.
 pub const MAX_REQUEST_BYTES: usize = 64 << 10;
@@ -26,6 +27,21 @@ pub struct Common {
     /// The NATS server, which must have JetStream
     #[arg(long, env = "PLIMSOLL_NATS_URL", hide_env_values = true, value_name = "URL", value_parser = nats_url)]
     pub nats_url: Option<Url>,
+    /// The user to connect to NATS as
+    #[arg(long, env = "PLIMSOLL_NATS_USER", value_name = "NAME", requires = "nats_password", value_parser = nats_user)]
+    pub(crate) nats_user: Option<String>,
+    /// That user's password. Prefer the variable: other processes can read flags
+    #[arg(
+        long,
+        env = "PLIMSOLL_NATS_PASSWORD",
+        hide_env_values = true,
+        value_name = "PASSWORD",
+        requires = "nats_user"
+    )]
+    pub(crate) nats_password: Option<String>,
+    /// A folder with tls.crt, tls.key and ca.crt, which turns on mutual TLS for gRPC
+    #[arg(long, env = "PLIMSOLL_TLS_DIR", value_name = "FOLDER")]
+    pub tls_dir: Option<TlsFolder>,
     /// An OTLP/gRPC receiver for traces, such as Jaeger's
     #[arg(long, env = "PLIMSOLL_OTLP_ENDPOINT", value_name = "URL", value_parser = http_url)]
     pub(crate) otlp_endpoint: Option<Url>,
@@ -35,13 +51,6 @@ pub struct Common {
     /// What to log: a level, or a list such as `info,plimsoll_scheduler=debug`
     #[arg(long, env = "PLIMSOLL_LOG_LEVEL", default_value = "info", value_parser = log_level)]
     pub(crate) log_level: String,
-}
-
-impl Common {
-    /// Where NATS is, for a service that cannot do without it: on this machine, unless the flag says.
-    pub fn required_nats_url(&self) -> Result<Url> {
-        self.nats_url.clone().map_or_else(|| Ok("nats://127.0.0.1:4222".parse()?), Ok)
-    }
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -55,16 +64,7 @@ pub(crate) enum LogFormat {
 pub struct PolicyFile {
     /// The policy file, in YAML or JSON. Give every service the same one
     #[arg(long, env = "PLIMSOLL_POLICY", value_name = "FILE")]
-    policy: Option<PathBuf>,
-}
-
-impl PolicyFile {
-    /// The policy in the file, or the default one if no file is named.
-    pub fn read(&self) -> Result<Policy> {
-        let Some(path) = &self.policy else { return Ok(Policy::default()) };
-        let bytes = read_small(path)?;
-        Policy::parse(&bytes).with_context(|| format!("policy {}", path.display()))
-    }
+    pub(crate) policy: Option<PathBuf>,
 }
 
 /// The flag of a service that talks to the API server.
@@ -101,6 +101,12 @@ pub fn read_small(path: &Path) -> Result<Vec<u8>> {
 /// Parses a flag that holds an HTTP or HTTPS address.
 pub fn http_url(text: &str) -> Result<Url, String> {
     url(text, &["http", "https"])
+}
+
+/// It becomes part of the subject that answers come to.
+fn nats_user(text: &str) -> Result<String, String> {
+    let is_plain = !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || "-_".contains(it));
+    is_plain.then(|| text.to_owned()).ok_or_else(|| "expected letters, digits, `-` and `_`".into())
 }
 
 fn nats_url(text: &str) -> Result<Url, String> {

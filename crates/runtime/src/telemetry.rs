@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
-use std::time::Duration;
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use opentelemetry::propagation::TextMapPropagator;
-use opentelemetry::trace::{TraceContextExt, TracerProvider};
+use opentelemetry::trace::{Span as _, TraceContextExt, Tracer, TracerProvider};
+use opentelemetry::{KeyValue, global};
 use opentelemetry_otlp::{SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
@@ -42,6 +44,7 @@ impl Telemetry {
 
         let provider =
             settings.otlp_endpoint.as_ref().map(|url| provider(service, url.as_str())).transpose()?;
+        provider.iter().cloned().for_each(global::set_tracer_provider);
         let traces = provider.as_ref().map(|provider| {
             let ours = Targets::new().with_target("plimsoll", Level::INFO);
             tracing_opentelemetry::layer().with_tracer(provider.tracer(service)).with_filter(ours)
@@ -70,7 +73,7 @@ fn provider(service: &'static str, endpoint: &str) -> Result<SdkTracerProvider> 
 }
 
 /// A span's place in a trace, in the form that travels between services.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TraceParent(String);
 
 impl TraceParent {
@@ -93,11 +96,32 @@ impl TraceParent {
 
     /// Makes `span` a child of this place.
     pub fn adopt(&self, span: Span) -> Span {
-        let headers = HashMap::from([(TRACEPARENT.to_owned(), self.0.clone())]);
         // This fails only when traces are off.
-        let _ = span.set_parent(TraceContextPropagator::new().extract(&headers));
+        let _ = span.set_parent(self.context());
         span
     }
+
+    /// Has `span`, which is in another trace, refer to this place.
+    pub fn link_from(&self, span: &Span) {
+        span.add_link(self.context().span().span_context().clone());
+    }
+
+    fn context(&self) -> opentelemetry::Context {
+        TraceContextPropagator::new().extract(&HashMap::from([(TRACEPARENT.to_owned(), self.0.clone())]))
+    }
+}
+
+/// Adds a child to `parent` for something that has already happened.
+pub fn record_span(
+    parent: &Span,
+    name: &'static str,
+    time: Range<SystemTime>,
+    attributes: impl IntoIterator<Item = (String, String)>,
+) {
+    let tracer = global::tracer("plimsoll");
+    let attributes = attributes.into_iter().map(|(key, value)| KeyValue::new(key, value));
+    let span = tracer.span_builder(name).with_start_time(time.start).with_attributes(attributes);
+    span.start_with_context(&tracer, &parent.context()).end_with_timestamp(time.end);
 }
 
 /// The ID of the trace that `span` is in. With traces off it is random, and still ties records together.

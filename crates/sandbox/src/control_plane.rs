@@ -1,41 +1,56 @@
 //! etcd, the API server, and the users that it knows.
 
-use std::fs::File;
-use std::io::Read;
-
 use anyhow::Result;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use plimsoll_tools::Tool;
 use serde_json::{Value, json};
 
-use crate::{Process, Sandbox, free_port};
+use crate::objects::{With, named};
+use crate::{Objects, Process, Sandbox, free_port};
 
 /// Who a kubeconfig is for.
 #[derive(Clone, Copy, Debug)]
 pub enum User {
     /// May do anything.
     Admin,
-    /// May do what the docs say that Plimsoll's services need.
-    Plimsoll,
+    /// The chart's service account of this name.
+    Collector,
+    /// Likewise.
+    Annotator,
+    /// Likewise.
+    Scheduler,
+    /// Likewise.
+    Credentials,
     /// May read everything and place pods, but may not write to volumes or claims.
     Rehearser,
 }
 
 impl User {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Admin => "admin",
-            Self::Plimsoll => "plimsoll",
-            Self::Rehearser => "rehearser",
-        }
+    const ALL: [Self; 6] =
+        [Self::Admin, Self::Collector, Self::Annotator, Self::Scheduler, Self::Credentials, Self::Rehearser];
+
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// Its line in the API server's file of tokens.
+    pub(crate) fn entry(self, token: &str) -> String {
+        let (user, group) = match self {
+            Self::Admin => (self.name(), "system:masters"),
+            Self::Rehearser => (self.name(), "rehearsers"),
+            _ => {
+                (format!("system:serviceaccount:default:plimsoll-{}", self.name()), "system:serviceaccounts")
+            }
+        };
+        format!("{token},{user},{user},{group}\n")
     }
 }
 
 pub(crate) struct ControlPlane {
     pub(crate) api_server: Process,
     _etcd: Process,
-    pub(crate) admin: Client,
+    pub(crate) admin: Objects,
 }
 
 impl ControlPlane {
@@ -56,10 +71,9 @@ impl ControlPlane {
         let etcd = sandbox.spawn(etcd)?;
 
         let (port, mut tokens) = (free_port()?, Vec::new());
-        for user in [User::Admin, User::Plimsoll, User::Rehearser] {
-            let token = token()?;
-            let group = if matches!(user, User::Admin) { "system:masters" } else { "services" };
-            tokens.push(format!("{token},{0},{0},{group}\n", user.name()));
+        for user in User::ALL {
+            let token = sandbox.password(&user.name());
+            tokens.push(user.entry(&token));
             let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": sandbox.folder().join("tls/apiserver.crt")});
             sandbox.write(&format!("{}.kubeconfig", user.name()), kubeconfig(&cluster, &token))?;
         }
@@ -91,14 +105,8 @@ impl ControlPlane {
         let mut api_server = sandbox.spawn(command)?;
         let path = kubeconfig_path(sandbox, User::Admin);
         api_server.ready(async || is_ready(&client(&path).await?).await).await?;
-        Ok(Self { api_server, _etcd: etcd, admin: client(&path).await? })
+        Ok(Self { api_server, _etcd: etcd, admin: Objects::at(&path).await? })
     }
-}
-
-fn token() -> Result<String> {
-    let mut secret = [0; 16];
-    File::open("/dev/urandom")?.read_exact(&mut secret)?;
-    Ok(format!("{:032x}", u128::from_le_bytes(secret)))
 }
 
 pub(crate) async fn is_ready(client: &Client) -> Result<()> {
@@ -132,50 +140,17 @@ pub(crate) async fn client(kubeconfig: &str) -> Result<Client> {
     Ok(config.try_into()?)
 }
 
-/// The roles of the users other than the admin, and their bindings.
-pub(crate) fn roles() -> Vec<Value> {
-    let rule = |groups: &[&str], resources: &[&str], verbs: &[&str]| json!({"apiGroups": groups, "resources": resources, "verbs": verbs});
-    let placing = [
-        rule(&[""], &["pods/binding"], &["create"]),
-        rule(&[""], &["pods/status"], &["patch"]),
-        rule(&["events.k8s.io"], &["events"], &["create"]),
-    ];
-    let plimsoll = [
-        rule(
-            &[""],
-            &["pods", "nodes", "namespaces", "services", "replicationcontrollers"],
-            &["list", "watch"],
-        ),
-        rule(&[""], &["persistentvolumes", "persistentvolumeclaims"], &["list", "watch", "patch"]),
-        rule(&["apps"], &["replicasets", "statefulsets"], &["list", "watch"]),
-        rule(
-            &["storage.k8s.io"],
-            &["storageclasses", "csinodes", "csidrivers", "csistoragecapacities", "volumeattachments"],
-            &["list", "watch"],
-        ),
-        rule(&["coordination.k8s.io"], &["leases"], &["get", "create", "update"]),
-        rule(&[""], &["nodes"], &["patch"]),
-        rule(&[""], &["pods"], &["get", "delete"]),
-        rule(&[""], &["pods/eviction"], &["create"]),
-        rule(&["policy"], &["poddisruptionbudgets"], &["list", "watch"]),
-    ];
-    let rehearser = [rule(&["*"], &["*"], &["get", "list", "watch"])];
-    let objects = |(user, rules): (User, &[Value])| {
-        let (group, name) = ("rbac.authorization.k8s.io", user.name());
-        let version = format!("{group}/v1");
-        [
-            json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": name}, "rules": ([rules, &placing].concat())}),
-            json!({
-                "apiVersion": version,
-                "kind": "ClusterRoleBinding",
-                "metadata": {"name": name},
-                "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": name},
-                "subjects": [{"apiGroup": group, "kind": "User", "name": name}],
-            }),
-        ]
-    };
-    [(User::Plimsoll, &plimsoll[..]), (User::Rehearser, &rehearser[..])]
-        .into_iter()
-        .flat_map(objects)
-        .collect()
+/// The role of [`User::Rehearser`], and its binding.
+pub(crate) fn rehearsers_role() -> [Value; 2] {
+    let (group, name) = ("rbac.authorization.k8s.io", User::Rehearser.name());
+    let rules = json!([
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
+        {"apiGroups": ["*"], "resources": ["pods/binding", "pods/status", "events"], "verbs": ["create", "patch"]},
+    ]);
+    let binding = json!({
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": name},
+        "subjects": [{"apiGroup": group, "kind": "User", "name": name}],
+    });
+    [("ClusterRole", json!({"rules": rules})), ("ClusterRoleBinding", binding)]
+        .map(|(kind, body)| named(&format!("{group}/v1"), kind, &name).with(body))
 }

@@ -2,21 +2,29 @@
 //!
 //! Everything listens on loopback, and ends with the process that started it, however that ends.
 
+pub mod chart;
 mod cluster;
 mod control_plane;
+pub mod faults;
+pub mod jaeger;
 pub mod objects;
 pub mod parity;
 pub mod preemption;
 mod process;
+mod proxy;
+pub mod samples;
 mod servers;
 mod service;
 mod stand_ins;
+mod store;
 mod wait;
 
 pub use cluster::Cluster;
 pub use control_plane::User;
 pub use process::{Process, Sandbox, free_port};
+pub use proxy::{Meddle, Proxy, once};
 pub use servers::{Nats, Prometheus};
 pub use service::Service;
 pub use stand_ins::{Fault, StandIn, StandIns};
+pub use store::Objects;
 pub use wait::{until, until_within};

@@ -24,6 +24,7 @@ struct Shared {
     /// Reads a pipe that closes when we end, even by SIGKILL. It then kills the group and removes the folder.
     guard: Child,
     started: AtomicU32,
+    secret: String,
 }
 
 impl Sandbox {
@@ -46,12 +47,23 @@ impl Sandbox {
         let anchor = shell("read -r _").spawn()?;
         let script = r#"read -r _; kill -s KILL -- "-$1"; rm -rf "$2" || { sleep 1; rm -rf "$2"; }"#;
         let guard = shell(script).arg(anchor.id().to_string()).arg(&folder).spawn()?;
-        Ok(Self(Arc::new(Shared { folder, anchor, guard, started: AtomicU32::new(0) })))
+        Ok(Self(Arc::new(Shared {
+            folder,
+            anchor,
+            guard,
+            started: AtomicU32::new(0),
+            secret: plimsoll_credentials::password()?,
+        })))
     }
 
     /// The folder.
     pub fn folder(&self) -> &Path {
         &self.0.folder
+    }
+
+    /// A user's token for the API server, and password for NATS.
+    pub fn password(&self, user: &str) -> String {
+        format!("{}-{user}", self.0.secret)
     }
 
     /// Writes a file in the folder, all at once, and returns its path.
@@ -70,7 +82,9 @@ impl Sandbox {
         let file = File::create(&log)?;
         // The user's own settings are for the user's own cluster.
         for (variable, _) in std::env::vars_os().filter(|(it, _)| it.to_str().is_some_and(is_setting)) {
-            command.env_remove(variable);
+            if command.get_envs().all(|(set, _)| set != variable) {
+                command.env_remove(variable);
+            }
         }
         command.current_dir(self.folder()).process_group(self.0.anchor.id() as i32);
         command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
@@ -122,9 +136,19 @@ impl Process {
         let _ = (self.child.kill(), self.child.wait());
     }
 
+    /// Suspends it, or lets it go on.
+    pub fn freeze(&self, frozen: bool) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), if frozen { Signal::STOP } else { Signal::CONT })?)
+    }
+
+    /// Sends SIGTERM.
+    pub fn terminate(&self) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), Signal::TERM)?)
+    }
+
     /// Sends SIGTERM, and waits for it to end.
     pub async fn stop(&mut self) -> Result<ExitStatus> {
-        kill_process(Pid::from_child(&self.child), Signal::TERM)?;
+        self.terminate()?;
         self.ended().await
     }
 

@@ -9,38 +9,54 @@ use plimsoll_tools::Tool;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
-use crate::{Process, Sandbox, free_port};
+use crate::{Process, Sandbox, chart, free_port};
 
-/// A NATS server with JetStream.
+/// A NATS server with JetStream, and the users that the chart gives it.
 pub struct Nats {
     /// Its process. It keeps its streams over a restart.
     pub process: Process,
     /// Its address.
     pub url: String,
+    sandbox: Sandbox,
 }
 
 impl Nats {
-    /// The name of its folder in the sandbox.
-    pub const STORE: &str = "nats";
+    const STORE: &str = "nats";
 
     /// Starts it, and waits until it listens.
     pub async fn start(sandbox: &Sandbox) -> Result<Self> {
         let (port, mut command) = (free_port()?, Tool::NATS_SERVER.command()?);
         command.args([
-            "--jetstream",
+            "--config",
+            &sandbox.write("nats.conf", chart::nats_config()?)?,
             "--addr=127.0.0.1",
             "--store_dir",
             Self::STORE,
             &format!("--port={port}"),
         ]);
+        for user in ["admin", "collector", "aggregator", "annotator", "scheduler"] {
+            command.env(format!("{}_PASSWORD", user.to_uppercase()), sandbox.password(user));
+        }
         let mut process = sandbox.spawn(command)?;
         process.ready(async || Ok(TcpStream::connect(("127.0.0.1", port)).await.map(drop)?)).await?;
-        Ok(Self { process, url: format!("nats://127.0.0.1:{port}") })
+        Ok(Self { process, url: format!("nats://127.0.0.1:{port}"), sandbox: sandbox.clone() })
     }
 
-    /// A connection to it.
+    /// Kills it, and starts it again with nothing stored.
+    pub fn wipe(&mut self) -> Result<()> {
+        self.process.kill();
+        std::fs::remove_dir_all(self.sandbox.folder().join(Self::STORE))?;
+        self.process.restart()
+    }
+
+    /// A connection that may do anything.
     pub async fn bus(&self) -> Result<Bus> {
-        let bus = Bus::connect(&self.url.parse()?, Status::default().optional("nats")).await?;
+        let bus = Bus::connect(
+            &self.url.parse()?,
+            Some(("admin", &self.sandbox.password("admin"))),
+            Status::default().optional("nats"),
+        )
+        .await?;
         bus.connected().await;
         Ok(bus)
     }
@@ -76,6 +92,17 @@ impl Prometheus {
         process.ready(async || get(&format!("{url}/-/ready")).await.map(drop)).await?;
         Ok(Self { process, url })
     }
+
+    /// How many series an instant query finds.
+    pub async fn count(&self, query: &str) -> Result<usize> {
+        count_series(&self.url, query).await
+    }
+}
+
+pub(crate) async fn count_series(prometheus: &str, query: &str) -> Result<usize> {
+    let url = reqwest::Url::parse_with_params(&format!("{prometheus}/api/v1/query"), [("query", query)])?;
+    let answer: Value = serde_json::from_str(&get(url.as_str()).await?)?;
+    Ok(answer["data"]["result"].as_array().map_or(0, Vec::len))
 }
 
 /// The body of a successful answer from a server on loopback.

@@ -33,11 +33,12 @@ impl Service {
         found.with_context(|| format!("{name} is not built: run `cargo build --workspace`"))
     }
 
-    /// Starts `plimsoll-<name>` on free ports, and does not wait for it.
+    /// Starts `plimsoll-<name>` on free ports, as its own user of NATS, and does not wait for it.
     pub fn spawn(sandbox: &Sandbox, name: &str, args: &[&str]) -> Result<Self> {
         let [grpc, http] = [free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
         let mut command = Command::new(Self::binary(&format!("plimsoll-{name}"))?);
         command.args(["--grpc-addr", &grpc, "--http-addr", &http]).args(args);
+        command.env("PLIMSOLL_NATS_USER", name).env("PLIMSOLL_NATS_PASSWORD", sandbox.password(name));
         Ok(Self {
             process: sandbox.spawn(command)?,
             grpc: format!("http://{grpc}"),

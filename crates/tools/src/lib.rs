@@ -38,6 +38,11 @@ impl Tool {
     pub const NATS_SERVER: Self = Self::debian("nats-server", "nats-server");
     pub const PROMETHEUS: Self = Self::debian("prometheus", "prometheus");
     pub const NODE_EXPORTER: Self = Self::debian("prometheus-node-exporter", "prometheus-node-exporter");
+    pub const KUBELET: Self = Self::conda("kubelet", "kubernetes-server", KUBERNETES);
+    pub const HELM: Self = Self::conda("helm", "kubernetes-helm", "4.2.0");
+    pub const JAEGER: Self = Self::conda("jaeger-all-in-one", "jaeger-all-in-one", "1.31.0");
+    pub const PROMTOOL: Self = Self::debian("promtool", "prometheus");
+    pub const BUSYBOX: Self = Self::debian("busybox", "busybox-static");
     pub const BUF: Self = Self::conda("buf", "buf", "1.66.0");
     pub const RUFF: Self = Self::conda("ruff", "ruff", "0.16.9");
     pub const MYPY: Self = Self::conda("mypy", "mypy", "2.3.0");

@@ -8,9 +8,21 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use plimsoll_tools::{Tool, install, run};
 
-const DEMO: &[Tool] = &[Tool::ETCD, Tool::KUBE_APISERVER, Tool::KUBE_CONTROLLER_MANAGER, Tool::NATS_SERVER];
-const PEERS: &[Tool] =
-    &[Tool::KUBE_SCHEDULER, Tool::OLDEST_KUBE_APISERVER, Tool::PROMETHEUS, Tool::NODE_EXPORTER];
+const DEMO: &[Tool] = &[
+    Tool::ETCD,
+    Tool::KUBE_APISERVER,
+    Tool::KUBE_CONTROLLER_MANAGER,
+    Tool::NATS_SERVER,
+    Tool::HELM,
+    Tool::JAEGER,
+];
+const PEERS: &[Tool] = &[
+    Tool::KUBE_SCHEDULER,
+    Tool::OLDEST_KUBE_APISERVER,
+    Tool::PROMETHEUS,
+    Tool::NODE_EXPORTER,
+    Tool::BUSYBOX,
+];
 const LINTERS: &[Tool] = &[Tool::BUF, Tool::RUFF, Tool::MYPY, Tool::SHELLCHECK];
 
 /// Plimsoll's development commands. Each installs the programs that it needs.
@@ -34,6 +46,13 @@ enum Task {
     #[command(disable_help_flag = true)]
     Bench {
         /// The benchmark, and its flags
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Run Plimsoll for real: `compose`, `kubelet` or `faults`
+    #[command(disable_help_flag = true)]
+    E2e {
+        /// The run, and its flags
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
@@ -61,6 +80,11 @@ fn main() -> Result<()> {
             install(&[DEMO, &[Tool::KUBE_SCHEDULER]].concat())?;
             build("--bins")?;
             replace_process(sibling("plimsoll-bench")?.args(args))
+        }
+        Task::E2e { args } => {
+            install(&[DEMO, PEERS].concat())?;
+            build("--bins")?;
+            replace_process(sibling("plimsoll-e2e")?.args(args))
         }
         Task::Tools => install(&[DEMO, PEERS, LINTERS].concat()),
     }

@@ -8,11 +8,11 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use parking_lot::RwLock;
-use plimsoll_load::NodeLoad;
+use plimsoll_load::{NodeLoad, Policy};
 use plimsoll_protos::v1;
 use plimsoll_runtime::bus::{Followed, LoadUpdate};
 use plimsoll_runtime::{Check, now, ticker};
-use tokio::sync::broadcast;
+use tokio::sync::{broadcast, watch};
 
 /// How many changes a watcher may fall behind before it is sent a new snapshot.
 const BACKLOG: usize = 16_384;
@@ -26,7 +26,7 @@ pub(crate) enum Change {
 pub(crate) struct Board {
     state: RwLock<State>,
     changes: broadcast::Sender<Change>,
-    peak_window: Duration,
+    policy: watch::Receiver<Policy>,
 }
 
 #[derive(Default)]
@@ -36,8 +36,8 @@ struct State {
 }
 
 impl Board {
-    pub(crate) fn new(peak_window: Duration) -> Self {
-        Self { state: RwLock::default(), changes: broadcast::Sender::new(BACKLOG), peak_window }
+    pub(crate) fn new(policy: watch::Receiver<Policy>) -> Self {
+        Self { state: RwLock::default(), changes: broadcast::Sender::new(BACKLOG), policy }
     }
 
     /// Whether all that NATS held at the start has been read. Until then an absent node means nothing.
@@ -63,7 +63,7 @@ impl Board {
     }
 
     pub(crate) async fn follow(&self, mut loads: BoxStream<'static, Followed<LoadUpdate>>, check: Check) {
-        let mut sweep = ticker(self.peak_window.min(Duration::from_mins(1)) / 4);
+        let mut sweep = ticker(Duration::from_secs(5));
         loop {
             tokio::select! {
                 Some(followed) = loads.next() => match followed {
@@ -85,8 +85,8 @@ impl Board {
     }
 
     fn forget_silent(&self) {
-        let (now, mut state) = (now(), self.state.write());
-        for (node, _) in state.loads.extract_if(.., |_, (_, load)| load.is_forgotten(now, self.peak_window)) {
+        let (now, peak, mut state) = (now(), self.policy.borrow().windows.peak, self.state.write());
+        for (node, _) in state.loads.extract_if(.., |_, (_, load)| load.is_forgotten(now, peak)) {
             self.tell(Change::Forgotten(node));
         }
     }

@@ -45,16 +45,16 @@ pub struct Settings {
 
 /// Runs the aggregator until it is told to stop.
 pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
-    let windows = settings.policy.read()?.windows;
-    let bus = Bus::connect(&settings.common.required_nats_url()?, service.status.required("nats")).await?;
+    let policy = settings.policy.follow(&mut service)?;
+    let bus = Bus::of(&settings.common, service.status.required("nats")).await?;
     let (membership, roster) = Membership::new(bus.clone(), &service);
-    let board = Arc::new(Board::new(windows.peak));
+    let board = Arc::new(Board::new(policy.clone()));
     let loads = follow_loads(&bus, &mut service.registry);
     let loads_check = service.status.required("load");
     let context = Arc::new(shard::Context {
         bus,
         identity: service.identity.clone(),
-        windows,
+        policy,
         checkpoint_interval: settings.checkpoint_interval,
         clocks: Clocks::new(&mut service),
         metrics: shard::Metrics::new(&mut service.registry),

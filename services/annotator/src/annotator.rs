@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -12,12 +13,13 @@ use kube::{Api, Client, ResourceExt};
 use plimsoll_load::Policy;
 use plimsoll_load::budget::{Planner, Write};
 use plimsoll_runtime::bus::{Followed, LoadUpdate};
-use plimsoll_runtime::kubernetes::{CallError, Watched, call, watch};
-use plimsoll_runtime::lease::Leadership;
+use plimsoll_runtime::kubernetes::{CallError, Watched, watch_and_relist};
+use plimsoll_runtime::lease::Mandate;
 use plimsoll_runtime::metrics::{Counter, Gauge, Labelled, register};
 use plimsoll_runtime::telemetry::TraceParent;
 use plimsoll_runtime::{Check, Service, now, ticker};
 use serde_json::json;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
@@ -26,7 +28,7 @@ use crate::tainter::Tainter;
 const PLAN_INTERVAL: Duration = Duration::from_millis(250);
 const CONCURRENCY: usize = 32;
 /// How many nodes' traces are kept for a write that may follow.
-const TRACES: usize = 1024;
+const TRACES: usize = 16_384;
 
 type Finished = (Write, Result<BTreeMap<String, String>, CallError>);
 
@@ -34,7 +36,8 @@ pub(crate) struct Annotator {
     nodes: Api<Node>,
     tainter: Tainter,
     planner: Planner,
-    max_per_second: f64,
+    policy: watch::Receiver<Policy>,
+    mandate: Mandate,
     traces: HashMap<String, TraceParent>,
     /// No annotation is written until both are true: what is not yet read would look like it no longer applies.
     has_nodes: bool,
@@ -52,7 +55,13 @@ struct Checks {
 }
 
 impl Annotator {
-    pub(crate) fn new(policy: Policy, client: Client, service: &mut Service) -> Self {
+    pub(crate) fn new(
+        policy: watch::Receiver<Policy>,
+        client: Client,
+        mandate: Mandate,
+        service: &mut Service,
+    ) -> Self {
+        let first = policy.borrow().clone();
         let Service { registry, status, .. } = service;
         let checks = Checks {
             nodes: status.required("nodes"),
@@ -62,9 +71,10 @@ impl Annotator {
         checks.writes.pass("none has failed");
         Self {
             nodes: Api::all(client),
-            max_per_second: policy.annotations.max_per_second,
-            tainter: Tainter::new(policy.clone(), status.optional("taints")),
-            planner: Planner::new(policy, now()),
+            policy,
+            tainter: Tainter::new(first.clone(), mandate.clone(), status.optional("taints")),
+            planner: Planner::new(first, now()),
+            mandate,
             traces: HashMap::new(),
             has_nodes: false,
             has_loads: false,
@@ -86,26 +96,33 @@ impl Annotator {
     pub(crate) async fn run(
         mut self,
         mut loads: BoxStream<'static, Followed<LoadUpdate>>,
-        leadership: &Leadership,
         shutdown: &CancellationToken,
     ) {
-        let mut nodes = pin!(watch(self.nodes.clone(), "", self.checks.nodes.clone()));
+        let relist = Arc::new(Notify::new());
+        let mut nodes =
+            pin!(watch_and_relist(self.nodes.clone(), "", self.checks.nodes.clone(), relist.clone()));
         let mut taint_writes = FuturesUnordered::new();
         let (mut ticker, mut writes) = (ticker(PLAN_INTERVAL), FuturesUnordered::new());
         loop {
             tokio::select! {
                 () = shutdown.cancelled() => break,
+                Ok(()) = self.policy.changed() => {
+                    self.planner.set_policy(self.policy.borrow().clone());
+                    self.tainter.policy = self.policy.borrow().clone();
+                    self.has_nodes = false;
+                    relist.notify_one();
+                }
                 Some(event) = nodes.next() => self.observe_node(event),
                 Some(followed) = loads.next() => self.observe_load(followed),
                 Some(finished) = writes.next() => self.finish(finished),
                 Some((node, result)) = taint_writes.next() => self.count(String::as_str(&node), "taint", &result),
                 _ = ticker.tick(), if self.has_nodes => {
                     // Taints go first, and go on without NATS, so that stale ones are removed.
-                    if leadership.leads() {
+                    if self.mandate.holds() {
                         let room = CONCURRENCY - taint_writes.len();
                         taint_writes.extend(self.tainter.writes(&self.nodes, &mut self.planner, room));
                     }
-                    if leadership.leads() && self.has_loads {
+                    if self.mandate.holds() && self.has_loads {
                         for write in self.planner.plan(now(), CONCURRENCY - writes.len()) {
                             writes.push(self.start(write));
                         }
@@ -155,12 +172,12 @@ impl Annotator {
         let span = self.traces.remove(&write.node).map_or_else(Span::none, |trace| {
             trace.adopt(tracing::info_span!("annotate", node = write.node, cause = write.cause.name()))
         });
-        let nodes = self.nodes.clone();
+        let (nodes, mandate) = (self.nodes.clone(), self.mandate.clone());
         let patch = async move {
             let params =
                 PatchParams { field_manager: Some("plimsoll-annotator".into()), ..PatchParams::default() };
             let patch = Patch::Merge(json!({"metadata": {"annotations": write.annotations}}));
-            let result = call(nodes.patch_metadata(&write.node, &params, &patch)).await;
+            let result = mandate.call(nodes.patch_metadata(&write.node, &params, &patch)).await;
             (write, result.map(|node| node.metadata.annotations.unwrap_or_default()))
         };
         patch.instrument(span)
@@ -183,7 +200,7 @@ impl Annotator {
 
     fn report(&self) {
         self.waiting.set(self.planner.waiting() as i64);
-        let (nodes, allowed) = (self.planner.nodes(), self.max_per_second);
+        let (nodes, allowed) = (self.planner.nodes(), self.policy.borrow().annotations.max_per_second);
         match self.planner.shortfall() {
             Some(needed) => self.checks.budget.fail(format!(
                 "heartbeats for {nodes} Nodes need {needed:.2} writes a second, and annotations.maxPerSecond \

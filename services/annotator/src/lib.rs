@@ -32,18 +32,18 @@ pub struct Settings {
 
 /// Runs the annotator until it is told to stop.
 pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
-    let policy = settings.policy.read()?;
+    let policy = settings.policy.follow(&mut service)?;
     let client = settings.kubeconfig.client().await?;
-    let bus = Bus::connect(&settings.common.required_nats_url()?, service.status.required("nats")).await?;
+    let bus = Bus::of(&settings.common, service.status.required("nats")).await?;
     let loads = follow_loads(&bus, &mut service.registry);
     tokio::spawn(kubernetes::probe(client.clone(), service.status.required("api-server")));
     let leadership =
         Leadership::campaign(&mut service, &settings.election, client.clone(), "plimsoll-annotator");
-    let annotator = Annotator::new(policy, client, &mut service);
+    let annotator = Annotator::new(policy, client, leadership.mandate(), &mut service);
 
     let shutdown = service.shutdown.clone();
     let work = async {
-        annotator.run(loads, &leadership, &shutdown).await;
+        annotator.run(loads, &shutdown).await;
         leadership.resign().await;
         Ok(())
     };

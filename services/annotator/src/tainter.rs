@@ -9,7 +9,8 @@ use kube::{Api, ResourceExt};
 use plimsoll_load::budget::Planner;
 use plimsoll_load::taints::{Condition, Subject, TaintSet, is_ours, plan};
 use plimsoll_load::{Policy, Time};
-use plimsoll_runtime::kubernetes::{CallError, call};
+use plimsoll_runtime::kubernetes::CallError;
+use plimsoll_runtime::lease::Mandate;
 use plimsoll_runtime::{Check, now};
 use serde_json::json;
 
@@ -26,15 +27,16 @@ struct Seen {
 }
 
 pub(crate) struct Tainter {
-    policy: Policy,
+    pub(crate) policy: Policy,
+    mandate: Mandate,
     nodes: HashMap<String, Seen>,
     check: Check,
 }
 
 impl Tainter {
-    pub(crate) fn new(policy: Policy, check: Check) -> Self {
+    pub(crate) fn new(policy: Policy, mandate: Mandate, check: Check) -> Self {
         check.pass("none is withheld");
-        Self { policy, nodes: HashMap::new(), check }
+        Self { policy, mandate, nodes: HashMap::new(), check }
     }
 
     pub(crate) fn observe(&mut self, node: Node) {
@@ -96,9 +98,10 @@ impl Tainter {
             // The list is replaced whole, so the version makes sure that nobody has added to it.
             let patch = json!({"metadata": {"resourceVersion": seen.version}, "spec": {"taints": seen.theirs.iter().cloned().chain(ours).collect::<Vec<_>>()}});
             seen.written = Some((taints, now));
-            let api = api.clone();
+            let (api, mandate) = (api.clone(), self.mandate.clone());
             Some(async move {
-                let result = call(api.patch(&name, &PatchParams::default(), &Patch::Merge(patch))).await;
+                let result =
+                    mandate.call(api.patch(&name, &PatchParams::default(), &Patch::Merge(patch))).await;
                 (name, result.map(drop))
             })
         };

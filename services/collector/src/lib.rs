@@ -24,13 +24,13 @@ use crate::sink::{Metrics, Sink};
 
 /// Runs the collector until it is told to stop.
 pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
-    let bus = Bus::connect(&settings.common.required_nats_url()?, service.status.required("nats")).await?;
+    let bus = Bus::of(&settings.common, service.status.required("nats")).await?;
     let outbox = Outbox::new(&mut service.registry, "plimsoll_collector_samples", settings.buffer);
     let metrics = Metrics::new(&mut service.registry);
 
     let mut sources = Vec::new();
     for source in settings.sources() {
-        let sink = Sink::new(source, outbox.clone(), metrics.clone());
+        let sink = Sink::new(source, settings.trace_interval, outbox.clone(), metrics.clone());
         sources.push(match source {
             Source::NodeExporter => exporter::start(settings, &service, sink).await?.boxed(),
             Source::Prometheus => prometheus::start(settings, &service, sink).await?.boxed(),

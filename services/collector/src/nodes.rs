@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
-use plimsoll_load::Shard;
+use plimsoll_load::{Shard, is_left_out};
 use plimsoll_runtime::Check;
 use plimsoll_runtime::kubernetes::{Watched, watch};
 
@@ -47,13 +47,17 @@ pub(crate) struct Addresses {
     pub(crate) all: Vec<String>,
 }
 
-/// Each Node's name with its addresses, whenever they may have changed, and with `None` when it is gone.
+/// Each Node's name with its addresses, whenever they may have changed, and with `None` when it is gone
+/// or left out.
 pub(crate) async fn watch_nodes(
     settings: &Settings,
     check: Check,
 ) -> Result<impl Stream<Item = (String, Option<Addresses>)> + use<>> {
     let nodes = watch(Api::<Node>::all(settings.kubeconfig.client().await?), "", check);
     Ok(nodes.filter_map(async |event| match event {
+        Watched::Applied(node) if is_left_out(|key| node.labels().get(key).map(String::as_str)) => {
+            Some((node.name_any(), None))
+        }
         Watched::Applied(node) => Some((node.name_any(), Some(addresses(node)))),
         Watched::Deleted((_, name)) => Some((name, None)),
         Watched::Listed | Watched::Absent => None,

@@ -40,6 +40,9 @@ pub struct Settings {
     #[arg(long, env = "PLIMSOLL_BUFFER", default_value_t = 20_000, value_name = "SAMPLES")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=10_000_000))]
     pub(crate) buffer: usize,
+    /// How often one of each node's samples is traced. Tracing all would bury the scheduler's decisions
+    #[arg(long, env = "PLIMSOLL_TRACE_INTERVAL", default_value = "5m", value_parser = interval)]
+    pub(crate) trace_interval: Duration,
     #[command(flatten)]
     pub(crate) kubeconfig: Kubeconfig,
     /// The flags of every service.

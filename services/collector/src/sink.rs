@@ -1,5 +1,6 @@
 //! Where every source's readings go: checked, counted, and queued for the bus.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,9 +15,6 @@ use prost::Message;
 use tracing::Span;
 
 use crate::Readings;
-
-/// One reading in this long is traced. Tracing all would bury the scheduler's decisions.
-const TRACE_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(crate) struct Outgoing(Sample);
 
@@ -60,12 +58,19 @@ pub(crate) struct Sink {
     source: Source,
     outbox: Arc<Outbox<Outgoing>>,
     metrics: Metrics,
-    traced_at: Mutex<Option<Instant>>,
+    trace_interval: Duration,
+    /// When each node was last traced, and when the nodes that have gone were last dropped.
+    traced: Mutex<(HashMap<String, Instant>, Instant)>,
 }
 
 impl Sink {
-    pub(crate) fn new(source: Source, outbox: Arc<Outbox<Outgoing>>, metrics: Metrics) -> Self {
-        Self { source, outbox, metrics, traced_at: Mutex::default() }
+    pub(crate) fn new(
+        source: Source,
+        trace_interval: Duration,
+        outbox: Arc<Outbox<Outgoing>>,
+        metrics: Metrics,
+    ) -> Self {
+        Self { source, outbox, metrics, trace_interval, traced: Mutex::new((HashMap::new(), Instant::now())) }
     }
 
     pub(crate) fn count_failure(&self) {
@@ -90,11 +95,15 @@ impl Sink {
     }
 
     fn span(&self, node: &str) -> Span {
-        let mut traced_at = self.traced_at.lock();
-        if traced_at.is_some_and(|at| at.elapsed() < TRACE_INTERVAL) {
+        let (traced, swept_at) = &mut *self.traced.lock();
+        if swept_at.elapsed() >= self.trace_interval {
+            *swept_at = Instant::now();
+            traced.retain(|_, at| at.elapsed() < self.trace_interval);
+        }
+        if traced.get(node).is_some_and(|at| at.elapsed() < self.trace_interval) {
             return Span::none();
         }
-        *traced_at = Some(Instant::now());
+        traced.insert(node.to_owned(), Instant::now());
         tracing::info_span!("collect", node, source = self.source.name())
     }
 }

@@ -6,7 +6,8 @@ use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client};
 use plimsoll_engine::model::{self, Key, Name};
 use plimsoll_engine::{Choice, ClaimBinding, Victim};
-use plimsoll_runtime::kubernetes::{CallError, call};
+use plimsoll_runtime::kubernetes::CallError;
+use plimsoll_runtime::lease::Mandate;
 use plimsoll_runtime::now;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -20,6 +21,7 @@ const TRACE_ID: &str = "plimsoll.dev/trace-id";
 pub(crate) struct Writer {
     pub(crate) client: Client,
     pub(crate) scheduler: Name,
+    pub(crate) mandate: Mandate,
 }
 
 impl Writer {
@@ -42,8 +44,10 @@ impl Writer {
             "target": {"apiVersion": "v1", "kind": "Node", "name": node},
         });
         let pods = self.pods(&seen.pod.key);
-        let IgnoredAny =
-            call(pods.create_subresource("binding", name, &PostParams::default(), &binding)).await?;
+        let IgnoredAny = self
+            .mandate
+            .call(pods.create_subresource("binding", name, &PostParams::default(), &binding))
+            .await?;
         if seen.report.as_ref().is_some_and(|it| it.nominated.as_ref().is_some_and(|other| other != node)) {
             self.tidy(&seen.pod, json!({"nominatedNodeName": null})).await;
         }
@@ -67,9 +71,10 @@ impl Writer {
             "metadata": {"uid": *seen.pod.uid, "resourceVersion": *seen.version, "annotations": {VICTIMS: report.plan()}},
             "status": {"conditions": [condition], "nominatedNodeName": report.nominated.as_deref()},
         }));
-        let pod =
-            call(self.pods(&seen.pod.key).patch_status(&seen.pod.key.name, &PatchParams::default(), &patch))
-                .await?;
+        let pod = self
+            .mandate
+            .call(self.pods(&seen.pod.key).patch_status(&seen.pod.key.name, &PatchParams::default(), &patch))
+            .await?;
         Ok(pod.metadata.resource_version.unwrap_or_default().into())
     }
 
@@ -81,13 +86,15 @@ impl Writer {
             // A deletion sets no condition, and the pod may be gone at once.
             self.mark_preempted(&victim.pod).await;
             let preconditions = Preconditions { uid: Some(uid.into()), resource_version: None };
-            return call(pods.delete(name, &DeleteParams::default().preconditions(preconditions)))
+            return self
+                .mandate
+                .call(pods.delete(name, &DeleteParams::default().preconditions(preconditions)))
                 .await
                 .map(drop);
         }
         // An eviction with the wrong UID is refused, but spends the budget all the same.
         if victim.budget.is_some()
-            && call(pods.get_metadata(name)).await?.metadata.uid.as_deref() != Some(uid)
+            && self.mandate.call(pods.get_metadata(name)).await?.metadata.uid.as_deref() != Some(uid)
         {
             return Err(CallError::Refused { code: 409, message: "another pod has taken its name".into() });
         }
@@ -97,8 +104,10 @@ impl Writer {
             "metadata": {"name": name},
             "deleteOptions": {"preconditions": {"uid": uid}},
         });
-        let IgnoredAny =
-            call(pods.create_subresource("eviction", name, &PostParams::default(), &eviction)).await?;
+        let IgnoredAny = self
+            .mandate
+            .call(pods.create_subresource("eviction", name, &PostParams::default(), &eviction))
+            .await?;
         // The eviction has set the condition, with a reason of its own.
         self.mark_preempted(&victim.pod).await;
         Ok(())
@@ -118,8 +127,10 @@ impl Writer {
     /// Patches a status that nothing depends on.
     async fn tidy(&self, pod: &model::Pod, status: Value) {
         let patch = Patch::Strategic(json!({"metadata": {"uid": *pod.uid}, "status": status}));
-        if let Err(error) =
-            call(self.pods(&pod.key).patch_status(&pod.key.name, &PatchParams::default(), &patch)).await
+        if let Err(error) = self
+            .mandate
+            .call(self.pods(&pod.key).patch_status(&pod.key.name, &PatchParams::default(), &patch))
+            .await
         {
             tracing::debug!(pod = %pod.key, %error, "a status was not updated");
         }
@@ -146,18 +157,19 @@ impl Writer {
                         patch["metadata"]["annotations"] =
                             json!({"pv.kubernetes.io/bound-by-controller": "yes"});
                     }
-                    call(Api::<PersistentVolume>::all(self.client.clone()).patch(
-                        volume,
-                        &params,
-                        &Patch::Merge(patch),
-                    ))
-                    .await?;
+                    self.mandate
+                        .call(Api::<PersistentVolume>::all(self.client.clone()).patch(
+                            volume,
+                            &params,
+                            &Patch::Merge(patch),
+                        ))
+                        .await?;
                 }
                 Choice::Provision => {
                     let patch = json!({"metadata": {"resourceVersion": version, "annotations": {SELECTED_NODE: node}}});
                     let claims =
                         Api::<PersistentVolumeClaim>::namespaced(self.client.clone(), &claim.namespace);
-                    call(claims.patch(&claim.name, &params, &Patch::Merge(patch))).await?;
+                    self.mandate.call(claims.patch(&claim.name, &params, &Patch::Merge(patch))).await?;
                 }
             }
         }

@@ -9,6 +9,7 @@ mod decisions;
 mod events;
 mod input;
 mod metrics;
+mod node_metrics;
 mod scheduler;
 mod stream;
 mod watches;
@@ -21,7 +22,6 @@ use clap::Parser;
 use kube::Client;
 use plimsoll_engine::Engine;
 use plimsoll_load::Policy;
-use plimsoll_load::annotations::Format;
 use plimsoll_protos::v1::decision_service_server::DecisionServiceServer;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::lease::Leadership;
@@ -30,7 +30,7 @@ use plimsoll_runtime::settings::{
     Common, Election, Kubeconfig, MAX_REQUEST_BYTES, PolicyFile, http_url, object_name,
 };
 use plimsoll_runtime::{Service, kubernetes};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use url::Url;
@@ -39,7 +39,7 @@ use crate::decisions::Decisions;
 use crate::events::Events;
 use crate::metrics::Metrics;
 use crate::scheduler::{Audience, Scheduler, Sources};
-use crate::stream::LoadStream;
+use crate::stream::{LoadStream, SampleTraces};
 use crate::watches::Watches;
 
 /// How many inputs may wait for the scheduler's task before the watches are made to wait.
@@ -72,13 +72,13 @@ pub struct Settings {
 
 /// Runs the scheduler until it is told to stop.
 pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
-    let (policy, name) = (settings.policy.read()?, &settings.scheduler_name);
+    let (policy, name) = (settings.policy.follow(&mut service)?, &settings.scheduler_name);
     let client = settings.kubeconfig.client().await?;
     let bus = match &settings.common.nats_url {
-        Some(url) => Some(Bus::connect(url, service.status.optional("nats")).await?),
+        Some(_) => Some(Bus::of(&settings.common, service.status.optional("nats")).await?),
         None => None,
     };
-    let sources = start_sources(settings, &policy, client.clone(), &mut service)?;
+    let sources = start_sources(settings, policy.clone(), client.clone(), &mut service)?;
     tokio::spawn(kubernetes::probe(client.clone(), service.status.required("api-server")));
     let leadership = Leadership::campaign(&mut service, &settings.election, client.clone(), name);
 
@@ -90,8 +90,8 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         metrics: Metrics::new(&mut service.registry, &name.into()),
     };
     let scheduler = Scheduler::new(
-        Engine::new(policy, fastrand::u64(..)),
-        api::Writer { client, scheduler: name.into() },
+        Engine::new(policy.borrow().clone(), fastrand::u64(..)),
+        api::Writer { client, scheduler: name.into(), mandate: leadership.mandate() },
         audience,
     );
 
@@ -102,7 +102,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let write_events = tokio::spawn(write_events);
     let work = async {
         let schedule = async {
-            scheduler.run(sources, &leadership, &shutdown).await;
+            scheduler.run(sources, &shutdown).await;
             stopped.cancel();
             leadership.resign().await;
             let _ = tokio::time::timeout(FLUSH, write_events).await;
@@ -115,7 +115,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
 
 fn start_sources(
     settings: &Settings,
-    policy: &Policy,
+    policy: watch::Receiver<Policy>,
     client: Client,
     service: &mut Service,
 ) -> Result<Sources> {
@@ -124,16 +124,18 @@ fn start_sources(
     let mut watches = Watches::new(client, status.clone(), sender.clone());
     watches.pods(settings.scheduler_name.clone());
     watches.nodes(
-        Format::new(policy),
+        policy.clone(),
         register(registry, "plimsoll_malformed_annotations", "Load annotations that were skipped"),
     );
     watches.selectors();
     watches.budgets();
     watches.storage();
-    let Watches { names: mut unsynced, relist_pods, .. } = watches;
+    let Watches { names: mut unsynced, relist_pods, relist_nodes, .. } = watches;
+    let traces = SampleTraces::default();
     if let Some(url) = &settings.aggregator_url {
         let stream = LoadStream {
-            endpoint: stream::endpoint(url)?,
+            address: stream::Address::new(url, settings.common.tls_dir.clone())?,
+            traces: traces.clone(),
             inputs: sender,
             check: status.optional(stream::NAME),
             malformed: register(
@@ -145,5 +147,13 @@ fn start_sources(
         tokio::spawn(stream.follow());
         unsynced.push(stream::NAME);
     }
-    Ok(Sources { inputs, unsynced, relist_pods, load_check: status.optional("load") })
+    Ok(Sources {
+        inputs,
+        unsynced,
+        relist_pods,
+        relist_nodes,
+        policy,
+        traces,
+        load_check: status.optional("load"),
+    })
 }

@@ -11,6 +11,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Metric;
 
+use crate::node_metrics::NodeMetrics;
+
 type Histograms<const N: usize> = Family<[(&'static str, &'static str); N], Histogram>;
 
 /// How an attempt ended.
@@ -45,6 +47,7 @@ pub(crate) struct Metrics {
     nodes: Labelled<Gauge>,
     unknown: Labelled<Gauge>,
     over_limit: Gauge,
+    per_node: NodeMetrics,
     arriving_cpu: Gauge<f64, AtomicU64>,
     arriving_memory: Gauge<f64, AtomicU64>,
 }
@@ -60,6 +63,8 @@ fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metri
 
 impl Metrics {
     pub(crate) fn new(registry: &mut Registry, scheduler: &Name) -> Self {
+        let per_node = NodeMetrics::default();
+        registry.register_collector(Box::new(per_node.clone()));
         let profile = registry.sub_registry_with_label(("profile".into(), scheduler.to_string().into()));
         let metrics = Self {
             attempts: register(profile, "scheduler_schedule_attempts", "Attempts to schedule pods"),
@@ -132,6 +137,7 @@ impl Metrics {
                 "plimsoll_scheduler_unknown_nodes",
                 "Nodes without a fresh figure for a signal",
             ),
+            per_node,
             over_limit: register(
                 registry,
                 "plimsoll_scheduler_nodes_over_limit",
@@ -208,7 +214,7 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn set_load(&self, load: &LoadSummary) {
+    pub(crate) fn set_load(&self, load: LoadSummary) {
         for (data, nodes) in load.nodes {
             self.load_data.get_or_create(&[("data", data.name())]).set((data == load.data).into());
             self.nodes.get_or_create(&[("data", data.name())]).set(nodes as i64);
@@ -219,5 +225,6 @@ impl Metrics {
         self.over_limit.set(load.over_limit as i64);
         self.arriving_cpu.set(load.arriving.cpu / 1000.0);
         self.arriving_memory.set(load.arriving.memory);
+        *self.per_node.0.lock() = load.per_node.into();
     }
 }

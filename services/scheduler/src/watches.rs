@@ -11,12 +11,13 @@ use k8s_openapi::api::storage::v1::CSIDriver;
 use kube::{Api, Client, Resource, ResourceExt};
 use plimsoll_engine::model::{Key, OwnerKind};
 use plimsoll_engine::{StorageUpdate, Update};
+use plimsoll_load::Policy;
 use plimsoll_load::annotations::Format;
 use plimsoll_runtime::kubernetes::{Watched, watch_and_relist};
 use plimsoll_runtime::metrics::Counter;
 use plimsoll_runtime::{Status, now};
 use serde::de::DeserializeOwned;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 
 use crate::convert::{self, storage};
 use crate::input::Input;
@@ -32,6 +33,8 @@ pub(crate) struct Watches {
     pub(crate) names: Vec<&'static str>,
     /// Makes the watch of pods list them again.
     pub(crate) relist_pods: Arc<Notify>,
+    /// Likewise for Nodes.
+    pub(crate) relist_nodes: Arc<Notify>,
 }
 
 /// What can be watched.
@@ -46,7 +49,14 @@ impl<K> Object for K where
 
 impl Watches {
     pub(crate) fn new(client: Client, status: Status, inputs: mpsc::Sender<Input>) -> Self {
-        Self { client, status, inputs, names: Vec::new(), relist_pods: Arc::default() }
+        Self {
+            client,
+            status,
+            inputs,
+            names: Vec::new(),
+            relist_pods: Arc::default(),
+            relist_nodes: Arc::default(),
+        }
     }
 
     pub(crate) fn pods(&mut self, scheduler: String) {
@@ -62,10 +72,10 @@ impl Watches {
         );
     }
 
-    pub(crate) fn nodes(&mut self, format: Format, malformed: Counter) {
-        self.spawn("", Arc::default(), move |Key { name, .. }, node: Option<api::Node>| {
+    pub(crate) fn nodes(&mut self, policy: watch::Receiver<Policy>, malformed: Counter) {
+        self.spawn("", self.relist_nodes.clone(), move |Key { name, .. }, node: Option<api::Node>| {
             let load = node.as_ref().and_then(|node| {
-                format.read(node.annotations(), now(), |error| {
+                Format::new(&policy.borrow()).read(node.annotations(), now(), |error| {
                     tracing::debug!(node = %name, %error, "an annotation was skipped");
                     malformed.inc();
                 })

@@ -1,8 +1,6 @@
 //! What the tests share.
 
 mod front;
-mod proxy;
-mod samples;
 
 use std::path::{Path, PathBuf};
 
@@ -10,9 +8,9 @@ use anyhow::{Result, ensure};
 pub(crate) use front::Front;
 use plimsoll_load::{NodeLoad, Signal};
 use plimsoll_sandbox::objects::{With, node};
+pub(crate) use plimsoll_sandbox::samples::{publish, steady};
 use plimsoll_sandbox::{Cluster, Nats, Service, StandIn, StandIns, User, until};
-pub(crate) use proxy::{Meddle, Proxy, once};
-pub(crate) use samples::{publish, steady};
+pub(crate) use plimsoll_sandbox::{Meddle, Proxy, once};
 use serde_json::{Value, json};
 
 /// Windows that follow a change within seconds.
@@ -35,7 +33,7 @@ pub(crate) fn public_data(folder: &str) -> Option<PathBuf> {
 
 /// A scheduler that has nothing but the API server.
 pub(crate) async fn lone_scheduler(cluster: &Cluster, args: &[&str]) -> Result<Service> {
-    scheduler_with(cluster, &cluster.kubeconfig(User::Plimsoll), args).await
+    scheduler_with(cluster, &cluster.kubeconfig(User::Scheduler), args).await
 }
 
 pub(crate) async fn scheduler_with(cluster: &Cluster, kubeconfig: &str, args: &[&str]) -> Result<Service> {
@@ -99,7 +97,12 @@ impl Suite {
     }
 
     pub(crate) fn spawn(&self, name: &str, args: &[&str]) -> Result<Service> {
-        let shared = ["--nats-url", &self.nats.url, "--kubeconfig", &self.cluster.kubeconfig(User::Plimsoll)];
+        let user = match name {
+            "collector" => User::Collector,
+            "annotator" => User::Annotator,
+            _ => User::Scheduler,
+        };
+        let shared = ["--nats-url", &self.nats.url, "--kubeconfig", &self.cluster.kubeconfig(user)];
         Service::spawn(&self.cluster.sandbox, name, &[&shared, args].concat())
     }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod gate;
 mod reports;
+mod summary;
 
 use plimsoll_load::estimate::{Estimate, Estimator, Usage, unabsorbed};
 use plimsoll_load::outlook::{Arriving, Excess, Outlook, median, worse};
@@ -10,6 +11,7 @@ use plimsoll_load::{Figures, NodeLoad, PerSignal, Policy, Signal, Time};
 pub use reports::LoadData;
 use reports::Reports;
 use rustc_hash::FxHashMap;
+pub use summary::{LoadSummary, NodeSummary};
 
 use crate::cluster::{Cluster, Column, NodeId, NodeSet};
 use crate::model::{Name, Pod};
@@ -41,22 +43,6 @@ impl Standing {
     }
 }
 
-/// The state of the cluster's load data.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct LoadSummary {
-    /// The best that any node has.
-    pub data: LoadData,
-    /// How many nodes have no data, annotations and live data.
-    pub nodes: [(LoadData, usize); 3],
-    /// How many nodes lack a fresh figure for each signal.
-    pub unknown: PerSignal<usize>,
-    /// How many nodes are over a limit.
-    pub over_limit: usize,
-    /// The millicores and bytes of estimates that the `average` windows do not show yet.
-    pub arriving: Usage,
-}
-
 #[derive(Debug, Default)]
 pub(crate) struct Loads {
     reports: FxHashMap<Name, Reports>,
@@ -69,7 +55,7 @@ pub(crate) struct Loads {
     /// The best grade of any node.
     pub(crate) data: LoadData,
     median: PerSignal<Option<Figures>>,
-    unknown: PerSignal<usize>,
+    assessed_at: Time,
     estimator: Estimator,
 }
 
@@ -128,8 +114,7 @@ impl Loads {
         self.data = fresh.iter().map(|(_, grade, _)| *grade).max().unwrap_or_default();
         let best = fresh.iter().filter(|(_, grade, _)| *grade == self.data);
         self.median = median(&best.map(|(.., load)| &load.signals).collect::<Vec<_>>());
-        let known = |signal| fresh.iter().filter(|(.., load)| load.signals[signal].is_some()).count();
-        self.unknown = PerSignal::from_fn(|signal| cluster.nodes.all.len() - known(signal));
+        self.assessed_at = now;
 
         self.estimator = Estimator::default();
         for (node, _, load) in &fresh {
@@ -204,20 +189,6 @@ impl Loads {
             self.was_over.insert(node);
         } else {
             self.over.remove(node);
-        }
-    }
-
-    pub(crate) fn summary(&self, cluster: &Cluster) -> LoadSummary {
-        let standings = || cluster.nodes.all.iter().map(|node| self.standings.get(node));
-        let mut arriving = Usage::default();
-        standings().for_each(|standing| arriving.add(standing.arriving, 1.0));
-        let count = |grade| (grade, standings().filter(|standing| standing.grade == grade).count());
-        LoadSummary {
-            data: self.data,
-            nodes: [LoadData::None, LoadData::Annotations, LoadData::Live].map(count),
-            unknown: self.unknown,
-            over_limit: self.over.len(),
-            arriving,
         }
     }
 }

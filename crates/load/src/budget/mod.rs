@@ -82,6 +82,11 @@ impl Planner {
         Self { policy, format, nodes, loads, tokens: 0.0, refilled_at: now, waiting: 0 }
     }
 
+    /// Puts another policy in force. Its keys may differ, so observe every Node again.
+    pub fn set_policy(&mut self, policy: Policy) {
+        (self.format, self.policy) = (Format::new(&policy), policy);
+    }
+
     /// Notes that a Node exists and has these annotations.
     pub fn observe_node(
         &mut self,

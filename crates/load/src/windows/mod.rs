@@ -123,6 +123,11 @@ impl NodeWindows {
         self.0.known().map(|(signal, series)| (signal, &**series))
     }
 
+    /// Changes the lengths of the windows, keeping what they hold as far as it fits.
+    pub fn refit(&mut self, windows: &Windows) {
+        *self = Self::restore(windows, self.series().map(|(signal, series)| (signal, series.clone())));
+    }
+
     /// Rebuilds the windows from a checkpoint, which may have been made with other window lengths.
     pub fn restore(windows: &Windows, stored: impl IntoIterator<Item = (Signal, Series)>) -> Self {
         let restore = |stored: &Series| {

@@ -21,6 +21,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use url::Url;
 
+use crate::settings::Common;
 use crate::telemetry::{TRACEPARENT, TraceParent};
 use crate::{Check, backoff};
 
@@ -44,8 +45,15 @@ pub struct Pending {
 }
 
 impl Bus {
-    /// Starts to connect, and returns at once. `check` passes while the server is there.
-    pub async fn connect(url: &Url, check: Check) -> Result<Self> {
+    /// The bus that the flags name, or else the one on this machine.
+    pub async fn of(settings: &Common, check: Check) -> Result<Self> {
+        let url = settings.nats_url.clone().map_or_else(|| "nats://127.0.0.1:4222".parse(), Ok)?;
+        Self::connect(&url, settings.nats_user.as_deref().zip(settings.nats_password.as_deref()), check).await
+    }
+
+    /// Starts to connect, with a user and a password if given, and returns at once. `check` passes while
+    /// the server is there.
+    pub async fn connect(url: &Url, login: Option<(&str, &str)>, check: Check) -> Result<Self> {
         let (state, connected) = watch::channel(false);
         let server = format!("{}:{}", url.host_str().unwrap_or_default(), url.port().unwrap_or(4222));
         let reporter = check.clone();
@@ -71,8 +79,11 @@ impl Bus {
                 report(event);
                 std::future::ready(())
             });
-        if let Some(password) = url.password() {
-            options = options.user_and_password(url.username().into(), password.into());
+        if let Some((user, password)) = login.or_else(|| Some((url.username(), url.password()?))) {
+            // With an inbox of its own, one user cannot overhear the answers to another.
+            options = options
+                .user_and_password(user.into(), password.into())
+                .custom_inbox_prefix(format!("_INBOX_{user}"));
         }
         let client = options.connect(url.as_str()).await.context("--nats-url")?;
         let jetstream = jetstream::ContextBuilder::new().timeout(DEADLINE).build(client.clone());

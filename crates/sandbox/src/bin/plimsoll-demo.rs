@@ -7,6 +7,7 @@ use clap::Parser;
 use kube::ResourceExt;
 use plimsoll_load::Signal;
 use plimsoll_protos::v1;
+use plimsoll_sandbox::jaeger::{Jaeger, find_trace};
 use plimsoll_sandbox::objects::{With, controller, hoarder, node, pod};
 use plimsoll_sandbox::{Cluster, Nats, Service, StandIns, User, until};
 use serde_json::json;
@@ -31,27 +32,29 @@ struct Args {
 #[tokio::main]
 async fn main() -> Result<()> {
     let args = Args::parse();
-    println!("Starting etcd, kube-apiserver, kube-controller-manager and nats-server on loopback");
+    println!("Starting etcd, kube-apiserver, kube-controller-manager, nats-server and Jaeger on loopback");
     let cluster = Cluster::start_with_controllers().await?;
     let nats = Nats::start(&cluster.sandbox).await?;
+    let jaeger = Jaeger::start(&cluster.sandbox).await?;
     let mut stand_ins = StandIns::start(&cluster)?;
     add_nodes(&cluster, &mut stand_ins).await?;
 
     println!("Starting the collector, aggregator, annotator and scheduler");
-    let (sandbox, kubeconfig) =
-        (&cluster.sandbox, format!("--kubeconfig={}", cluster.kubeconfig(User::Plimsoll)));
-    let (bus, policy) =
-        (format!("--nats-url={}", nats.url), format!("--policy={}", sandbox.write("policy.yaml", POLICY)?));
-    let sources = ["--source=host,node-exporter", "--interval=1s", "--node-name", THIS_MACHINE];
-    let port = format!("--exporter-port={}", stand_ins.exporter_port);
-    let collector =
-        Service::start(sandbox, "collector", &[&sources[..], &[&bus, &kubeconfig, &port]].concat()).await?;
-    let aggregator = Service::start(sandbox, "aggregator", &[&bus, &policy]).await?;
-    let annotator = Service::start(sandbox, "annotator", &[&bus, &policy, &kubeconfig]).await?;
-    let scheduler = Service::start(
-        sandbox,
-        "scheduler",
-        &[&bus, &policy, &kubeconfig, "--aggregator-url", &aggregator.grpc],
+    let shared = ["--nats-url", &nats.url, "--otlp-endpoint", &jaeger.otlp_endpoint];
+    let start =
+        async |name, args: &[&str]| Service::start(&cluster.sandbox, name, &[&shared, args].concat()).await;
+    let as_user = |user| format!("--kubeconfig={}", cluster.kubeconfig(user));
+    let policy = format!("--policy={}", cluster.sandbox.write("policy.yaml", POLICY)?);
+    let aggregator = start("aggregator", &[&policy]).await?;
+    let annotator = start("annotator", &[&policy, &as_user(User::Annotator)]).await?;
+    let scheduler =
+        start("scheduler", &[&policy, &as_user(User::Scheduler), "--aggregator-url", &aggregator.grpc])
+            .await?;
+    let (name, port) =
+        (format!("--node-name={THIS_MACHINE}"), format!("--exporter-port={}", stand_ins.exporter_port));
+    let collector = start(
+        "collector",
+        &["--source=host,node-exporter", "--interval=1s", &name, &port, &as_user(User::Collector)],
     )
     .await?;
     scheduler
@@ -70,6 +73,9 @@ async fn main() -> Result<()> {
     let decisions = until(async || decisions(&cluster, &scheduler).await).await?;
     show_decisions(&decisions);
     check(&decisions)?;
+    let trace = format!("/{}", decisions[0].trace_id);
+    until(async || find_trace(&jaeger.url, &trace).await).await?;
+    println!("The first decision in Jaeger: {}/trace{trace}", jaeger.url);
     if args.exit {
         println!("\nThe demo has passed.");
         return Ok(());
@@ -87,7 +93,7 @@ async fn main() -> Result<()> {
     ] {
         println!("  {name:<11} gRPC {}  metrics {}/metrics", service.grpc, service.http);
     }
-    println!("\nThe logs are in {}. Press Ctrl-C to stop.", sandbox.folder().display());
+    println!("\nThe logs are in {}. Press Ctrl-C to stop.", cluster.sandbox.folder().display());
     Ok(tokio::signal::ctrl_c().await?)
 }
 

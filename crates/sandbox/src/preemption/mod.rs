@@ -44,7 +44,7 @@ pub async fn run(contender: Contender, patience: Duration) -> Result<Vec<(&'stat
         Contender::Plimsoll => {
             let args = [
                 "--kubeconfig",
-                &cluster.kubeconfig(User::Plimsoll),
+                &cluster.kubeconfig(User::Scheduler),
                 "--leader-elect=false",
                 "--scheduler-name=default-scheduler",
             ];

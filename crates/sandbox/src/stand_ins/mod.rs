@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::objects::With;
-use crate::{Cluster, free_port};
+use crate::{Objects, free_port};
 
 #[derive(Clone, Default)]
 struct Machines(Arc<Mutex<HashMap<String, Machine>>>);
@@ -51,7 +51,7 @@ pub struct StandIn {
 
 impl StandIns {
     /// Starts the kubelet.
-    pub fn start(cluster: &Cluster) -> Result<Self> {
+    pub fn start(cluster: &Objects) -> Result<Self> {
         let (machines, mut tasks) = (Machines::default(), JoinSet::new());
         tasks.spawn(kubelet::renew_leases(cluster.client()));
         tasks.spawn(kubelet::run_pods(cluster.client(), machines.clone()));
@@ -79,7 +79,7 @@ impl StandIns {
     }
 
     /// Starts an exporter, and creates `node` with its address.
-    pub async fn add(&mut self, cluster: &Cluster, node: Value, cpu: f64) -> Result<StandIn> {
+    pub async fn add(&mut self, cluster: &Objects, node: Value, cpu: f64) -> Result<StandIn> {
         let stand_in = self.exporter(node["metadata"]["name"].as_str().unwrap_or_default(), cpu).await?;
         let address = json!({"type": "InternalIP", "address": stand_in.address.ip()});
         cluster.create(&node.with(json!({"status": {"addresses": [address]}}))).await?;

@@ -10,8 +10,7 @@ use anyhow::Result;
 use futures::StreamExt;
 use lease::Lease;
 use nodes::Nodes;
-use plimsoll_load::Shard;
-use plimsoll_load::policy::Windows;
+use plimsoll_load::{Policy, Shard};
 use plimsoll_runtime::bus::{Bus, Followed, SAMPLES};
 use plimsoll_runtime::metrics::{Counter, Gauge, Labelled, Registry, register};
 use plimsoll_runtime::telemetry::TraceParent;
@@ -26,7 +25,7 @@ use crate::members::Roster;
 pub(crate) struct Context {
     pub(crate) bus: Bus,
     pub(crate) identity: String,
-    pub(crate) windows: Windows,
+    pub(crate) policy: watch::Receiver<Policy>,
     pub(crate) checkpoint_interval: Duration,
     pub(crate) clocks: Clocks,
     pub(crate) metrics: Metrics,

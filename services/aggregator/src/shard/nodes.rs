@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures::StreamExt;
 use futures::future::try_join_all;
+use plimsoll_load::policy::Windows;
 use plimsoll_load::windows::NodeWindows;
 use plimsoll_load::{Sample, Shard};
 use plimsoll_protos::{Invalid, time, v1};
@@ -23,28 +24,33 @@ const MAX_NODES: usize = 4096;
 struct Node {
     windows: NodeWindows,
     is_checkpointed: bool,
+    /// Of the latest sample that was traced.
+    trace: Option<TraceParent>,
 }
 
 pub(super) struct Nodes {
     context: Arc<Context>,
-    nodes: HashMap<String, Node>,
+    /// The lengths that the nodes' windows have.
+    windows: Windows,
+    by_name: HashMap<String, Node>,
 }
 
 impl Nodes {
     pub(super) fn new(context: Arc<Context>) -> Self {
-        Self { context, nodes: HashMap::new() }
+        let windows = context.policy.borrow().windows;
+        Self { context, windows, by_name: HashMap::new() }
     }
 
     pub(super) fn clear(&mut self) {
-        self.context.metrics.nodes.dec_by(std::mem::take(&mut self.nodes).len() as i64);
+        self.context.metrics.nodes.dec_by(std::mem::take(&mut self.by_name).len() as i64);
     }
 
     fn entry(&mut self, name: &str) -> Option<&mut Node> {
-        if !self.nodes.contains_key(name) && self.nodes.len() < MAX_NODES {
-            self.nodes.insert(name.to_owned(), Node::default());
+        if !self.by_name.contains_key(name) && self.by_name.len() < MAX_NODES {
+            self.by_name.insert(name.to_owned(), Node::default());
             self.context.metrics.nodes.inc();
         }
-        self.nodes.get_mut(name)
+        self.by_name.get_mut(name)
     }
 
     /// Reads the shard's checkpoints. What is in memory stays where it is newer: NATS may have lost its own.
@@ -54,7 +60,7 @@ impl Nodes {
         let mut stored = HashMap::<String, (u64, NodeWindows)>::new();
         while let Some(Followed::Message(delivery)) = messages.next().await {
             let read = v1::Checkpoint::decode(delivery.payload).map_err(Invalid::from);
-            match read.and_then(|it| Ok((it.restore(&context.windows)?, it))) {
+            match read.and_then(|it| Ok((it.restore(&self.windows)?, it))) {
                 Ok((_, checkpoint))
                     if stored.get(&checkpoint.node).is_some_and(|(epoch, _)| *epoch > checkpoint.epoch) => {}
                 Ok((windows, checkpoint)) => {
@@ -76,7 +82,7 @@ impl Nodes {
     pub(super) fn add(&mut self, delivery: &Delivery) -> Option<String> {
         let (result, node) = match self.decode(delivery) {
             Ok(sample) => {
-                let windows = self.context.windows;
+                let windows = self.follow_policy();
                 let changed = self.entry(&sample.node).map(|node| {
                     node.is_checkpointed = false;
                     node.windows.add(&windows, &sample)
@@ -96,6 +102,14 @@ impl Nodes {
         node
     }
 
+    fn follow_policy(&mut self) -> Windows {
+        let windows = self.context.policy.borrow().windows;
+        if std::mem::replace(&mut self.windows, windows) != windows {
+            self.by_name.values_mut().for_each(|node| node.windows.refit(&windows));
+        }
+        windows
+    }
+
     fn decode(&self, delivery: &Delivery) -> Result<Sample, Invalid> {
         let message = v1::Sample::decode(&delivery.payload[..])?;
         let mut sample = Sample::try_from(&message)?;
@@ -107,18 +121,29 @@ impl Nodes {
         Ok(sample)
     }
 
-    pub(super) async fn publish(&self, name: &str, epoch: u64, trace: Option<&TraceParent>) -> Result<()> {
-        let Some(load) = self.nodes.get(name).and_then(|node| node.windows.load()) else { return Ok(()) };
-        let message = v1::NodeLoad::new(name, &load, epoch).encode_to_vec();
+    pub(super) async fn publish(
+        &mut self,
+        name: &str,
+        epoch: u64,
+        trace: Option<&TraceParent>,
+    ) -> Result<()> {
+        let Some((load, node)) =
+            self.by_name.get_mut(name).and_then(|node| Some((node.windows.load()?, node)))
+        else {
+            return Ok(());
+        };
+        node.trace = trace.cloned().or(node.trace.take());
+        let traceparent = node.trace.as_ref().map_or("", TraceParent::header).into();
+        let message = v1::NodeLoad { traceparent, ..v1::NodeLoad::new(name, &load, epoch) }.encode_to_vec();
         self.context.bus.announce(LOAD.subject(&[name]), message.into(), trace).await
     }
 
     /// Publishes every node, and has the next checkpoint store every node: NATS may have come back empty.
     pub(super) async fn publish_all(&mut self, epoch: u64) -> Result<()> {
         self.forget_silent().await?;
-        self.nodes.values_mut().for_each(|node| node.is_checkpointed = false);
-        for name in self.nodes.keys() {
-            self.publish(name, epoch, None).await?;
+        self.by_name.values_mut().for_each(|node| node.is_checkpointed = false);
+        for name in self.by_name.keys().cloned().collect::<Vec<_>>() {
+            self.publish(&name, epoch, None).await?;
         }
         Ok(())
     }
@@ -128,7 +153,7 @@ impl Nodes {
         self.forget_silent().await?;
         let bus = &self.context.bus;
         let mut pending = Vec::new();
-        for (name, node) in self.nodes.iter().filter(|(_, node)| !node.is_checkpointed) {
+        for (name, node) in self.by_name.iter().filter(|(_, node)| !node.is_checkpointed) {
             let message = v1::Checkpoint::new(name, &node.windows, epoch).encode_to_vec();
             pending.push(
                 bus.publish(CHECKPOINTS, CHECKPOINTS.sharded_subject(name), message.into(), None)
@@ -138,19 +163,19 @@ impl Nodes {
         }
         let stored = try_join_all(pending).await?;
         self.context.metrics.checkpoints.inc_by(stored.len() as u64);
-        self.nodes.values_mut().for_each(|node| node.is_checkpointed = true);
+        self.by_name.values_mut().for_each(|node| node.is_checkpointed = true);
         Ok(())
     }
 
     async fn forget_silent(&mut self) -> Result<()> {
-        let (now, peak) = (now(), self.context.windows.peak);
+        let (now, peak) = (now(), self.follow_policy().peak);
         let is_silent = |node: &Node| node.windows.load().is_none_or(|load| load.is_forgotten(now, peak));
         let silent: Vec<_> =
-            self.nodes.iter().filter(|(_, node)| is_silent(node)).map(|(name, _)| name.clone()).collect();
+            self.by_name.iter().filter(|(_, node)| is_silent(node)).map(|(name, _)| name.clone()).collect();
         for name in silent {
             self.context.bus.purge(CHECKPOINTS, CHECKPOINTS.sharded_subject(&name)).await?;
             self.context.bus.purge(LOAD, LOAD.subject(&[&name])).await?;
-            self.nodes.remove(&name);
+            self.by_name.remove(&name);
             self.context.metrics.nodes.dec();
         }
         Ok(())

@@ -5,27 +5,29 @@ mod binding;
 mod evicting;
 mod pending;
 mod requests;
+mod spans;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use attempt::Attempt;
 pub(crate) use attempt::Audience;
 use pending::Pending;
 use plimsoll_engine::model::Key;
-use plimsoll_engine::{Engine, LoadData, StorageUpdate, Update};
-use plimsoll_runtime::lease::Leadership;
+use plimsoll_engine::{Engine, LoadData, Stage, StorageUpdate, Update};
+use plimsoll_load::Policy;
 use plimsoll_runtime::telemetry::trace_id;
 use plimsoll_runtime::{Check, now, ticker};
 use requests::{Answer, Requests};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tracing::field::Empty;
 
 use crate::api::Writer;
 use crate::decisions::describe;
 use crate::input::Input;
+use crate::stream::SampleTraces;
 use crate::watches::PODS;
 
 /// How many inputs are taken in before decisions get a turn, and the other way round.
@@ -48,6 +50,9 @@ pub(crate) struct Sources {
     /// The sources that have yet to report all that they had at their start.
     pub(crate) unsynced: Vec<&'static str>,
     pub(crate) relist_pods: Arc<Notify>,
+    pub(crate) relist_nodes: Arc<Notify>,
+    pub(crate) policy: watch::Receiver<Policy>,
+    pub(crate) traces: SampleTraces,
     pub(crate) load_check: Check,
 }
 
@@ -57,16 +62,11 @@ impl Scheduler {
         Self { engine, writer, audience, pending, gated, awaiting_claims, requests }
     }
 
-    pub(crate) async fn run(
-        mut self,
-        mut sources: Sources,
-        leadership: &Leadership,
-        shutdown: &CancellationToken,
-    ) {
+    pub(crate) async fn run(mut self, mut sources: Sources, shutdown: &CancellationToken) {
         let (mut ticker, mut batch) = (ticker(Duration::from_secs(1)), Vec::new());
         let mut has_stood_by = false;
         loop {
-            let leads = leadership.leads();
+            let leads = self.writer.mandate.holds();
             if sources.unsynced.is_empty() && leads == has_stood_by {
                 has_stood_by = !leads;
                 if leads {
@@ -79,7 +79,7 @@ impl Scheduler {
             let is_working = leads && sources.unsynced.is_empty();
             if is_working {
                 for _ in 0..DECISIONS {
-                    self.schedule_one();
+                    self.schedule_one(&sources.traces);
                 }
                 self.send_due();
             }
@@ -88,6 +88,11 @@ impl Scheduler {
                 () = shutdown.cancelled() => break,
                 1.. = sources.inputs.recv_many(&mut batch, INPUTS) => self.take_inputs(&mut batch, &mut sources.unsynced),
                 Some(answer) = self.requests.answer() => self.take_answer(answer),
+                Ok(()) = sources.policy.changed() => {
+                    self.engine.set_policy(sources.policy.borrow().clone(), now());
+                    // The keys of the annotations spell the windows.
+                    sources.relist_nodes.notify_one();
+                }
                 _ = ticker.tick() => self.tick(&sources),
                 () = pause(due_at.map(|at| at.since(now()))) => {}
             }
@@ -140,27 +145,43 @@ impl Scheduler {
         }
     }
 
-    fn schedule_one(&mut self) {
-        let (now, started) = (now(), Instant::now());
-        if !self.requests.can_bind() || self.engine.due_at().is_none_or(|at| at > now) {
+    fn schedule_one(&mut self, traces: &SampleTraces) {
+        let (clock, started) = (SystemTime::now(), Instant::now());
+        if !self.requests.can_bind() || self.engine.due_at().is_none_or(|at| at > clock.into()) {
             return;
         }
-        let span =
-            tracing::info_span!("schedule", pod = Empty, attempt = Empty, outcome = Empty, reason = Empty);
-        let (metrics, mut stage_started) = (&self.audience.metrics, started);
-        let lap = |stage: plimsoll_engine::Stage| {
-            metrics.stage(
-                stage.name(),
-                true,
-                std::mem::replace(&mut stage_started, Instant::now()).elapsed(),
-            );
+        let span = tracing::info_span!(
+            "schedule",
+            namespace = Empty,
+            pod = Empty,
+            node = Empty,
+            attempt = Empty,
+            outcome = Empty,
+            reason = Empty
+        );
+        let (metrics, mut laps, mut lapped) = (&self.audience.metrics, Vec::new(), Duration::ZERO);
+        let lap = |stage: Stage| {
+            let before = std::mem::replace(&mut lapped, started.elapsed());
+            metrics.stage(stage.name(), true, lapped.saturating_sub(before));
+            laps.push((stage, clock + lapped));
         };
-        let decided =
-            tracing::info_span!(parent: &span, "decide").in_scope(|| self.engine.schedule_next(now, lap));
-        let Some((turn, decision)) = decided else { return };
+        let Some((turn, decision)) = self.engine.schedule_next(clock.into(), lap) else { return };
         metrics.decided(started.elapsed());
-        span.record("pod", tracing::field::display(&turn.pod.key)).record("attempt", turn.attempt);
-        let record = describe(&turn, &decision, trace_id(&span), now);
+
+        let record = describe(&turn, &decision, trace_id(&span), clock.into());
+        let queued_at = self
+            .pending
+            .get_mut(&turn.pod.key)
+            .map_or(clock, |it| std::mem::replace(&mut it.queued_at, clock + lapped));
+        if !span.is_disabled() {
+            let node = if record.node.is_empty() { &record.nominated_node } else { &record.node };
+            span.record("namespace", &record.namespace)
+                .record("pod", &record.pod)
+                .record("node", node)
+                .record("attempt", turn.attempt);
+            traces.get(node).inspect(|sample| sample.link_from(&span));
+            spans::record_stages(&span, &record, queued_at, clock, &laps);
+        }
         self.follow(Attempt { turn, record, started, span }, decision.outcome);
     }
 
@@ -173,9 +194,10 @@ impl Scheduler {
             }
         }
         let load = self.engine.load_summary();
-        self.audience.metrics.set_load(&load);
+        let data = load.data;
+        self.audience.metrics.set_load(load);
         self.audience.metrics.set_queue(&self.engine.queue_summary(), self.gated.len());
-        match load.data {
+        match data {
             _ if !sources.unsynced.is_empty() => {}
             LoadData::Live => sources.load_check.pass("placing by live load"),
             LoadData::Annotations => sources.load_check.pass("placing by the load in annotations"),

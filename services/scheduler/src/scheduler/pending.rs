@@ -10,7 +10,7 @@
 //! A pod is charged to its node in every phase but `Queued`. At most one write is under way for it, and
 //! none is sent for a version that is known to be out of date.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use plimsoll_engine::ClaimBinding;
 use plimsoll_engine::model::Name;
@@ -23,6 +23,8 @@ use crate::input::{Report, Seen};
 pub(super) struct Pending {
     pub(super) seen: Seen,
     pub(super) phase: Phase,
+    /// When it was first seen, or last decided.
+    pub(super) queued_at: SystemTime,
     /// The attempt that has chosen a node, until it has ended.
     pub(super) attempt: Option<Box<Attempt>>,
     /// What the pod's condition should say.
@@ -69,6 +71,7 @@ impl Pending {
         Self {
             seen,
             phase: Phase::Queued,
+            queued_at: SystemTime::now(),
             attempt: None,
             report: None,
             evictions: Evictions::default(),

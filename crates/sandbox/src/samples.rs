@@ -1,3 +1,5 @@
+//! Made-up samples, for history that would take an hour to collect.
+
 use std::time::Duration;
 
 use anyhow::Result;
@@ -5,11 +7,12 @@ use plimsoll_load::{Fraction, Sample, Signal, Source};
 use plimsoll_protos::v1;
 use plimsoll_runtime::bus::{Bus, SAMPLES};
 use plimsoll_runtime::now;
-use plimsoll_sandbox::until;
 use prost::Message;
 
+use crate::until;
+
 /// A sample a minute of steady CPU use, from so many minutes ago until so many.
-pub(crate) fn steady(node: &str, cpu: f64, from: u64, to: u64) -> Vec<v1::Sample> {
+pub fn steady(node: &str, cpu: f64, from: u64, to: u64) -> Vec<v1::Sample> {
     let sample = |minutes_ago| Sample {
         node: node.into(),
         source: Source::Prometheus,
@@ -21,7 +24,7 @@ pub(crate) fn steady(node: &str, cpu: f64, from: u64, to: u64) -> Vec<v1::Sample
 }
 
 /// Publishes samples as a collector would.
-pub(crate) async fn publish(bus: &Bus, samples: impl IntoIterator<Item = v1::Sample>) -> Result<()> {
+pub async fn publish(bus: &Bus, samples: impl IntoIterator<Item = v1::Sample>) -> Result<()> {
     for sample in samples {
         let subject = SAMPLES.sharded_subject(&sample.node);
         until(async || {

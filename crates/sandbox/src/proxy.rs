@@ -1,5 +1,6 @@
 //! Stands between a service and the real API server, to delay requests and lose answers.
 
+use std::future::ready;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -7,19 +8,24 @@ use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use futures::future::OptionFuture;
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, stream};
 use http::StatusCode;
 use kube::Client;
 use parking_lot::Mutex;
-use plimsoll_sandbox::{Cluster, User, until};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::{Cluster, User, until};
+
+const EXPIRED: &str = r#"
+{"type":"ERROR","object":{"kind":"Status","status":"Failure","message":"too old resource version","reason":"Expired","code":410}}
+"#;
+
 /// What happens to a request in place of being passed on.
 #[derive(Clone)]
-pub(crate) enum Meddle {
+pub enum Meddle {
     /// It gets this status, and goes no further.
     Refuse(u16),
     /// It takes effect, but is answered with a timeout.
@@ -41,28 +47,40 @@ struct Shared {
     answered: Mutex<Vec<(String, u16)>>,
     /// Watches deliver nothing while this is set and not cancelled.
     gap: Mutex<Option<CancellationToken>>,
+    expiry: Mutex<CancellationToken>,
 }
 
-pub(crate) struct Proxy {
-    pub(crate) kubeconfig: String,
+/// A proxy on loopback.
+pub struct Proxy {
+    /// The path of a kubeconfig that leads through it.
+    pub kubeconfig: String,
     shared: Arc<Shared>,
     _server: AbortOnDropHandle<()>,
 }
 
 impl Proxy {
-    /// `rule` is given each request as `METHOD /path?query`.
-    pub(crate) async fn start(
+    /// Starts one for a scheduler. `rule` is given each request as `METHOD /path?query`.
+    pub async fn start(
         cluster: &Cluster,
         rule: impl FnMut(&str) -> Option<Meddle> + Send + 'static,
     ) -> Result<Self> {
-        let (upstream, listener) =
-            (cluster.client_of(User::Plimsoll).await?, TcpListener::bind("127.0.0.1:0").await?);
+        Self::start_as(cluster, User::Scheduler, rule).await
+    }
+
+    /// Starts one whose requests have the rights of `user`.
+    pub async fn start_as(
+        cluster: &Cluster,
+        user: User,
+        rule: impl FnMut(&str) -> Option<Meddle> + Send + 'static,
+    ) -> Result<Self> {
+        let (upstream, listener) = (cluster.client_of(user).await?, TcpListener::bind("127.0.0.1:0").await?);
         let shared = Arc::new(Shared {
             upstream,
             rule: Mutex::new(Box::new(rule)),
             received: Mutex::default(),
             answered: Mutex::default(),
             gap: Mutex::default(),
+            expiry: Mutex::default(),
         });
         let (kubeconfig, state) = (cluster.kubeconfig_via(listener.local_addr()?.port())?, shared.clone());
         let router = axum::Router::new().fallback(async move |request| {
@@ -72,23 +90,34 @@ impl Proxy {
         Ok(Self { kubeconfig, shared, _server: AbortOnDropHandle::new(server) })
     }
 
+    /// Replaces the rule.
+    pub fn set_rule(&self, rule: impl FnMut(&str) -> Option<Meddle> + Send + 'static) {
+        *self.shared.rule.lock() = Box::new(rule);
+    }
+
+    /// Ends every open watch as the API server does when it has dropped the versions since.
+    pub fn expire_watches(&self) {
+        std::mem::take(&mut *self.shared.expiry.lock()).cancel();
+    }
+
     /// Holds back what every watch has to say until `end` is cancelled.
-    pub(crate) fn stall_watches(&self, end: CancellationToken) {
+    pub fn stall_watches(&self, end: CancellationToken) {
         *self.shared.gap.lock() = Some(end);
     }
 
     /// How many requests have come that hold `text`.
-    pub(crate) fn count(&self, text: &str) -> usize {
+    pub fn count(&self, text: &str) -> usize {
         self.shared.received.lock().iter().filter(|line| line.contains(text)).count()
     }
 
-    pub(crate) async fn has_received(&self, text: &str) -> Result<()> {
+    /// Waits until there is one.
+    pub async fn has_received(&self, text: &str) -> Result<()> {
         until(async || (self.count(text) > 0).then_some(()).with_context(|| format!("no request for {text}")))
             .await
     }
 
     /// Waits until the API server has given this status to a request that holds `text`.
-    pub(crate) async fn has_answered(&self, text: &str, status: u16) -> Result<()> {
+    pub async fn has_answered(&self, text: &str, status: u16) -> Result<()> {
         until(async || {
             let answered = self.shared.answered.lock();
             let statuses: Vec<_> =
@@ -112,11 +141,22 @@ impl Shared {
             let response = self.upstream.send(request).await?;
             let is_watch = line.contains("watch=true");
             self.answered.lock().push((line, response.status().as_u16()));
+            let expiry = if is_watch { self.expiry.lock().clone() } else { CancellationToken::new() };
+            let ending = stream::once(ready(expiry.clone()))
+                .filter_map(|it| ready(it.is_cancelled().then(|| Ok(EXPIRED.into()))));
             let after_gap = move |chunk| {
                 let gap = self.gap.lock().clone().filter(|_| is_watch);
                 OptionFuture::from(gap.map(CancellationToken::cancelled_owned)).map(|_| chunk)
             };
-            Ok(response.map(|body| Body::from_stream(Body::new(body).into_data_stream().then(after_gap))))
+            Ok(response.map(|body| {
+                Body::from_stream(
+                    Body::new(body)
+                        .into_data_stream()
+                        .then(after_gap)
+                        .take_until(expiry.cancelled_owned())
+                        .chain(ending),
+                )
+            }))
         };
         match meddle {
             None => forward.await,
@@ -143,7 +183,7 @@ fn failure(code: u16) -> Response {
 }
 
 /// Meddles with the first request that holds `text`.
-pub(crate) fn once(text: &'static str, meddle: Meddle) -> impl FnMut(&str) -> Option<Meddle> {
+pub fn once(text: &'static str, meddle: Meddle) -> impl FnMut(&str) -> Option<Meddle> {
     let mut meddle = Some(meddle);
     move |line| meddle.take_if(|_| line.contains(text))
 }

@@ -1,0 +1,75 @@
+//! The state of the load data, for metrics.
+
+use plimsoll_load::estimate::Usage;
+use plimsoll_load::{NodeLoad, PerSignal, Policy, is_left_out};
+
+use super::{LoadData, Loads, capacity};
+use crate::cluster::Cluster;
+use crate::model::Name;
+
+/// The state of the cluster's load data. Nodes that are left out on purpose are not counted.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LoadSummary {
+    /// The best that any node has.
+    pub data: LoadData,
+    /// How many nodes have no data, annotations and live data.
+    pub nodes: [(LoadData, usize); 3],
+    /// How many nodes lack a fresh figure for each signal.
+    pub unknown: PerSignal<usize>,
+    /// How many nodes are over a limit.
+    pub over_limit: usize,
+    /// The millicores and bytes of estimates that the `average` windows do not show yet.
+    pub arriving: Usage,
+    /// Each node.
+    pub per_node: Vec<NodeSummary>,
+}
+
+/// One node's load beside its requests.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NodeSummary {
+    /// Its name.
+    pub name: Name,
+    /// Its figures, if they are fresh.
+    pub load: Option<NodeLoad>,
+    /// The fractions of it that pods request.
+    pub requested: Usage,
+}
+
+impl Loads {
+    pub(crate) fn summary(&self, cluster: &Cluster, policy: &Policy) -> LoadSummary {
+        let nodes = cluster.nodes.all.filter(|id| {
+            cluster
+                .nodes
+                .get(id)
+                .is_some_and(|node| !is_left_out(|key| node.labels.get(key).map(Name::as_str)))
+        });
+        let summarise = |node| {
+            let (name, requested) = (cluster.nodes.name(node).clone(), &cluster.pods.requested);
+            let fresh = self.reports.get(&name).filter(|_| self.standings.get(node).grade != LoadData::None);
+            let requested =
+                Usage { cpu: *requested.cpu.get(node) as f64, memory: *requested.memory.get(node) as f64 };
+            NodeSummary {
+                load: fresh.and_then(|it| it.latest(policy, self.assessed_at)),
+                requested: requested.of(capacity(cluster, node)),
+                name,
+            }
+        };
+        let per_node: Vec<_> = nodes.iter().map(summarise).collect();
+        let lacks =
+            |node: &NodeSummary, signal| node.load.as_ref().is_none_or(|load| load.signals[signal].is_none());
+        let count =
+            |grade| (grade, nodes.iter().filter(|node| self.standings.get(*node).grade == grade).count());
+        let mut arriving = Usage::default();
+        nodes.iter().for_each(|node| arriving.add(self.standings.get(node).arriving, 1.0));
+        LoadSummary {
+            data: self.data,
+            nodes: [LoadData::None, LoadData::Annotations, LoadData::Live].map(count),
+            unknown: PerSignal::from_fn(|signal| per_node.iter().filter(|node| lacks(node, signal)).count()),
+            over_limit: self.over.len(),
+            arriving,
+            per_node,
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Asks a service whether it is ready, for container health checks in an image that has no shell.
+
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+const DEADLINE: Duration = Duration::from_secs(3);
+
+fn main() -> Result<()> {
+    let address: SocketAddr =
+        std::env::args().nth(1).and_then(|it| it.parse().ok()).context("usage: plimsoll-probe IP:PORT")?;
+    let mut stream =
+        TcpStream::connect_timeout(&address, DEADLINE).with_context(|| format!("cannot reach {address}"))?;
+    stream.set_read_timeout(Some(DEADLINE))?;
+    stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n")?;
+    let mut answer = String::new();
+    stream.take(64 << 10).read_to_string(&mut answer)?;
+    ensure!(
+        answer.split(' ').nth(1) == Some("200"),
+        "not ready: {}",
+        answer.rsplit("\r\n").next().unwrap_or_default()
+    );
+    Ok(())
+}

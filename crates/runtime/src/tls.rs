@@ -1,0 +1,80 @@
+//! Mutual TLS for gRPC. The files are read for each connection, so renewed ones are picked up.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{Stream, StreamExt};
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tonic::transport::{Certificate, ClientTlsConfig, Identity};
+
+use crate::settings::read_small;
+
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
+const HANDSHAKES: usize = 128;
+
+/// A folder that holds `tls.crt`, `tls.key` and `ca.crt`, as a mounted Secret does.
+#[derive(Clone, Debug)]
+pub struct TlsFolder(PathBuf);
+
+impl From<std::ffi::OsString> for TlsFolder {
+    fn from(path: std::ffi::OsString) -> Self {
+        Self(path.into())
+    }
+}
+
+impl TlsFolder {
+    fn read(&self) -> Result<[Vec<u8>; 3]> {
+        let [certificate, key, authority] =
+            ["tls.crt", "tls.key", "ca.crt"].map(|name| read_small(&self.0.join(name)));
+        Ok([certificate?, key?, authority?])
+    }
+
+    /// What a client needs to reach `service`. Its certificate names the service, whatever its address is.
+    pub fn client(&self, service: &str) -> Result<ClientTlsConfig> {
+        let [certificate, key, authority] = self.read()?;
+        let config =
+            ClientTlsConfig::new().domain_name(service).ca_certificate(Certificate::from_pem(authority));
+        Ok(config.identity(Identity::from_pem(certificate, key)))
+    }
+
+    pub(crate) fn acceptor(&self) -> Result<TlsAcceptor> {
+        let [certificate, key, authority] = self.read()?;
+        let (provider, mut roots) = (Arc::new(default_provider()), RootCertStore::empty());
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&authority).flatten());
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build();
+        let chain = CertificateDer::pem_slice_iter(&certificate).flatten().collect();
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(verifier.context("ca.crt holds no PEM certificate")?)
+            .with_single_cert(chain, PrivateKeyDer::from_pem_slice(&key).context("tls.key holds no PEM key")?)
+            .context("tls.crt is not a PEM certificate for tls.key")?;
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        Ok(Arc::new(config).into())
+    }
+
+    /// The connections of clients that have a certificate from the authority.
+    pub(crate) fn accept(
+        self,
+        connections: impl Stream<Item = io::Result<TcpStream>>,
+    ) -> impl Stream<Item = io::Result<TlsStream<TcpStream>>> {
+        let handshake = move |connection: io::Result<TcpStream>| {
+            let acceptor = self.acceptor().inspect_err(|error| tracing::warn!("--tls-dir: {error:#}"));
+            async move {
+                anyhow::Ok(tokio::time::timeout(HANDSHAKE_DEADLINE, acceptor?.accept(connection?)).await??)
+            }
+        };
+        connections.map(handshake).buffer_unordered(HANDSHAKES).filter_map(async |result| {
+            result.inspect_err(|error| tracing::debug!("a TLS handshake has failed: {error:#}")).ok().map(Ok)
+        })
+    }
+}

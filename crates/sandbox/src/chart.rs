@@ -1,0 +1,49 @@
+//! The Helm chart. The sandbox runs each service under its roles and its NATS user.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use plimsoll_tools::Tool;
+use serde_json::Value;
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// What `helm template` prints for the release `plimsoll` in the namespace `default`, with these values.
+pub fn render(values: &Value) -> Result<String> {
+    let mut helm = Tool::HELM.command()?;
+    helm.args(["template", "plimsoll", "--namespace=default"]).arg(repository("k8s/plimsoll"));
+    let output = helm.arg(format!("--set-json={values}")).output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// The objects in a file of YAML.
+pub fn parse(yaml: &str) -> Result<Vec<Value>> {
+    Ok(serde_saphyr::from_multiple::<Value>(yaml)?.into_iter().filter(Value::is_object).collect())
+}
+
+/// With a collector that needs Nodes, and a NATS user for the tests themselves.
+fn objects() -> Result<&'static [Value]> {
+    static OBJECTS: LazyLock<Result<Vec<Value>>> = LazyLock::new(|| {
+        let admin = "{user: admin, password: $ADMIN_PASSWORD}";
+        parse(&render(
+            &serde_json::json!({"collector": {"source": "node-exporter"}, "nats": {"extraUsers": [admin]}}),
+        )?)
+    });
+    OBJECTS.as_deref().map_err(|error| anyhow!("cannot render the chart: {error:#}"))
+}
+
+pub(crate) fn roles() -> Result<impl Iterator<Item = Value>> {
+    Ok(objects()?.iter().filter(|object| object["apiVersion"] == "rbac.authorization.k8s.io/v1").cloned())
+}
+
+pub(crate) fn nats_config() -> Result<&'static str> {
+    objects()?
+        .iter()
+        .find_map(|object| object["data"]["nats.conf"].as_str())
+        .context("the chart has no nats.conf")
+}

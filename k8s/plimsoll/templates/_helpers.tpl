@@ -1,0 +1,101 @@
+{{/* The templates that are about one component take (list $ "component" ...). */}}
+
+{{- define "plimsoll.name" -}}
+{{- ternary .Release.Name (print .Release.Name "-plimsoll") (contains "plimsoll" .Release.Name) | trunc 36 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "plimsoll.secrets" -}}
+{{- .Values.credentials.prefix | default (include "plimsoll.name" .) -}}
+{{- end }}
+
+{{- define "plimsoll.release" -}}
+app.kubernetes.io/name: plimsoll
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "plimsoll.labels" -}}
+{{ include "plimsoll.release" (first .) }}
+app.kubernetes.io/component: {{ index . 1 }}
+{{- end }}
+
+{{/* A third item is added to the name. */}}
+{{- define "plimsoll.metadata" -}}
+{{- $ := first . -}}
+name: {{ prepend (rest .) (include "plimsoll.name" $) | join "-" }}
+namespace: {{ $.Release.Namespace }}
+labels: {{- include "plimsoll.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "plimsoll.serviceAccount" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "plimsoll.metadata" . | nindent 2 }}
+{{- end }}
+
+{{/* Takes "Role" or "ClusterRole" as well. Ends with the role, whose rules must follow. */}}
+{{- define "plimsoll.role" -}}
+{{- $ := first . }}{{ $component := index . 1 }}{{ $kind := index . 2 -}}
+{{- $name := print (include "plimsoll.name" $) "-" $component -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}
+  {{- if eq $kind "Role" }}
+  namespace: {{ $.Release.Namespace }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+  {{- if and (eq $component "scheduler") $.Values.scheduler.staticPod }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:kube-scheduler"}
+  {{- else }}
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name }}
+  {{- if eq $kind "Role" }}
+  namespace: {{ $.Release.Namespace }}
+  {{- end }}
+{{- end }}
+
+{{/* Takes the name of the Lease as well. */}}
+{{- define "plimsoll.leaseRole" -}}
+{{ include "plimsoll.role" (list (first .) (index . 1) "Role") }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ index . 2 | quote }}], verbs: [get, update]}
+{{- end }}
+
+{{/* Takes the port as well. */}}
+{{- define "plimsoll.service" -}}
+apiVersion: v1
+kind: Service
+metadata: {{- include "plimsoll.metadata" (initial .) | nindent 2 }}
+spec:
+  selector: {{- include "plimsoll.labels" . | nindent 4 }}
+  ports:
+    - {name: {{ ternary "nats" "grpc" (eq (index . 1) "nats") }}, port: {{ last . }}}
+{{- end }}
+
+{{/* A Deployment and its budget. Takes what "plimsoll.pod" does. */}}
+{{- define "plimsoll.deployment" -}}
+{{- $who := list .root .component -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "plimsoll.metadata" $who | nindent 2 }}
+spec:
+  replicas: {{ (index .root.Values .component).replicas }}
+  selector:
+    matchLabels: {{- include "plimsoll.labels" $who | nindent 6 }}
+  template: {{- include "plimsoll.pod" . | nindent 4 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "plimsoll.metadata" $who | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "plimsoll.labels" $who | nindent 6 }}
+{{- end }}

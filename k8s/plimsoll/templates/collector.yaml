@@ -1,0 +1,34 @@
+{{- $who := list . "collector" }}{{ $collector := .Values.collector -}}
+{{ include "plimsoll.serviceAccount" $who }}
+---
+{{- if eq $collector.source "host" }}
+{{- $args := list "--source=host" "--proc-root=/host/proc" "--sys-root=/host/sys" "--fs-root=/host" }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {{- include "plimsoll.metadata" $who | nindent 2 }}
+spec:
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  selector:
+    matchLabels: {{- include "plimsoll.labels" $who | nindent 6 }}
+  template: {{- include "plimsoll.pod" (dict "root" . "component" "collector" "port" 7410 "args" $args "usesApi" false "onEveryNode" true) | nindent 4 }}
+{{- else }}
+{{ include "plimsoll.role" (append $who "ClusterRole") }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+{{- range $index := until (int $collector.replicas) }}
+{{- $args := list (print "--source=" $collector.source) (print "--partition=" $index "/" $collector.replicas) }}
+{{- if eq $collector.source "prometheus" }}
+{{- $args = append $args (print "--prometheus-url=" (required "collector.source prometheus needs collector.prometheusUrl" $collector.prometheusUrl)) }}
+{{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "plimsoll.metadata" (append $who $index) | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "plimsoll.labels" $who | nindent 6 }}
+      plimsoll.dev/partition: {{ quote $index }}
+  template: {{- include "plimsoll.pod" (dict "root" $ "component" "collector" "port" 7410 "args" $args "usesApi" true "partition" (toString $index)) | nindent 4 }}
+{{- end }}
+{{- end }}

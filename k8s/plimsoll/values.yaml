@@ -1,0 +1,106 @@
+# The image that the repository's Dockerfile builds.
+image: plimsoll:0.1.0
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The policy file, as in docs/configuration.md. The services reload it when it changes.
+policy: {}
+
+# An OTLP/gRPC receiver for traces, such as http://jaeger.monitoring:4317.
+otlpEndpoint: ""
+logLevel: info
+
+# For every pod but the host collector's, which runs on every node.
+nodeSelector: {}
+tolerations: []
+# An existing PriorityClass. Without one the chart makes its own.
+priorityClassName: ""
+
+# The address that the services listen on. Use "[::]" where pods have only IPv6.
+listenOn: 0.0.0.0
+# For a cluster without pod networking. Set nats.url and aggregator.url as well.
+hostNetwork: false
+apiServer:
+  host: ""
+  port: 443
+
+collector:
+  # host: a DaemonSet that reads each node's /proc, and needs a privileged namespace.
+  # node-exporter or prometheus: Deployments that pass Pod Security `restricted`.
+  source: host
+  # For node-exporter and prometheus: how many pods divide the Nodes between them.
+  replicas: 1
+  prometheusUrl: ""
+  # A Secret that is mounted at /etc/plimsoll/prometheus, for a token or an authority.
+  prometheusSecret: ""
+  args: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 512Mi}
+
+aggregator:
+  replicas: 2
+  # Where the scheduler finds it, if not through its Service.
+  url: ""
+  args: []
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 1Gi}
+
+annotator:
+  replicas: 2
+  args: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
+scheduler:
+  # The schedulerName of the pods to place.
+  name: plimsoll
+  replicas: 2
+  # Deploy no scheduler, and give its rights to k8s/static-pod.yaml, which replaces kube-scheduler.
+  staticPod: false
+  args: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 4Gi}
+
+nats:
+  # Set to false, and give a url, to use a NATS of your own.
+  deploy: true
+  url: ""
+  image: nats:2.11.8-alpine
+  # Without a volume, windows and decisions last as long as NATS's pod.
+  volume:
+    enabled: false
+    size: 2Gi
+    storageClassName: ""
+  # More entries for the list of users in NATS's configuration.
+  extraUsers: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+credentials:
+  # A Job makes the Secrets that are missing, and a CronJob renews their certificates.
+  # Set to false to bring your own.
+  generate: true
+  # What the Secrets' names begin with, if not the release's.
+  prefix: ""
+
+networkPolicy:
+  enabled: true
+  # Who may reach the gRPC ports, besides the scheduler. They need a certificate as well.
+  clients: []
+  # Who may read metrics.
+  scrapers:
+    - namespaceSelector:
+        matchLabels: {kubernetes.io/metadata.name: monitoring}
+
+monitoring:
+  # Objects of the Prometheus Operator.
+  serviceMonitor: false
+  alertRules: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  labels: {}

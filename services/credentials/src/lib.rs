@@ -1,0 +1,123 @@
+//! Makes the chart's Secrets where they are missing, and renews its certificates when they are due.
+//!
+//! A chart cannot do this itself and still render the same every time. A second run changes nothing.
+
+mod authority;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+pub use authority::{Authority, Issued};
+use clap::Parser;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::PostParams;
+use kube::{Api, ResourceExt};
+use plimsoll_runtime::kubernetes::call;
+use plimsoll_runtime::now;
+use plimsoll_runtime::settings::{Kubeconfig, object_name};
+
+const SERVICES: [&str; 4] = ["collector", "aggregator", "annotator", "scheduler"];
+const LIFETIME_DAYS: i32 = 365;
+const RENEW_AFTER: Duration = Duration::from_hours(240 * 24);
+/// The annotation that says when a certificate is due.
+const RENEW_AT: &str = "plimsoll.dev/renew-at";
+
+/// Makes and renews the Secrets that Plimsoll's chart needs.
+#[derive(Debug, Parser)]
+#[command(name = "plimsoll-credentials", version)]
+pub struct Settings {
+    /// What the Secrets' names begin with. They go in the namespace of the context, or of the pod
+    #[arg(long, env = "PLIMSOLL_PREFIX", default_value = "plimsoll", value_parser = object_name)]
+    prefix: String,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
+}
+
+/// Brings the Secrets up to date.
+pub async fn run(settings: &Settings) -> Result<()> {
+    let secrets = Api::<Secret>::default_namespaced(settings.kubeconfig.client().await?);
+    let name = |suffix: &str| format!("{}-{suffix}", settings.prefix);
+
+    update(&secrets, &name("nats"), |secret| {
+        SERVICES.iter().try_for_each(|service| {
+            if text(secret, service).is_none() {
+                set(secret, service, password()?);
+            }
+            Ok(())
+        })
+    })
+    .await?;
+
+    let make_authority = |secret: &mut Secret| {
+        if text(secret, "ca.key").is_none() {
+            let authority = Authority::generate()?;
+            set(secret, "ca.key", authority.key());
+            set(secret, "ca.crt", authority.certificate);
+        }
+        Ok(())
+    };
+    let stored = update(&secrets, &name("ca"), make_authority).await?;
+    let (certificate, key) = text(&stored, "ca.crt")
+        .zip(text(&stored, "ca.key"))
+        .context("the authority's Secret has no ca.crt")?;
+    let authority =
+        Authority::restore(certificate.into(), key).context("the authority's Secret is unreadable")?;
+
+    for holder in SERVICES.into_iter().chain(["client"]) {
+        update(&secrets, &name(&format!("{holder}-tls")), |secret| renew(secret, &authority, holder)).await?;
+    }
+    Ok(())
+}
+
+fn renew(secret: &mut Secret, authority: &Authority, holder: &str) -> Result<()> {
+    let is_due =
+        secret.annotations().get(RENEW_AT).and_then(|at| at.parse().ok()).is_none_or(|at| now() >= at);
+    if is_due || text(secret, "ca.crt") != Some(&authority.certificate) {
+        let Issued { certificate, key } = authority.issue(&[&format!("plimsoll-{holder}")], LIFETIME_DAYS)?;
+        for (name, value) in
+            [("tls.crt", certificate), ("tls.key", key), ("ca.crt", authority.certificate.clone())]
+        {
+            set(secret, name, value);
+        }
+        secret.annotations_mut().insert(RENEW_AT.into(), (now() + RENEW_AFTER).to_string());
+    }
+    Ok(())
+}
+
+/// Writes a Secret if `edit` changes it. Should another run write first, this fails, and its Job tries again.
+async fn update(
+    secrets: &Api<Secret>,
+    name: &str,
+    edit: impl FnOnce(&mut Secret) -> Result<()>,
+) -> Result<Secret> {
+    let old = call(secrets.get_opt(name)).await.with_context(|| format!("cannot read the Secret {name}"))?;
+    let mut new = old.clone().unwrap_or_default();
+    new.metadata.name = Some(name.into());
+    edit(&mut new)?;
+    let written = match old {
+        Some(old) if old == new => return Ok(new),
+        Some(_) => call(secrets.replace(name, &PostParams::default(), &new)).await,
+        None => call(secrets.create(&PostParams::default(), &new)).await,
+    };
+    written
+        .inspect(|_| println!("Wrote the Secret {name}"))
+        .with_context(|| format!("cannot write the Secret {name}"))
+}
+
+fn text<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
+    str::from_utf8(&secret.data.as_ref()?.get(key)?.0).ok()
+}
+
+fn set(secret: &mut Secret, key: &str, value: String) {
+    secret.data.get_or_insert_with(BTreeMap::new).insert(key.into(), ByteString(value.into_bytes()));
+}
+
+/// A new secret of 128 bits. It starts with a letter, or NATS's configuration would read it as a number.
+pub fn password() -> Result<String> {
+    let mut bytes = [0; 16];
+    let random = rustls::crypto::aws_lc_rs::default_provider().secure_random;
+    random.fill(&mut bytes).map_err(|_| anyhow!("the system has no randomness to give"))?;
+    Ok(format!("p{:032x}", u128::from_le_bytes(bytes)))
+}
