@@ -22,6 +22,8 @@ use crate::{Check, Service, now, ticker};
 const DURATION: Duration = Duration::from_secs(15);
 /// A leader that has not renewed for this long stops, before another can start.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+/// Short enough that one lost request does not cost the lease.
+const ATTEMPT_DEADLINE: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(2);
 /// How often a standby looks, which is about how long a handover takes.
 const STANDBY_POLL: Duration = Duration::from_millis(500);
@@ -111,7 +113,10 @@ impl Elector {
         let mut ticker = ticker(RETRY);
         while resign.run_until_cancelled(ticker.tick()).await.is_some() {
             let started = Instant::now();
-            match self.acquire().await {
+            let attempt = tokio::time::timeout(ATTEMPT_DEADLINE, self.acquire()).await;
+            match attempt.unwrap_or_else(|_| {
+                Err(CallError::Unanswered(format!("timed out after {ATTEMPT_DEADLINE:?}")))
+            }) {
                 Ok(None) => {
                     leads_until.send_replace(Some(started + RENEW_DEADLINE));
                     check.pass("leading");

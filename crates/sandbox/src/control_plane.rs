@@ -35,7 +35,7 @@ impl User {
     }
 
     /// Its line in the API server's file of tokens.
-    pub(crate) fn entry(self, token: &str) -> String {
+    pub fn entry(self, token: &str) -> String {
         let (user, group) = match self {
             Self::Admin => (self.name(), "system:masters"),
             Self::Rehearser => (self.name(), "rehearsers"),
@@ -120,7 +120,8 @@ pub(crate) fn kubeconfig_path(sandbox: &Sandbox, user: User) -> String {
     sandbox.folder().join(format!("{}.kubeconfig", user.name())).display().to_string()
 }
 
-pub(crate) fn kubeconfig(cluster: &Value, token: &str) -> String {
+/// A kubeconfig with these settings for its cluster.
+pub fn kubeconfig(cluster: &Value, token: &str) -> String {
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",

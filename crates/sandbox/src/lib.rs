@@ -5,6 +5,7 @@
 pub mod chart;
 mod cluster;
 mod control_plane;
+pub mod e2e;
 pub mod faults;
 pub mod jaeger;
 pub mod objects;
@@ -12,6 +13,7 @@ pub mod parity;
 pub mod preemption;
 mod process;
 mod proxy;
+pub mod sample;
 pub mod samples;
 mod servers;
 mod service;
@@ -20,7 +22,7 @@ mod store;
 mod wait;
 
 pub use cluster::Cluster;
-pub use control_plane::User;
+pub use control_plane::{User, kubeconfig};
 pub use process::{Process, Sandbox, free_port};
 pub use proxy::{Meddle, Proxy, once};
 pub use servers::{Nats, Prometheus};

@@ -177,7 +177,7 @@ impl Process {
         }
     }
 
-    fn last_words(&self) -> String {
+    pub(crate) fn last_words(&self) -> String {
         let log = self.log();
         let lines: Vec<_> = log.lines().map(|line| format!("{line:.400}")).collect();
         lines[lines.len().saturating_sub(15)..].join("\n")

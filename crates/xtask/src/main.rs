@@ -23,7 +23,7 @@ const PEERS: &[Tool] = &[
     Tool::NODE_EXPORTER,
     Tool::BUSYBOX,
 ];
-const LINTERS: &[Tool] = &[Tool::BUF, Tool::RUFF, Tool::MYPY, Tool::SHELLCHECK];
+const LINTERS: &[Tool] = &[Tool::BUF, Tool::HELM, Tool::RUFF, Tool::MYPY, Tool::SHELLCHECK];
 
 /// Plimsoll's development commands. Each installs the programs that it needs.
 #[derive(Parser)]
@@ -73,7 +73,11 @@ fn main() -> Result<()> {
             }
             install(&[DEMO, PEERS].concat())?;
             build("--all-targets")?;
-            run(cargo()?.args(["test", "--workspace", "--locked", "--no-fail-fast", "--"]).args(filters))
+            // Most tests start an API server, and each of those takes several hundred MiB.
+            let threads = format!("--test-threads={}", std::thread::available_parallelism()?.get().min(6));
+            run(cargo()?
+                .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", &threads])
+                .args(filters))
         }
         Task::Lint => lint(),
         Task::Bench { args } => {
@@ -100,6 +104,7 @@ fn lint() -> Result<()> {
     tool(Tool::RUFF, &["check", "--no-cache", SCRIPT])?;
     tool(Tool::RUFF, &["format", "--no-cache", "--check", SCRIPT])?;
     tool(Tool::MYPY, &["--strict", "--cache-dir=/dev/null", SCRIPT])?;
+    tool(Tool::HELM, &["lint", "--strict", "--quiet", "k8s/plimsoll"])?;
     tool(Tool::SHELLCHECK, &[".ci/run"])?;
     run(cargo()?.args(["clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings"]))
 }

@@ -1,13 +1,24 @@
 //! Runs Plimsoll for real. Run it with `cargo xtask e2e`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::Parser;
+use plimsoll_sandbox::e2e::{compose, kubelet};
 use plimsoll_sandbox::faults;
 
 /// Runs Plimsoll for real.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask e2e")]
 enum Run {
+    /// Run the compose file on stand-in images. Needs Docker with Compose
+    Compose,
+    /// Install the chart on a real kubelet. Needs root, Docker and containerd
+    Kubelet {
+        /// Given by the run to itself, once it is isolated
+        #[arg(long, hide = true)]
+        images: Option<PathBuf>,
+    },
     /// Suffer a seeded series of faults under a steady flow of pods
     Faults {
         /// How many
@@ -22,6 +33,9 @@ enum Run {
 #[tokio::main]
 async fn main() -> Result<()> {
     match Run::parse() {
+        Run::Compose => compose::run().await,
+        Run::Kubelet { images: None } => kubelet::run(),
+        Run::Kubelet { images: Some(images) } => kubelet::run_isolated(&images).await,
         Run::Faults { count, seed } => suffer(count, seed).await,
     }
 }

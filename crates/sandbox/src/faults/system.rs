@@ -113,7 +113,11 @@ impl System {
         self.schedulers[index].0.metric("plimsoll_leader", &[]).await.is_ok_and(|leads| leads > 0.0)
     }
 
+    /// Waits until both replicas have got over the last fault, so that a takeover is timed from a ready standby.
     async fn leader(&self) -> Result<usize> {
+        for (scheduler, _) in &self.schedulers {
+            scheduler.reports("lease", true, "").await?;
+        }
         until(async || match [self.leads(0).await, self.leads(1).await] {
             [true, false] => Ok(0),
             [false, true] => Ok(1),

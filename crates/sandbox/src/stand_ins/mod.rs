@@ -61,15 +61,13 @@ impl StandIns {
     /// Starts an exporter for 8 cores and 32 GiB, of which `cpu` and a tenth of the memory are in use
     /// apart from pods.
     pub async fn exporter(&mut self, name: &str, cpu: f64) -> Result<StandIn> {
-        let number = {
-            let mut machines = self.machines.0.lock();
-            machines.insert(name.into(), Machine::new(Usage { cpu, memory: 0.1 }));
-            machines.len() as u32
-        };
-        let address = SocketAddr::from((
-            Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + number),
-            self.exporter_port,
-        ));
+        let ip = Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + 1 + self.machines.0.lock().len() as u32);
+        self.exporter_at((ip, self.exporter_port).into(), name, cpu).await
+    }
+
+    /// The same, at this address.
+    pub async fn exporter_at(&mut self, address: SocketAddr, name: &str, cpu: f64) -> Result<StandIn> {
+        self.machines.0.lock().insert(name.into(), Machine::new(Usage { cpu, memory: 0.1 }));
         let stand_in = StandIn { name: name.into(), address, machines: self.machines.clone() };
         let (listener, own) = (TcpListener::bind(address).await?, stand_in.clone());
         let router =

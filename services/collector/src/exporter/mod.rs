@@ -49,6 +49,7 @@ pub(crate) async fn start(
     let scraper = Arc::new(Scraper {
         client: reqwest::Client::builder()
             .no_proxy()
+            .tls_certs_only([])
             .redirect(reqwest::redirect::Policy::none())
             .timeout(DEADLINE)
             .build()?,

@@ -97,6 +97,9 @@ impl Client {
             http = http.tls_certs_only(authorities.with_context(|| {
                 format!("--prometheus-ca-file: {} holds no PEM certificate", path.display())
             })?);
+        } else if endpoint.scheme() == "http" {
+            // An image may have no authorities at all, and looking for them would then fail.
+            http = http.tls_certs_only([]);
         }
         let client = Self { http: http.build()?, endpoint, server: server.clone() };
         client.request().map(|_| client)
