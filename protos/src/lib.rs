@@ -14,3 +14,26 @@ pub mod v1 {
 
 /// The encoded descriptors of every file, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+#[cfg(test)]
+mod tests {
+    use prost::Message;
+
+    use super::v1;
+
+    #[test]
+    fn a_stored_version_1_decision_opens_whole() {
+        let stored = &include_bytes!("../fixtures/decision-v1.bin")[..];
+        let decision = v1::Decision::decode(stored).unwrap();
+        assert_eq!(
+            (decision.version, decision.pod.as_str(), decision.outcome()),
+            (1, "web", v1::Outcome::Bound)
+        );
+        assert_eq!(
+            (decision.candidates[0].terms[0].name.as_str(), decision.victims[0].priority),
+            ("Load", 10)
+        );
+        // A field that is no longer known would be dropped.
+        assert_eq!(decision.encode_to_vec(), stored);
+    }
+}

@@ -153,8 +153,10 @@ pub struct Annotations {
 #[non_exhaustive]
 pub struct Preemption {
     /// Whether pods are evicted to make room at all.
+    #[serde(deserialize_with = "values::switch")]
     pub enabled: bool,
     /// A pod above this priority may break a budget as the last resort, even under `strict`.
+    #[serde(deserialize_with = "values::priority")]
     pub break_budgets_above: i32,
     /// Whether disruption budgets may be broken.
     pub budgets: Budgets,

@@ -9,6 +9,7 @@ use crate::Fraction;
 #[non_exhaustive]
 pub struct Taints {
     /// Whether a node whose average is over a limit is tainted.
+    #[serde(deserialize_with = "values::switch")]
     pub overloaded: bool,
     /// How far below its limits it must fall to lose that taint.
     pub hysteresis: Fraction,

@@ -53,6 +53,13 @@ fn files_are_read_however_they_were_saved() {
 }
 
 #[test]
+fn values_may_be_quoted_as_templates_do() {
+    let quoted = "preemption: {enabled: 'false', breakBudgetsAbove: '5000'}\ntaints: {overloaded: 'true'}\nscores: {load: '7'}";
+    assert_eq!(parse(quoted), parse(&quoted.replace('\'', "")));
+    assert_eq!(parse(quoted).preemption.break_budgets_above, 5000);
+}
+
+#[test]
 fn an_error_names_the_field_the_value_and_what_is_allowed() {
     for (text, parts) in [
         ("relaxAftr: 1s", &["relaxAftr", "`relaxAfter`"][..]),
@@ -69,6 +76,8 @@ fn an_error_names_the_field_the_value_and_what_is_allowed() {
         ("windows: {average: 2h}", &["windows.average", "2h", "windows.peak, 1h"]),
         ("staleAfter: 1m", &["annotations.heartbeat", "5m", "staleAfter, 1m"]),
         ("scores: {load: 1.5}", &["scores.load", "1.5", "whole number"]),
+        ("preemption: {breakBudgetsAbove: 3e9}", &["preemption.breakBudgetsAbove", "whole number"]),
+        ("taints: {conditions: [{type: a/b}]}", &["taints.conditions[0].type", "a/b", "letters"]),
         ("preset: Classic", &["preset", "`Classic`", "`classic`"]),
         ("apiVersion: plimsoll.dev/v2", &["apiVersion", "plimsoll.dev/v1alpha1"]),
         ("preset: classic\npreset: adaptive", &["preset", "line 2"]),

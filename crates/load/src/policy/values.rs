@@ -46,6 +46,17 @@ pub(super) fn rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D:
     })
 }
 
+pub(super) fn priority<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i32, D::Error> {
+    parse(deserializer, "a pod's priority, which is a whole number", |value| {
+        let whole = number(value).filter(|number| number.fract() == 0.0)?;
+        i32::try_from(whole as i64).ok()
+    })
+}
+
+pub(super) fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    parse(deserializer, "true or false", |value| value.as_bool().or_else(|| value.as_str()?.parse().ok()))
+}
+
 /// A signal's weight.
 #[derive(Clone, Copy)]
 pub(super) struct Share(pub(super) f64);
