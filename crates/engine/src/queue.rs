@@ -94,9 +94,7 @@ impl Queue {
         let key = pod.key.clone();
         if let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.pod.uid == pod.uid) {
             let old = std::mem::replace(&mut entry.pod, pod);
-            if matches!(entry.state, State::Parked { .. })
-                && *entry.pod != (Pod { life: entry.pod.life, ..(*old).clone() })
-            {
+            if matches!(entry.state, State::Parked { .. }) && entry.pod.differs_from(&old) {
                 self.wake(&key, "UnscheduledPodUpdate");
             }
             return;

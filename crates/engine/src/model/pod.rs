@@ -121,6 +121,11 @@ pub struct Placement {
 }
 
 impl Pod {
+    /// Whether it differs from `other` in more than the moments of its life.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        *self != Self { life: self.life, ..other.clone() }
+    }
+
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
         (taint.is_for_best_effort && !self.is_best_effort)
             || self.tolerations.iter().any(|toleration| toleration.tolerates(taint))

@@ -53,7 +53,7 @@ impl Scheduler {
             return self.adopt_nomination(&key);
         };
         let old = &pending.seen.pod;
-        let is_unchanged = *seen.pod == Pod { life: seen.pod.life, ..(**old).clone() };
+        let has_changed = seen.pod.differs_from(old);
         seen.pod = Arc::new(Pod {
             life: Life { waiting_since: old.life.waiting_since, ..seen.pod.life },
             ..(*seen.pod).clone()
@@ -66,7 +66,7 @@ impl Scheduler {
             }
             // What was decided was for another pod than this.
             Phase::Claiming(_) | Phase::AwaitingClaims { .. } | Phase::Binding { .. }
-                if !is_unchanged && !pending.is_busy =>
+                if has_changed && !pending.is_busy =>
             {
                 self.release(&key, "the pod changed before it was bound".into());
             }
