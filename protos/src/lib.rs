@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod load;
+mod profile;
 mod wire;
 
 pub use wire::{Invalid, time, timestamp};

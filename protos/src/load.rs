@@ -19,6 +19,7 @@ impl v1::Sample {
             period: sample.period.try_into().ok(),
             readings: sample.values.known().map(reading).collect(),
             sent_at: Some(timestamp(now)),
+            watts: None,
         }
     }
 }
@@ -61,6 +62,7 @@ impl v1::NodeLoad {
             signals: load.signals.known().map(figures).collect(),
             epoch,
             traceparent: String::new(),
+            watts: None,
         }
     }
 }

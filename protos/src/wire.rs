@@ -72,8 +72,9 @@ pub(crate) fn signal(number: i32) -> Option<Signal> {
     Signal::ALL.into_iter().find(|&signal| v1::Signal::from(signal) as i32 == number)
 }
 
-const SOURCES: [(Source, v1::Source); 3] = [
+const SOURCES: [(Source, v1::Source); 4] = [
     (Source::Host, v1::Source::Host),
+    (Source::Kubelet, v1::Source::Kubelet),
     (Source::NodeExporter, v1::Source::NodeExporter),
     (Source::Prometheus, v1::Source::Prometheus),
 ];

@@ -12,9 +12,11 @@ use crate::load::Loads;
 use crate::load::gate::{self, Relaxed};
 use crate::model::Pod;
 use crate::preemption::{Preemption, Preemptor};
-use crate::rank::rank;
+use crate::rank::Ranking;
 use crate::volumes::Matcher;
 
+/// How many nodes a decision shows.
+const CANDIDATES: usize = 10;
 /// How many figures over their limits a decision shows.
 const EXCESSES: usize = 10;
 
@@ -59,8 +61,10 @@ impl Attempt<'_> {
         let passage = gate::apply(cluster, self, &mut sieve);
         lap(Stage::Filter);
 
-        let (candidates, rejections) =
-            (rank(cluster, loads, policy, pod, sieve.remaining(), rng), tally(&sieve.rejected));
+        let (candidates, rejections) = (
+            Ranking { cluster, loads, policy, pod }.best(sieve.remaining(), CANDIDATES, rng),
+            tally(&sieve.rejected),
+        );
         let chosen = candidates.first().and_then(|best| cluster.nodes.id(&best.node));
         let outcome = match chosen {
             Some(node) => Outcome::Place(Place {

@@ -7,11 +7,12 @@ use plimsoll_load::{Policy, Time};
 
 use crate::cluster::{Change, Cluster};
 use crate::decide::Attempt;
-use crate::decision::{Decision, Outcome, Place, Stage};
+use crate::decision::{Candidate, Decision, Outcome, Place, Stage};
 use crate::load::{LoadSummary, Loads, gate};
 use crate::model::{Key, Life, Name, Placement, Pod};
 use crate::preemption::{BUDGET, Eviction, PREEMPTION, Preemption, Victim};
 use crate::queue::{Queue, QueueSummary, Turn};
+use crate::rank::Ranking;
 use crate::{Update, filters, volumes};
 
 /// A scheduler without its I/O: tell it what happens, and ask it what to do next.
@@ -43,6 +44,9 @@ impl Engine {
     pub fn apply(&mut self, update: Update) {
         match update {
             Update::Node(name, node) => {
+                if let Some(gone) = self.cluster.nodes.id(&name).filter(|_| node.is_none()) {
+                    self.loads.forget_departures(gone);
+                }
                 let change = self.cluster.set_node(&name, node);
                 self.notice(change);
             }
@@ -87,6 +91,8 @@ impl Engine {
                 self.loads.touch(self.cluster.nodes.id(&node));
                 self.loads.set_annotated(node, load);
             }
+            Update::Power(node, watts) => self.loads.set_power(node, watts),
+            Update::Profile(workload, profile) => self.loads.set_profile(workload, profile.as_deref()),
         }
     }
 
@@ -175,6 +181,15 @@ impl Engine {
         self.decide_in_stages(pod, now, &mut |_| {})
     }
 
+    /// Every node that passes kube-scheduler's filters for the pod, the best first. No load limit applies.
+    pub fn rank_all(&mut self, pod: &Pod, now: Time) -> Vec<Candidate> {
+        let Self { policy, cluster, loads, rng, .. } = self;
+        loads.refresh(cluster, policy, now);
+        let sieve = filters::sift(cluster, pod, cluster.nodes.all.clone());
+        let shown = if filters::precheck(cluster, pod).is_ok() { usize::MAX } else { 0 };
+        Ranking { cluster, loads, policy, pod }.best(sieve.remaining(), shown, rng)
+    }
+
     fn decide_in_stages(&mut self, pod: &Pod, now: Time, lap: &mut dyn FnMut(Stage)) -> Decision {
         let Self { policy, cluster, loads, preemption, rng, .. } = self;
         let nominated = cluster.nominated_node(&pod.key);
@@ -237,6 +252,12 @@ impl Engine {
 
     fn notice(&mut self, change: Option<Change>) {
         let Some(change) = change else { return };
+        if let Some(Placement { pod, node }) = change.departure()
+            && let Some(node) =
+                self.cluster.nodes.id(node).filter(|node| self.cluster.nodes.all.contains(*node))
+        {
+            self.loads.depart(pod, node);
+        }
         for node in change.nodes() {
             let node = self.cluster.nodes.id(node);
             self.loads.touch(node);

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use plimsoll_load::NodeLoad;
+use plimsoll_load::profile::{Profile, Workload};
 
 use crate::StorageUpdate;
 use crate::model::{Budget, Key, Labels, Name, Node, OwnerKind, Placement, Pod, Selector};
@@ -38,4 +39,8 @@ pub enum Update {
     StreamedLoad(Name, Option<NodeLoad>),
     /// A node's load as its annotations state it.
     AnnotatedLoad(Name, Option<NodeLoad>),
+    /// The watts that a node draws. They count for as long as its streamed load does.
+    Power(Name, Option<f64>),
+    /// What the pods of a workload use.
+    Profile(Workload, Option<Box<Profile>>),
 }

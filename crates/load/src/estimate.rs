@@ -25,10 +25,32 @@ impl Usage {
         self.memory += other.memory * share;
     }
 
+    /// The greater of each resource.
+    pub fn max(self, other: Self) -> Self {
+        Self { cpu: self.cpu.max(other.cpu), memory: self.memory.max(other.memory) }
+    }
+
+    /// The lesser of each resource.
+    pub fn min(self, other: Self) -> Self {
+        Self { cpu: self.cpu.min(other.cpu), memory: self.memory.min(other.memory) }
+    }
+
+    /// By how much each resource is above `other`, if it is.
+    pub fn above(mut self, other: Self) -> Self {
+        self.add(other, -1.0);
+        self.max(Self::default())
+    }
+
     /// As fractions of `capacity`. Of a resource that a node does not state, nothing is taken.
     pub fn of(self, capacity: Self) -> Self {
         let share = |part: f64, all: f64| if all > 0.0 { part / all } else { 0.0 };
         Self { cpu: share(self.cpu, capacity.cpu), memory: share(self.memory, capacity.memory) }
+    }
+}
+
+impl std::iter::Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, it| Self { cpu: sum.cpu + it.cpu, memory: sum.memory + it.memory })
     }
 }
 
@@ -40,6 +62,10 @@ pub enum Origin {
     Requests,
     /// Nothing: the pod requests neither CPU nor memory.
     Default,
+    /// What other pods of its workload and revision have used.
+    Siblings,
+    /// What pods of another revision of its workload have used.
+    PreviousRevision,
 }
 
 impl Origin {
@@ -48,6 +74,8 @@ impl Origin {
         match self {
             Self::Requests => "requests",
             Self::Default => "default",
+            Self::Siblings => "siblings",
+            Self::PreviousRevision => "previous revision",
         }
     }
 }
@@ -73,10 +101,14 @@ pub struct Observed {
 }
 
 impl Observed {
-    /// Use for each unit requested. Where little is requested, use is mostly the system's and says nothing
-    /// of pods. One workload may be far from the mean, so the mean is trusted only so far.
+    /// Use for each unit requested. Where little is requested, use is mostly the system's and says nothing of pods.
+    pub fn rate(self) -> Option<f64> {
+        (self.requested > 0.1 * self.capacity).then(|| self.used / self.requested)
+    }
+
+    /// One workload may be far from the mean, so the mean is trusted only so far.
     fn ratio(self) -> f64 {
-        if self.requested > 0.1 * self.capacity { (self.used / self.requested).clamp(0.5, 1.5) } else { 1.0 }
+        self.rate().map_or(1.0, |rate| rate.clamp(0.5, 1.5))
     }
 }
 

@@ -9,10 +9,14 @@ mod fraction;
 mod node;
 pub mod outlook;
 pub mod policy;
+pub mod profile;
 mod shard;
 mod signal;
 pub mod taints;
+pub mod text;
 mod time;
+pub mod topsis;
+pub mod trend;
 pub mod windows;
 
 pub use fraction::{Fraction, NotAFraction};

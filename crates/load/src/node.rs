@@ -1,12 +1,13 @@
 //! What is known of one node: raw samples, and the figures made from them.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::time::Duration;
 
 use crate::{Fraction, PerSignal, Time};
 
 /// Where a sample comes from. When two sources give the same signal, the greater one is used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Source {
     /// A Prometheus that scrapes node-exporter.
@@ -15,6 +16,8 @@ pub enum Source {
     NodeExporter,
     /// The node's own `/proc`.
     Host,
+    /// The kubelet, whose figures are some seconds old and count page cache that is in use as load.
+    Kubelet,
 }
 
 impl Source {
@@ -24,7 +27,21 @@ impl Source {
             Self::Prometheus => "prometheus",
             Self::NodeExporter => "node-exporter",
             Self::Host => "host",
+            Self::Kubelet => "kubelet",
         }
+    }
+}
+
+impl Ord for Source {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let rank = |source: Self| (source != Self::Kubelet, source as u8);
+        rank(*self).cmp(&rank(*other))
+    }
+}
+
+impl PartialOrd for Source {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

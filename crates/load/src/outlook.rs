@@ -6,10 +6,13 @@ use crate::{Figures, Fraction, PerSignal, Policy, Signal, Window};
 
 /// The kubelet evicts at 100 MiB of free memory, which is sudden, and at 90% of the disk.
 const DANGER: [(Signal, f64); 2] = [(Signal::Memory, 0.95), (Signal::Disk, 0.89)];
+const CONTENDED: [Signal; 5] =
+    [Signal::DiskIo, Signal::Network, Signal::CpuPressure, Signal::MemoryPressure, Signal::IoPressure];
 /// The part of a node's level that is its peak, under the adaptive preset.
 const PEAK_SHARE: f64 = 0.2;
 
-/// What pods that are on their way will add to each window, as fractions of the node.
+/// What pods that are on their way will add to each window, less what departed ones have left in it, as
+/// fractions of the node.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Arriving {
     /// To `now`.
@@ -50,7 +53,7 @@ impl Outlook<'_> {
             Signal::Memory => arriving.memory,
             _ => 0.0,
         };
-        Some(self.signals[signal]?.get(window)?.get() + added)
+        Some((self.signals[signal]?.get(window)?.get() + added).max(0.0))
     }
 
     /// Each of a signal's figures that has a limit which filters.
@@ -84,7 +87,8 @@ impl Outlook<'_> {
         })
     }
 
-    fn level(&self, signal: Signal) -> Option<f64> {
+    /// One figure for how much of a signal is in use, over all of its windows.
+    pub fn level(&self, signal: Signal) -> Option<f64> {
         let (average, peak) = (self.figure(signal, Window::Average)?, self.figure(signal, Window::Peak)?);
         Some(match self.policy.preset {
             Preset::Classic => average.midpoint(peak),
@@ -111,6 +115,13 @@ impl Outlook<'_> {
             .into_iter()
             .filter_map(|signal| Some(self.points(signal) * (1.0 - self.level(signal)?)))
             .sum()
+    }
+
+    /// The square of the highest level of disk I/O, network and pressure, so that only a device that is near
+    /// saturation counts for much. A signal that has a weight is in the score already, and is left out.
+    pub fn contention(&self) -> Option<f64> {
+        let unweighted = CONTENDED.into_iter().filter(|signal| self.policy.signals[*signal].weight == 0.0);
+        unweighted.filter_map(|signal| self.level(signal)).reduce(f64::max).map(|level| level * level)
     }
 
     /// The points that the score loses when the whole of the node's CPU, or of its memory, is added.

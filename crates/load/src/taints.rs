@@ -84,13 +84,24 @@ impl Subject<'_> {
 /// The changes for a whole cluster. A Node gains its first taint only while fewer than the allowed share
 /// have one, so the share holds however the writes are ordered or fail.
 pub fn plan(policy: &Policy, nodes: &[Subject], now: Time) -> Changes {
+    plan_in_pools(policy, |_| policy, nodes, now)
+}
+
+/// The same, where `policy_of` gives the policy as it holds for the Node of each name.
+pub fn plan_in_pools<'a>(
+    policy: &Policy,
+    policy_of: impl Fn(&str) -> &'a Policy,
+    nodes: &[Subject],
+    now: Time,
+) -> Changes {
     let allowed = (policy.taints.max_share.get() * nodes.len() as f64 + 1e-9) as usize;
-    let mut wanted: Vec<_> = nodes.iter().map(|node| (node, node.deserves(policy, now))).collect();
+    let mut wanted: Vec<_> =
+        nodes.iter().map(|node| (node, node.deserves(policy_of(node.name), now))).collect();
     wanted.retain(|(node, taints)| !(taints.is_empty() && node.taints.is_empty()));
     // A fault comes before load, a Node that has its taint before one that has not, and then the hotter.
     wanted.sort_by_cached_key(|(node, taints)| {
         let is_faulty = taints.iter().any(|(key, _)| key != OVERLOADED);
-        let excess = (node.excess(policy, now).unwrap_or(0.0) * 1000.0) as i64;
+        let excess = (node.excess(policy_of(node.name), now).unwrap_or(0.0) * 1000.0) as i64;
         (taints.is_empty(), !is_faulty, node.taints.is_empty(), -excess, node.name)
     });
     let mut vacancies = allowed.saturating_sub(nodes.iter().filter(|node| !node.taints.is_empty()).count());

@@ -18,6 +18,7 @@ pub(crate) struct Pods {
     pub(crate) requested: Amounts,
     /// With a default for each container that states no request.
     pub(crate) nonzero: Amounts,
+    pub(crate) containers: Column<i64>,
     pub(crate) ports: Tally<HostPort>,
     pub(crate) claims: Tally<Key>,
     pub(crate) disks: Tally<InlineDisk>,
@@ -65,6 +66,7 @@ impl Pods {
         }
         self.nonzero.add("cpu", node, sign * pod.requests.nonzero_cpu);
         self.nonzero.add("memory", node, sign * pod.requests.nonzero_memory);
+        *self.containers.get_mut(node) += sign * pod.images.len() as i64;
         self.groups.add(pod, node, sign);
         let peers = self.priorities.entry(pod.priority).or_default();
         *peers += sign;

@@ -1,17 +1,23 @@
 //! Each node's standing by load, kept ready so that a decision only reads columns.
 
 pub(crate) mod gate;
+mod profiles;
 mod reports;
+mod strategies;
 mod summary;
+mod traffic;
 
 use plimsoll_load::estimate::{Estimate, Estimator, Usage, unabsorbed};
-use plimsoll_load::outlook::{Arriving, Excess, Outlook, median, worse};
-use plimsoll_load::policy::Preset;
+use plimsoll_load::outlook::{Excess, Outlook, median, worse};
+use plimsoll_load::policy::{Preset, Strategy};
+use plimsoll_load::profile::{Profile, Workload};
 use plimsoll_load::{Figures, NodeLoad, PerSignal, Policy, Signal, Time};
+use profiles::Profiles;
 pub use reports::LoadData;
 use reports::Reports;
 use rustc_hash::FxHashMap;
 pub use summary::{LoadSummary, NodeSummary};
+use traffic::{Departures, Traffic, started_at};
 
 use crate::cluster::{Cluster, Column, NodeId, NodeSet};
 use crate::model::{Name, Pod};
@@ -29,8 +35,33 @@ pub(crate) struct Standing {
     pub(crate) is_in_danger: bool,
     /// The fresh figure that is over a limit, and when it was sampled.
     pub(crate) excess: Option<(Excess, Time)>,
+    /// How near its disks, links and run queues are to saturation, from 0 to 1.
+    pub(crate) contention: Option<f64>,
+    pub(crate) strategy: Strategy,
+    levels: Levels,
+    watts: Option<f64>,
+    capacity: Usage,
+    /// By how many points its requests promise more load than it has. Negative if they promise less.
+    slack: Usage,
     arriving: Usage,
     grade: LoadData,
+}
+
+/// The signals that strategies read one by one.
+#[derive(Clone, Copy, Debug, Default)]
+struct Levels {
+    cpu: Option<f64>,
+    memory: Option<f64>,
+    disk: Option<f64>,
+    disk_io: Option<f64>,
+}
+
+impl Levels {
+    fn of(outlook: &Outlook) -> Self {
+        let [cpu, memory, disk, disk_io] =
+            [Signal::Cpu, Signal::Memory, Signal::Disk, Signal::DiskIo].map(|it| outlook.level(it));
+        Self { cpu, memory, disk, disk_io }
+    }
 }
 
 impl Standing {
@@ -56,7 +87,10 @@ pub(crate) struct Loads {
     pub(crate) data: LoadData,
     median: PerSignal<Option<Figures>>,
     assessed_at: Time,
-    estimator: Estimator,
+    /// The latest time that the engine has been told.
+    clock: Time,
+    profiles: Profiles,
+    departures: Column<Departures>,
 }
 
 impl Loads {
@@ -68,6 +102,24 @@ impl Loads {
         self.reports.entry(node).or_default().annotated = load;
     }
 
+    pub(crate) fn set_power(&mut self, node: Name, watts: Option<f64>) {
+        self.reports.entry(node).or_default().watts = watts;
+    }
+
+    pub(crate) fn set_profile(&mut self, workload: Workload, profile: Option<&Profile>) {
+        self.profiles.set(workload, profile);
+    }
+
+    /// Notes that a pod has left a node, whose windows will show it for a while yet.
+    pub(crate) fn depart(&mut self, pod: &Pod, node: NodeId) {
+        self.departures.get_mut(node).add(pod, &self.profiles, self.clock);
+    }
+
+    /// Forgets a node that is gone, whose id may be used again.
+    pub(crate) fn forget_departures(&mut self, node: NodeId) {
+        *self.departures.get_mut(node) = Departures::default();
+    }
+
     /// Notes that a node, its pods or its figures have changed.
     pub(crate) fn touch(&mut self, node: Option<NodeId>) {
         if let Some(node) = node {
@@ -77,12 +129,16 @@ impl Loads {
 
     /// What the pod is expected to use, if estimates play a part.
     pub(crate) fn estimate(&self, policy: &Policy, pod: &Pod) -> Option<Estimate> {
-        (policy.preset == Preset::Adaptive && self.data != LoadData::None)
-            .then(|| self.estimator.estimate(pod.requests.cpu, pod.requests.memory))
+        self.estimates(policy).then(|| self.profiles.expect(pod).estimate)
+    }
+
+    fn estimates(&self, policy: &Policy) -> bool {
+        policy.preset == Preset::Adaptive && self.data != LoadData::None
     }
 
     /// Brings the nodes that have changed up to date.
     pub(crate) fn refresh(&mut self, cluster: &Cluster, policy: &Policy, now: Time) {
+        self.clock = now;
         let changed = std::mem::take(&mut self.changed);
         let grade = |node| {
             self.reports.get(cluster.nodes.name(node)).map_or(LoadData::None, |it| it.grade(policy, now))
@@ -98,6 +154,8 @@ impl Loads {
     /// Lets time pass. Returns the nodes that are no longer over a limit.
     pub(crate) fn advance(&mut self, cluster: &Cluster, policy: &Policy, now: Time) -> NodeSet {
         self.reports.retain(|_, reports| reports.latest(policy, now).is_some());
+        self.clock = now;
+        self.profiles.survey(cluster, now);
         self.refresh_all(cluster, policy, now);
         let mut cooled = std::mem::replace(&mut self.was_over, self.over.clone());
         cooled -= &self.over;
@@ -116,7 +174,7 @@ impl Loads {
         self.median = median(&best.map(|(.., load)| &load.signals).collect::<Vec<_>>());
         self.assessed_at = now;
 
-        self.estimator = Estimator::default();
+        self.profiles.estimator = Estimator::default();
         for (node, _, load) in &fresh {
             self.observe(cluster, policy, *node, load);
         }
@@ -135,8 +193,8 @@ impl Loads {
             );
         }
         for (signal, observed, capacity, requested) in [
-            (Signal::Cpu, &mut self.estimator.cpu, capacity.cpu, requested.cpu),
-            (Signal::Memory, &mut self.estimator.memory, capacity.memory, requested.memory),
+            (Signal::Cpu, &mut self.profiles.estimator.cpu, capacity.cpu, requested.cpu),
+            (Signal::Memory, &mut self.profiles.estimator.memory, capacity.memory, requested.memory),
         ] {
             if let Some(figures) = load.signals[signal] {
                 observed.used += figures.average.get() * capacity;
@@ -151,16 +209,17 @@ impl Loads {
         let grade = reports.map_or(LoadData::None, |it| it.grade(policy, now));
         let load = reports.and_then(|it| it.latest(policy, now));
         let (own, sampled_at) =
-            load.map_or((PerSignal::default(), now), |load| (load.signals, load.sampled_at));
-        let (mut to_now, mut to_average) = (Usage::default(), Usage::default());
-        for pod in cluster.pods.on(node) {
-            let Some(estimate) = self.estimate(policy, pod) else { break };
-            let started_at = started_at(policy, pod);
-            to_now.add(estimate.usage, unabsorbed(started_at, sampled_at, policy.windows.now));
-            to_average.add(estimate.usage, unabsorbed(started_at, sampled_at, policy.windows.average));
+            load.as_ref().map_or((PerSignal::default(), now), |load| (load.signals, load.sampled_at));
+        let (estimates, capacity) = (self.estimates(policy), capacity(cluster, node));
+        let policy = policy.for_node(|key| cluster.nodes.get(node)?.labels.get(key).map(Name::as_str));
+
+        let mut traffic = Traffic::default();
+        for pod in cluster.pods.on(node).iter().take_while(|_| estimates) {
+            traffic.add(pod, &self.profiles, policy, sampled_at);
         }
-        let capacity = capacity(cluster, node);
-        let arriving = Arriving { now: to_now.of(capacity), average: to_average.of(capacity) };
+        let departures = self.departures.get_mut(node);
+        departures.forget(if estimates { sampled_at - policy.windows.average } else { Time::MAX });
+        let arriving = traffic.net(departures, load.as_ref(), policy, capacity);
 
         // A node that has fallen behind the others is not taken for idle.
         let assumed = PerSignal::from_fn(|signal| match own[signal] {
@@ -170,10 +229,23 @@ impl Loads {
         let outlook = Outlook { policy, signals: &assumed, arriving };
         let measured = Outlook { signals: &own, ..outlook };
         let excess = measured.excess().filter(|_| grade != LoadData::None);
-        let headroom = outlook.headroom();
+        let (headroom, points, lull) = (outlook.headroom(), outlook.cost(), traffic.lull.of(capacity));
+        let levels = Levels::of(&outlook);
+        let requested = &cluster.pods.requested;
+        let requested =
+            Usage { cpu: *requested.cpu.get(node) as f64, memory: *requested.memory.get(node) as f64 };
+        let slack = self.profiles.promised_by(requested).map_or_else(Usage::default, |promised| {
+            let promised = promised.of(capacity);
+            Usage {
+                cpu: levels.cpu.map_or(0.0, |level| points.cpu * (promised.cpu - level - lull.cpu)),
+                memory: levels
+                    .memory
+                    .map_or(0.0, |level| points.memory * (promised.memory - level - lull.memory)),
+            }
+        });
         *self.standings.get_mut(node) = Standing {
-            score: outlook.score(),
-            cost: outlook.cost().of(capacity),
+            score: outlook.score() - lull.cpu * points.cpu - lull.memory * points.memory,
+            cost: points.of(capacity),
             headroom: Usage {
                 cpu: headroom.cpu * capacity.cpu.max(1.0),
                 memory: headroom.memory * capacity.memory.max(1.0),
@@ -181,7 +253,13 @@ impl Loads {
             seems_over: outlook.excess().is_some(),
             is_in_danger: measured.is_in_danger(),
             excess: excess.map(|excess| (excess, sampled_at)),
-            arriving: to_average,
+            contention: outlook.contention(),
+            strategy: policy.strategy,
+            levels,
+            watts: reports.and_then(|it| it.watts).filter(|_| grade == LoadData::Live),
+            capacity,
+            slack,
+            arriving: traffic.to_average,
             grade,
         };
         if excess.is_some() {
@@ -191,12 +269,6 @@ impl Loads {
             self.over.remove(node);
         }
     }
-}
-
-/// A pod that is stuck before its start uses nothing, and must not count against its node for ever.
-fn started_at(policy: &Policy, pod: &Pod) -> Time {
-    let presumed = || pod.life.bound_at.map_or(Time::MAX, |bound_at| bound_at + policy.windows.average);
-    pod.life.started_at.unwrap_or_else(presumed)
 }
 
 fn capacity(cluster: &Cluster, node: NodeId) -> Usage {

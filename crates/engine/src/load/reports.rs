@@ -35,6 +35,7 @@ impl LoadData {
 pub(super) struct Reports {
     pub(super) streamed: Option<NodeLoad>,
     pub(super) annotated: Option<NodeLoad>,
+    pub(super) watts: Option<f64>,
 }
 
 impl Reports {

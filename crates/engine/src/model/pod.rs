@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_load::Time;
+use plimsoll_load::profile::{Workload, revision};
 
 use super::{
     AffinityTerm, HOSTNAME, Key, Labels, Name, NodeSelector, NodeSelectorTerm, PodAffinity, PodVolume,
@@ -91,6 +92,23 @@ pub enum OwnerKind {
     ReplicaSet,
     ReplicationController,
     StatefulSet,
+    Job,
+    /// Any that is not built in.
+    Other,
+}
+
+impl OwnerKind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::DaemonSet => "DaemonSet",
+            Self::Node => "Node",
+            Self::ReplicaSet => "ReplicaSet",
+            Self::ReplicationController => "ReplicationController",
+            Self::StatefulSet => "StatefulSet",
+            Self::Job => "Job",
+            Self::Other => "Other",
+        }
+    }
 }
 
 /// A port on a node.
@@ -124,6 +142,16 @@ impl Pod {
     /// Whether it differs from `other` in more than the moments of its life.
     pub fn differs_from(&self, other: &Self) -> bool {
         *self != Self { life: self.life, ..other.clone() }
+    }
+
+    /// The workload whose profile is about it.
+    pub fn workload(&self) -> Workload {
+        let controller = self.owner.as_ref().map(|owner| (owner.kind.name(), owner.name.as_str()));
+        Workload::of(&self.key.namespace, &self.key.name, controller, self.revision())
+    }
+
+    pub(crate) fn revision(&self) -> &str {
+        revision(|key| self.labels.get(key).map(Name::as_str))
     }
 
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {

@@ -7,7 +7,7 @@ use crate::{Engine, LoadData, Outcome, Relaxed, Update};
 const HELD: &str = "0/2 nodes are available: 2 node(s) were over a load limit.";
 
 /// Nodes `a`, `b` and so on, with this much of their CPU in use.
-fn engine(policy: &str, cpu: &[f64]) -> Engine {
+pub(super) fn engine(policy: &str, cpu: &[f64]) -> Engine {
     let names = || ('a'..).take(cpu.len()).map(String::from);
     let mut engine = Engine::with(policy, names().map(|name| node(&name, &[])));
     for (name, &cpu) in names().zip(cpu) {

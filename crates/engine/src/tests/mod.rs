@@ -1,5 +1,7 @@
 //! Tests of the engine as a whole.
 
 mod load;
+mod profiles;
+mod strategies;
 mod volumes;
 mod wake_ups;

@@ -51,6 +51,8 @@ pub struct Write {
 
 #[derive(Debug, Default)]
 struct Node {
+    /// The index of its pool in the policy.
+    pool: Option<usize>,
     /// Our keys on the Node.
     keys: Vec<String>,
     /// What they state.
@@ -100,6 +102,22 @@ impl Planner {
         node.written = self.format.read(annotations, now, report);
         let expected = node.written.as_ref().map(|load| self.format.write(load)).unwrap_or_default();
         node.untidy = !node.keys.iter().eq(expected.keys());
+    }
+
+    /// Notes the labels of a Node that has been observed, which say whose limits it has.
+    pub fn observe_labels<'a>(&mut self, name: &str, label: impl Fn(&str) -> Option<&'a str>) {
+        if let Some(node) = self.nodes.get_mut(name) {
+            node.pool = self.policy.pools.iter().position(|pool| pool.selects(&label));
+        }
+    }
+
+    /// The policy as it holds for a Node.
+    pub fn policy_of(&self, name: &str) -> &Policy {
+        self.nodes.get(name).map_or(&self.policy, |node| self.policy_for(node))
+    }
+
+    fn policy_for(&self, node: &Node) -> &Policy {
+        node.pool.and_then(|index| self.policy.pools.get(index)).map_or(&self.policy, |pool| &pool.policy)
     }
 
     /// Notes that a Node is gone.
@@ -223,7 +241,7 @@ impl Planner {
             for window in [Window::Average, Window::Peak] {
                 let figure = |figures: Option<Figures>| figures?.get(window);
                 let (old, new) = (figure(old), figure(new));
-                let limit = self.policy.signals[signal].limits.get(window);
+                let limit = self.policy_for(node).signals[signal].limits.get(window);
                 crossed |= limit.is_some() && (old > limit) != (new > limit);
                 drifted |= match (old, new) {
                     (Some(old), Some(new)) => (old.get() - new.get()).abs() > settings.deadband.get() + 1e-9,

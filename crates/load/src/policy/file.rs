@@ -7,9 +7,11 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::values::{self, Share};
-use super::{Annotations, Policy, Preemption, Preset, Scores, Strategy, Taints, Windows, spell};
-use crate::{Fraction, Signal};
+use super::values::{self, Share, Text};
+use super::{
+    Annotations, Policy, Pool, Preemption, Preset, Scores, SignalPolicy, Strategy, Taints, Windows, spell,
+};
+use crate::{Fraction, PerSignal, Signal, text};
 
 /// Why a policy was refused.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -45,11 +47,24 @@ struct File {
     stale_after: Duration,
     #[serde(deserialize_with = "values::duration")]
     relax_after: Duration,
-    signals: BTreeMap<SignalName, SignalFile>,
+    signals: SignalsFile,
     scores: Scores,
     annotations: Annotations,
     preemption: Preemption,
     taints: Taints,
+    pools: Vec<PoolFile>,
+}
+
+type SignalsFile = BTreeMap<SignalName, SignalFile>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct PoolFile {
+    name: Text,
+    node_selector: BTreeMap<String, Text>,
+    strategy: Option<Strategy>,
+    #[serde(default)]
+    signals: SignalsFile,
 }
 
 /// Read as text first, so that the path in an error holds the name.
@@ -118,6 +133,7 @@ impl Default for File {
             annotations: policy.annotations,
             preemption: policy.preemption,
             taints: policy.taints,
+            pools: Vec::new(),
         }
     }
 }
@@ -130,29 +146,51 @@ impl Policy {
                 field: error.path().to_string(),
                 problem: error.into_inner().to_string().replace("unknown variant", "unknown name"),
             })?;
-        let mut signals = Self::default().signals;
-        for (SignalName(signal), SignalFile { weight, limits }) in file.signals {
-            let signal = &mut signals[signal];
-            signal.weight = weight.map_or(signal.weight, |Share(weight)| weight);
-            for (limit, given) in signal.limits.0.iter_mut().zip([limits.now, limits.average, limits.peak]) {
-                if let Limit::Set(given) = given {
-                    *limit = given;
-                }
-            }
-        }
-        Self {
+        let mut policy = Self {
             preset: file.preset,
             strategy: file.strategy,
             windows: file.windows,
             stale_after: file.stale_after,
             relax_after: file.relax_after,
-            signals,
+            signals: overlay(Self::default().signals, file.signals),
             scores: file.scores,
             annotations: file.annotations,
             preemption: file.preemption,
             taints: file.taints,
+            pools: Vec::new(),
         }
-        .checked()
+        .checked()?;
+        let pools = file.pools.into_iter().enumerate().map(|(index, pool)| policy.pool(index, pool));
+        policy.pools = pools.collect::<Result<_, _>>()?;
+        Ok(policy)
+    }
+
+    fn pool(&self, index: usize, file: PoolFile) -> Result<Pool, Error> {
+        let refuse = |field: &str, problem: &str| Error::Field {
+            field: format!("pools[{index}].{field}"),
+            problem: problem.into(),
+        };
+        if file.node_selector.is_empty() {
+            return Err(refuse("nodeSelector", "it is empty: expected at least one label"));
+        }
+        let policy = Self {
+            strategy: file.strategy.unwrap_or(self.strategy),
+            signals: overlay(self.signals, file.signals),
+            ..self.clone()
+        };
+        match policy.checked() {
+            Ok(policy) => Ok(Pool {
+                name: file.name.0,
+                node_selector: file
+                    .node_selector
+                    .into_iter()
+                    .map(|(key, Text(value))| (key, value))
+                    .collect(),
+                policy,
+            }),
+            Err(Error::Field { field, problem }) => Err(refuse(&field, &problem)),
+            Err(other) => Err(other),
+        }
     }
 
     /// Checks the rules that involve more than one field.
@@ -160,6 +198,9 @@ impl Policy {
         let refuse = |field: &str, problem: String| Err(Error::Field { field: field.into(), problem });
         if self.signals.iter().all(|(_, signal)| signal.weight == 0.0) {
             return refuse("signals", "every weight is 0: expected at least one above 0".into());
+        }
+        if self.preset == Preset::Classic && self.strategy != Strategy::Balance {
+            return refuse("strategy", "preset classic has only one: expected balance".into());
         }
         let Self { windows, annotations, .. } = self;
         for (field, value, other, most) in [
@@ -190,9 +231,22 @@ impl Policy {
     }
 }
 
+fn overlay(mut signals: PerSignal<SignalPolicy>, file: SignalsFile) -> PerSignal<SignalPolicy> {
+    for (SignalName(signal), SignalFile { weight, limits }) in file {
+        let signal = &mut signals[signal];
+        signal.weight = weight.map_or(signal.weight, |Share(weight)| weight);
+        for (limit, given) in signal.limits.0.iter_mut().zip([limits.now, limits.average, limits.peak]) {
+            if let Limit::Set(given) = given {
+                *limit = given;
+            }
+        }
+    }
+    signals
+}
+
 fn document(bytes: &[u8]) -> Result<Value, Error> {
-    let mut documents: Vec<Value> =
-        serde_saphyr::from_multiple(&decode(bytes)?).map_err(|error| Error::Syntax(error.to_string()))?;
+    let mut documents: Vec<Value> = serde_saphyr::from_multiple(&text::decode(bytes).ok_or(Error::Encoding)?)
+        .map_err(|error| Error::Syntax(error.to_string()))?;
     documents.retain(|document| !document.is_null());
     let mut document = documents.pop().unwrap_or_else(|| Value::Object(serde_json::Map::new()));
     if !documents.is_empty() {
@@ -210,25 +264,22 @@ fn document(bytes: &[u8]) -> Result<Value, Error> {
 
 /// A section whose fields are all commented out is `null` in YAML, and means what an absent one does.
 fn drop_empty_sections(value: &mut Value) {
-    const SECTIONS: [&str; 8] =
-        ["windows", "signals", "limits", "scores", "annotations", "preemption", "taints", "conditions"];
+    const SECTIONS: [&str; 9] = [
+        "windows",
+        "signals",
+        "limits",
+        "scores",
+        "annotations",
+        "preemption",
+        "taints",
+        "conditions",
+        "pools",
+    ];
     if let Value::Object(fields) = value {
         let is_section = |key: &str| SECTIONS.contains(&key) || Signal::ALL.iter().any(|it| it.name() == key);
         fields.retain(|key, value| !(value.is_null() && is_section(key)));
         fields.values_mut().for_each(drop_empty_sections);
+    } else if let Value::Array(items) = value {
+        items.iter_mut().for_each(drop_empty_sections);
     }
-}
-
-/// Windows PowerShell redirects output as UTF-16, and Notepad may add a byte-order mark.
-fn decode(bytes: &[u8]) -> Result<String, Error> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-        (pairs, []) => String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok(),
-        _ => None,
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    }
-    .ok_or(Error::Encoding)
 }

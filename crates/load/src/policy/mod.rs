@@ -1,6 +1,7 @@
 //! The policy file: what counts as load, and what to do about it.
 
 mod file;
+mod pools;
 mod taints;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ mod values;
 use std::time::Duration;
 
 pub use file::Error;
+pub use pools::Pool;
 use serde::Deserialize;
 pub use taints::{ConditionStatus, ConditionTaint, TaintEffect, Taints};
 
@@ -38,6 +40,8 @@ pub struct Policy {
     pub preemption: Preemption,
     /// The taints that the annotator keeps.
     pub taints: Taints,
+    /// The node pools for which some of this is different.
+    pub pools: Vec<Pool>,
 }
 
 /// How load is used.
@@ -53,12 +57,18 @@ pub enum Preset {
 
 /// What placement aims for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Strategy {
     /// Even load over all nodes.
     #[default]
     Balance,
+    /// Nodes that are full up to their limits, so that an autoscaler can remove the rest.
+    Pack,
+    /// The node that is closest to the ideal in use, power, containers and the time to fetch the images.
+    Topsis,
+    /// The node on which CPU and disk I/O stay closest to each other.
+    CpuIo,
 }
 
 /// The lengths of the three windows.
@@ -103,11 +113,11 @@ impl SignalPolicy {
     }
 }
 
-/// The weight of each score. All but `load` are kube-scheduler's plugins, and have its defaults.
+/// The weight of each score. Those before `load` are kube-scheduler's plugins, and have its defaults.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each is named for its plugin")]
+#[expect(missing_docs, reason = "each is named for its score")]
 pub struct Scores {
     pub taint_toleration: Weight,
     pub node_affinity: Weight,
@@ -117,6 +127,8 @@ pub struct Scores {
     pub node_resources_balanced_allocation: Weight,
     pub image_locality: Weight,
     pub load: Weight,
+    pub complement: Weight,
+    pub contention: Weight,
 }
 
 /// A score's weight: a whole number from 0 to 100.
@@ -196,6 +208,7 @@ impl Default for Policy {
             annotations: Annotations::default(),
             preemption: Preemption::default(),
             taints: Taints::default(),
+            pools: Vec::new(),
         }
     }
 }
@@ -217,6 +230,8 @@ impl Default for Scores {
             node_resources_balanced_allocation: Weight(1),
             image_locality: Weight(1),
             load: Weight(20),
+            complement: Weight(8),
+            contention: Weight(10),
         }
     }
 }

@@ -32,6 +32,20 @@ fn a_partial_file_overrides_only_what_it_names() {
 }
 
 #[test]
+fn a_pool_overrides_only_what_it_names_and_the_first_that_matches_counts() {
+    let policy = parse(
+        "signals: {cpu: {weight: 7}}\npools:\n- {name: a, nodeSelector: {x: 1, zone: z}, strategy: pack}\n\
+         - {name: b, nodeSelector: {x: 1}, signals: {cpu: {limits: {average: 80%}}}}",
+    );
+    let of = |labels: &[(&str, &'static str)]| {
+        policy.for_node(|key| Some(labels.iter().find(|it| it.0 == key)?.1))
+    };
+    assert_eq!(*of(&[("x", "1"), ("zone", "z")]), parse("signals: {cpu: {weight: 7}}\nstrategy: pack"));
+    assert_eq!(*of(&[("x", "1")]), parse("signals: {cpu: {weight: 7, limits: {average: 0.8}}}"));
+    assert_eq!(*of(&[("zone", "z")]), policy);
+}
+
+#[test]
 fn files_are_read_however_they_were_saved() {
     let plain = "relaxAfter: 30s\nsignals:\n  cpu:\n    limits:\n      average: 0.571\n";
     let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{plain}").encode_utf16().flat_map(unit).collect();
@@ -78,6 +92,14 @@ fn an_error_names_the_field_the_value_and_what_is_allowed() {
         ("scores: {load: 1.5}", &["scores.load", "1.5", "whole number"]),
         ("preemption: {breakBudgetsAbove: 3e9}", &["preemption.breakBudgetsAbove", "whole number"]),
         ("taints: {conditions: [{type: a/b}]}", &["taints.conditions[0].type", "a/b", "letters"]),
+        ("pools: [{name: a, nodeSelector: {}}]", &["pools[0].nodeSelector", "at least one label"]),
+        ("pools: [{name: a, nodeSelector: {v: 1.10}}]", &["pools[0].nodeSelector.v", "in quotes"]),
+        ("pools: [{name: a, nodeSelector: {a: b}, relaxAfter: 1s}]", &["pools[0].relaxAfter", "`strategy`"]),
+        (
+            "preset: classic\npools: [{name: a, nodeSelector: {a: b}, strategy: pack}]",
+            &["pools[0].strategy", "classic"],
+        ),
+        ("strategy: cpuIo", &["strategy", "`cpu-io`"]),
         ("preset: Classic", &["preset", "`Classic`", "`classic`"]),
         ("apiVersion: plimsoll.dev/v2", &["apiVersion", "plimsoll.dev/v1alpha1"]),
         ("preset: classic\npreset: adaptive", &["preset", "line 2"]),

@@ -57,6 +57,18 @@ pub(super) fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool,
     parse(deserializer, "true or false", |value| value.as_bool().or_else(|| value.as_str()?.parse().ok()))
 }
 
+/// A name or a label's value. YAML reads a bare `true` or `2` as something else.
+pub(super) struct Text(pub(super) String);
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parse(deserializer, "text, in quotes if need be", |value| match value {
+            Value::String(text) => Some(Self(text.clone())),
+            _ => (value.is_boolean() || value.is_u64()).then(|| Self(value.to_string())),
+        })
+    }
+}
+
 /// A signal's weight.
 #[derive(Clone, Copy)]
 pub(super) struct Share(pub(super) f64);
