@@ -26,9 +26,14 @@ apiServer:
 
 collector:
   # host: a DaemonSet that reads each node's /proc, and needs a privileged namespace.
-  # node-exporter or prometheus: Deployments that pass Pod Security `restricted`.
+  # node-exporter, prometheus or kubelet: Deployments that pass Pod Security `restricted`.
   source: host
-  # For node-exporter and prometheus: how many pods divide the Nodes between them.
+  # For host: whether each collector also reads its node's pods from the kubelet.
+  localKubelet:
+    enabled: true
+    # Needed where kubelets sign their own certificates, as kubeadm's do.
+    insecureTls: false
+  # For the other sources: how many pods divide the Nodes between them.
   replicas: 1
   prometheusUrl: ""
   # A Secret that is mounted at /etc/plimsoll/prometheus, for a token or an authority.

@@ -26,6 +26,11 @@ const ABSENT_RETRY: Duration = Duration::from_mins(1);
 impl Kubeconfig {
     /// A client. No request is made yet, so the API server need not be up.
     pub async fn client(&self) -> Result<Client> {
+        Client::try_from(self.config().await?).context("cannot make a client from the kubeconfig")
+    }
+
+    /// The settings that [`client`](Self::client) uses.
+    pub async fn config(&self) -> Result<Config> {
         let mut config = match &self.kubeconfig {
             Some(path) => {
                 let read = async {
@@ -40,7 +45,7 @@ impl Kubeconfig {
         config.default_retry = false;
         config.connect_timeout = Some(DEADLINE);
         config.read_timeout = Some(Duration::from_secs(WATCH_SECONDS.into()) + DEADLINE);
-        Client::try_from(config).context("cannot make a client from the kubeconfig")
+        Ok(config)
     }
 }
 

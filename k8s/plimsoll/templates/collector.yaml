@@ -1,8 +1,27 @@
 {{- $who := list . "collector" }}{{ $collector := .Values.collector -}}
 {{ include "plimsoll.serviceAccount" $who }}
+{{- $isLocal := eq $collector.source "host" }}{{ $kubelet := $collector.localKubelet | default dict }}
+{{- $usesApi := or (not $isLocal) $kubelet.enabled | not | not }}
+{{- if $usesApi }}
 ---
-{{- if eq $collector.source "host" }}
+{{ include "plimsoll.role" (append $who "ClusterRole") }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  {{- if ne $collector.source "node-exporter" }}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  {{- end }}
+  {{- if $isLocal }}
+  - {apiGroups: [""], resources: [nodes/stats], verbs: [get]}
+  {{- else if eq $collector.source "kubelet" }}
+  - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
+  {{- end }}
+{{- end }}
+{{- if $isLocal }}
 {{- $args := list "--source=host" "--proc-root=/host/proc" "--sys-root=/host/sys" "--fs-root=/host" }}
+{{- if $kubelet.enabled }}
+{{- $args = concat $args (list "--source=kubelet") (ternary (list "--kubelet-insecure-tls") list $kubelet.insecureTls) }}
+{{- end }}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "plimsoll.metadata" $who | nindent 2 }}
@@ -11,11 +30,8 @@ spec:
     rollingUpdate: {maxUnavailable: 10%}
   selector:
     matchLabels: {{- include "plimsoll.labels" $who | nindent 6 }}
-  template: {{- include "plimsoll.pod" (dict "root" . "component" "collector" "port" 7410 "args" $args "usesApi" false "onEveryNode" true) | nindent 4 }}
+  template: {{- include "plimsoll.pod" (dict "root" . "component" "collector" "port" 7410 "args" $args "usesApi" $usesApi "onEveryNode" true) | nindent 4 }}
 {{- else }}
-{{ include "plimsoll.role" (append $who "ClusterRole") }}
-rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 {{- range $index := until (int $collector.replicas) }}
 {{- $args := list (print "--source=" $collector.source) (print "--partition=" $index "/" $collector.replicas) }}
 {{- if eq $collector.source "prometheus" }}

@@ -4,8 +4,8 @@
 {{- $who := list . "nats" }}{{ $nats := .Values.nats }}
 {{- /* The streams that each user may write to, and those that it may read. */}}
 {{- $users := dict
-  "collector" (dict "writes" (list "samples") "reads" list)
-  "aggregator" (dict "writes" (list "load" "checkpoints" "members") "reads" (list "samples" "load" "checkpoints" "members"))
+  "collector" (dict "writes" (list "samples" "usage") "reads" list)
+  "aggregator" (dict "writes" (list "load" "checkpoints" "members" "profiles") "reads" (list "samples" "usage" "load" "checkpoints" "members" "profiles"))
   "annotator" (dict "writes" list "reads" (list "load"))
   "scheduler" (dict "writes" (list "decisions") "reads" (list "decisions")) }}
 apiVersion: v1
@@ -41,6 +41,7 @@ data:
               {{- if eq $user "aggregator" }}
               "$JS.API.STREAM.PURGE.PLIMSOLL_LOAD"
               "$JS.API.STREAM.PURGE.PLIMSOLL_CHECKPOINTS"
+              "$JS.API.STREAM.PURGE.PLIMSOLL_PROFILES"
               "$JS.API.STREAM.INFO.KV_plimsoll-shards"
               "$JS.API.STREAM.CREATE.KV_plimsoll-shards"
               "$JS.API.STREAM.MSG.GET.KV_plimsoll-shards"

@@ -1,76 +1,114 @@
-//! The latest load of every node in the cluster, whichever replica published it.
+//! The latest load of every node, or profile of every workload, whichever replica published it.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{pin, vec};
 
-use futures::StreamExt;
-use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, stream};
 use parking_lot::RwLock;
-use plimsoll_load::{NodeLoad, Policy};
-use plimsoll_protos::v1;
-use plimsoll_runtime::bus::{Followed, LoadUpdate};
+use plimsoll_load::{NodeLoad, Policy, Time};
+use plimsoll_protos::{time, v1};
+use plimsoll_runtime::bus::Followed;
 use plimsoll_runtime::{Check, now, ticker};
 use tokio::sync::{broadcast, watch};
 
-/// How many changes a watcher may fall behind before it is sent a new snapshot.
-const BACKLOG: usize = 16_384;
+/// What a board holds.
+pub(crate) trait Notice: Clone + Send + Sync + 'static {
+    /// The most in one message.
+    const PAGE: usize;
+    /// How many changes a watcher may fall behind before it is sent a new snapshot.
+    const BACKLOG: usize;
 
-#[derive(Clone)]
-pub(crate) enum Change {
-    Load(Arc<v1::NodeLoad>),
-    Forgotten(String),
+    fn key(&self) -> String;
+
+    fn is_forgotten(&self, now: Time, policy: &Policy) -> bool;
 }
 
-pub(crate) struct Board {
-    state: RwLock<State>,
-    changes: broadcast::Sender<Change>,
+impl Notice for v1::NodeLoad {
+    const PAGE: usize = 1000;
+    const BACKLOG: usize = 16_384;
+
+    fn key(&self) -> String {
+        self.node.clone()
+    }
+
+    fn is_forgotten(&self, now: Time, policy: &Policy) -> bool {
+        NodeLoad::try_from(self).ok().is_none_or(|load| load.is_forgotten(now, policy.windows.peak))
+    }
+}
+
+impl Notice for v1::Profile {
+    const PAGE: usize = 50;
+    const BACKLOG: usize = 4096;
+
+    fn key(&self) -> String {
+        v1::Workload::read(self.workload.as_ref()).map(|it| it.to_string()).unwrap_or_default()
+    }
+
+    fn is_forgotten(&self, now: Time, _: &Policy) -> bool {
+        let read =
+            v1::Workload::read(self.workload.as_ref()).ok().zip(time(self.sampled_at, "sampled_at").ok());
+        read.is_none_or(|(workload, sampled_at)| workload.is_forgotten(sampled_at, now))
+    }
+}
+
+#[derive(Clone)]
+enum Change<T> {
+    Put(Arc<T>),
+    Forgotten(Arc<T>),
+}
+
+pub(crate) struct Board<T> {
+    /// The notices, and whether all that NATS held at the start has been read.
+    state: RwLock<(BTreeMap<String, Arc<T>>, bool)>,
+    changes: broadcast::Sender<Change<T>>,
     policy: watch::Receiver<Policy>,
 }
 
-#[derive(Default)]
-struct State {
-    loads: BTreeMap<String, (Arc<v1::NodeLoad>, NodeLoad)>,
-    is_complete: bool,
+/// One message to a watcher.
+pub(crate) struct Batch<T> {
+    pub(crate) notices: Vec<T>,
+    pub(crate) forgotten: Vec<T>,
+    pub(crate) snapshot_complete: bool,
 }
 
-impl Board {
-    pub(crate) fn new(policy: watch::Receiver<Policy>) -> Self {
-        Self { state: RwLock::default(), changes: broadcast::Sender::new(BACKLOG), policy }
+impl<T: Notice> Board<T> {
+    pub(crate) fn new(policy: watch::Receiver<Policy>) -> Arc<Self> {
+        Arc::new(Self { state: RwLock::default(), changes: broadcast::Sender::new(T::BACKLOG), policy })
     }
 
-    /// Whether all that NATS held at the start has been read. Until then an absent node means nothing.
+    /// Until it is complete, an absent notice means nothing.
     pub(crate) fn is_complete(&self) -> bool {
-        self.state.read().is_complete
+        self.state.read().1
     }
 
-    pub(crate) fn get(&self, node: &str) -> Option<v1::NodeLoad> {
-        self.state.read().loads.get(node).map(|(message, _)| (**message).clone())
+    pub(crate) fn get(&self, key: &str) -> Option<T> {
+        self.state.read().0.get(key).map(|notice| T::clone(notice))
     }
 
-    /// The first nodes whose names come after `after`.
-    pub(crate) fn page(&self, after: &str, size: usize) -> Vec<v1::NodeLoad> {
+    /// The first whose keys come after `after`.
+    pub(crate) fn page(&self, after: &str, size: usize) -> Vec<T> {
         let state = self.state.read();
-        let rest = state.loads.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
-        rest.take(size).map(|(_, (message, _))| (**message).clone()).collect()
+        let rest = state.0.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
+        rest.take(size).map(|(_, notice)| T::clone(notice)).collect()
     }
 
-    /// Every node, and exactly the changes that follow.
-    pub(crate) fn subscribe(&self) -> (Vec<Arc<v1::NodeLoad>>, broadcast::Receiver<Change>) {
-        let state = self.state.read();
-        (state.loads.values().map(|(message, _)| message.clone()).collect(), self.changes.subscribe())
+    /// Every notice, and then each change.
+    pub(crate) fn watch(self: Arc<Self>) -> impl Stream<Item = Batch<T>> {
+        stream::unfold(Watcher::new(self), async |mut watcher| Some((watcher.next().await, watcher)))
     }
 
-    pub(crate) async fn follow(&self, mut loads: BoxStream<'static, Followed<LoadUpdate>>, check: Check) {
-        let mut sweep = ticker(Duration::from_secs(5));
+    pub(crate) async fn follow(&self, notices: impl Stream<Item = Followed<T>>, check: Check, passing: &str) {
+        let (mut notices, mut sweep) = (pin::pin!(notices), ticker(Duration::from_secs(5)));
         loop {
             tokio::select! {
-                Some(followed) = loads.next() => match followed {
-                    Followed::Message(update) => self.put(update),
+                Some(followed) = notices.next() => match followed {
+                    Followed::Message(notice) => self.put(notice.into()),
                     Followed::CaughtUp => {
-                        self.state.write().is_complete = true;
-                        check.pass("following every node's load");
+                        self.state.write().1 = true;
+                        check.pass(passing);
                     }
                 },
                 _ = sweep.tick() => self.forget_silent(),
@@ -78,22 +116,67 @@ impl Board {
         }
     }
 
-    fn put(&self, LoadUpdate { message, load, .. }: LoadUpdate) {
-        let (message, mut state) = (Arc::new(message), self.state.write());
-        state.loads.insert(message.node.clone(), (message.clone(), load));
-        self.tell(Change::Load(message));
+    fn put(&self, notice: Arc<T>) {
+        let mut state = self.state.write();
+        state.0.insert(notice.key(), notice.clone());
+        self.tell(Change::Put(notice));
     }
 
     fn forget_silent(&self) {
-        let (now, peak, mut state) = (now(), self.policy.borrow().windows.peak, self.state.write());
-        for (node, _) in state.loads.extract_if(.., |_, (_, load)| load.is_forgotten(now, peak)) {
-            self.tell(Change::Forgotten(node));
+        let (now, policy, mut state) = (now(), self.policy.borrow(), self.state.write());
+        for (_, notice) in state.0.extract_if(.., |_, notice| notice.is_forgotten(now, &policy)) {
+            self.tell(Change::Forgotten(notice));
         }
     }
 
     /// Call this under the write lock, so that a snapshot and its changes neither overlap nor leave a gap.
-    fn tell(&self, change: Change) {
+    fn tell(&self, change: Change<T>) {
         // An error only says that nobody watches.
         let _ = self.changes.send(change);
+    }
+}
+
+struct Watcher<T> {
+    board: Arc<Board<T>>,
+    /// What is left to send of a snapshot.
+    snapshot: Option<vec::IntoIter<Arc<T>>>,
+    changes: broadcast::Receiver<Change<T>>,
+}
+
+impl<T: Notice> Watcher<T> {
+    fn new(board: Arc<Board<T>>) -> Self {
+        let state = board.state.read();
+        let (snapshot, changes) = (state.0.values().cloned().collect::<Vec<_>>(), board.changes.subscribe());
+        drop(state);
+        Self { board, snapshot: Some(snapshot.into_iter()), changes }
+    }
+
+    async fn next(&mut self) -> Batch<T> {
+        loop {
+            if let Some(snapshot) = &mut self.snapshot {
+                let notices = snapshot.take(T::PAGE).map(Arc::unwrap_or_clone).collect();
+                let snapshot_complete = self.snapshot.take_if(|rest| rest.len() == 0).is_some();
+                return Batch { notices, snapshot_complete, forgotten: Vec::new() };
+            }
+            match self.changes().await {
+                Some(batch) => return batch,
+                None => *self = Self::new(self.board.clone()),
+            }
+        }
+    }
+
+    /// The changes that are waiting, or `None` if some were missed.
+    async fn changes(&mut self) -> Option<Batch<T>> {
+        let mut batch = Batch::<T> { notices: Vec::new(), forgotten: Vec::new(), snapshot_complete: false };
+        for _ in 0..self.changes.len().clamp(1, T::PAGE) {
+            match self.changes.recv().await.ok()? {
+                Change::Put(notice) => {
+                    batch.forgotten.retain(|it| it.key() != notice.key());
+                    batch.notices.push(Arc::unwrap_or_clone(notice));
+                }
+                Change::Forgotten(notice) => batch.forgotten.push(Arc::unwrap_or_clone(notice)),
+            }
+        }
+        Some(batch)
     }
 }

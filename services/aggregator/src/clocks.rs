@@ -20,6 +20,11 @@ pub(crate) struct Clocks {
     gauge: Gauge,
 }
 
+/// By how many milliseconds a sender's clock is ahead of the broker's, if that is more than a delay explains.
+pub(crate) fn error(sent_at: Time, stored_at: Time) -> Option<i64> {
+    Some(sent_at.millis() - stored_at.millis()).filter(|ahead| ahead.abs() > TOLERANCE_MILLIS)
+}
+
 impl Clocks {
     pub(crate) fn new(service: &mut Service) -> Self {
         Self {
@@ -35,8 +40,7 @@ impl Clocks {
 
     /// Moves a sample by its sender's error. It is never left later than the moment it was stored.
     pub(crate) fn correct(&self, sample: &mut Sample, sent_at: Option<Time>, stored_at: Time) {
-        let ahead = sent_at.unwrap_or(sample.at.max(stored_at)).millis() - stored_at.millis();
-        if ahead.abs() > TOLERANCE_MILLIS {
+        if let Some(ahead) = error(sent_at.unwrap_or(sample.at.max(stored_at)), stored_at) {
             sample.at = Time::from_millis(sample.at.millis() - ahead);
             let mut skewed = self.skewed.lock();
             if skewed.len() < REMEMBERED_NODES {

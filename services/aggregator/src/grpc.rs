@@ -1,33 +1,27 @@
-//! `LoadService`.
+//! `LoadService` and `ProfileService`.
 
 use std::sync::Arc;
-use std::vec;
 
 use futures::StreamExt;
-use futures::stream::{self, BoxStream};
+use futures::stream::BoxStream;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::load_service_server::LoadService;
-use tokio::sync::broadcast;
+use plimsoll_protos::v1::profile_service_server::ProfileService;
 use tonic::{Request, Response, Result, Status};
 
-use crate::board::{Board, Change};
+use crate::board::{Board, Notice};
 
-/// The most nodes in one message.
-const PAGE: usize = 1000;
+pub(crate) struct Answers<T>(pub(crate) Arc<Board<T>>);
 
-pub(crate) struct Loads(pub(crate) Arc<Board>);
-
-impl Loads {
-    fn board(&self) -> Result<&Arc<Board>> {
-        let board = self.0.is_complete().then_some(&self.0);
-        board.ok_or_else(|| {
-            Status::unavailable("the aggregator has not yet read the cluster's load from NATS")
-        })
+impl<T: Notice> Answers<T> {
+    fn board(&self) -> Result<Arc<Board<T>>> {
+        let board = self.0.is_complete().then(|| self.0.clone());
+        board.ok_or_else(|| Status::unavailable("the aggregator has not yet read what NATS holds"))
     }
 }
 
 #[tonic::async_trait]
-impl LoadService for Loads {
+impl LoadService for Answers<v1::NodeLoad> {
     type WatchLoadStream = BoxStream<'static, Result<v1::WatchLoadResponse>>;
 
     async fn get_load(&self, request: Request<v1::GetLoadRequest>) -> Result<Response<v1::GetLoadResponse>> {
@@ -43,8 +37,8 @@ impl LoadService for Loads {
         &self,
         request: Request<v1::ListLoadRequest>,
     ) -> Result<Response<v1::ListLoadResponse>> {
-        let request = request.into_inner();
-        let size = if request.page_size == 0 { PAGE } else { PAGE.min(request.page_size as usize) };
+        let (request, most) = (request.into_inner(), v1::NodeLoad::PAGE);
+        let size = if request.page_size == 0 { most } else { most.min(request.page_size as usize) };
         let mut loads = self.board()?.page(&request.page_token, size + 1);
         let next_page_token = if loads.len() > size { loads[size - 1].node.clone() } else { String::new() };
         loads.truncate(size);
@@ -52,50 +46,28 @@ impl LoadService for Loads {
     }
 
     async fn watch_load(&self, _: Request<v1::WatchLoadRequest>) -> Result<Response<Self::WatchLoadStream>> {
-        let watcher = Watcher::new(self.board()?.clone());
-        Ok(Response::new(stream::unfold(watcher, async |mut it| Some((Ok(it.next().await), it))).boxed()))
+        let responses = self.board()?.watch().map(|batch| v1::WatchLoadResponse {
+            loads: batch.notices,
+            forgotten: batch.forgotten.into_iter().map(|it| it.node).collect(),
+            snapshot_complete: batch.snapshot_complete,
+        });
+        Ok(Response::new(responses.map(Ok).boxed()))
     }
 }
 
-struct Watcher {
-    board: Arc<Board>,
-    /// What is left to send of a snapshot.
-    snapshot: Option<vec::IntoIter<Arc<v1::NodeLoad>>>,
-    changes: broadcast::Receiver<Change>,
-}
+#[tonic::async_trait]
+impl ProfileService for Answers<v1::Profile> {
+    type WatchProfilesStream = BoxStream<'static, Result<v1::WatchProfilesResponse>>;
 
-impl Watcher {
-    fn new(board: Arc<Board>) -> Self {
-        let (snapshot, changes) = board.subscribe();
-        Self { board, snapshot: Some(snapshot.into_iter()), changes }
-    }
-
-    async fn next(&mut self) -> v1::WatchLoadResponse {
-        loop {
-            if let Some(snapshot) = &mut self.snapshot {
-                let loads = snapshot.take(PAGE).map(Arc::unwrap_or_clone).collect();
-                let snapshot_complete = self.snapshot.take_if(|rest| rest.len() == 0).is_some();
-                return v1::WatchLoadResponse { loads, snapshot_complete, forgotten: Vec::new() };
-            }
-            match self.batch().await {
-                Some(response) => return response,
-                None => *self = Self::new(self.board.clone()),
-            }
-        }
-    }
-
-    /// The changes that are waiting, or `None` if some were missed.
-    async fn batch(&mut self) -> Option<v1::WatchLoadResponse> {
-        let mut response = v1::WatchLoadResponse::default();
-        for _ in 0..self.changes.len().clamp(1, PAGE) {
-            match self.changes.recv().await.ok()? {
-                Change::Load(load) => {
-                    response.forgotten.retain(|node| *node != load.node);
-                    response.loads.push(Arc::unwrap_or_clone(load));
-                }
-                Change::Forgotten(node) => response.forgotten.push(node),
-            }
-        }
-        Some(response)
+    async fn watch_profiles(
+        &self,
+        _: Request<v1::WatchProfilesRequest>,
+    ) -> Result<Response<Self::WatchProfilesStream>> {
+        let responses = self.board()?.watch().map(|batch| v1::WatchProfilesResponse {
+            profiles: batch.notices,
+            forgotten: batch.forgotten.into_iter().filter_map(|it| it.workload).collect(),
+            snapshot_complete: batch.snapshot_complete,
+        });
+        Ok(Response::new(responses.map(Ok).boxed()))
     }
 }

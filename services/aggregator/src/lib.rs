@@ -1,4 +1,4 @@
-//! Keeps each node's windows, publishes its load, and serves `LoadService`.
+//! Keeps each node's windows and each workload's profile, publishes them, and serves them.
 //!
 //! Replicas find each other by heartbeats and divide the shards between them. Each
 //! shard has a task that folds its samples into windows. Every replica also reads all that the others
@@ -10,16 +10,21 @@ mod grpc;
 mod members;
 mod shard;
 
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
+use futures::StreamExt;
 use plimsoll_load::Shard;
+use plimsoll_protos::v1;
 use plimsoll_protos::v1::load_service_server::LoadServiceServer;
+use plimsoll_protos::v1::profile_service_server::ProfileServiceServer;
 use plimsoll_runtime::Service;
-use plimsoll_runtime::bus::{Bus, follow_loads};
+use plimsoll_runtime::bus::{Bus, Delivery, PROFILES, Position, follow_loads};
 use plimsoll_runtime::settings::{Common, MAX_REQUEST_BYTES, PolicyFile, interval};
+use prost::Message;
 use tokio::task::JoinSet;
 use tonic::service::Routes;
 
@@ -48,9 +53,16 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let policy = settings.policy.follow(&mut service)?;
     let bus = Bus::of(&settings.common, service.status.required("nats")).await?;
     let (membership, roster) = Membership::new(bus.clone(), &service);
-    let board = Arc::new(Board::new(policy.clone()));
-    let loads = follow_loads(&bus, &mut service.registry);
-    let loads_check = service.status.required("load");
+    let (load_board, profile_board) = (Board::new(policy.clone()), Board::new(policy.clone()));
+    let loads = follow_loads(&bus, &mut service.registry)
+        .filter_map(|it| ready(it.filter_map(|it| Some(it.message))));
+    let profiles = bus
+        .follow(PROFILES, PROFILES.all(), Position::default())
+        .filter_map(|it| ready(it.filter_map(profile)));
+    let (loads_check, profiles_check) =
+        (service.status.required("load"), service.status.optional("profiles"));
+    profiles_check
+        .fail("the stream PLIMSOLL_PROFILES has not been read yet; if this lasts, see that NATS allows it");
     let context = Arc::new(shard::Context {
         bus,
         identity: service.identity.clone(),
@@ -61,8 +73,14 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         shutdown: service.shutdown.clone(),
     });
 
-    let load_service =
-        LoadServiceServer::new(grpc::Loads(board.clone())).max_decoding_message_size(MAX_REQUEST_BYTES);
+    let routes = Routes::new(
+        LoadServiceServer::new(grpc::Answers(load_board.clone()))
+            .max_decoding_message_size(MAX_REQUEST_BYTES),
+    )
+    .add_service(
+        ProfileServiceServer::new(grpc::Answers(profile_board.clone()))
+            .max_decoding_message_size(MAX_REQUEST_BYTES),
+    );
     let work = async {
         let shards: JoinSet<()> =
             Shard::all().map(|it| shard::run(it, context.clone(), roster.clone())).collect();
@@ -70,11 +88,16 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         tokio::select! {
             _ = shards.join_all() => {}
             () = membership.run() => {}
-            () = board.follow(loads, loads_check) => {}
+            () = load_board.follow(loads, loads_check, "following every node's load") => {}
+            () = profile_board.follow(profiles, profiles_check, "following every workload's profile") => {}
             () = context.clocks.report() => {}
         }
         membership.leave().await;
         Ok(())
     };
-    service.serve(Routes::new(load_service), work).await
+    service.serve(routes, work).await
+}
+
+fn profile(delivery: Delivery) -> Option<v1::Profile> {
+    v1::Profile::decode(delivery.payload).ok().filter(|profile| profile.restore().is_ok())
 }

@@ -143,6 +143,8 @@ impl Annotator {
                     tracing::debug!(node = node.name_any(), %error, "an annotation will be replaced");
                     self.malformed.inc();
                 });
+                self.planner
+                    .observe_labels(&node.name_any(), |key| node.labels().get(key).map(String::as_str));
                 self.tainter.observe(node);
             }
             Watched::Deleted((_, name)) => {

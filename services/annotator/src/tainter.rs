@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use plimsoll_load::budget::Planner;
-use plimsoll_load::taints::{Condition, Subject, TaintSet, is_ours, plan};
+use plimsoll_load::taints::{Condition, Subject, TaintSet, is_ours, plan_in_pools};
 use plimsoll_load::{Policy, Time};
 use plimsoll_runtime::kubernetes::CallError;
 use plimsoll_runtime::lease::Mandate;
@@ -65,7 +65,14 @@ impl Tainter {
         planner: &mut Planner,
         room: usize,
     ) -> Vec<impl Future<Output = (String, Result<(), CallError>)> + use<>> {
-        let now = now();
+        let (now, taints) = (now(), &self.policy.taints);
+        if !taints.overloaded
+            && taints.conditions.is_empty()
+            && self.nodes.values().all(|it| it.ours.is_empty())
+        {
+            self.check.pass("none is withheld");
+            return Vec::new();
+        }
         for seen in self.nodes.values_mut() {
             seen.written.take_if(|(_, at)| now.since(*at) >= RETRY);
         }
@@ -80,7 +87,8 @@ impl Tainter {
                 load: planner.load(name),
             }
         });
-        let changes = plan(&self.policy, &subjects.collect::<Vec<_>>(), now);
+        let changes =
+            plan_in_pools(&self.policy, |node| planner.policy_of(node), &subjects.collect::<Vec<_>>(), now);
         match changes.withheld {
             0 => self.check.pass("none is withheld"),
             nodes => self

@@ -64,8 +64,8 @@ pub(crate) fn start(
             match result.map_err(anyhow::Error::from).flatten() {
                 Ok(snapshot) => {
                     check.pass(format!("measuring {node}"));
-                    if let Some((period, readings)) = meter.advance(snapshot, started) {
-                        sink.publish(&node, at, period, &readings);
+                    if let Some((period, readings, watts)) = meter.advance(snapshot, started) {
+                        sink.publish(&node, at, period, &readings, watts);
                     }
                 }
                 Err(error) => {
@@ -90,6 +90,7 @@ impl Host {
             memory: self.memory(),
             disk: self.disk(),
             busy: self.disks().chain(self.links()).chain(self.pressure()).collect(),
+            energy: self.energy().collect(),
         })
     }
 
@@ -171,6 +172,18 @@ impl Host {
         )
     }
 
+    /// Most kernels let only root read these counters.
+    fn energy(&self) -> impl Iterator<Item = (String, f64)> {
+        let zones = fs::read_dir(self.roots.sys_root.join("class/powercap")).into_iter().flatten().flatten();
+        zones.filter_map(|zone| {
+            let id = zone.file_name().into_string().ok().filter(|id| id.starts_with("intel-rapl:"))?;
+            let read = |file| fs::read_to_string(zone.path().join(file)).ok();
+            // The other zones are parts or sums of these.
+            read("name").filter(|name| name.starts_with("package") || name.starts_with("dram"))?;
+            Some((id, read("energy_uj")?.trim().parse::<f64>().ok()? / 1e6))
+        })
+    }
+
     fn pressure(&self) -> impl Iterator<Item = ((Signal, String), f64)> {
         let files = [
             (Signal::CpuPressure, "pressure/cpu"),
@@ -223,6 +236,10 @@ mod tests {
             write(&format!("sys/class/net/{link}/speed"), format!("{speed}\n"));
             write(&format!("sys/class/net/{link}/statistics/tx_bytes"), format!("{}\n", rate * seconds));
         }
+        for (zone, name) in [("0", "package-0"), ("0:0", "core"), ("0:1", "dram")] {
+            write(&format!("sys/class/powercap/intel-rapl:{zone}/name"), format!("{name}\n"));
+            write(&format!("sys/class/powercap/intel-rapl:{zone}/energy_uj"), format!("{seconds}000000\n"));
+        }
         let [proc_root, sys_root, fs_root] = ["proc", "sys", ""].map(|folder| root.path().join(folder));
         Host { roots: Roots { proc_root, sys_root, fs_root }, disk_paths: vec!["/".into()] }
             .snapshot()
@@ -235,6 +252,7 @@ mod tests {
         let known: Vec<_> =
             readings.known().filter(|(it, _)| *it != Signal::Disk).map(|(_, it)| *it).collect();
         assert_eq!(known, [0.5, 0.75, 0.25, 0.125, 0.5, 0.0, 0.25]);
+        assert_eq!(snapshot_after(12).energy.into_values().collect::<Vec<_>>(), [12.0, 12.0]);
         assert!((0.0..=1.0).contains(&readings[Signal::Disk].unwrap()));
     }
 }

@@ -4,11 +4,14 @@ mod devices;
 pub mod exporter;
 pub mod exposition;
 mod host;
+mod kubelet;
 mod nodes;
+mod pods;
 mod prometheus;
 mod settings;
 mod sink;
 mod snapshot;
+mod targets;
 
 use anyhow::Result;
 use futures::FutureExt;
@@ -20,12 +23,14 @@ pub use settings::Settings;
 pub use snapshot::{Readings, Snapshot};
 use tonic::service::Routes;
 
+use crate::pods::Pods;
 use crate::sink::{Metrics, Sink};
 
 /// Runs the collector until it is told to stop.
 pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let bus = Bus::of(&settings.common, service.status.required("nats")).await?;
     let outbox = Outbox::new(&mut service.registry, "plimsoll_collector_samples", settings.buffer);
+    let usage = Outbox::new(&mut service.registry, "plimsoll_collector_usage", settings.buffer);
     let metrics = Metrics::new(&mut service.registry);
 
     let mut sources = Vec::new();
@@ -33,14 +38,23 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         let sink = Sink::new(source, settings.trace_interval, outbox.clone(), metrics.clone());
         sources.push(match source {
             Source::NodeExporter => exporter::start(settings, &service, sink).await?.boxed(),
-            Source::Prometheus => prometheus::start(settings, &service, sink).await?.boxed(),
+            Source::Prometheus => {
+                prometheus::start(settings, &service, sink, Pods::new(usage.clone())).await?.boxed()
+            }
+            Source::Kubelet => {
+                kubelet::start(settings, &service, sink, Pods::new(usage.clone())).await?.boxed()
+            }
             _ => host::start(settings, &service, sink)?.boxed(),
         });
     }
 
     let shutdown = service.shutdown.clone();
     let work = async {
-        tokio::join!(shutdown.run_until_cancelled(join_all(sources)), outbox.deliver(bus, shutdown.clone()));
+        tokio::join!(
+            shutdown.run_until_cancelled(join_all(sources)),
+            outbox.deliver(bus.clone(), shutdown.clone()),
+            usage.deliver(bus, shutdown.clone())
+        );
         Ok(())
     };
     service.serve(Routes::default(), work).await

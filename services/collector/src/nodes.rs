@@ -7,6 +7,7 @@ use anyhow::Result;
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
+use plimsoll_engine::model::Quantity;
 use plimsoll_load::{Shard, is_left_out};
 use plimsoll_runtime::Check;
 use plimsoll_runtime::kubernetes::{Watched, watch};
@@ -21,6 +22,10 @@ pub(crate) struct Partition {
 }
 
 impl Partition {
+    pub(crate) fn is_first(self) -> bool {
+        self.index == 0
+    }
+
     pub(crate) fn holds(self, node: &str) -> bool {
         Shard::of(node).index() % self.count == self.index
     }
@@ -43,17 +48,22 @@ impl FromStr for Partition {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Addresses {
     pub(crate) internal_ip: Option<IpAddr>,
+    pub(crate) kubelet_port: Option<u16>,
+    /// What the kubelet's CPU time is a fraction of.
+    pub(crate) millicores: Option<i64>,
     /// Every address and host name that the Node reports.
     pub(crate) all: Vec<String>,
 }
 
 /// Each Node's name with its addresses, whenever they may have changed, and with `None` when it is gone
-/// or left out.
+/// or left out. With `only`, no other Node is watched.
 pub(crate) async fn watch_nodes(
     settings: &Settings,
+    only: Option<&str>,
     check: Check,
 ) -> Result<impl Stream<Item = (String, Option<Addresses>)> + use<>> {
-    let nodes = watch(Api::<Node>::all(settings.kubeconfig.client().await?), "", check);
+    let fields = only.map(|name| format!("metadata.name={name}")).unwrap_or_default();
+    let nodes = watch(Api::<Node>::all(settings.kubeconfig.client().await?), &fields, check);
     Ok(nodes.filter_map(async |event| match event {
         Watched::Applied(node) if is_left_out(|key| node.labels().get(key).map(String::as_str)) => {
             Some((node.name_any(), None))
@@ -65,9 +75,13 @@ pub(crate) async fn watch_nodes(
 }
 
 fn addresses(node: Node) -> Addresses {
-    let all = node.status.and_then(|status| status.addresses).unwrap_or_default();
+    let status = node.status.unwrap_or_default();
+    let all = status.addresses.unwrap_or_default();
+    let port = status.daemon_endpoints.and_then(|it| it.kubelet_endpoint?.port.try_into().ok());
     Addresses {
         internal_ip: all.iter().filter(|it| it.type_ == "InternalIP").find_map(|it| it.address.parse().ok()),
+        kubelet_port: port.filter(|port| *port > 0),
+        millicores: status.capacity.and_then(|it| Some(it.get("cpu")?.0.parse::<Quantity>().ok()?.millis())),
         all: all.into_iter().map(|it| it.address).collect(),
     }
 }

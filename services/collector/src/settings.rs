@@ -8,7 +8,7 @@ use plimsoll_load::Source;
 use plimsoll_runtime::settings::{Common, Kubeconfig, interval, object_name};
 
 use crate::nodes::Partition;
-use crate::{host, prometheus};
+use crate::{host, kubelet, prometheus};
 
 /// Measures nodes, and publishes the samples to NATS.
 #[derive(Debug, Parser)]
@@ -16,20 +16,24 @@ use crate::{host, prometheus};
 #[command(mut_arg("grpc_addr", |arg| arg.default_value("127.0.0.1:7410")))]
 #[command(mut_arg("http_addr", |arg| arg.default_value("127.0.0.1:7411")))]
 pub struct Settings {
-    /// Where to measure: host, node-exporter or prometheus. Repeatable; the earliest in that list wins
+    /// Where to measure: host, node-exporter, prometheus or kubelet. Repeatable; the earliest in that list wins
     #[arg(long, env = "PLIMSOLL_SOURCE", default_value = "host", value_delimiter = ',', value_parser = source)]
     source: Vec<Source>,
-    /// The time between readings [default: 2s for host, 5s for node-exporter, 15s for prometheus]
+    /// The time between readings [default: 2s for host, 5s for node-exporter, 15s for the others]
     #[arg(long, env = "PLIMSOLL_INTERVAL", value_parser = interval)]
     interval: Option<Duration>,
-    /// The Node that the host source measures [default: this machine's name]
+    /// The time between readings of pods, for prometheus and kubelet
+    #[arg(long, env = "PLIMSOLL_USAGE_INTERVAL", default_value = "30s", value_parser = interval)]
+    pub(crate) usage_interval: Duration,
+
+    /// The Node that host and kubelet measure [default: this machine for host; every Node for kubelet]
     #[arg(long, env = "PLIMSOLL_NODE_NAME", value_name = "NAME", value_parser = object_name)]
     pub(crate) node_name: Option<String>,
     /// node-exporter's port on each Node's InternalIP
     #[arg(long, env = "PLIMSOLL_EXPORTER_PORT", default_value_t = 9100, value_name = "PORT")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     pub(crate) exporter_port: u16,
-    /// This replica's part of the Nodes, for node-exporter and prometheus: 0/3, 1/3 or 2/3 of three
+    /// This replica's part of the Nodes, for every source but host: 0/3, 1/3 or 2/3 of three
     #[arg(long, env = "PLIMSOLL_PARTITION", default_value = "0/1", value_name = "INDEX/COUNT")]
     pub(crate) partition: Partition,
     /// A path on the node whose filesystem counts for the disk signal. Repeatable
@@ -50,6 +54,9 @@ pub struct Settings {
     pub common: Common,
     #[command(flatten, next_help_heading = "Host")]
     pub(crate) roots: host::Roots,
+    #[command(flatten, next_help_heading = "Kubelet")]
+    pub(crate) kubelet: kubelet::Local,
+
     #[command(flatten, next_help_heading = "Prometheus")]
     pub(crate) prometheus: prometheus::Server,
 }
@@ -65,8 +72,10 @@ impl Settings {
 }
 
 fn source(text: &str) -> Result<Source, &'static str> {
-    let all = [Source::Host, Source::NodeExporter, Source::Prometheus];
-    all.into_iter().find(|source| source.name() == text).ok_or("expected host, node-exporter or prometheus")
+    let all = [Source::Host, Source::NodeExporter, Source::Prometheus, Source::Kubelet];
+    all.into_iter()
+        .find(|source| source.name() == text)
+        .ok_or("expected host, node-exporter, prometheus or kubelet")
 }
 
 fn absolute(text: &str) -> Result<PathBuf, &'static str> {

@@ -16,17 +16,20 @@ use tracing::Span;
 
 use crate::Readings;
 
-pub(crate) struct Outgoing(Sample);
+pub(crate) struct Outgoing {
+    sample: Sample,
+    watts: Option<f64>,
+}
 
 impl Letter for Outgoing {
     const STREAM: Stream = SAMPLES;
 
     fn subject(&self) -> String {
-        SAMPLES.sharded_subject(&self.0.node)
+        SAMPLES.sharded_subject(&self.sample.node)
     }
 
     fn encode(&self) -> Vec<u8> {
-        v1::Sample::new(&self.0, now()).encode_to_vec()
+        v1::Sample { watts: self.watts, ..v1::Sample::new(&self.sample, now()) }.encode_to_vec()
     }
 }
 
@@ -78,7 +81,14 @@ impl Sink {
     }
 
     /// Publishes those of the readings that are sound. They cover the `period` that ends `at`.
-    pub(crate) fn publish(&self, node: &str, at: Time, period: Duration, readings: &Readings) {
+    pub(crate) fn publish(
+        &self,
+        node: &str,
+        at: Time,
+        period: Duration,
+        readings: &Readings,
+        watts: Option<f64>,
+    ) {
         let values = PerSignal::from_fn(|signal| {
             let value = Fraction::measured(readings[signal]?).ok();
             if value.is_none() {
@@ -90,7 +100,7 @@ impl Sink {
         if !values.is_empty() {
             let period = period.clamp(Duration::from_millis(1), Sample::MAX_PERIOD);
             let sample = Sample { node: node.to_owned(), source: self.source, at, period, values };
-            self.outbox.push(Outgoing(sample), TraceParent::of(&self.span(node)));
+            self.outbox.push(Outgoing { sample, watts }, TraceParent::of(&self.span(node)));
         }
     }
 

@@ -16,6 +16,8 @@ pub struct Snapshot {
     pub(crate) disk: Option<f64>,
     /// Each device's counter, in seconds of full use.
     pub(crate) busy: BTreeMap<(Signal, String), f64>,
+    /// The joules that each of RAPL's packages, and their memory, have drawn.
+    pub(crate) energy: BTreeMap<String, f64>,
 }
 
 /// The time that all CPUs together have spent, in any one unit.
@@ -50,6 +52,13 @@ impl Snapshot {
         readings
     }
 
+    /// The mean power since the `earlier` snapshot. The counters wrap every few minutes, and then say nothing.
+    fn watts_since(&self, earlier: &Self, elapsed: Duration) -> Option<f64> {
+        let zones = self.energy.iter().map(|(zone, joules)| Some(sound(joules - earlier.energy.get(zone)?)));
+        let watts = zones.sum::<Option<f64>>()? / elapsed.as_secs_f64();
+        (watts > 0.0).then_some(watts)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.cpu.is_none() && self.memory.is_none() && self.disk.is_none() && self.busy.is_empty()
     }
@@ -60,11 +69,16 @@ impl Snapshot {
 pub(crate) struct Meter(Option<(Snapshot, Instant)>);
 
 impl Meter {
-    /// The time since the last snapshot, and the readings for it.
-    pub(crate) fn advance(&mut self, snapshot: Snapshot, at: Instant) -> Option<(Duration, Readings)> {
+    /// The time since the last snapshot, and the readings and the watts for it.
+    pub(crate) fn advance(
+        &mut self,
+        snapshot: Snapshot,
+        at: Instant,
+    ) -> Option<(Duration, Readings, Option<f64>)> {
         let readings = self.0.as_ref().and_then(|(earlier, then)| {
             let elapsed = at.duration_since(*then);
-            (elapsed <= Sample::MAX_PERIOD).then(|| (elapsed, snapshot.since(earlier, elapsed)))
+            (elapsed <= Sample::MAX_PERIOD)
+                .then(|| (elapsed, snapshot.since(earlier, elapsed), snapshot.watts_since(earlier, elapsed)))
         });
         self.0 = Some((snapshot, at));
         readings
@@ -123,6 +137,16 @@ mod tests {
                 assert!(readings.iter().all(|it| it.unwrap().is_nan()), "{fault}: {readings:?}");
             }
         }
+    }
+
+    #[test]
+    fn power_is_the_sum_of_the_zones_unless_one_has_wrapped() {
+        let energy = |joules: [f64; 2]| Snapshot {
+            energy: ["0", "1"].map(String::from).into_iter().zip(joules).collect(),
+            ..Snapshot::default()
+        };
+        let watts = |later| energy(later).watts_since(&energy([500.0, 900.0]), Duration::from_secs(2));
+        assert_eq!([watts([600.0, 940.0]), watts([1600.0, 40.0])], [Some(70.0), None]);
     }
 
     #[test]

@@ -16,6 +16,8 @@ pub(crate) const VICTIMS: &str = "plimsoll.dev/victims";
 #[expect(clippy::large_enum_variant, reason = "nearly every input is an update")]
 pub(crate) enum Input {
     Update(Update),
+    /// One message from the aggregator.
+    Load(Vec<Update>),
     /// A pod that is ours to place.
     Pending(Box<Seen>),
     /// Another scheduler's pod, on the node that it is nominated for.

@@ -25,7 +25,7 @@ use plimsoll_load::Policy;
 use plimsoll_protos::v1::decision_service_server::DecisionServiceServer;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::lease::Leadership;
-use plimsoll_runtime::metrics::register;
+use plimsoll_runtime::metrics::{Counter, register};
 use plimsoll_runtime::settings::{
     Common, Election, Kubeconfig, MAX_REQUEST_BYTES, PolicyFile, http_url, object_name,
 };
@@ -39,7 +39,7 @@ use crate::decisions::Decisions;
 use crate::events::Events;
 use crate::metrics::Metrics;
 use crate::scheduler::{Audience, Scheduler, Sources};
-use crate::stream::{LoadStream, SampleTraces};
+use crate::stream::{Feed, Follower, SampleTraces};
 use crate::watches::Watches;
 
 /// How many inputs may wait for the scheduler's task before the watches are made to wait.
@@ -133,19 +133,21 @@ fn start_sources(
     let Watches { names: mut unsynced, relist_pods, relist_nodes, .. } = watches;
     let traces = SampleTraces::default();
     if let Some(url) = &settings.aggregator_url {
-        let stream = LoadStream {
-            address: stream::Address::new(url, settings.common.tls_dir.clone())?,
-            traces: traces.clone(),
-            inputs: sender,
-            check: status.optional(stream::NAME),
-            malformed: register(
-                registry,
-                "plimsoll_scheduler_malformed_loads",
-                "Streamed figures that were skipped",
-            ),
-        };
-        tokio::spawn(stream.follow());
-        unsynced.push(stream::NAME);
+        let address = stream::Address::new(url, settings.common.tls_dir.clone())?;
+        let malformed: Counter =
+            register(registry, "plimsoll_scheduler_malformed_loads", "Streamed figures that were skipped");
+        for feed in [Feed::Load, Feed::Profiles] {
+            let follower = Follower {
+                feed,
+                address: address.clone(),
+                traces: traces.clone(),
+                inputs: sender.clone(),
+                check: status.optional(feed.name()),
+                malformed: malformed.clone(),
+            };
+            tokio::spawn(follower.follow());
+            unsynced.push(feed.name());
+        }
     }
     Ok(Sources {
         inputs,

@@ -52,6 +52,16 @@ pub enum Followed<T = Delivery> {
     CaughtUp,
 }
 
+impl<T> Followed<T> {
+    /// Converts the message, or drops it.
+    pub fn filter_map<U>(self, convert: impl FnOnce(T) -> Option<U>) -> Option<Followed<U>> {
+        match self {
+            Self::Message(message) => convert(message).map(Followed::Message),
+            Self::CaughtUp => Some(Followed::CaughtUp),
+        }
+    }
+}
+
 struct Follower {
     bus: Bus,
     stream: Stream,

@@ -44,13 +44,9 @@ pub fn follow_loads(bus: &Bus, registry: &mut Registry) -> BoxStream<'static, Fo
         dropped.get_or_create(&[("reason", reason)]).inc();
         None
     };
-    let updates = bus.follow(LOAD, LOAD.all(), Position::default()).filter_map(move |followed| {
-        ready(match followed {
-            Followed::Message(delivery) => accept(delivery).map(Followed::Message),
-            Followed::CaughtUp => Some(Followed::CaughtUp),
-        })
-    });
-    updates.boxed()
+    bus.follow(LOAD, LOAD.all(), Position::default())
+        .filter_map(move |it| ready(it.filter_map(&mut accept)))
+        .boxed()
 }
 
 fn decode(delivery: Delivery) -> Result<LoadUpdate, Invalid> {

@@ -16,7 +16,7 @@ use bytes::Bytes;
 pub use follow::{Delivery, Followed, Position};
 pub use loads::{LoadUpdate, follow_loads};
 pub use outbox::{Letter, Outbox};
-pub use streams::{CHECKPOINTS, DECISIONS, LOAD, MEMBERS, SAMPLES, Stream};
+pub use streams::{CHECKPOINTS, DECISIONS, LOAD, MEMBERS, PROFILES, SAMPLES, Stream, USAGE};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use url::Url;
@@ -105,6 +105,7 @@ impl Bus {
     async fn open(&self, stream: Stream) -> Result<jetstream::stream::Stream> {
         let opened = within(self.jetstream.get_or_create_stream(stream.config())).await;
         match &opened {
+            _ if stream.is_optional() => {}
             Ok(_) => self.check.pass("connected, with JetStream"),
             Err(error) if self.is_connected() => {
                 self.check

@@ -62,6 +62,26 @@ pub const DECISIONS: Stream = Stream {
     history: 10,
 };
 
+/// Pods' readings.
+pub const USAGE: Stream = Stream {
+    name: "PLIMSOLL_USAGE",
+    prefix: "plimsoll.v1.usage",
+    max_age: Duration::from_mins(3),
+    max_bytes: 64 * MIB,
+    max_message: 32 * KIB,
+    history: -1,
+};
+
+/// Each workload's profile.
+pub const PROFILES: Stream = Stream {
+    name: "PLIMSOLL_PROFILES",
+    prefix: "plimsoll.v1.profiles",
+    max_age: Duration::from_hours(168),
+    max_bytes: 96 * MIB,
+    max_message: 64 * KIB,
+    history: 1,
+};
+
 /// The aggregators' heartbeats.
 pub const MEMBERS: Stream = Stream {
     name: "PLIMSOLL_MEMBERS",
@@ -89,7 +109,7 @@ impl Stream {
         names.iter().fold(self.prefix.to_owned(), |subject, name| subject + "." + &token(name))
     }
 
-    /// A node's subject, in a stream that is divided into shards.
+    /// The subject of a node or a workload, in a stream that is divided into shards.
     pub fn sharded_subject(&self, node: &str) -> String {
         self.subject(&[&Shard::of(node).to_string(), node])
     }
@@ -102,6 +122,11 @@ impl Stream {
     /// The filter for everything.
     pub fn all(&self) -> String {
         format!("{}.>", self.prefix)
+    }
+
+    /// Whether its services work without it. A NATS of the operator's own may not allow it.
+    pub(super) fn is_optional(&self) -> bool {
+        [USAGE.name, PROFILES.name].contains(&self.name)
     }
 
     pub(super) fn config(&self) -> Config {

@@ -2,7 +2,9 @@
 
 mod lease;
 mod nodes;
+mod workloads;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +19,7 @@ use plimsoll_runtime::telemetry::TraceParent;
 use plimsoll_runtime::{Backoff, ticker};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use workloads::Workloads;
 
 use crate::clocks::Clocks;
 use crate::members::Roster;
@@ -37,6 +40,8 @@ pub(crate) struct Metrics {
     nodes: Gauge,
     samples: Labelled<Counter>,
     checkpoints: Counter,
+    workloads: Gauge,
+    usage: Labelled<Counter>,
 }
 
 impl Metrics {
@@ -50,6 +55,16 @@ impl Metrics {
                 "Samples read, by what became of them",
             ),
             checkpoints: register(registry, "plimsoll_aggregator_checkpoints", "Nodes' windows stored"),
+            workloads: register(
+                registry,
+                "plimsoll_aggregator_workloads",
+                "Workloads whose profiles this replica keeps",
+            ),
+            usage: register(
+                registry,
+                "plimsoll_aggregator_usage",
+                "Messages of pods' readings, by what became of them",
+            ),
         }
     }
 }
@@ -59,12 +74,19 @@ struct Task {
     context: Arc<Context>,
     roster: watch::Receiver<Roster>,
     nodes: Nodes,
+    workloads: Workloads,
 }
 
 /// Runs until shutdown.
 pub(crate) async fn run(shard: Shard, context: Arc<Context>, roster: watch::Receiver<Roster>) {
     let shutdown = context.shutdown.clone();
-    let mut task = Task { shard, nodes: Nodes::new(context.clone()), context, roster };
+    let mut task = Task {
+        shard,
+        nodes: Nodes::new(context.clone()),
+        workloads: Workloads::new(context.clone()),
+        context,
+        roster,
+    };
     while let Some(lease) = shutdown.run_until_cancelled(task.take_over()).await {
         task.context.metrics.shards.inc();
         if let Err(error) = task.own(lease).await {
@@ -92,7 +114,10 @@ impl Task {
                     Ok(None) => {}
                     Err(error) => tracing::debug!(shard = %self.shard, "cannot take the lease: {error:#}"),
                 },
-                Some(_) => self.nodes.clear(),
+                Some(_) => {
+                    self.nodes.clear();
+                    self.workloads.clear();
+                }
                 None => {}
             }
             tokio::select! {
@@ -109,6 +134,7 @@ impl Task {
         checkpoints.reset_after(
             context.checkpoint_interval.mul_f64((self.shard.index() + 1) as f64 / Shard::COUNT as f64),
         );
+        let mut profiles = pin!(self.workloads.keep(self.shard, epoch));
         // Figures from the middle of a replay are older than those already published.
         let mut is_replaying = true;
         loop {
@@ -124,6 +150,7 @@ impl Task {
                     self.nodes.checkpoint(epoch).await?;
                     lease.advance(position).await?;
                 }
+                () = &mut profiles => {}
                 Some(followed) = samples.next() => match followed {
                     Followed::Message(delivery) => {
                         position = delivery.position;

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use futures::future::try_join_all;
 use plimsoll_load::policy::Windows;
 use plimsoll_load::windows::NodeWindows;
-use plimsoll_load::{Sample, Shard};
+use plimsoll_load::{Sample, Shard, Time};
 use plimsoll_protos::{Invalid, time, v1};
 use plimsoll_runtime::bus::{CHECKPOINTS, Delivery, Followed, LOAD, Position, SAMPLES};
 use plimsoll_runtime::now;
@@ -26,6 +26,8 @@ struct Node {
     is_checkpointed: bool,
     /// Of the latest sample that was traced.
     trace: Option<TraceParent>,
+    /// The latest watts, and when they expire.
+    power: Option<(f64, Time)>,
 }
 
 pub(super) struct Nodes {
@@ -81,10 +83,11 @@ impl Nodes {
     /// Folds in a sample. Returns its node if it told anything new.
     pub(super) fn add(&mut self, delivery: &Delivery) -> Option<String> {
         let (result, node) = match self.decode(delivery) {
-            Ok(sample) => {
+            Ok((sample, watts)) => {
                 let windows = self.follow_policy();
                 let changed = self.entry(&sample.node).map(|node| {
                     node.is_checkpointed = false;
+                    node.power = watts.map(|watts| (watts, sample.at + sample.period * 3)).or(node.power);
                     node.windows.add(&windows, &sample)
                 });
                 match changed {
@@ -110,7 +113,7 @@ impl Nodes {
         windows
     }
 
-    fn decode(&self, delivery: &Delivery) -> Result<Sample, Invalid> {
+    fn decode(&self, delivery: &Delivery) -> Result<(Sample, Option<f64>), Invalid> {
         let message = v1::Sample::decode(&delivery.payload[..])?;
         let mut sample = Sample::try_from(&message)?;
         // On another subject it would reach another shard's owner, and the node would have two.
@@ -118,7 +121,7 @@ impl Nodes {
             return Err(Invalid::Field("node"));
         }
         self.context.clocks.correct(&mut sample, time(message.sent_at, "sent_at").ok(), delivery.stored_at);
-        Ok(sample)
+        Ok((sample, message.watts.filter(|watts| (0.0..1e6).contains(watts))))
     }
 
     pub(super) async fn publish(
@@ -134,7 +137,10 @@ impl Nodes {
         };
         node.trace = trace.cloned().or(node.trace.take());
         let traceparent = node.trace.as_ref().map_or("", TraceParent::header).into();
-        let message = v1::NodeLoad { traceparent, ..v1::NodeLoad::new(name, &load, epoch) }.encode_to_vec();
+        let watts =
+            node.power.filter(|(_, expires_at)| load.sampled_at <= *expires_at).map(|(watts, _)| watts);
+        let message =
+            v1::NodeLoad { traceparent, watts, ..v1::NodeLoad::new(name, &load, epoch) }.encode_to_vec();
         self.context.bus.announce(LOAD.subject(&[name]), message.into(), trace).await
     }
 

@@ -1,6 +1,6 @@
 //! Folds node-exporter's answer into a snapshot as it arrives, keeping only the lines that matter.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use plimsoll_load::Signal;
@@ -30,8 +30,9 @@ pub struct Scrape {
     speeds: BTreeMap<String, f64>,
     traffic: BTreeMap<(String, &'static str), f64>,
     busy: BTreeMap<(Signal, String), f64>,
+    energy: BTreeMap<String, f64>,
     /// The signals that had a malformed line. What is left of them could pass for idle.
-    spoilt: Vec<Signal>,
+    spoilt: BTreeSet<Signal>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +53,7 @@ enum Metric {
     LinkSpeed,
     LinkBytes(&'static str),
     Pressure(Signal),
+    Energy,
 }
 
 impl Metric {
@@ -81,19 +83,21 @@ impl Metric {
             "pressure_cpu_waiting_seconds_total" => Self::Pressure(Signal::CpuPressure),
             "pressure_memory_waiting_seconds_total" => Self::Pressure(Signal::MemoryPressure),
             "pressure_io_waiting_seconds_total" => Self::Pressure(Signal::IoPressure),
+            "rapl_package_joules_total" | "rapl_dram_joules_total" => Self::Energy,
             _ => return None,
         })
     }
 
-    fn signal(self) -> Signal {
-        match self {
+    fn signal(self) -> Option<Signal> {
+        Some(match self {
             Self::Cpu => Signal::Cpu,
             Self::Memory(_) => Signal::Memory,
             Self::Filesystem(_) => Signal::Disk,
             Self::DiskTime { .. } => Signal::DiskIo,
             Self::LinkSpeed | Self::LinkBytes(_) => Signal::Network,
             Self::Pressure(signal) => signal,
-        }
+            Self::Energy => return None,
+        })
     }
 }
 
@@ -120,8 +124,7 @@ impl Scrape {
             // A line without its line feed may have lost the end of its value.
             match text.strip_suffix('\n').map(Line::parse) {
                 Some(Ok(Some(line))) => self.add(metric, &line),
-                _ if self.spoilt.contains(&metric.signal()) => {}
-                _ => self.spoilt.push(metric.signal()),
+                _ => self.spoilt.extend(metric.signal()),
             }
         }
         bytes.clear();
@@ -157,6 +160,7 @@ impl Scrape {
                 self.traffic.extend([((device.into(), way), value)]);
             }
             Metric::Pressure(signal) => drop(self.busy.insert((signal, String::new()), value)),
+            Metric::Energy => self.energy.extend([(format!("{}/{}", line.name, line.label("index")), value)]),
             Metric::DiskTime { .. } | Metric::LinkSpeed | Metric::LinkBytes(_) => {}
         }
     }
@@ -169,6 +173,7 @@ impl Scrape {
             memory: self.memory(),
             disk: fullest(disk_paths, |path| self.filesystems.get(path)),
             busy: self.busy,
+            energy: self.energy,
         };
         snapshot.busy.extend(self.traffic.into_iter().filter_map(|((link, way), bytes)| {
             Some(((Signal::Network, format!("{link}/{way}")), bytes / self.speeds.get(&link)?))

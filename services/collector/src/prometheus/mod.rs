@@ -1,5 +1,6 @@
-//! The `prometheus` source: node-exporter's series, read from a Prometheus that already scrapes them.
+//! The `prometheus` source: the series of node-exporter and cAdvisor, read from a Prometheus that already scrapes them.
 
+mod cadvisor;
 mod client;
 mod directory;
 mod queries;
@@ -11,6 +12,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use cadvisor::Cadvisor;
 pub(crate) use client::Server;
 use client::{Client, Labels};
 use directory::Directory;
@@ -22,6 +24,7 @@ use queries::{Part, Queries};
 
 use crate::Settings;
 use crate::nodes::{Addresses, Partition, watch_nodes};
+use crate::pods::Pods;
 use crate::sink::Sink;
 use crate::snapshot::{Readings, cpu, worst};
 
@@ -39,6 +42,7 @@ struct Target {
     cpu_idle: Option<f64>,
     filesystems: HashMap<PathBuf, f64>,
     readings: Readings,
+    watts: Option<f64>,
 }
 
 struct Poller {
@@ -57,6 +61,7 @@ pub(crate) async fn start(
     settings: &Settings,
     service: &Service,
     sink: Sink,
+    pods: Pods,
 ) -> Result<impl Future<Output = ()> + use<>> {
     let mut poller = Poller {
         client: Client::new(&settings.prometheus)?,
@@ -68,9 +73,10 @@ pub(crate) async fn start(
         matching_check: service.status.optional("prometheus/matching"),
         seen: HashMap::new(),
     };
-    let changes = watch_nodes(settings, service.status.required("prometheus/nodes")).await?;
+    let changes = watch_nodes(settings, None, service.status.required("prometheus/nodes")).await?;
     let mut ticker = ticker(settings.interval(15));
-    Ok(async move {
+    let pods = read_pods(settings, service, pods).await?;
+    let nodes = async move {
         let (mut changes, mut nodes) = (pin!(changes), BTreeMap::new());
         loop {
             tokio::select! {
@@ -85,6 +91,36 @@ pub(crate) async fn start(
                 },
             }
         }
+    };
+    Ok(async { _ = tokio::join!(nodes, pods) })
+}
+
+/// Pods are not divided between replicas: the first reads them all.
+async fn read_pods(
+    settings: &Settings,
+    service: &Service,
+    pods: Pods,
+) -> Result<impl Future<Output = ()> + use<>> {
+    let (api, client) = (settings.kubeconfig.client().await?, Client::new(&settings.prometheus)?);
+    let (mut cadvisor, mut ticker) =
+        (Cadvisor::new(&settings.prometheus.selector), ticker(settings.usage_interval));
+    let checks = settings
+        .partition
+        .is_first()
+        .then(|| ["prometheus/cadvisor", "prometheus/pods"].map(|it| service.status.optional(it)));
+    Ok(async move {
+        let Some([check, pods_check]) = checks else { return };
+        let poll = async {
+            loop {
+                ticker.tick().await;
+                match cadvisor.readings(&client).await.map(|readings| pods.publish(readings)) {
+                    Ok(()) if cadvisor.pods() == 0 => check.fail("Prometheus has no current series of cAdvisor that match the selector, so pods are estimated from their requests"),
+                    Ok(()) => check.pass(format!("reading {} pods", cadvisor.pods())),
+                    Err(error) => check.fail(describe(&*error)),
+                }
+            }
+        };
+        tokio::join!(poll, pods.follow(api, None, pods_check));
     })
 }
 
@@ -122,6 +158,7 @@ impl Poller {
                 let Some(target) = targets.get_mut(&row.metric) else { continue };
                 match part {
                     Part::CpuBusy => target.cpu_busy = Some(value),
+                    Part::Power => target.watts = Some(value).filter(|watts| *watts > 0.0),
                     Part::CpuIdle => target.cpu_idle = Some(value),
                     Part::Filesystems => target.filesystems.extend(mountpoint.map(|at| (at.into(), value))),
                     Part::Whole(signal) => target.readings[*signal] = Some(value),
@@ -174,7 +211,7 @@ impl Poller {
             None => SCRAPE_INTERVAL,
         };
         if !period.is_zero() {
-            self.sink.publish(node, target.at, period, &target.readings);
+            self.sink.publish(node, target.at, period, &target.readings, target.watts);
         }
     }
 }

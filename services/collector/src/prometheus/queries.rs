@@ -20,6 +20,8 @@ pub(super) enum Part {
     /// The used share of each filesystem, by `mountpoint`; -1 for one that is read-only.
     Filesystems,
     Whole(Signal),
+    /// In watts.
+    Power,
 }
 
 pub(super) struct Queries {
@@ -55,6 +57,9 @@ impl Queries {
             format!(r#"label_replace({share}, "way", "{way}", "", "")"#)
         };
         let memory = |part: &str| series(&format!("memory_Mem{part}_bytes"), "");
+        let [packages, dram] = ["package", "dram"].map(|zone| {
+            format!("sum without(index, path) ({})", rate(&series(&format!("rapl_{zone}_joules_total"), "")))
+        });
         Self {
             scraped_at: format!(
                 "timestamp({}) or max without(cpu, mode) (timestamp({}))",
@@ -74,6 +79,7 @@ impl Queries {
                 (Part::Whole(Signal::CpuPressure), pressure("cpu")),
                 (Part::Whole(Signal::MemoryPressure), pressure("memory")),
                 (Part::Whole(Signal::IoPressure), pressure("io")),
+                (Part::Power, format!("{packages} + {dram} or {packages}")),
             ],
         }
     }

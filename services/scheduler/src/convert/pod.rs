@@ -78,7 +78,8 @@ fn owner(metadata: &meta::ObjectMeta) -> Option<Owner> {
         ("apps/v1", "ReplicaSet") => OwnerKind::ReplicaSet,
         ("apps/v1", "StatefulSet") => OwnerKind::StatefulSet,
         ("v1", "ReplicationController") => OwnerKind::ReplicationController,
-        _ => return None,
+        ("batch/v1", "Job") => OwnerKind::Job,
+        _ => OwnerKind::Other,
     };
     Some(Owner { kind, name: (&owner.name).into() })
 }

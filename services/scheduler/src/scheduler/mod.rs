@@ -117,6 +117,7 @@ impl Scheduler {
                     }
                     self.engine.apply(update);
                 }
+                Input::Load(updates) => updates.into_iter().for_each(|update| self.engine.apply(update)),
                 Input::Pending(seen) => self.see_pending(*seen),
                 Input::Foreign(placement) => {
                     if self.pending.contains_key(&placement.pod.key) {

@@ -1,0 +1,192 @@
+//! The `kubelet` source: the use of nodes and of their pods, from one kubelet or through the API server.
+
+mod summary;
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use futures::{AsyncReadExt, StreamExt};
+use kube::config::AuthInfo;
+use kube::{Client, Config};
+use plimsoll_runtime::settings::{http_url, read_small};
+use plimsoll_runtime::{Service, describe, now, ticker};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use summary::Summary;
+use url::Url;
+
+use crate::Settings;
+use crate::nodes::{Addresses, watch_nodes};
+use crate::pods::Pods;
+use crate::sink::Sink;
+use crate::targets::{Problem, supervise};
+
+const DEADLINE: Duration = Duration::from_secs(10);
+const MAX_BYTES: u64 = 16 << 20;
+
+/// How to reach the kubelet of the Node that `--node-name` names.
+#[derive(Args, Clone, Debug)]
+pub(crate) struct Local {
+    /// The local kubelet [default: the address and port that its Node states]
+    #[arg(long = "kubelet-url", env = "PLIMSOLL_KUBELET_URL", value_parser = http_url, requires = "node_name")]
+    #[arg(id = "kubelet_url", value_name = "URL")]
+    url: Option<Url>,
+
+    /// A PEM file of the authorities that sign the local kubelet's certificate [default: the cluster's]
+    #[arg(
+        long = "kubelet-ca-file",
+        env = "PLIMSOLL_KUBELET_CA_FILE",
+        id = "kubelet_ca_file",
+        value_name = "FILE"
+    )]
+    ca_file: Option<PathBuf>,
+
+    /// Do not verify the local kubelet's certificate, which on many clusters it has signed itself
+    #[arg(
+        long = "kubelet-insecure-tls",
+        env = "PLIMSOLL_KUBELET_INSECURE_TLS",
+        conflicts_with = "kubelet_ca_file"
+    )]
+    insecure_tls: bool,
+}
+
+enum Route {
+    Proxy(Client),
+    Direct(Box<Config>, Option<Url>),
+}
+
+struct Scraper {
+    route: Route,
+    interval: Duration,
+    usage_interval: Duration,
+    sink: Sink,
+    pods: Pods,
+}
+
+pub(crate) async fn start(
+    settings: &Settings,
+    service: &Service,
+    sink: Sink,
+    pods: Pods,
+) -> Result<impl Future<Output = ()> + use<>> {
+    let (client, only) = (settings.kubeconfig.client().await?, settings.node_name.clone());
+    let route = match only {
+        Some(_) => Route::Direct(
+            settings.kubelet.config(settings.kubeconfig.config().await?)?.into(),
+            settings.kubelet.url.clone(),
+        ),
+        None => Route::Proxy(client.clone()),
+    };
+    // Beside another source this one only adds to what is known, so it must not make the collector unready.
+    let needed = |name| {
+        if settings.sources().len() == 1 {
+            service.status.required(name)
+        } else {
+            service.status.optional(name)
+        }
+    };
+    let (partition, pods_check) = (settings.partition, needed("kubelet/pods"));
+    let nodes = watch_nodes(settings, only.as_deref(), needed("kubelet/nodes")).await?;
+    let nodes =
+        nodes.map(move |(name, addresses)| (name.clone(), addresses.filter(|_| partition.holds(&name))));
+    let (check, usage_interval) = (service.status.optional("kubelet"), settings.usage_interval);
+    let scraper = Arc::new(Scraper { route, interval: settings.interval(15), usage_interval, sink, pods });
+
+    Ok(async move {
+        let scrape = |node, addresses, problem| scraper.clone().follow(node, addresses, problem);
+        tokio::join!(
+            supervise(nodes, check, scraper.interval, scrape),
+            scraper.pods.follow(client, only.as_deref(), pods_check)
+        );
+    })
+}
+
+impl Local {
+    /// The API server's credentials are also the kubelet's.
+    fn config(&self, mut config: Config) -> Result<Config> {
+        (config.accept_invalid_certs, config.tls_server_name, config.proxy_url) =
+            (self.insecure_tls, None, None);
+        if let Some(path) = &self.ca_file {
+            let pem = read_small(path).context("--kubelet-ca-file")?;
+            let authorities: Vec<_> =
+                CertificateDer::pem_slice_iter(&pem).flatten().map(|it| it.to_vec()).collect();
+            ensure!(
+                !authorities.is_empty(),
+                "--kubelet-ca-file: {} holds no PEM certificate",
+                path.display()
+            );
+            (config.root_cert, config.root_cert_file) = (Some(authorities), None);
+        }
+        if self.url.as_ref().is_some_and(|url| url.scheme() == "http") {
+            config.auth_info = AuthInfo::default();
+        }
+        Ok(config)
+    }
+}
+
+impl Route {
+    /// A client, and the path of a node's summary.
+    fn to(&self, node: &str, addresses: &Addresses) -> Result<(Client, String)> {
+        let (config, url) = match self {
+            Self::Proxy(client) => {
+                return Ok((client.clone(), format!("/api/v1/nodes/{node}/proxy/stats/summary")));
+            }
+            Self::Direct(config, Some(url)) => (config, url.to_string()),
+            Self::Direct(config, None) => {
+                let ip = addresses.internal_ip.context("it has no InternalIP")?;
+                (config, format!("https://{}", SocketAddr::new(ip, addresses.kubelet_port.unwrap_or(10250))))
+            }
+        };
+        let mut config = Config::clone(config);
+        config.cluster_url = url.parse()?;
+        Ok((config.try_into()?, "/stats/summary".into()))
+    }
+}
+
+impl Scraper {
+    async fn follow(self: Arc<Self>, node: String, addresses: Addresses, report: Problem) {
+        let (client, path) = match self.route.to(&node, &addresses) {
+            Ok(route) => route,
+            Err(error) => return drop(report.send_replace(Some(describe(&*error)))),
+        };
+        let (mut ticker, mut node_counter, mut pod_counters) = (ticker(self.interval), None, HashMap::new());
+        let mut pods_due = Instant::now();
+        loop {
+            ticker.tick().await;
+            let result = tokio::time::timeout(DEADLINE, fetch(&client, &path))
+                .await
+                .context("it did not answer in time");
+            let result = result.flatten().map(|summary| {
+                if let Some((at, period, readings)) =
+                    summary.node(&mut node_counter, addresses.millicores, now())
+                {
+                    self.sink.publish(&node, at, period, &readings, None);
+                }
+                if pods_due <= Instant::now() + self.interval / 2 {
+                    pods_due = Instant::now() + self.usage_interval;
+                    self.pods.publish(summary.pods(&mut pod_counters, now()));
+                }
+            });
+            report.send_replace(result.err().map(|error| {
+                self.sink.count_failure();
+                let problem = describe(&*error);
+                let is_untrusted = problem.contains("certificate") && matches!(self.route, Route::Direct(..));
+                problem + if is_untrusted { "; give --kubelet-ca-file or --kubelet-insecure-tls" } else { "" }
+            }));
+        }
+    }
+}
+
+async fn fetch(client: &Client, path: &str) -> Result<Summary> {
+    let (answer, mut body) =
+        (client.request_stream(http::Request::get(path).body(Vec::new())?).await?, Vec::new());
+    pin!(answer).take(MAX_BYTES + 1).read_to_end(&mut body).await?;
+    ensure!(body.len() as u64 <= MAX_BYTES, "the summary is larger than 16 MiB");
+    serde_json::from_slice(&body).context("the answer is not a kubelet's summary")
+}

@@ -1,0 +1,101 @@
+//! Tells whose pod a reading is of, and sends it on to that workload's shard.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::core::PartialObjectMeta;
+use kube::{Api, Client, ResourceExt};
+use parking_lot::RwLock;
+use plimsoll_load::profile::{Reading, Workload, revision};
+use plimsoll_protos::{timestamp, v1};
+use plimsoll_runtime::bus::{Letter, Outbox, Stream, USAGE};
+use plimsoll_runtime::kubernetes::{Key, Watched, watch};
+use plimsoll_runtime::{Check, now};
+use prost::Message;
+
+/// Keeps a message within the size that its stream accepts.
+const PODS_PER_MESSAGE: usize = 100;
+
+pub(crate) struct Outgoing(Workload, Vec<Reading>);
+
+impl Letter for Outgoing {
+    const STREAM: Stream = USAGE;
+
+    fn subject(&self) -> String {
+        USAGE.sharded_subject(&self.0.to_string())
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let pods = self.1.iter().map(Into::into).collect();
+        v1::Usage { workload: Some((&self.0).into()), pods, sent_at: Some(timestamp(now())) }.encode_to_vec()
+    }
+}
+
+struct Identity {
+    uid: String,
+    revision: String,
+    workload: Workload,
+}
+
+/// The running pods, by their metadata alone.
+pub(crate) struct Pods {
+    known: RwLock<HashMap<Key, Identity>>,
+    outbox: Arc<Outbox<Outgoing>>,
+}
+
+impl Pods {
+    pub(crate) fn new(outbox: Arc<Outbox<Outgoing>>) -> Self {
+        Self { known: RwLock::default(), outbox }
+    }
+
+    /// Keeps up with the pods of one node, or of all, for ever.
+    pub(crate) async fn follow(&self, client: Client, node: Option<&str>, check: Check) {
+        let on_node = node.map(|node| format!(",spec.nodeName={node}")).unwrap_or_default();
+        let events = watch(
+            Api::<PartialObjectMeta<Pod>>::all(client),
+            &format!("status.phase=Running{on_node}"),
+            check,
+        );
+        events.for_each(async |event| self.observe(event)).await;
+    }
+
+    fn observe(&self, event: Watched<PartialObjectMeta<Pod>>) {
+        match event {
+            Watched::Applied(pod) => {
+                let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
+                let revision = revision(|key| pod.labels().get(key).map(String::as_str));
+                let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
+                let controller = controller.map(|owner| (owner.kind.as_str(), owner.name.as_str()));
+                let workload = Workload::of(&namespace, &name, controller, revision);
+                let identity =
+                    Identity { uid: pod.uid().unwrap_or_default(), revision: revision.into(), workload };
+                self.known.write().insert((namespace, name), identity);
+            }
+            Watched::Deleted(key) => drop(self.known.write().remove(&key)),
+            Watched::Listed | Watched::Absent => {}
+        }
+    }
+
+    /// Publishes the sound readings of pods that are running. A reading that
+    /// has a UID must have the pod's, and not that of an earlier one of its name.
+    pub(crate) fn publish(&self, readings: impl IntoIterator<Item = (Key, Reading)>) {
+        let (known, mut by_workload) = (self.known.read(), BTreeMap::<_, Vec<_>>::new());
+        for (key, reading) in readings {
+            let Some(pod) = known.get(&key).filter(|pod| reading.uid.is_empty() || reading.uid == pod.uid)
+            else {
+                continue;
+            };
+            let reading = Reading { uid: pod.uid.clone(), revision: pod.revision.clone(), ..reading };
+            if Reading::try_from(&v1::PodUsage::from(&reading)).is_ok() {
+                by_workload.entry(&pod.workload).or_default().push(reading);
+            }
+        }
+        for (workload, readings) in &by_workload {
+            for some in readings.chunks(PODS_PER_MESSAGE) {
+                self.outbox.push(Outgoing((*workload).clone(), some.to_vec()), None);
+            }
+        }
+    }
+}
