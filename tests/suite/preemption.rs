@@ -227,15 +227,7 @@ async fn priority_is_what_admission_gave_the_pod_whatever_becomes_of_its_class()
         .with(json!({"value": 50, "globalDefault": true}));
     let (victim, plain) = (low("victim", "8"), pod("plain", "8"));
     let cluster = start(&[victim.clone(), usual.clone()]).await?;
-    // Admission reads classes from a cache, and gives priority 0 until that has the new default.
-    until(async || {
-        if cluster.create(&plain).await?["spec"]["priority"] == 50 {
-            return Ok(());
-        }
-        cluster.delete(&plain).await?;
-        anyhow::bail!("the default class is not in force")
-    })
-    .await?;
+    assert_eq!(cluster.create(&plain).await?["spec"]["priority"], 50);
     cluster.delete(&usual).await?;
     cluster.delete(&priority_classes()[0]).await?;
     cluster.create(&priority_classes()[0].clone().with(json!({"value": 9999}))).await?;

@@ -115,7 +115,7 @@ async fn a_private_authority_a_rotating_token_and_a_password_all_work() -> Resul
 }
 
 #[tokio::test]
-async fn a_round_is_ten_queries_whatever_the_number_of_nodes() -> Result<()> {
+async fn a_round_is_as_many_queries_whatever_the_number_of_nodes() -> Result<()> {
     let mut suite = Suite::start("").await?;
     let nodes = suite.nodes([0.5; 25]).await?;
     let prometheus = scrape(&suite, &nodes.each_ref().map(|node| (node, json!({})))).await?;
@@ -125,6 +125,7 @@ async fn a_round_is_ten_queries_whatever_the_number_of_nodes() -> Result<()> {
     let args = [
         "--source=prometheus",
         "--interval=5m",
+        "--usage-interval=5m",
         "--prometheus-url",
         &front.url,
         "--prometheus-ca-file",
@@ -136,7 +137,8 @@ async fn a_round_is_ten_queries_whatever_the_number_of_nodes() -> Result<()> {
     for node in &nodes {
         cpu_is(&suite.aggregator, &node.name, 50).await?;
     }
-    assert_eq!(front.queries(), 10);
+    // Eleven for nodes, and one that finds no pods.
+    assert_eq!(front.queries(), 12);
     Ok(())
 }
 

@@ -26,12 +26,12 @@ pub fn parse(yaml: &str) -> Result<Vec<Value>> {
     Ok(serde_saphyr::from_multiple::<Value>(yaml)?.into_iter().filter(Value::is_object).collect())
 }
 
-/// With a collector that needs Nodes, and a NATS user for the tests themselves.
+/// With a collector that needs Nodes and pods, and a NATS user for the tests themselves.
 fn objects() -> Result<&'static [Value]> {
     static OBJECTS: LazyLock<Result<Vec<Value>>> = LazyLock::new(|| {
         let admin = "{user: admin, password: $ADMIN_PASSWORD}";
         parse(&render(
-            &serde_json::json!({"collector": {"source": "node-exporter"}, "nats": {"extraUsers": [admin]}}),
+            &serde_json::json!({"collector": {"source": "kubelet"}, "nats": {"extraUsers": [admin]}}),
         )?)
     });
     OBJECTS.as_deref().map_err(|error| anyhow!("cannot render the chart: {error:#}"))

@@ -10,6 +10,7 @@ pub mod faults;
 pub mod jaeger;
 pub mod objects;
 pub mod parity;
+pub mod placing;
 pub mod preemption;
 mod process;
 mod proxy;

@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 /// On a stand-in node, a pod with this annotation uses so much CPU. Any other uses what it requests.
 pub(crate) const USES_CPU: &str = "sandbox.plimsoll.dev/uses-cpu";
 
+/// Likewise for memory.
+pub(crate) const USES_MEMORY: &str = "sandbox.plimsoll.dev/uses-memory";
+
 /// Merges one JSON value into another.
 pub trait With {
     /// Objects are merged, and anything else is replaced.
@@ -75,7 +78,12 @@ pub fn pod(name: &str, cpu: &str) -> Value {
 
 /// Makes a pod use no CPU on a stand-in node, whatever it requests.
 pub fn idle(pod: Value) -> Value {
-    pod.with(json!({"metadata": {"annotations": {USES_CPU: "0"}}}))
+    using("0", pod)
+}
+
+/// Makes it use so much.
+pub fn using(cpu: &str, pod: Value) -> Value {
+    pod.with(json!({"metadata": {"annotations": {USES_CPU: cpu}}}))
 }
 
 /// A pod that has been on `node` for an hour, requesting CPU that it does not use.

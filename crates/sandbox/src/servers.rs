@@ -75,9 +75,13 @@ impl Prometheus {
     pub async fn start(sandbox: &Sandbox, interval: Duration, targets: &[(String, Value)]) -> Result<Self> {
         let targets: Vec<_> =
             targets.iter().map(|(address, labels)| json!({"targets": [address], "labels": labels})).collect();
+        Self::with_jobs(sandbox, interval, &[json!({"job_name": "node", "static_configs": targets})]).await
+    }
+
+    pub(crate) async fn with_jobs(sandbox: &Sandbox, interval: Duration, jobs: &[Value]) -> Result<Self> {
         let config = json!({
             "global": {"scrape_interval": format!("{}ms", interval.as_millis())},
-            "scrape_configs": [{"job_name": "node", "static_configs": targets}],
+            "scrape_configs": jobs,
         });
         let (port, mut command) = (free_port()?, Tool::PROMETHEUS.command()?);
         command.args([

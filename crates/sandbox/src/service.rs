@@ -5,9 +5,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use plimsoll_collector::exposition::Line;
+use plimsoll_load::profile::Profile;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::decision_service_client::DecisionServiceClient;
 use plimsoll_protos::v1::load_service_client::LoadServiceClient;
+use plimsoll_protos::v1::profile_service_client::ProfileServiceClient;
 use plimsoll_protos::v1::status_service_client::StatusServiceClient;
 use tonic::transport::{Channel, Endpoint};
 
@@ -134,6 +136,16 @@ impl Service {
             .get_load(v1::GetLoadRequest { node: node.into() })
             .await?;
         Ok((&response.into_inner().load.context("no load")?).try_into()?)
+    }
+
+    /// An aggregator's profile of the workload of this name.
+    pub async fn profile(&self, name: &str) -> Result<Profile> {
+        let mut client = ProfileServiceClient::new(self.channel().await?);
+        let response =
+            client.watch_profiles(v1::WatchProfilesRequest {}).await?.into_inner().message().await?;
+        let is_named = |it: &v1::Profile| it.workload.as_ref().is_some_and(|workload| workload.name == name);
+        let found = response.into_iter().flat_map(|it| it.profiles).find(is_named);
+        Ok(found.with_context(|| format!("{name} has no profile"))?.restore()?.1)
     }
 
     /// A scheduler's latest decision for a pod in the namespace `default`.

@@ -8,6 +8,7 @@ use kube::api::{
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
+use crate::objects::{With, pod};
 use crate::{control_plane, until};
 
 /// The kinds in use here that are in no namespace.
@@ -74,7 +75,21 @@ impl Objects {
                 )
                 .await?;
         }
+        if object["kind"] == "PriorityClass" {
+            until(async || self.admits(object).await).await?;
+        }
         Ok(serde_json::to_value(created)?)
+    }
+
+    /// Admission reads classes from a cache, which is a moment behind.
+    async fn admits(&self, class: &Value) -> Result<()> {
+        let name = if class["globalDefault"] == true { &Value::Null } else { &class["metadata"]["name"] };
+        let probe = serde_json::from_value(pod("probe", "0").spec(json!({"priorityClassName": name})))?;
+        let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+        let admitted = Api::<Pod>::namespaced(self.client(), "default").create(&dry_run, &probe).await?;
+        let priority = admitted.spec.and_then(|spec| spec.priority);
+        ensure!(json!(priority) == class["value"], "admission gives the priority {priority:?}");
+        Ok(())
     }
 
     /// Creates objects, in order.

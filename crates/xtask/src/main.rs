@@ -42,7 +42,7 @@ enum Task {
     },
     /// Run every linter
     Lint,
-    /// Compare Plimsoll with kube-scheduler: `parity` or `preemption`
+    /// Compare Plimsoll with kube-scheduler: `parity`, `preemption`, `balance`, `rollout` or `reaction`
     #[command(disable_help_flag = true)]
     Bench {
         /// The benchmark, and its flags
@@ -65,7 +65,7 @@ fn main() -> Result<()> {
         Task::Demo { exit } => {
             install(DEMO)?;
             build("--bins")?;
-            replace_process(sibling("plimsoll-demo")?.args(exit.then_some("--exit")))
+            replace_process(built("debug", "plimsoll-demo")?.args(exit.then_some("--exit")))
         }
         Task::Test { filters } => {
             if filters.is_empty() {
@@ -82,13 +82,15 @@ fn main() -> Result<()> {
         Task::Lint => lint(),
         Task::Bench { args } => {
             install(&[DEMO, &[Tool::KUBE_SCHEDULER]].concat())?;
-            build("--bins")?;
-            replace_process(sibling("plimsoll-bench")?.args(args))
+            let binaries = ["bench", "collector", "aggregator", "annotator", "scheduler"]
+                .map(|it| format!("--bin=plimsoll-{it}"));
+            run(cargo()?.args(["build", "--workspace", "--locked", "--release"]).args(binaries))?;
+            replace_process(built("release", "plimsoll-bench")?.args(args))
         }
         Task::E2e { args } => {
             install(&[DEMO, PEERS].concat())?;
             build("--bins")?;
-            replace_process(sibling("plimsoll-e2e")?.args(args))
+            replace_process(built("debug", "plimsoll-e2e")?.args(args))
         }
         Task::Tools => install(&[DEMO, PEERS, LINTERS].concat()),
     }
@@ -134,8 +136,11 @@ fn cargo() -> Result<Command> {
     Ok(cargo)
 }
 
-fn sibling(binary: &str) -> Result<Command> {
-    Ok(Command::new(env::current_exe().context("cannot find the build folder")?.with_file_name(binary)))
+fn built(profile: &str, binary: &str) -> Result<Command> {
+    let own = env::current_exe()?;
+    Ok(Command::new(
+        own.ancestors().nth(2).context("cannot find the build folder")?.join(profile).join(binary),
+    ))
 }
 
 /// Becomes `command`, so that a signal to this process reaches the one that owns the cluster.

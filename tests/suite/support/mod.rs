@@ -106,7 +106,7 @@ impl Suite {
         Service::spawn(&self.cluster.sandbox, name, &[&shared, args].concat())
     }
 
-    async fn service(&self, name: &str, args: &[&str]) -> Result<Service> {
+    pub(crate) async fn service(&self, name: &str, args: &[&str]) -> Result<Service> {
         let mut service = self.spawn(name, args)?;
         service.ready().await?;
         Ok(service)

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use plimsoll_sandbox::parity::{Report, Trial};
+use plimsoll_sandbox::placing::{SCHEDULERS, four_node, reaction, rollout};
 use plimsoll_sandbox::preemption::{self, Contender, Outcome};
 
 /// Compares Plimsoll with kube-scheduler.
@@ -22,6 +23,16 @@ enum Bench {
     },
     /// Put both through the preemption scenarios, and print a table of the outcomes
     Preemption,
+    /// Run the four-node experiment under both
+    Balance {
+        /// How many seeds to run, from 1
+        #[arg(long, default_value_t = 10)]
+        seeds: u64,
+    },
+    /// Time a rolling update and a drain under both, on a pool at 70% CPU
+    Rollout,
+    /// Time how long this machine goes on receiving pods once its CPU is full
+    Reaction,
 }
 
 #[tokio::main]
@@ -29,6 +40,12 @@ async fn main() -> Result<()> {
     match Bench::parse() {
         Bench::Parity { cases, seed } => parity(&Trial::new(cases, seed)).await,
         Bench::Preemption => preemption().await,
+        Bench::Balance { seeds } => balance(seeds).await,
+        Bench::Rollout => rollout().await,
+        Bench::Reaction => {
+            println!("Pods went elsewhere after {:.1?}", reaction::run().await?);
+            Ok(())
+        }
     }
 }
 
@@ -65,5 +82,41 @@ async fn preemption() -> Result<()> {
         println!("| {title} | {} | {} |", cell(ours), cell(theirs));
     }
     ensure!(ours.iter().all(|(_, outcome)| outcome.is_right), "Plimsoll has got a scenario wrong");
+    Ok(())
+}
+
+async fn balance(seeds: u64) -> Result<()> {
+    println!("Pods on each worker, and balance, after each batch");
+    let mut sums = [0.0; 2];
+    for seed in 1..=seeds {
+        for (scheduler, sum) in SCHEDULERS.into_iter().zip(&mut sums) {
+            let batches = four_node::run(scheduler, seed).await?;
+            let mean = batches.iter().map(|it| it.balance).sum::<f64>() / batches.len() as f64;
+            let batches: Vec<_> =
+                batches.iter().map(|it| format!("{:?} {:.2}", it.pods, it.balance)).collect();
+            println!("seed {seed:<3}{scheduler:<18} mean {mean:.2}   {}", batches.join("   "));
+            *sum += mean;
+        }
+    }
+    let [theirs, ours] = sums.map(|sum| sum / seeds as f64);
+    println!("Mean balance: kube-scheduler {theirs:.2}, Plimsoll {ours:.2}, ratio {:.3}", ours / theirs);
+    Ok(())
+}
+
+async fn rollout() -> Result<()> {
+    let mut runs = [Vec::new(), Vec::new()];
+    for _ in 0..3 {
+        for (scheduler, runs) in SCHEDULERS.into_iter().zip(&mut runs) {
+            runs.push(rollout::run(scheduler).await?);
+        }
+    }
+    for (index, what) in ["Rolling update", "Drain"].into_iter().enumerate() {
+        let [theirs, ours] = runs.each_mut().map(|runs| {
+            runs.sort_by_key(|run| run[index]);
+            runs.iter().map(|run| run[index]).collect::<Vec<_>>()
+        });
+        let ratio = ours[1].div_duration_f64(theirs[1]);
+        println!("{what}: kube-scheduler {theirs:.2?}, Plimsoll {ours:.2?}, ratio of the medians {ratio:.2}");
+    }
     Ok(())
 }

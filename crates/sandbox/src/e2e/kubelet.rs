@@ -103,8 +103,7 @@ async fn containerd(cluster: &Cluster, images: &Path) -> Result<Process> {
         [plugins."io.containerd.grpc.v1.cri"]
         sandbox_image = "{}"
         restrict_oom_score_adj = true
-        disable_cgroup = true
-        disable_apparmor = true
+                disable_apparmor = true
         cni.conf_dir = "/run/cni""#,
         tag("pause")
     );
@@ -148,6 +147,7 @@ async fn install_and_check(cluster: &Cluster) -> Result<()> {
         "image": tag("plimsoll"),
         "imagePullPolicy": "Never",
         "hostNetwork": true,
+    "collector": {"localKubelet": {"insecureTls": true}, "args": ["--usage-interval=10s"]},
         "apiServer": {"host": server.host_str(), "port": server.port()},
         "nats": {"image": tag("nats"), "url": format!("nats://{NODE_IP}:4222")},
         "aggregator": {"replicas": 1, "url": format!("https://{NODE_IP}:7420")},
@@ -197,7 +197,11 @@ async fn install_and_check(cluster: &Cluster) -> Result<()> {
     })
     .await?;
 
-    let container = json!({"name": "main", "image": tag("pause"), "imagePullPolicy": "Never"});
+    let container = json!({
+        "name": "main", "image": tag("pause"), "imagePullPolicy": "Never",
+        "command": ["sh", "-c", "while :; do :; done"],
+        "resources": {"requests": {"cpu": "10m"}, "limits": {"cpu": "300m"}},
+    });
     let web = pod("web", "0").spec(json!({"hostNetwork": true, "containers": [container]}));
     cluster.place(&web).await?;
     let trace = until(async || {
@@ -213,5 +217,5 @@ async fn install_and_check(cluster: &Cluster) -> Result<()> {
         "Plimsoll has placed a pod with live load over mutual TLS (trace {}), and it runs.",
         trace.await?
     );
-    Ok(())
+    super::usage::check(cluster, NODE, NODE_IP).await
 }

@@ -19,7 +19,8 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use super::Machines;
-use crate::objects::USES_CPU;
+use super::machine::Tenant;
+use crate::objects::{USES_CPU, USES_MEMORY};
 
 pub(super) async fn renew_leases(client: Client) {
     let (mut ticker, leases) =
@@ -60,7 +61,10 @@ pub(super) async fn run_pods(client: Client, machines: Machines) {
                 pod.spec.iter().filter_map(|it| it.node_name.clone()).collect::<String>(),
                 pod.uid().unwrap_or_default(),
             );
-            machines.edit(&node, |machine| machine.pods.insert(uid.clone(), usage(&pod)));
+            let started_at =
+                pod.status.as_ref().and_then(|it| it.start_time.as_ref()).map_or_else(now, |it| it.0.into());
+            let tenant = Tenant { key: key.clone(), usage: usage(&pod), started_at };
+            machines.edit(&node, |machine| machine.pods.insert(uid.clone(), tenant));
             running.insert(key.clone(), (node, uid));
         }
         chores.spawn(tend(Api::namespaced(client.clone(), &key.0), pod));
@@ -79,14 +83,15 @@ fn usage(pod: &Pod) -> Usage {
             .filter_map(|it| parse(&it.resources.as_ref()?.requests.as_ref()?.get(resource)?.0))
             .collect()
     };
-    let cpu = pod
-        .annotations()
-        .get(USES_CPU)
-        .and_then(|text| parse(text))
-        .map_or_else(|| requested("cpu"), |it| vec![it]);
+    let used = |annotation, resource| {
+        pod.annotations()
+            .get(annotation)
+            .and_then(|text| parse(text))
+            .map_or_else(|| requested(resource), |it| vec![it])
+    };
     Usage {
-        cpu: cpu.iter().map(|it| it.millis() as f64).sum(),
-        memory: requested("memory").iter().map(|it| it.units() as f64).sum(),
+        cpu: used(USES_CPU, "cpu").iter().map(|it| it.millis() as f64).sum(),
+        memory: used(USES_MEMORY, "memory").iter().map(|it| it.units() as f64).sum(),
     }
 }
 

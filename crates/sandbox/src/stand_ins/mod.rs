@@ -69,9 +69,14 @@ impl StandIns {
     pub async fn exporter_at(&mut self, address: SocketAddr, name: &str, cpu: f64) -> Result<StandIn> {
         self.machines.0.lock().insert(name.into(), Machine::new(Usage { cpu, memory: 0.1 }));
         let stand_in = StandIn { name: name.into(), address, machines: self.machines.clone() };
-        let (listener, own) = (TcpListener::bind(address).await?, stand_in.clone());
-        let router =
-            axum::Router::new().route("/metrics", axum::routing::get(async move || own.answer().await));
+        let (listener, own, kubelet) =
+            (TcpListener::bind(address).await?, stand_in.clone(), stand_in.clone());
+        let router = axum::Router::new()
+            .route("/metrics", axum::routing::get(async move || own.answer().await))
+            .route(
+                "/stats/summary",
+                axum::routing::get(async move || kubelet.edit(|it| it.summary()).to_string()),
+            );
         self.tasks.spawn(async { drop(axum::serve(listener, router).await) });
         Ok(stand_in)
     }
@@ -108,6 +113,31 @@ impl StandIn {
     /// The same for its memory.
     pub fn set_memory(&self, memory: f64) {
         self.edit(|machine| machine.base.memory = memory);
+    }
+
+    /// Sets the busy share of its disk's time.
+    pub fn set_disk_io(&self, share: f64) {
+        self.edit(|machine| machine.disk_io = share);
+    }
+
+    /// Sets its millicores and bytes, which its Node should state too.
+    pub fn set_capacity(&self, capacity: Usage) {
+        self.edit(|machine| machine.capacity = capacity);
+    }
+
+    /// How many pods run on it.
+    pub fn pods(&self) -> usize {
+        self.edit(|machine| machine.pods.len())
+    }
+
+    /// The flags of a collector that reads it as its local kubelet.
+    pub fn as_local_kubelet(&self) -> [String; 4] {
+        [
+            "--source=kubelet".into(),
+            "--usage-interval=1s".into(),
+            format!("--node-name={}", self.name),
+            format!("--kubelet-url=http://{}", self.address),
+        ]
     }
 
     /// The fractions that are in use, with its pods.

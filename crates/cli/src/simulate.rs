@@ -1,0 +1,219 @@
+//! `plimsoll simulate`.
+
+use std::io::{self, IsTerminal};
+use std::num::NonZero;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::ValueEnum;
+use indicatif::ProgressBar;
+use plimsoll_engine::model::Quantity;
+use plimsoll_sim::scenario::{Machine, Scenario};
+use plimsoll_sim::trace::{Trace, Units, parse_nodes};
+use plimsoll_sim::{Contender, Report, Run};
+
+use crate::files;
+use crate::output::{Format, plain, table};
+
+const MAX_FILE_MIB: u64 = 1024;
+const MAX_SEEDS: u64 = 1000;
+/// Where no bar can be drawn, a run that takes longer than this reports each tenth.
+const LONG: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A built-in workload
+    #[arg(long, env = "PLIMSOLL_SCENARIO", default_value = "steady", conflicts_with = "trace")]
+    scenario: Builtin,
+
+    /// A CSV file, plain or gzipped, with the columns workload, step, cpu and memory, and perhaps disk and io
+    #[arg(long, env = "PLIMSOLL_TRACE", value_name = "FILE")]
+    trace: Option<PathBuf>,
+
+    /// A CSV file with the column workload, and any of application, cpu_request, memory_request and arrival
+    #[arg(long, env = "PLIMSOLL_WORKLOADS", value_name = "FILE", requires = "trace")]
+    #[expect(clippy::doc_markdown, reason = "this is the flag's help")]
+    workloads: Option<PathBuf>,
+
+    /// A CSV file with the columns cpu (cores) and memory (GiB), and perhaps node, disk and count
+    /// [default: 30 nodes of 8 cores and 32 GiB, and 10 of twice that]
+    #[arg(long, env = "PLIMSOLL_NODES", value_name = "FILE")]
+    nodes: Option<PathBuf>,
+
+    /// What a bare number of CPU in the trace stands for: 1 for cores. The default is 1% of 2 cores
+    #[arg(long, env = "PLIMSOLL_CPU_UNIT", default_value = "20m", value_name = "QUANTITY", value_parser = quantity)]
+    cpu_unit: Quantity,
+
+    /// The same for memory: 1Gi, 1Mi, or 1 for bytes. The default is 1% of 6 GiB
+    #[arg(long, env = "PLIMSOLL_MEMORY_UNIT", default_value = "0.06Gi", value_name = "QUANTITY", value_parser = quantity)]
+    memory_unit: Quantity,
+
+    /// The length of one of the trace's steps, in whole half-minutes
+    #[arg(long, env = "PLIMSOLL_STEP", default_value = "5m", value_parser = half_minutes)]
+    step: Duration,
+
+    /// For four-node: the time between two pods of a batch, up to 3m [default: none]
+    #[arg(long, env = "PLIMSOLL_GAP", value_parser = half_minutes)]
+    gap: Option<Duration>,
+
+    /// How many seeds to run, or which: 8 is the same as 1-8 [default: 8; 10 for four-node]
+    #[arg(long, env = "PLIMSOLL_SEEDS", value_parser = seeds)]
+    seeds: Option<RangeInclusive<u64>>,
+
+    /// A policy file to compare as well. Repeatable
+    #[arg(long, env = "PLIMSOLL_POLICY", value_name = "FILE")]
+    policy: Vec<PathBuf>,
+
+    /// Write a report with plots to this file
+    #[arg(long, env = "PLIMSOLL_HTML", value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Builtin {
+    /// A day of applications whose use drifts around a mean
+    Steady,
+    /// Three days of daily peaks and mostly idle pods
+    Bursty,
+    /// Five batches of ten pods on three workers
+    FourNode,
+}
+
+pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
+    let is_four_node = args.scenario == Builtin::FourNode;
+    ensure!(
+        !is_four_node || args.nodes.is_none(),
+        "the scenario four-node has its own nodes: leave out --nodes"
+    );
+    let gap_is_allowed = |gap| is_four_node && gap <= Duration::from_mins(3);
+    ensure!(args.gap.is_none_or(gap_is_allowed), "--gap is for --scenario four-node, and may be up to 3m");
+    let mut contenders = Contender::standard();
+    for path in &args.policy {
+        contenders.push(Contender::plimsoll(&path.display().to_string(), files::policy(path)?));
+    }
+    let nodes =
+        args.nodes.as_ref().map_or_else(|| Ok(Machine::standard()), |path| parse(path, parse_nodes))?;
+    let trace = args.trace()?;
+    let draw = |seed| match (&trace, args.scenario) {
+        (Some(trace), _) => Scenario::replay(trace, nodes.clone(), args.step, seed),
+        (None, Builtin::Steady) => Scenario::steady(nodes.clone(), seed),
+        (None, Builtin::Bursty) => Scenario::bursty(nodes.clone(), seed),
+        (None, Builtin::FourNode) => Scenario::four_node(seed, args.gap.unwrap_or_default()),
+    };
+    // A path that cannot be written should not cost a long run first.
+    let cannot_write = |path: &Path| format!("cannot write {}", path.display());
+    if let Some(path) = &args.html {
+        fs::OpenOptions::new().append(true).create(true).open(path).with_context(|| cannot_write(path))?;
+    }
+
+    let seeds = args.seeds.clone().unwrap_or(1..=if is_four_node { 10 } else { 8 }).collect::<Vec<_>>();
+    let runs = race(&contenders, &seeds, &draw)?;
+    ensure!(
+        runs.iter().any(|run| run.pods > 0),
+        "no application fits within 55% of the nodes: check --cpu-unit and --memory-unit, or give --nodes"
+    );
+    let by_contender =
+        contenders.into_iter().zip(runs.chunks(seeds.len())).map(|(it, runs)| (it.name, runs.to_vec()));
+    let report = Report::new(args.describe(&draw(seeds[0]), &runs), by_contender);
+    if let Some(path) = &args.html {
+        fs::write(path, report.html()).with_context(|| cannot_write(path))?;
+    }
+    format.print(&report, |report| {
+        let tables = report
+            .tables()
+            .into_iter()
+            .map(|(title, rows)| format!("\n\n{}\n{}", plain(&title), table(rows)));
+        plain(&report.scenario) + &tables.collect::<String>()
+    })
+}
+
+impl Args {
+    fn trace(&self) -> Result<Option<Trace>> {
+        let Some(path) = &self.trace else { return Ok(None) };
+        let units = Units { cpu: self.cpu_unit.millis() as f64, memory: self.memory_unit.units() as f64 };
+        let mut trace = parse(path, |bytes| Trace::parse(bytes, units))?;
+        if let Some(path) = &self.workloads {
+            parse(path, |bytes| trace.describe(bytes))?;
+        }
+        Ok(Some(trace))
+    }
+
+    fn describe(&self, scenario: &Scenario, runs: &[Run]) -> String {
+        let what = match self.scenario.to_possible_value().filter(|_| self.trace.is_none()) {
+            Some(name) => format!("The scenario {}", name.get_name()),
+            None => format!(
+                "A trace, in units of {}m and {:.4} MiB",
+                self.cpu_unit.millis(),
+                self.memory_unit.units() as f64 / f64::from(1 << 20)
+            ),
+        };
+        let (nodes, hours) = (scenario.nodes.len(), scenario.duration.as_secs_f64() / 3600.0);
+        let pods = runs.iter().map(|run| run.pods).sum::<usize>() / runs.len().max(1);
+        format!("{what}: {nodes} nodes, {pods} pods on average, {hours:.1} hours.")
+    }
+}
+
+fn parse<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T, plimsoll_sim::trace::Error>) -> Result<T> {
+    parse(&files::read(path, MAX_FILE_MIB)?).with_context(|| path.display().to_string())
+}
+
+/// Each contender's run of each seed, in that order, on every core.
+fn race(
+    contenders: &[Contender],
+    seeds: &[u64],
+    draw: &(impl Fn(u64) -> Scenario + Sync),
+) -> Result<Vec<Run>> {
+    let all = contenders.len() * seeds.len();
+    let (next, bar) = (AtomicUsize::new(0), ProgressBar::new(all as u64));
+    let work = || {
+        let turns =
+            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|turn| *turn < all);
+        let runs = turns.map(|turn| {
+            let run = Run::of(&contenders[turn / seeds.len()], &draw(seeds[turn % seeds.len()]));
+            bar.inc(1);
+            if !io::stderr().is_terminal() && bar.elapsed() > LONG && turn.is_multiple_of(all.div_ceil(10)) {
+                eprintln!("{} of {all} runs", bar.position());
+            }
+            (turn, run)
+        });
+        runs.collect::<Vec<_>>()
+    };
+    let done = thread::scope(|scope| {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let workers: Vec<_> = (0..cores.min(all)).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().map(thread::ScopedJoinHandle::join).collect::<Result<Vec<_>, _>>()
+    });
+    bar.finish_and_clear();
+    let mut done = done.map_err(|_| anyhow!("a run has failed"))?.concat();
+    done.sort_by_key(|(turn, _)| *turn);
+    Ok(done.into_iter().map(|(_, run)| run).collect())
+}
+
+fn quantity(text: &str) -> Result<Quantity, &'static str> {
+    text.parse::<Quantity>()
+        .ok()
+        .filter(|it| it.millis() > 0)
+        .ok_or("expected a quantity above 0, such as 1, 20m or 1Gi")
+}
+
+fn half_minutes(text: &str) -> Result<Duration, &'static str> {
+    let is_allowed =
+        |it: &Duration| it.as_millis().is_multiple_of(30_000) && (30..=86_400).contains(&it.as_secs());
+    humantime::parse_duration(text)
+        .ok()
+        .filter(is_allowed)
+        .ok_or("expected a multiple of 30s up to 24h, such as 5m")
+}
+
+fn seeds(text: &str) -> Result<RangeInclusive<u64>, String> {
+    let (first, last) = text.split_once('-').unwrap_or(("1", text));
+    let range = first.parse().ok().zip(last.parse().ok()).map(|(first, last): (u64, u64)| first..=last);
+    let range = range.filter(|it| !it.is_empty() && it.end() - it.start() < MAX_SEEDS);
+    range.ok_or_else(|| {
+        format!("expected a count or a range of up to {MAX_SEEDS} seeds, such as 8 or 101-116")
+    })
+}

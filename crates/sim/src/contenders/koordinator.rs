@@ -1,0 +1,95 @@
+//! A model of Koordinator's `LoadAwareScheduling` plugin, as of July 2026, with its default settings.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fastrand::Rng;
+use plimsoll_engine::model::{Name, Pod};
+use plimsoll_load::Time;
+use plimsoll_load::estimate::Usage;
+
+use super::{FiveMinutes, Plugin};
+use crate::scenario::{MIB, Scenario};
+use crate::world::{Past, TICK, time};
+
+const REPORT_INTERVAL: Duration = Duration::from_mins(1);
+const LIMITS: Usage = Usage { cpu: 0.65, memory: 0.95 };
+
+struct Tenant {
+    estimate: Usage,
+    placed_at: Time,
+    recent: FiveMinutes,
+    reported: Option<Usage>,
+}
+
+struct Node {
+    capacity: Usage,
+    recent: FiveMinutes,
+    /// As fractions.
+    reported: Usage,
+    reported_at: Time,
+    /// By UID.
+    pods: BTreeMap<Name, Tenant>,
+}
+
+pub(super) struct Koordinator(Vec<Node>);
+
+impl Koordinator {
+    pub(super) fn new(scenario: &Scenario, rng: &mut Rng) -> Self {
+        let nodes = scenario.nodes.iter().map(|machine| Node {
+            capacity: machine.capacity.usage(),
+            recent: FiveMinutes::default(),
+            reported: machine.system.usage().of(machine.capacity.usage()),
+            reported_at: time(Duration::ZERO) - TICK * rng.u32(..2),
+            pods: BTreeMap::new(),
+        });
+        Self(nodes.collect())
+    }
+}
+
+fn estimate(pod: &Pod) -> Usage {
+    let scale = |request: i64, factor, default| if request > 0 { request as f64 * factor } else { default };
+    Usage { cpu: scale(pod.requests.cpu, 0.85, 250.0), memory: scale(pod.requests.memory, 0.70, 200.0 * MIB) }
+}
+
+impl Plugin for Koordinator {
+    fn observe(&mut self, past: &Past) {
+        let mut known: Vec<_> = self.0.iter_mut().map(|node| std::mem::take(&mut node.pods)).collect();
+        for (pod, node, usage) in &past.pods {
+            if let Some((uid, mut tenant)) = known[*node].remove_entry(&pod.uid) {
+                tenant.recent.add(*usage);
+                self.0[*node].pods.insert(uid, tenant);
+            }
+        }
+        for (node, (_, load)) in self.0.iter_mut().zip(&past.nodes) {
+            node.recent.add(load.usage());
+            if past.until.since(node.reported_at) >= REPORT_INTERVAL {
+                (node.reported, node.reported_at) = (node.recent.mean(), past.until);
+                node.pods.values_mut().for_each(|pod| pod.reported = Some(pod.recent.mean()));
+            }
+        }
+    }
+
+    fn score(&self, pod: &Pod, node: usize) -> Option<f64> {
+        let (node, mut unseen) = (&self.0[node], estimate(pod));
+        for pod in node.pods.values() {
+            if pod.reported.is_none() || node.reported_at.since(pod.placed_at) < REPORT_INTERVAL {
+                unseen.add(pod.estimate.above(pod.reported.unwrap_or_default()), 1.0);
+            }
+        }
+        let mut figure = node.reported;
+        figure.add(unseen.of(node.capacity), 1.0);
+        (figure.cpu <= LIMITS.cpu && figure.memory <= LIMITS.memory)
+            .then(|| 100.0 * (1.0 - figure.cpu.midpoint(figure.memory)))
+    }
+
+    fn bound(&mut self, pod: &Pod, node: usize, now: Time) {
+        let tenant = Tenant {
+            estimate: estimate(pod),
+            placed_at: now,
+            recent: FiveMinutes::default(),
+            reported: None,
+        };
+        self.0[node].pods.insert(pod.uid.clone(), tenant);
+    }
+}

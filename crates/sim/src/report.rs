@@ -1,0 +1,96 @@
+use serde::Serialize;
+
+use crate::{Figures, Run};
+
+/// Every contender's runs through the same scenarios.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Report {
+    /// The scenario, in words.
+    pub scenario: String,
+    /// The contenders.
+    pub contenders: Vec<Standing>,
+}
+
+/// One contender's runs.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Standing {
+    /// Its name.
+    pub name: String,
+    /// The mean of its runs' figures.
+    pub mean: Figures,
+    /// A run for each seed.
+    pub runs: Vec<Run>,
+}
+
+impl Report {
+    /// Sums up each contender's runs, which must be in the same order of seeds.
+    pub fn new(scenario: String, contenders: impl IntoIterator<Item = (String, Vec<Run>)>) -> Self {
+        let standing = |(name, runs): (String, Vec<Run>)| Standing {
+            name,
+            mean: Figures::mean(&runs.iter().map(|it| it.figures).collect::<Vec<_>>()),
+            runs,
+        };
+        Self { scenario, contenders: contenders.into_iter().map(standing).collect() }
+    }
+
+    /// The report as tables, each with its title, and with its header as the first row.
+    pub fn tables(&self) -> Vec<(String, Vec<Vec<String>>)> {
+        let Some(first) = self.contenders.first() else { return Vec::new() };
+        let row = |head: String, cell: &dyn Fn(&Standing) -> String| {
+            [head].into_iter().chain(self.contenders.iter().map(cell)).collect::<Vec<_>>()
+        };
+        let header = |corner: &str| row(corner.into(), &|it| it.name.clone());
+
+        let by_seed = first.runs.iter().enumerate().map(|(index, run)| {
+            row(run.seed.to_string(), &|it| {
+                it.runs.get(index).map(|run| format!("{:.2}", run.figures.balance)).unwrap_or_default()
+            })
+        });
+        let mut tables = vec![
+            (format!("Means over {} seeds; less is better", first.runs.len()), self.means(first)),
+            ("Balance for each seed".into(), [header("Seed")].into_iter().chain(by_seed).collect()),
+        ];
+
+        if let Some((run, batch)) = first.runs.first().and_then(|run| Some((run, run.batches.first()?))) {
+            let batches = (0..run.batches.len()).map(|index| {
+                row((index + 1).to_string(), &|it| {
+                    let Some(batch) = it.runs.first().and_then(|run| run.batches.get(index)) else {
+                        return String::new();
+                    };
+                    let pods: Vec<_> = batch.pods_per_node.values().map(usize::to_string).collect();
+                    format!("{} ({:.2})", pods.join("/"), batch.balance)
+                })
+            });
+            let nodes = batch.pods_per_node.keys().cloned().collect::<Vec<_>>().join("/");
+            let title = format!("Pods on {nodes}, and balance, after each batch of seed {}", run.seed);
+            tables.push((title, [header("Batch")].into_iter().chain(batches).collect()));
+        }
+        tables
+    }
+
+    fn means(&self, first: &Standing) -> Vec<Vec<String>> {
+        let header =
+            ["Contender", "Balance", "Ratio", "Above 90%", "Unplaced", "Mean wait", "Stacked", "Nodes used"];
+        let rows = self.contenders.iter().map(|Standing { name, mean, .. }| {
+            vec![
+                name.clone(),
+                format!("{:.2}", mean.balance),
+                if first.mean.balance > 0.0 {
+                    format!("{:.3}", mean.balance / first.mean.balance)
+                } else {
+                    "-".into()
+                },
+                format!("{:.3}%", 100.0 * mean.overloaded),
+                format!("{:.1}", mean.unplaced),
+                format!("{:.0}s", mean.waiting_seconds),
+                format!("{:.1}", mean.stacked),
+                format!("{:.1}", mean.nodes_used),
+            ]
+        });
+        [header.map(String::from).into()].into_iter().chain(rows).collect()
+    }
+}

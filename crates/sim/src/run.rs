@@ -1,0 +1,171 @@
+//! One contender's run through one scenario, and its figures.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use plimsoll_engine::Update;
+use plimsoll_load::balance;
+use serde::Serialize;
+
+use crate::Contender;
+use crate::scenario::{Measured, Scenario, Use};
+use crate::world::{self, Past, TICK, World};
+
+/// About how many points a timeline has.
+const POINTS: u32 = 288;
+
+/// How well pods were placed. Less is better throughout.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Figures {
+    /// The mean of the cluster's balance over the measured time.
+    pub balance: f64,
+    /// The share of the measured node-time in which CPU or memory was above 90%.
+    pub overloaded: f64,
+    /// The pods that still waited at their deletion, or at the end.
+    pub unplaced: f64,
+    /// The mean time for which a pod waited, in seconds.
+    pub waiting_seconds: f64,
+    /// The pods at the end that were not the first of their application on their node.
+    pub stacked: f64,
+    /// The nodes that had a pod at the end.
+    pub nodes_used: f64,
+}
+
+impl Figures {
+    pub(crate) fn mean(all: &[Self]) -> Self {
+        let mean = |figure: fn(&Self) -> f64| all.iter().map(figure).sum::<f64>() / all.len().max(1) as f64;
+        Self {
+            balance: mean(|it| it.balance),
+            overloaded: mean(|it| it.overloaded),
+            unplaced: mean(|it| it.unplaced),
+            waiting_seconds: mean(|it| it.waiting_seconds),
+            stacked: mean(|it| it.stacked),
+            nodes_used: mean(|it| it.nodes_used),
+        }
+    }
+}
+
+/// The cluster at one of the times that a scenario names.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Batch {
+    /// Its balance.
+    pub balance: f64,
+    /// How many pods each node had.
+    pub pods_per_node: BTreeMap<String, usize>,
+}
+
+/// What came of a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Run {
+    /// The scenario's seed.
+    pub seed: u64,
+    /// How many pods it had.
+    pub pods: usize,
+    /// The figures.
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// For a scenario that is measured at given times, the cluster at each.
+    pub batches: Vec<Batch>,
+    /// Hours, and the balance then.
+    #[serde(skip)]
+    pub(crate) timeline: Vec<(f64, f64)>,
+    /// Each node's mean of 50·cpu + 40·memory + 10·disk over the measured time.
+    #[serde(skip)]
+    pub(crate) loads: Vec<f64>,
+    #[serde(skip)]
+    measurements: usize,
+}
+
+impl Run {
+    /// Puts a contender through a scenario.
+    pub fn of(contender: &Contender, scenario: &Scenario) -> Self {
+        let (mut engine, mut scheduler) = contender.start(scenario);
+        let mut world = World::new(scenario, &mut engine);
+        let mut run = Self { seed: scenario.seed, pods: scenario.pods.len(), ..Self::default() };
+        let mut arrivals = scenario.pods.iter().enumerate().peekable();
+        let (mut waiting, mut ends) = (BTreeSet::new(), BTreeSet::new());
+
+        for elapsed in (0..).map(|tick| TICK * tick).take_while(|elapsed| *elapsed <= scenario.duration) {
+            let past = world.measure(elapsed);
+            run.note(&past, scenario, elapsed);
+            run.figures.waiting_seconds += (waiting.len() as u64 * TICK.as_secs()) as f64;
+            if elapsed == scenario.duration {
+                break;
+            }
+            if arrivals.peek().is_some() || !waiting.is_empty() {
+                scheduler.observe(&past, &mut engine);
+            }
+            while let Some((_, index)) = ends.first().copied().filter(|(at, _)| *at <= elapsed) {
+                ends.pop_first();
+                run.figures.unplaced += f64::from(waiting.remove(&index));
+                world.running[index] = None;
+                scheduler.withdraw(&world::key(index));
+                engine.apply(Update::PodGone(world::key(index)));
+            }
+            while let Some((index, replica)) = arrivals.next_if(|(_, pod)| pod.life.start <= elapsed) {
+                let pod = world::create(index, replica, past.until, &mut engine);
+                scheduler.submit(pod, &mut engine);
+                waiting.insert(index);
+                ends.insert((replica.life.end, index));
+            }
+            scheduler.schedule(past.until, &mut engine, |pod, node, engine| {
+                world.start(pod, node, past.until, engine);
+                world::index_of(pod).inspect(|index| _ = waiting.remove(index));
+            });
+        }
+        run.figures.unplaced += waiting.len() as f64;
+        run.finish(&world)
+    }
+
+    fn note(&mut self, past: &Past, scenario: &Scenario, elapsed: Duration) {
+        let workers = past.nodes.iter().zip(&scenario.nodes).filter(|(_, node)| !node.is_control_plane);
+        let loads: Vec<Use> = workers.map(|((_, load), _)| *load).collect();
+        let balance = balance(loads.iter().map(|it| [it.cpu, it.memory, it.disk])).unwrap_or(0.0);
+        if elapsed >= scenario.duration / POINTS * self.timeline.len() as u32 {
+            self.timeline.push((elapsed.as_secs_f64() / 3600.0, balance));
+        }
+        match &scenario.measured {
+            Measured::From(start) if elapsed > *start => {}
+            Measured::At(times) if times.contains(&elapsed) => {
+                let count = |node| past.pods.iter().filter(|(_, on, _)| *on == node).count();
+                let counts =
+                    scenario.nodes.iter().enumerate().map(|(index, it)| (it.name.clone(), count(index)));
+                self.batches.push(Batch { balance, pods_per_node: counts.collect() });
+            }
+            _ => return,
+        }
+        self.measurements += 1;
+        self.figures.balance += balance;
+        let overloaded = loads.iter().filter(|it| it.cpu.max(it.memory) > 0.9).count();
+        self.figures.overloaded += overloaded as f64 / loads.len().max(1) as f64;
+        self.loads.resize(loads.len(), 0.0);
+        for (sum, it) in self.loads.iter_mut().zip(loads) {
+            *sum += 50.0 * it.cpu + 40.0 * it.memory + 10.0 * it.disk;
+        }
+    }
+
+    fn finish(mut self, world: &World) -> Self {
+        let figures = &mut self.figures;
+        for sum in self.loads.iter_mut().chain([&mut figures.balance, &mut figures.overloaded]) {
+            *sum /= self.measurements.max(1) as f64;
+        }
+        figures.waiting_seconds /= self.pods.max(1) as f64;
+        let pods = || {
+            world
+                .running
+                .iter()
+                .zip(&world.scenario.pods)
+                .filter_map(|(it, pod)| Some((it.as_ref()?.node, pod)))
+        };
+        let replicas = || pods().filter_map(|(node, pod)| Some((node, pod.application.as_ref()?)));
+        figures.stacked = (replicas().count() - replicas().collect::<BTreeSet<_>>().len()) as f64;
+        figures.nodes_used = pods().map(|(node, _)| node).collect::<BTreeSet<_>>().len() as f64;
+        self
+    }
+}

@@ -1,0 +1,130 @@
+//! The nodes and pods of one run, drawn by a seed.
+
+mod four_node;
+mod generated;
+mod replay;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_load::estimate::Usage;
+
+pub(crate) const MIB: f64 = 1024.0 * 1024.0;
+pub(crate) const GIB: f64 = 1024.0 * MIB;
+
+/// An amount of each resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Use {
+    /// Millicores.
+    pub cpu: f64,
+    /// Bytes.
+    pub memory: f64,
+    /// Bytes.
+    pub disk: f64,
+    /// The share of a disk's time.
+    pub io: f64,
+}
+
+impl Use {
+    pub(crate) fn add(&mut self, other: Self, share: f64) {
+        self.cpu += other.cpu * share;
+        self.memory += other.memory * share;
+        self.disk += other.disk * share;
+        self.io += other.io * share;
+    }
+
+    /// Its CPU and memory.
+    pub fn usage(self) -> Usage {
+        Usage { cpu: self.cpu, memory: self.memory }
+    }
+}
+
+/// A node.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Machine {
+    /// Its name.
+    pub name: String,
+    /// What it has.
+    pub capacity: Use,
+    /// What it uses apart from pods.
+    pub system: Use,
+    /// Whether it has the control plane's taint. No scheduler can change its load, so no figure counts it.
+    pub is_control_plane: bool,
+}
+
+impl Machine {
+    pub(crate) fn new(name: String, cpu: f64, memory: f64) -> Self {
+        let capacity = Use { cpu, memory, disk: 100.0 * GIB, io: 1.0 };
+        Self { name, capacity, system: Use::default(), is_control_plane: false }
+    }
+
+    /// 30 nodes of 8 cores and 32 GiB, and 10 of twice that.
+    pub fn standard() -> Vec<Self> {
+        let size = |index| if index < 30 { 1.0 } else { 2.0 };
+        (0..40)
+            .map(|index| Self::new(format!("node-{index}"), 8000.0 * size(index), 32.0 * GIB * size(index)))
+            .collect()
+    }
+}
+
+/// A pod.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Replica {
+    /// Its name.
+    pub name: String,
+    /// The Deployment that it belongs to, if any.
+    pub application: Option<String>,
+    /// Which revision of that it is.
+    pub revision: u32,
+    /// What it requests.
+    pub requests: Usage,
+    /// When it is created and deleted.
+    pub life: Range<Duration>,
+    /// The step of the scenario at which `steps` begins.
+    pub(crate) first_step: usize,
+    pub(crate) steps: Arc<[Use]>,
+}
+
+impl Replica {
+    /// What it uses in a step of the scenario.
+    pub fn used_in(&self, step: usize) -> Use {
+        self.steps
+            .get(step.saturating_sub(self.first_step))
+            .or(self.steps.last())
+            .copied()
+            .unwrap_or_default()
+    }
+}
+
+/// When a scenario's figures are taken.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Measured {
+    /// From this time to the end.
+    From(Duration),
+    /// At each of these times.
+    At(Vec<Duration>),
+}
+
+/// Everything that happens in one run, apart from placement.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Scenario {
+    /// The seed that it was drawn by.
+    pub seed: u64,
+    /// The nodes.
+    pub nodes: Vec<Machine>,
+    /// The pods, in the order of their creation.
+    pub pods: Vec<Replica>,
+    /// The length of a step.
+    pub step: Duration,
+    /// The length of the run.
+    pub duration: Duration,
+    /// When figures are taken.
+    pub measured: Measured,
+    pub(crate) has_io: bool,
+}

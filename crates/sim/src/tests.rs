@@ -1,0 +1,93 @@
+use std::fmt::Write;
+use std::time::Duration;
+
+use plimsoll_load::Policy;
+
+use crate::scenario::{GIB, Machine, Scenario};
+use crate::trace::{Trace, Units, parse_nodes};
+use crate::{Contender, Report, Run};
+
+fn replay(trace: &str, nodes: &str) -> Scenario {
+    let trace = Trace::parse(trace.as_bytes(), Units { cpu: 1000.0, memory: GIB }).unwrap();
+    Scenario::replay(&trace, parse_nodes(nodes.as_bytes()).unwrap(), Duration::from_mins(5), 1)
+}
+
+/// Twelve pods that request a core each, and come a step apart. `cpu` is of a pod's index and the step.
+fn twelve(cpu: impl Fn(usize, usize) -> f64) -> Scenario {
+    let mut trace = "workload,step,cpu,memory,cpu_request,memory_request,arrival\n".to_owned();
+    for (pod, step) in (0..12).flat_map(|pod| (0..24).map(move |step| (pod, step))) {
+        writeln!(trace, "pod{pod},{step},{},1,1,1,{pod}", cpu(pod, step)).unwrap();
+    }
+    replay(&trace, "cpu,memory,count\n8,32,3")
+}
+
+#[test]
+fn no_contender_sees_the_future() {
+    let past = |pod: usize| 0.2 * (pod * 7 % 5) as f64;
+    // The two differ from the very step in which the last pod is placed, and are the same again at the end.
+    let futures = [
+        twelve(|pod, _| past(pod)),
+        twelve(|pod, step| if (11..15).contains(&step) { 2.0 * past(pod + 1) } else { past(pod) }),
+    ];
+    for contender in Contender::standard() {
+        let [one, other] = futures.each_ref().map(|scenario| Run::of(&contender, scenario));
+        assert_ne!(one.timeline, other.timeline);
+        assert_eq!(one.loads, other.loads, "{}", contender.name);
+    }
+}
+
+#[test]
+fn figures_are_as_worked_out_by_hand() {
+    let mut trace = "workload,step,cpu,memory,cpu_request,arrival\n".to_owned();
+    for step in 0..24 {
+        writeln!(trace, "web-0,{step},3.8,0,2,0\nweb-1,{step},3.8,0,2,0\nhuge,{step},1,0,9,12").unwrap();
+    }
+    let run = Run::of(&Contender::requests_only(), &replay(&trace, "cpu,memory\n8,32\n1,32"));
+    // One node is at 95% and the other is idle. One pod of three waits for the second of two hours.
+    let it = run.figures;
+    let figures = [it.balance, it.overloaded, it.unplaced, it.waiting_seconds, it.stacked, it.nodes_used];
+    assert_eq!(figures.map(|it| format!("{it:.2}")), ["23.75", "0.50", "1.00", "1200.00", "1.00", "1.00"]);
+}
+
+#[test]
+fn koordinator_holds_a_pod_that_would_pass_its_limit_and_crane_only_once_a_node_has() {
+    let unplaced = |cpu| {
+        Contender::standard()
+            .iter()
+            .map(|it| Run::of(it, &twelve(|_, _| cpu)).figures.unplaced as u8)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!([unplaced(1.6), unplaced(2.0)], [[0, 0, 0, 3, 0, 0], [0, 3, 3, 3, 0, 0]]);
+}
+
+#[test]
+fn pack_leaves_nodes_empty_without_overloading_the_rest() {
+    let pack = Contender::plimsoll("pack", Policy::parse(b"strategy: pack").unwrap());
+    let figures = Run::of(&pack, &twelve(|_, _| 0.7)).figures;
+    assert_eq!((figures.nodes_used as u8, figures.overloaded > 0.0), (2, false));
+}
+
+#[test]
+fn a_seed_fixes_a_run_and_adaptive_balances_generated_workloads_best() {
+    let nodes = || Machine::standard()[24..32].to_vec();
+    let scenario = Scenario::steady(nodes(), 1);
+    let runs: Vec<_> = Contender::standard().iter().map(|it| Run::of(it, &scenario)).collect();
+    assert_eq!(Run::of(&Contender::standard()[5], &Scenario::steady(nodes(), 1)), runs[5]);
+    assert!(
+        runs[..4].iter().all(|run| runs[5].figures.balance < run.figures.balance),
+        "{:?}",
+        runs.iter().map(|it| it.figures).collect::<Vec<_>>()
+    );
+}
+
+#[test]
+fn the_page_needs_nothing_else_and_keeps_names_as_text() {
+    let run = Run::of(&Contender::requests_only(), &Scenario::four_node(1, Duration::ZERO));
+    assert_eq!(
+        run.batches.iter().map(|it| it.pods_per_node.values().sum()).collect::<Vec<usize>>(),
+        [10, 20, 30, 40, 50]
+    );
+    let page = Report::new("<script>".into(), [("<img src=x>".into(), vec![run])]).html();
+    assert_eq!((page.matches("<svg").count(), page.matches("&lt;img").count()), (2, 5));
+    assert!(!["<script", "<img", "<link", "href"].iter().any(|it| page.contains(it)));
+}

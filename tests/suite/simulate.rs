@@ -1,0 +1,68 @@
+//! `plimsoll simulate`, as its users run it.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use plimsoll_sandbox::{Sandbox, Service};
+use serde_json::Value;
+
+use crate::support::public_data;
+
+fn simulate(args: &[&str]) -> Result<String> {
+    let output = Command::new(Service::binary("plimsoll")?).arg("simulate").args(args).output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+#[test]
+fn adaptive_leads_every_peer_on_the_first_seed_of_the_standard_replay() -> Result<()> {
+    let Some(folder) = public_data("google-2011") else { return Ok(()) };
+    let [trace, workloads] =
+        ["usage.csv.gz", "workloads.csv"].map(|name| folder.join(name).display().to_string());
+    let report: Value = serde_json::from_str(&simulate(&[
+        "--trace",
+        &trace,
+        "--workloads",
+        &workloads,
+        "--seeds=1",
+        "-ojson",
+    ])?)?;
+    let figure =
+        |contender: usize, name| report["contenders"][contender]["mean"][name].as_f64().context("no figure");
+    for (peer, most) in [(0, 0.45), (1, 0.5), (2, 0.8), (3, 0.8)] {
+        ensure!(figure(5, "balance")? <= most * figure(peer, "balance")?, "{report}");
+    }
+    ensure!(figure(5, "overloaded")? <= figure(0, "overloaded")? / 20.0, "{report}");
+    Ok(())
+}
+
+#[test]
+fn four_node_shows_each_batch_compares_a_policy_file_and_writes_a_page() -> Result<()> {
+    let sandbox = Sandbox::new()?;
+    let (policy, page) =
+        (sandbox.write("packing.yaml", "strategy: pack")?, sandbox.write("report.html", "")?);
+    let text = simulate(&["--scenario=four-node", "--seeds=1", "--policy", &policy, "--html", &page])?;
+    let last = text.lines().last().context("no output")?;
+    assert!(
+        text.contains("packing.yaml") && last.starts_with("5 ") && last.matches(" 0/").count() == 7,
+        "{text}"
+    );
+    assert!(std::fs::read_to_string(page)?.contains("<polyline"));
+    Ok(())
+}
+
+#[test]
+fn a_wrong_trace_is_refused_with_its_name_line_and_cause() -> Result<()> {
+    let sandbox = Sandbox::new()?;
+    let error = |text: &str| {
+        anyhow::Ok(simulate(&["--trace", &sandbox.write("use.csv", text)?]).unwrap_err().to_string())
+    };
+    assert!(
+        error("workload;step;cpu;memory\r\nweb;0;1,5;lots")?
+            .contains("use.csv: line 2: `memory` is \"lots\"")
+    );
+    assert!(
+        error("workload,step,cpu,memory\nweb,0,1,5000000000")?.contains("check --cpu-unit and --memory-unit")
+    );
+    Ok(())
+}
