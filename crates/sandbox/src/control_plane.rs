@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 use crate::objects::{With, named};
 use crate::{Objects, Process, Sandbox, free_port};
 
+/// The file in the sandbox with the certificate that the API server shows to kubelets.
+pub(crate) const KUBELET_CLIENT: &str = "kubelet-client.crt";
+
 /// Who a kubeconfig is for.
 #[derive(Clone, Copy, Debug)]
 pub enum User {
@@ -89,7 +92,18 @@ impl ControlPlane {
                 sandbox.write("accounts.key", key.serialize_pem())?
             ),
         ]);
+        // A real kubelet trusts this very certificate, for the API server's proxy and for port forwarding.
+        let mut subject = rcgen::CertificateParams::default();
+        subject.distinguished_name.push(rcgen::DnType::OrganizationName, "system:masters");
         command.args([
+            format!(
+                "--kubelet-client-certificate={}",
+                sandbox.write(KUBELET_CLIENT, subject.self_signed(&key)?.pem())?
+            ),
+            format!("--kubelet-client-key={}", sandbox.write("kubelet-client.key", key.serialize_pem())?),
+        ]);
+        command.args([
+            "--kubelet-preferred-address-types=InternalIP",
             "--cert-dir=tls",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",

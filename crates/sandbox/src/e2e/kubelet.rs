@@ -3,7 +3,8 @@
 //! It all runs in namespaces of its own for the network, mounts and processes, so it changes no setting of
 //! the host's, and nothing outlives it. It needs root.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 use super::images::{self, Cleanup, Image, tag};
 use super::output;
 use crate::chart::repository;
+use crate::control_plane::KUBELET_CLIENT;
 use crate::objects::{With, pod};
 use crate::{Cluster, Process, User, sample, until, until_within};
 
@@ -47,7 +49,25 @@ pub fn run() -> Result<()> {
         .arg(std::env::current_exe()?)
         .args(["kubelet", "--images"])
         .arg(archive.path());
-    plimsoll_tools::run(&mut isolated)
+    let before = cgroups();
+    let result = plimsoll_tools::run(&mut isolated);
+    // The containers' cgroups are the one thing that outlives the namespaces. Children sort after their parents.
+    for ours in cgroups().difference(&before).collect::<Vec<_>>().into_iter().rev() {
+        let _ = std::fs::remove_dir(ours);
+    }
+    result
+}
+
+/// containerd's cgroups for Kubernetes, under version 1 or 2.
+fn cgroups() -> BTreeSet<PathBuf> {
+    let inside =
+        |folder: &Path| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let root = Path::new("/sys/fs/cgroup");
+    let parents = inside(root).chain([root.into()]).map(|it| it.join("k8s.io"));
+    parents
+        .flat_map(|parent| inside(&parent).chain([parent.clone()]).collect::<Vec<_>>())
+        .filter(|it| it.is_dir())
+        .collect()
 }
 
 /// The rest, once isolated.
@@ -119,6 +139,7 @@ fn kubelet(cluster: &Cluster) -> Result<Process> {
     let config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
+        "authentication": {"x509": {"clientCAFile": cluster.sandbox.folder().join(KUBELET_CLIENT)}},
         "cgroupsPerQOS": false,
         "enforceNodeAllocatable": [],
         "makeIPTablesUtilChains": false,

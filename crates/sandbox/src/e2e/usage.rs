@@ -49,7 +49,9 @@ pub(super) async fn check(cluster: &Cluster, node: &str, ip: &str) -> Result<()>
             ensure!((250.0..350.0).contains(&typical.cpu) && typical.memory > 0.0, "web uses {typical:?}");
             Ok(typical)
         });
-        let typical = typical.await.context(way)?;
+        let typical = typical
+            .await
+            .with_context(|| format!("{way}:\n{}", pipeline.collectors[0].process.last_words()))?;
         let cpu =
             until(async || pipeline.aggregator.load(node).await?.signals[Signal::Cpu].context("no CPU"))
                 .await?;

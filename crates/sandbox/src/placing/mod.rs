@@ -13,10 +13,10 @@ pub const SCHEDULERS: [&str; 2] = ["default-scheduler", "plimsoll"];
 
 /// NATS, an aggregator and a scheduler, to which collectors are added.
 pub(crate) struct Pipeline {
-    nats: Nats,
+    pub(crate) nats: Nats,
     pub(crate) aggregator: Service,
     pub(crate) scheduler: Service,
-    collectors: Vec<Service>,
+    pub(crate) collectors: Vec<Service>,
 }
 
 impl Pipeline {

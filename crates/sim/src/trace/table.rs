@@ -73,6 +73,12 @@ impl Table {
                     "it has {cells} cells, and the header {columns}; quote a cell that holds the separator"
                 )));
             }
+            let first = row.cells.get(0).map(plain).unwrap_or_default();
+            if ["total", "totals", "grandtotal", "subtotal"].contains(&first.as_str()) {
+                return Err(
+                    row.error("it is a row of totals, which would count everything twice: remove it".into())
+                );
+            }
             Ok(row)
         })
     }

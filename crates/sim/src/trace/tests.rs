@@ -47,6 +47,7 @@ fn an_error_names_the_line_and_the_cause() {
     for (file, expected) in [
         (with("db,2,NaN,1"), "line 6: `cpu` is \"NaN\": expected a number"),
         (with("db,2,1,-1"), "line 6: `memory` is \"-1\""),
+        (with("Total,3,3.375,4"), "line 6: it is a row of totals"),
         (with("db,2,1"), "line 6: `memory` is empty"),
         (with("db,2,0,5,1"), "line 6: it has 5 cells, and the header 4"),
         (with("db,2,\"1,250\",1"), "line 6: `cpu` is \"1,250\": expected a decimal point"),
