@@ -8,11 +8,12 @@ use plimsoll_load::{Policy, Time};
 use crate::cluster::{Change, Cluster};
 use crate::decide::Attempt;
 use crate::decision::{Candidate, Decision, Outcome, Place, Stage};
-use crate::load::{LoadSummary, Loads, gate};
+use crate::load::{LoadSummary, Loads};
 use crate::model::{Key, Life, Name, Placement, Pod};
 use crate::preemption::{BUDGET, Eviction, PREEMPTION, Preemption, Victim};
 use crate::queue::{Queue, QueueSummary, Turn};
 use crate::rank::Ranking;
+use crate::thaw::Thaw;
 use crate::{Update, filters, volumes};
 
 /// A scheduler without its I/O: tell it what happens, and ask it what to do next.
@@ -23,21 +24,22 @@ pub struct Engine {
     loads: Loads,
     preemption: Preemption,
     queue: Queue,
+    thaw: Thaw,
     rng: Rng,
 }
 
 impl Engine {
     /// An engine that knows an empty cluster. The seed only breaks ties.
     pub fn new(policy: Policy, seed: u64) -> Self {
-        let (cluster, loads, preemption, queue) = Default::default();
-        Self { policy, cluster, loads, preemption, queue, rng: Rng::with_seed(seed) }
+        let (cluster, loads, preemption, queue, thaw) = Default::default();
+        Self { policy, cluster, loads, preemption, queue, thaw, rng: Rng::with_seed(seed) }
     }
 
     /// Puts another policy in force, and tries every waiting pod again under it.
     pub fn set_policy(&mut self, policy: Policy, now: Time) {
         self.policy = policy;
         self.advance(now);
-        self.queue.wake_if("PolicyChange", |_, _| true);
+        self.queue.wake_if("PolicyChange", |_| true, |_, _| true);
     }
 
     /// Takes in a change, and wakes the waiting pods that it could help.
@@ -67,7 +69,11 @@ impl Engine {
             Update::Unnominated(key) => self.unnominate(&key),
             Update::Budget(key, budget) => {
                 if self.preemption.ledger.set_budget(&key, budget) {
-                    self.queue.wake_if("PodDisruptionBudgetChange", |_, waits_on| waits_on.contains(&BUDGET));
+                    self.queue.wake_if(
+                        "PodDisruptionBudgetChange",
+                        |waits_on| waits_on.contains(&BUDGET),
+                        |_, _| true,
+                    );
                 }
             }
             Update::Namespace(name, labels) => {
@@ -104,12 +110,9 @@ impl Engine {
         }
         let cooled = self.loads.advance(&self.cluster, &self.policy, now);
         if !cooled.is_empty() {
-            let cluster = &self.cluster;
-            self.queue.wake_if("NodeLoadChange", |pod, rejected_by| {
-                rejected_by.contains(&gate::FILTER)
-                    && cooled.iter().any(|node| filters::suits_named(cluster, pod, cluster.nodes.name(node)))
-            });
+            self.thaw.begin(&cooled, &mut self.cluster, &self.queue);
         }
+        self.thaw.step(&self.loads.over, &mut self.cluster, &mut self.queue);
     }
 
     /// When [`schedule_next`](Self::schedule_next) next has work, if nothing happens before.
@@ -145,6 +148,10 @@ impl Engine {
                 }
                 self.queue.park(key, wait.waits_on.clone(), wait.until, now);
             }
+        }
+        if !self.thaw.is_over() {
+            self.loads.refresh(&self.cluster, &self.policy, now);
+            self.thaw.step(&self.loads.over, &mut self.cluster, &mut self.queue);
         }
         Some((turn, decision))
     }
@@ -241,7 +248,7 @@ impl Engine {
     }
 
     fn wake_preemptors(&mut self) {
-        self.queue.wake_if("EvictionEnded", |_, waits_on| waits_on.contains(&PREEMPTION));
+        self.queue.wake_if("EvictionEnded", |waits_on| waits_on.contains(&PREEMPTION), |_, _| true);
     }
 
     fn release_claims(&mut self, pod: &Key) {
@@ -268,8 +275,10 @@ impl Engine {
                 }
             }
         }
-        self.queue.wake_if(change.event(), |pod, rejected_by| {
-            filters::wakes(&self.cluster, pod, rejected_by, &change)
-        });
+        self.queue.wake_if(
+            change.event(),
+            |rejected_by| filters::concerns(rejected_by, &change),
+            |pod, rejected_by| filters::wakes(&self.cluster, pod, rejected_by, &change),
+        );
     }
 }

@@ -24,6 +24,7 @@ mod scores;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod thaw;
 mod update;
 mod volumes;
 

@@ -113,6 +113,7 @@ impl Outlook<'_> {
     pub fn score(&self) -> f64 {
         Signal::ALL
             .into_iter()
+            .filter(|signal| self.policy.signals[*signal].weight > 0.0)
             .filter_map(|signal| Some(self.points(signal) * (1.0 - self.level(signal)?)))
             .sum()
     }
@@ -136,9 +137,9 @@ pub fn median(nodes: &[&PerSignal<Option<Figures>>]) -> PerSignal<Option<Figures
         let median = |window| {
             let mut values: Vec<_> =
                 nodes.iter().filter_map(|node| Some(node[signal]?.get(window)?.get())).collect();
-            values.sort_unstable_by(f64::total_cmp);
-            let upper = values.get(values.len() / 2)?;
-            Some(Fraction::clamped(upper.midpoint(values[(values.len() - 1) / 2])))
+            let middles = [values.len() / 2, values.len().checked_sub(1)? / 2];
+            let [upper, lower] = middles.map(|index| *values.select_nth_unstable_by(index, f64::total_cmp).1);
+            Some(Fraction::clamped(upper.midpoint(lower)))
         };
         Some(Figures {
             average: median(Window::Average)?,

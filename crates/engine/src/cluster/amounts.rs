@@ -7,6 +7,8 @@ use crate::model::Name;
 pub(crate) struct Amounts {
     pub(crate) cpu: Column<i64>,
     pub(crate) memory: Column<i64>,
+    /// The same two for scoring, because few processors convert integers several at a time.
+    floats: [Column<f64>; 2],
     pods: Column<i64>,
     other: Tally<Name>,
 }
@@ -20,13 +22,30 @@ pub(crate) enum Amount<'a> {
 
 impl Amounts {
     pub(super) fn add(&mut self, resource: &str, node: NodeId, amount: i64) {
-        let held = match resource {
-            "cpu" => self.cpu.get_mut(node),
-            "memory" => self.memory.get_mut(node),
-            "pods" => self.pods.get_mut(node),
+        let (column, float) = match resource {
+            "cpu" => (&mut self.cpu, Some(&mut self.floats[0])),
+            "memory" => (&mut self.memory, Some(&mut self.floats[1])),
+            "pods" => (&mut self.pods, None),
             _ => return self.other.add(&resource.into(), node, amount),
         };
+        let held = column.get_mut(node);
         *held = held.wrapping_add(amount);
+        if let Some(float) = float {
+            *float.get_mut(node) = *held as f64;
+        }
+    }
+
+    /// Makes the columns reach a node, so that loops over them need no check.
+    pub(super) fn reserve(&mut self, node: NodeId) {
+        for resource in ["cpu", "memory", "pods"] {
+            self.add(resource, node, 0);
+        }
+    }
+
+    /// The CPU and the memory of each node from the index `first` on.
+    pub(crate) fn floats(&self, first: usize) -> impl Iterator<Item = (f64, f64)> {
+        let [cpu, memory] = self.floats.each_ref().map(|column| column.from(first).iter().copied());
+        cpu.zip(memory)
     }
 
     pub(crate) fn of(&self, resource: &str) -> Amount<'_> {

@@ -48,6 +48,13 @@ impl Change {
         new.as_ref().is_none_or(|new| (&new.node, &new.pod.uid) != (&old.node, &old.pod.uid)).then_some(old)
     }
 
+    /// Whether it is about a pod, and frees nothing that the pod has held.
+    pub(crate) fn frees_nothing(&self) -> bool {
+        let Self::Pod { old, new } = self else { return false };
+        self.departure().is_none()
+            && old.iter().zip(new).all(|(old, new)| old.pod.requests == new.pod.requests)
+    }
+
     /// Whether the nodes that hold the pods which pass `test` have changed.
     pub(crate) fn moves_pod(&self, test: impl Fn(&Pod) -> bool) -> bool {
         let Self::Pod { old, new } = self else { return false };

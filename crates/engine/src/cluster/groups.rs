@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tally::Counts;
-use super::{NodeId, Tally};
+use super::{NodeId, Tally, trim};
 use crate::model::{Labels, Name, Pod, Selector};
 
 /// What the pods of a group have in common, besides their namespace.
@@ -37,10 +37,12 @@ impl Groups {
                 listed.insert(group.clone());
             } else if listed.remove(&group) && listed.is_empty() {
                 by_label.remove(label);
+                trim(by_label);
             }
         }
         if groups.is_empty() {
             self.0.remove(&pod.key.namespace);
+            trim(&mut self.0);
         }
     }
 

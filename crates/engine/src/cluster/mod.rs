@@ -3,6 +3,7 @@
 mod amounts;
 mod change;
 mod groups;
+mod images;
 mod node_set;
 mod nodes;
 mod nominees;
@@ -10,6 +11,7 @@ mod owners;
 mod pods;
 mod storage;
 mod tally;
+mod terms;
 #[cfg(test)]
 mod tests;
 mod topology;
@@ -17,13 +19,14 @@ mod topology;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use amounts::Amounts;
+pub(crate) use amounts::{Amount, Amounts};
 pub(crate) use change::Change;
-pub(crate) use node_set::{Column, NodeId, NodeSet};
+pub(crate) use node_set::{Column, NodeId, NodeSet, RUN};
 use rustc_hash::FxHashMap;
 pub use storage::StorageUpdate;
 pub(crate) use storage::{Storage, StorageChange};
-use tally::Tally;
+use tally::{Counts, Tally};
+use terms::Terms;
 pub(crate) use topology::{Sums, Topology};
 
 use crate::model::{AffinityTerm, Key, Labels, Name, Node, Placement, Pod};
@@ -40,11 +43,17 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    pub(crate) fn set_node(&mut self, name: &Name, node: Option<Node>) -> Option<Change> {
-        if self.nodes.named(name) == node.as_ref() {
+    pub(crate) fn set_node(&mut self, name: &Name, mut node: Option<Node>) -> Option<Change> {
+        let id = self.nodes.intern(name);
+        self.pods.reserve(id);
+        // Images only score, so a change in them alone is no change to anyone who waits.
+        self.nodes
+            .images
+            .set(id, &node.as_mut().map(|it| std::mem::take(&mut it.images)).unwrap_or_default());
+        if self.nodes.get(id) == node.as_ref() {
+            self.release_if_unused(id);
             return None;
         }
-        let id = self.nodes.intern(name);
         let (old, new) = (self.nodes.remove(id), node.map(Arc::new));
         if let Some(node) = &new {
             self.nodes.insert(id, node.clone());
@@ -91,9 +100,18 @@ impl Cluster {
         term.selector.matches(&pod.labels) && self.covers(term, &pod.key.namespace)
     }
 
+    /// Those of `terms` that are about `pod`, each with its amount on each node.
+    pub(crate) fn about<'a>(
+        &'a self,
+        pod: &'a Pod,
+        terms: &'a Terms,
+    ) -> impl Iterator<Item = (&'a AffinityTerm, &'a Counts)> {
+        terms.matching(&pod.labels).filter(|(term, _)| self.covers(term, &pod.key.namespace))
+    }
+
     /// Whether some placed pod has required affinity to `pod`, and is near `node`.
     pub(crate) fn is_needed(&self, pod: &Pod, node: NodeId) -> bool {
-        self.pods.attracting.iter().filter(|(term, _)| self.selects(term, pod)).any(|(term, owners)| {
+        self.about(pod, &self.pods.attracting).any(|(term, owners)| {
             let topology = self.nodes.topology(&term.topology_key);
             topology
                 .domain(node)
@@ -130,5 +148,13 @@ fn replace<K: Eq + Hash, V: PartialEq>(map: &mut FxHashMap<K, V>, key: K, value:
         Some(value) => map.insert(key, value),
         None => map.remove(&key),
     };
+    trim(map);
     changed
+}
+
+/// Gives back the memory of a map that has lost most of its entries. The cost is spread over their removal.
+pub(crate) fn trim<K: Eq + Hash, V>(map: &mut FxHashMap<K, V>) {
+    if map.capacity() > 64 + 8 * map.len() {
+        map.shrink_to(2 * map.len());
+    }
 }

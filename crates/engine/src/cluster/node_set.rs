@@ -9,10 +9,13 @@ use fixedbitset::FixedBitSet;
 pub(crate) struct NodeId(pub(super) u32);
 
 impl NodeId {
-    pub(super) fn index(self) -> usize {
+    pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
 }
+
+/// How many nodes one word of a set holds.
+pub(crate) const RUN: usize = usize::BITS as usize;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct NodeSet(FixedBitSet);
@@ -42,6 +45,37 @@ impl NodeSet {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = NodeId> {
         self.0.ones().map(|index| NodeId(index as u32))
+    }
+
+    /// Every index in the set is below this.
+    pub(crate) fn slots(&self) -> usize {
+        self.0.len()
+    }
+
+    /// A bit for each node, [`RUN`] to a word.
+    pub(crate) fn words(&self) -> &[usize] {
+        self.0.as_slice()
+    }
+
+    /// The nodes whose bits are set in the word that begins at the index `first`.
+    pub(crate) fn unpack(first: usize, word: usize) -> impl Iterator<Item = NodeId> {
+        let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
+        rests.take_while(|rest| *rest != 0).map(move |rest| NodeId(first as u32 + rest.trailing_zeros()))
+    }
+
+    /// Like [`filter`](Self::filter), a word at a time. `test` is given the index at which the word begins.
+    pub(crate) fn filter_runs(&self, test: impl Fn(usize) -> usize) -> Self {
+        let words = self.words().iter().enumerate();
+        let passed = words.map(|(index, word)| if *word == 0 { 0 } else { word & test(index * RUN) });
+        Self(FixedBitSet::with_capacity_and_blocks(self.slots(), passed))
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        !self.0.is_disjoint(&other.0)
+    }
+
+    pub(crate) fn set(&mut self, node: NodeId, is_in: bool) {
+        if is_in { self.insert(node) } else { self.remove(node) }
     }
 
     /// Those of the nodes that pass `test`.
@@ -86,6 +120,11 @@ pub(crate) struct Column<T> {
 impl<T: Default> Column<T> {
     pub(crate) fn get(&self, node: NodeId) -> &T {
         self.values.get(node.index()).unwrap_or(&self.default)
+    }
+
+    /// The values from this index on, as far as any has been set.
+    pub(crate) fn from(&self, first: usize) -> &[T] {
+        self.values.get(first..).unwrap_or_default()
     }
 
     pub(crate) fn get_mut(&mut self, node: NodeId) -> &mut T {

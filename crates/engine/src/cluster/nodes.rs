@@ -1,10 +1,11 @@
 //! The Nodes, indexed by their labels, taints, resources and images.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::{Amounts, Column, NodeId, NodeSet, Tally, Topology};
+use super::images::Images;
+use super::{Amounts, Column, NodeId, NodeSet, Topology, trim};
 use crate::model::{Name, Node, NodeSelector, NodeSelectorTerm, Selector, Taint};
 
 #[derive(Debug, Default)]
@@ -14,15 +15,15 @@ pub(crate) struct Nodes {
     unused: Vec<NodeId>,
     names: Column<Name>,
     objects: Column<Option<Arc<Node>>>,
-    topologies: FxHashMap<Name, Topology>,
+    /// How many nodes have each label. Most labels are never asked about, so a topology is built on first use.
+    topologies: FxHashMap<Name, (u32, OnceLock<Box<Topology>>)>,
     no_topology: Topology,
     taints: FxHashMap<Taint, NodeSet>,
     /// The nodes that exist.
     pub(crate) all: NodeSet,
     pub(crate) cordoned: NodeSet,
     pub(crate) allocatable: Amounts,
-    /// Each image's size on the nodes that hold it.
-    pub(crate) images: Tally<Name>,
+    pub(crate) images: Images,
 }
 
 impl Nodes {
@@ -53,16 +54,22 @@ impl Nodes {
 
     pub(super) fn release(&mut self, id: NodeId) {
         self.ids.remove(&std::mem::take(self.names.get_mut(id)));
+        trim(&mut self.ids);
         self.unused.push(id);
     }
 
     pub(super) fn insert(&mut self, id: NodeId, node: Arc<Node>) {
         self.all.insert(id);
+        self.allocatable.reserve(id);
         if node.unschedulable {
             self.cordoned.insert(id);
         }
         for (key, value) in node.labels.iter() {
-            self.topologies.entry(key.clone()).or_default().insert(id, value);
+            let (users, topology) = self.topologies.entry(key.clone()).or_default();
+            *users += 1;
+            if let Some(topology) = topology.get_mut() {
+                topology.insert(id, value);
+            }
         }
         for taint in &node.taints {
             self.taints.entry(taint.clone()).or_default().insert(id);
@@ -76,10 +83,14 @@ impl Nodes {
         self.all.remove(id);
         self.cordoned.remove(id);
         for (key, value) in node.labels.iter() {
-            if let Some(topology) = self.topologies.get_mut(key) {
-                topology.remove(id, value);
-                if topology.is_empty() {
+            if let Some((users, topology)) = self.topologies.get_mut(key) {
+                *users -= 1;
+                if let Some(topology) = topology.get_mut() {
+                    topology.remove(id, value);
+                }
+                if *users == 0 {
                     self.topologies.remove(key);
+                    trim(&mut self.topologies);
                 }
             }
         }
@@ -99,13 +110,17 @@ impl Nodes {
         for (resource, amount) in &node.allocatable {
             self.allocatable.add(resource, id, sign * amount);
         }
-        for (image, size) in &node.images {
-            self.images.add(image, id, sign * size);
-        }
     }
 
     pub(crate) fn topology(&self, key: &str) -> &Topology {
-        self.topologies.get(key).unwrap_or(&self.no_topology)
+        let Some((_, topology)) = self.topologies.get(key) else { return &self.no_topology };
+        topology.get_or_init(|| {
+            let mut topology = Box::<Topology>::default();
+            for (id, value) in self.all.iter().filter_map(|id| Some((id, self.get(id)?.labels.get(key)?))) {
+                topology.insert(id, value);
+            }
+            topology
+        })
     }
 
     /// Each taint, with the nodes that have it.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::groups::Groups;
-use super::{Amounts, Column, NodeId, Tally};
-use crate::model::{AffinityTerm, HostPort, InlineDisk, Key, Pod, PodVolume};
+use super::{Amounts, Column, NodeId, Tally, Terms, trim};
+use crate::model::{HostPort, InlineDisk, Key, Pod, PodVolume};
 
 #[derive(Debug, Default)]
 pub(crate) struct Pods {
@@ -24,11 +24,11 @@ pub(crate) struct Pods {
     pub(crate) disks: Tally<InlineDisk>,
     pub(crate) groups: Groups,
     /// Terms of required anti-affinity.
-    pub(crate) repelling: Tally<AffinityTerm>,
+    pub(crate) repelling: Terms,
     /// Terms of required affinity.
-    pub(crate) attracting: Tally<AffinityTerm>,
+    pub(crate) attracting: Terms,
     /// Every term but those that repel, by the weight that it adds to a newcomer that matches it.
-    pub(crate) weighted: Tally<AffinityTerm>,
+    pub(crate) weighted: Terms,
 }
 
 impl Pods {
@@ -45,6 +45,11 @@ impl Pods {
         self.priorities.keys().next().copied()
     }
 
+    pub(super) fn reserve(&mut self, node: NodeId) {
+        self.requested.reserve(node);
+        self.nonzero.reserve(node);
+    }
+
     /// No pod of the same key may be placed already.
     pub(crate) fn insert(&mut self, pod: Arc<Pod>, node: NodeId) {
         self.count(&pod, node, 1);
@@ -54,6 +59,7 @@ impl Pods {
 
     pub(crate) fn remove(&mut self, key: &Key) -> Option<(Arc<Pod>, NodeId)> {
         let node = self.nodes.remove(key)?;
+        trim(&mut self.nodes);
         let pods = self.by_node.get_mut(node);
         let pod = pods.swap_remove(pods.iter().position(|pod| pod.key == *key)?);
         self.count(&pod, node, -1);

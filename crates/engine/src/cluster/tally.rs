@@ -3,7 +3,7 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::NodeId;
+use super::{NodeId, trim};
 
 /// How much of something each node has. Nodes that have none are left out.
 #[derive(Clone, Debug, Default)]
@@ -49,8 +49,10 @@ impl<K: Clone + Eq + Hash> Tally<K> {
         *count = count.wrapping_add(amount);
         if *count == 0 {
             counts.remove(&node);
+            trim(counts);
             if counts.is_empty() {
                 self.counts.remove(key);
+                trim(&mut self.counts);
             }
         }
     }

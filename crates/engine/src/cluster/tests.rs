@@ -133,7 +133,7 @@ impl Reference {
         );
         for key in KEYS {
             let values: BTreeSet<_> = self.nodes.values().filter_map(|node| node.labels.get(key)).collect();
-            assert_eq!(nodes.topology(key).count_domains(nodes.all.iter()), values.len());
+            assert_eq!(nodes.topology(key).occupied(&nodes.all).count(), values.len());
         }
     }
 
@@ -150,10 +150,8 @@ impl Reference {
                 );
             }
             assert_eq!(pods.requested.of("pods").on(id), self.sum_on(name, |_| 1));
-            assert_eq!(
-                cluster.nodes.images.get("x").get(id),
-                node.images.iter().filter(|it| it.0 == "x").map(|it| it.1).sum::<i64>()
-            );
+            let holds = cluster.nodes.images.get("x").is_some_and(|image| image.holders.contains(&id));
+            assert_eq!(holds, node.images.iter().any(|it| it.0 == "x"));
             for port in &newcomer.ports {
                 assert_eq!(
                     pods.ports.get(port).get(id),
@@ -174,13 +172,10 @@ impl Reference {
             });
             assert_eq!(around.around(id), expected);
 
-            let about_newcomer = |terms: &Tally<AffinityTerm>| -> i64 {
-                terms
-                    .iter()
-                    .filter(|(term, _)| cluster.selects(term, &newcomer))
-                    .map(|(_, counts)| counts.get(id))
-                    .sum()
-            };
+            assert_eq!(around.above(0, &cluster.nodes.all).contains(id), expected > Some(0));
+
+            let about_newcomer =
+                |terms| cluster.about(&newcomer, terms).map(|(_, counts)| counts.get(id)).sum::<i64>();
             let repelling = |pod: &Pod| {
                 pod.anti_affinity.required.iter().filter(|it| self.selects(it, &newcomer)).count()
             };

@@ -2,62 +2,69 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Column, NodeId, NodeSet};
+use super::{Column, NodeId, NodeSet, RUN, trim};
 use crate::model::{Name, Operator};
 
-/// One value of the label, as a small number.
+/// One value of the label, as a small number. 0 stands for none, so that a table by domain needs no branch.
 pub(crate) type Domain = u32;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Topology {
     /// The nodes that have the label.
     pub(crate) nodes: NodeSet,
-    domains: Column<Option<Domain>>,
-    /// Each value's domain, and how many nodes have it.
-    values: FxHashMap<Name, (Domain, u32)>,
+    pub(crate) domains: Column<Domain>,
+    values: FxHashMap<Name, Domain>,
+    members: Vec<Vec<NodeId>>,
+    /// Where each node is among the members of its domain.
+    positions: Column<u32>,
     unused: Vec<Domain>,
+}
+
+impl Default for Topology {
+    fn default() -> Self {
+        let (nodes, domains, values, positions, unused) = Default::default();
+        Self { nodes, domains, values, members: vec![Vec::new()], positions, unused }
+    }
 }
 
 impl Topology {
     pub(super) fn insert(&mut self, node: NodeId, value: &Name) {
-        let next = self.values.len() as Domain;
-        let (domain, users) =
-            self.values.entry(value.clone()).or_insert_with(|| (self.unused.pop().unwrap_or(next), 0));
-        *users += 1;
-        *self.domains.get_mut(node) = Some(*domain);
+        let domain = *self.values.entry(value.clone()).or_insert_with(|| {
+            self.unused.pop().unwrap_or_else(|| {
+                self.members.push(Vec::new());
+                self.members.len() as Domain - 1
+            })
+        });
+        let members = &mut self.members[domain as usize];
+        (*self.domains.get_mut(node), *self.positions.get_mut(node)) = (domain, members.len() as u32);
+        members.push(node);
         self.nodes.insert(node);
     }
 
     pub(super) fn remove(&mut self, node: NodeId, value: &Name) {
-        *self.domains.get_mut(node) = None;
-        self.nodes.remove(node);
-        if let Some((domain, users)) = self.values.get_mut(value) {
-            *users -= 1;
-            if *users == 0 {
-                self.unused.push(*domain);
-                self.values.remove(value);
-            }
+        let Some(domain) = self.domain(node) else { return };
+        let (members, position) = (&mut self.members[domain as usize], *self.positions.get(node));
+        members.swap_remove(position as usize);
+        if let Some(moved) = members.get(position as usize) {
+            *self.positions.get_mut(*moved) = position;
+        } else if members.is_empty() {
+            *members = Vec::new();
+            self.unused.push(domain);
+            self.values.remove(value);
+            trim(&mut self.values);
         }
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.values.is_empty()
+        *self.domains.get_mut(node) = 0;
+        self.nodes.remove(node);
     }
 
     pub(crate) fn domain(&self, node: NodeId) -> Option<Domain> {
-        *self.domains.get(node)
-    }
-
-    fn per_domain<T: Clone>(&self, value: T) -> Vec<T> {
-        vec![value; self.values.len() + self.unused.len()]
+        Some(*self.domains.get(node)).filter(|domain| *domain != 0)
     }
 
     /// Those of `nodes` whose value of the label passes `operator`.
     pub(super) fn select(&self, nodes: &NodeSet, operator: &Operator) -> NodeSet {
-        let if_absent = operator.accepts(None);
-        let mut accepted = self.per_domain(if_absent);
-        let mut judge =
-            |value, (domain, _): &(Domain, u32)| accepted[*domain as usize] = operator.accepts(Some(value));
+        let mut accepted = vec![operator.accepts(None); self.members.len()];
+        let mut judge = |value, domain: &Domain| accepted[*domain as usize] = operator.accepts(Some(value));
         match operator {
             Operator::In(listed) | Operator::NotIn(listed) => {
                 listed
@@ -67,30 +74,41 @@ impl Topology {
             }
             _ => self.values.iter().for_each(|(value, it)| judge(value, it)),
         }
-        nodes.filter(|node| self.domain(node).map_or(if_absent, |domain| accepted[domain as usize]))
+        self.filter(nodes, |domain| accepted[domain as usize])
+    }
+
+    fn filter(&self, nodes: &NodeSet, test: impl Fn(Domain) -> bool) -> NodeSet {
+        let if_absent = if test(0) { usize::MAX } else { 0 };
+        nodes.filter_runs(|first| {
+            let run = self.domains.from(first).iter().take(RUN).enumerate();
+            run.fold(if_absent, |word, (bit, domain)| word & !(1 << bit) | usize::from(test(*domain)) << bit)
+        })
     }
 
     /// Adds up amounts on nodes by domain. What is on a node without the label is left out.
     pub(crate) fn sum(&self, amounts: impl IntoIterator<Item = (NodeId, i64)>) -> Sums<'_> {
-        let mut sums = self.per_domain(0);
+        let mut sums = vec![0; self.members.len()];
         for (node, amount) in amounts {
-            if let Some(domain) = self.domain(node) {
-                sums[domain as usize] += amount;
-            }
+            sums[*self.domains.get(node) as usize] += amount;
         }
+        sums[0] = 0;
         Sums { topology: self, sums }
     }
 
-    /// How many domains `nodes` are in.
-    pub(crate) fn count_domains(&self, nodes: impl IntoIterator<Item = NodeId>) -> usize {
-        self.sum(nodes.into_iter().map(|node| (node, 1))).sums.iter().filter(|nodes| **nodes > 0).count()
+    /// The domains that `nodes` are in.
+    pub(crate) fn occupied(&self, nodes: &NodeSet) -> impl Iterator<Item = usize> {
+        let domains = self.members.iter().enumerate();
+        domains
+            .filter(|(_, members)| members.iter().any(|node| nodes.contains(*node)))
+            .map(|(domain, _)| domain)
     }
 }
 
 /// An amount for each domain.
 pub(crate) struct Sums<'a> {
-    topology: &'a Topology,
-    sums: Vec<i64>,
+    pub(crate) topology: &'a Topology,
+    /// By domain.
+    pub(crate) sums: Vec<i64>,
 }
 
 impl Sums<'_> {
@@ -99,8 +117,9 @@ impl Sums<'_> {
         Some(self.sums[self.topology.domain(node)? as usize])
     }
 
-    pub(crate) fn is_any_around(&self, node: NodeId) -> bool {
-        self.around(node).is_some_and(|sum| sum > 0)
+    /// Those of `nodes` in whose domains the amount is above `most`.
+    pub(crate) fn above(&self, most: i64, nodes: &NodeSet) -> NodeSet {
+        self.topology.filter(nodes, |domain| domain != 0 && self.sums[domain as usize] > most)
     }
 
     pub(crate) fn is_zero(&self) -> bool {

@@ -64,6 +64,11 @@ pub(crate) trait Filter: Sync {
         true
     }
 
+    /// Whether a pod that comes, or changes without freeing anything, could lift this filter's rejection.
+    fn counts_pods(&self) -> bool {
+        false
+    }
+
     /// Whether any other change, which the cluster already shows, could lift this filter's rejection.
     fn wakes(&self, _: &Cluster, _: &Pod, _: &Change) -> bool {
         false
@@ -127,8 +132,13 @@ fn suits(pod: &Pod, node: &Node) -> bool {
 }
 
 /// Whether the node of this name exists, and could take the pod if it were empty.
-pub(crate) fn suits_named(cluster: &Cluster, pod: &Pod, node: &str) -> bool {
+fn suits_named(cluster: &Cluster, pod: &Pod, node: &str) -> bool {
     cluster.nodes.named(node).is_some_and(|node| suits(pod, node))
+}
+
+/// Whether `change` could let in any pod at all that the filters of these names have rejected.
+pub(crate) fn concerns(rejected_by: &[&str], change: &Change) -> bool {
+    !change.frees_nothing() || FILTERS.iter().any(|it| it.counts_pods() && rejected_by.contains(&it.name()))
 }
 
 /// Whether `change` could let in a pod that the filters of these names have rejected.

@@ -20,12 +20,11 @@ impl Filter for InterPodAffinity {
             sieve.reject(ALONE, alone(cluster, pod, sieve.remaining()));
         }
         for term in &pod.anti_affinity.required {
-            let near = cluster.selected_around(term);
-            sieve.reject_if(REPELS, |node| near.is_any_around(node));
+            sieve.reject(REPELS, cluster.selected_around(term).above(0, sieve.remaining()));
         }
-        for (term, owners) in cluster.pods.repelling.iter().filter(|(term, _)| cluster.selects(term, pod)) {
+        for (term, owners) in cluster.about(pod, &cluster.pods.repelling) {
             let near = cluster.nodes.topology(&term.topology_key).sum(owners.iter());
-            sieve.reject_if(REPELLED, |node| near.is_any_around(node));
+            sieve.reject(REPELLED, near.above(0, sieve.remaining()));
         }
     }
 
@@ -36,26 +35,21 @@ impl Filter for InterPodAffinity {
             Blockers::all(cluster, near(topology(term), node, nodes), |other| cluster.selects(term, other))
         });
         own.or_else(|| {
-            cluster.pods.repelling.iter().filter(|(term, _)| cluster.selects(term, pod)).find_map(
-                |(term, owners)| {
-                    Blockers::all(cluster, near(topology(term), node, owners.nodes()), |other| {
-                        other.anti_affinity.required.contains(term)
-                    })
-                },
-            )
+            cluster.about(pod, &cluster.pods.repelling).find_map(|(term, owners)| {
+                Blockers::all(cluster, near(topology(term), node, owners.nodes()), |other| {
+                    other.anti_affinity.required.contains(term)
+                })
+            })
         })
+    }
+
+    fn counts_pods(&self) -> bool {
+        true
     }
 
     fn wakes(&self, cluster: &Cluster, pod: &Pod, change: &Change) -> bool {
         let own = || pod.affinity.required.iter().chain(&pod.anti_affinity.required);
-        let theirs = || {
-            cluster
-                .pods
-                .repelling
-                .iter()
-                .map(|(term, _)| term)
-                .filter(|term| term.selector.matches(&pod.labels))
-        };
+        let theirs = || cluster.pods.repelling.matching(&pod.labels).map(|(term, _)| term);
         match change {
             Change::Pod { .. } => {
                 let repels = |from: &Pod, to: &Pod| {

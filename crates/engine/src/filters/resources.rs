@@ -1,5 +1,7 @@
+use multiversion::multiversion;
+
 use super::{Blockers, Filter, Reason, Sieve, suits_named};
-use crate::cluster::{Change, Cluster, NodeId};
+use crate::cluster::{Amount, Change, Cluster, NodeId, RUN};
 use crate::model::{Node, Pod};
 
 /// A pod's requests must fit in what is allocatable and not yet requested.
@@ -15,8 +17,12 @@ impl Filter for NodeResourcesFit {
         for (resource, amount) in needs(pod) {
             let (allocatable, requested) =
                 (cluster.nodes.allocatable.of(resource), cluster.pods.requested.of(resource));
-            let mut full =
-                sieve.remaining().filter(|node| amount > allocatable.on(node) - requested.on(node));
+            let mut full = match (allocatable, requested) {
+                (Amount::Dense(all), Amount::Dense(taken)) => {
+                    sieve.remaining().filter_runs(|first| lacking(amount, all.from(first), taken.from(first)))
+                }
+                _ => sieve.remaining().filter(|node| amount > allocatable.on(node) - requested.on(node)),
+            };
             if full.is_empty() {
                 continue;
             }
@@ -59,6 +65,15 @@ impl Filter for NodeResourcesFit {
         };
         suits_named(cluster, pod, node) && has_room(cluster, pod, node)
     }
+}
+
+/// A bit for each of the first nodes that has less than `amount` left. A negative sum has overflowed.
+#[multiversion(targets("x86_64+avx2"))]
+fn lacking(amount: i64, all: &[i64], taken: &[i64]) -> usize {
+    let nodes = all.iter().zip(taken).take(RUN).enumerate();
+    nodes.fold(0, |word, (bit, (all, taken))| {
+        word | usize::from((*taken < 0) | (amount > all.wrapping_sub(*taken))) << bit
+    })
 }
 
 fn needs(pod: &Pod) -> impl Iterator<Item = (&str, i64)> {

@@ -23,7 +23,7 @@ impl Filter for PodTopologySpread {
             let skew = Skew::new(cluster, pod, constraint);
             let own = i64::from(constraint.selector.matches(&pod.labels));
             sieve.keep_only(UNLABELLED, &cluster.nodes.topology(&constraint.topology_key).nodes);
-            sieve.reject_if(SKEWED, |node| skew.excess(node, own) > 0);
+            sieve.reject(SKEWED, skew.counts.above(skew.most - own, sieve.remaining()));
         }
         // Pods have been evicted to make a nominee's spread hold, and their replacements must not undo that.
         for (nominee, its_node) in cluster.nominees.spreading.iter().filter_map(|key| cluster.pods.get(key)) {
@@ -50,6 +50,10 @@ impl Filter for PodTopologySpread {
                 constraint.counts(&pod.key.namespace, other).into()
             }))
         })
+    }
+
+    fn counts_pods(&self) -> bool {
+        true
     }
 
     fn wakes(&self, _: &Cluster, pod: &Pod, change: &Change) -> bool {
@@ -83,9 +87,10 @@ impl<'a> Skew<'a> {
         let nodes = contributing(cluster, pod, constraint, &with_every_key(cluster, required(pod)));
         let counts =
             topology.sum(counted(cluster, pod, constraint).filter(|(node, _)| nodes.contains(*node)));
-        let has_enough_domains = topology.count_domains(nodes.iter()) as i64 >= constraint.min_domains.into();
-        let emptiest =
-            nodes.iter().filter_map(|node| counts.around(node)).min().filter(|_| has_enough_domains);
+        let (domains, least) = topology
+            .occupied(&nodes)
+            .fold((0, i64::MAX), |(domains, least), it| (domains + 1, least.min(counts.sums[it])));
+        let emptiest = Some(least).filter(|_| domains >= constraint.min_domains.max(1));
         Self { nodes, counts, most: emptiest.unwrap_or(0) + i64::from(constraint.max_skew) }
     }
 

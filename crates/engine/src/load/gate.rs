@@ -96,7 +96,7 @@ fn further_apart(
     let mut further = NodeSet::default();
     for score in SCORES.iter().filter(|score| i64::from(score.weight(policy)) > 0) {
         let Some(crowding) = score.crowding(cluster, pod, nodes) else { continue };
-        let crowding = || nodes.iter().zip(crowding.iter().copied());
+        let crowding = || nodes.iter().map(|node| (node, crowding.get(node)));
         let least = crowding()
             .filter(|(node, _)| within.contains(*node))
             .map(|(_, it)| it)

@@ -1,5 +1,6 @@
 //! Each node's standing by load, kept ready so that a decision only reads columns.
 
+mod columns;
 pub(crate) mod gate;
 mod profiles;
 mod reports;
@@ -7,6 +8,7 @@ mod strategies;
 mod summary;
 mod traffic;
 
+use columns::Columns;
 use plimsoll_load::estimate::{Estimate, Estimator, Usage, unabsorbed};
 use plimsoll_load::outlook::{Excess, Outlook, median, worse};
 use plimsoll_load::policy::{Preset, Strategy};
@@ -19,8 +21,12 @@ use rustc_hash::FxHashMap;
 pub use summary::{LoadSummary, NodeSummary};
 use traffic::{Departures, Traffic, started_at};
 
-use crate::cluster::{Cluster, Column, NodeId, NodeSet};
+use crate::cluster::{Cluster, Column, NodeId, NodeSet, trim};
 use crate::model::{Name, Pod};
+
+/// In a cluster of up to so many nodes, one node can move the median.
+const FEW: usize = 200;
+const SAMPLED: usize = 1000;
 
 /// What placement needs to know of one node's load.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,12 +38,12 @@ pub(crate) struct Standing {
     headroom: Usage,
     /// Whether its figures, or those that stand in for them, are over a limit.
     pub(crate) seems_over: bool,
-    pub(crate) is_in_danger: bool,
+    is_in_danger: bool,
     /// The fresh figure that is over a limit, and when it was sampled.
     pub(crate) excess: Option<(Excess, Time)>,
     /// How near its disks, links and run queues are to saturation, from 0 to 1.
-    pub(crate) contention: Option<f64>,
-    pub(crate) strategy: Strategy,
+    contention: Option<f64>,
+    strategy: Strategy,
     levels: Levels,
     watts: Option<f64>,
     capacity: Usage,
@@ -65,11 +71,11 @@ impl Levels {
 }
 
 impl Standing {
-    pub(crate) fn score_with(&self, pod: Usage) -> f64 {
+    fn score_with(&self, pod: Usage) -> f64 {
         self.score - pod.cpu * self.cost.cpu - pod.memory * self.cost.memory
     }
 
-    pub(crate) fn stays_within_limits(&self, pod: Usage) -> bool {
+    fn stays_within_limits(&self, pod: Usage) -> bool {
         !self.seems_over && pod.cpu <= self.headroom.cpu && pod.memory <= self.headroom.memory
     }
 }
@@ -78,6 +84,7 @@ impl Standing {
 pub(crate) struct Loads {
     reports: FxHashMap<Name, Reports>,
     pub(crate) standings: Column<Standing>,
+    pub(crate) columns: Columns,
     /// The nodes that a fresh figure puts over a limit.
     pub(crate) over: NodeSet,
     /// Every node that has been in `over` since `advance` last looked.
@@ -95,11 +102,11 @@ pub(crate) struct Loads {
 
 impl Loads {
     pub(crate) fn set_streamed(&mut self, node: Name, load: Option<NodeLoad>) {
-        self.reports.entry(node).or_default().streamed = load;
+        self.reports.entry(node).or_default().streamed = load.map(Box::new);
     }
 
     pub(crate) fn set_annotated(&mut self, node: Name, load: Option<NodeLoad>) {
-        self.reports.entry(node).or_default().annotated = load;
+        self.reports.entry(node).or_default().annotated = load.map(Box::new);
     }
 
     pub(crate) fn set_power(&mut self, node: Name, watts: Option<f64>) {
@@ -143,8 +150,13 @@ impl Loads {
         let grade = |node| {
             self.reports.get(cluster.nodes.name(node)).map_or(LoadData::None, |it| it.grade(policy, now))
         };
-        // A node that gains or loses its data moves the median, which stands in for others.
-        if changed.iter().any(|node| grade(node) != self.standings.get(node).grade) {
+        // A node that gains or loses its data moves the median, which stands in for others. In a large cluster
+        // it moves it little, and the next second is soon enough.
+        let matters = |node| {
+            grade(node) > self.data
+                || (grade(node) != self.standings.get(node).grade && cluster.nodes.all.len() <= FEW)
+        };
+        if changed.iter().any(matters) {
             self.refresh_all(cluster, policy, now);
         } else {
             changed.iter().for_each(|node| self.assess(cluster, policy, node, now));
@@ -154,6 +166,7 @@ impl Loads {
     /// Lets time pass. Returns the nodes that are no longer over a limit.
     pub(crate) fn advance(&mut self, cluster: &Cluster, policy: &Policy, now: Time) -> NodeSet {
         self.reports.retain(|_, reports| reports.latest(policy, now).is_some());
+        trim(&mut self.reports);
         self.clock = now;
         self.profiles.survey(cluster, now);
         self.refresh_all(cluster, policy, now);
@@ -164,44 +177,28 @@ impl Loads {
     }
 
     fn refresh_all(&mut self, cluster: &Cluster, policy: &Policy, now: Time) {
-        let fresh = cluster.nodes.all.iter().filter_map(|node| {
+        let graded = cluster.nodes.all.iter().filter_map(|node| {
             let reports = self.reports.get(cluster.nodes.name(node))?;
-            Some((node, reports.grade(policy, now), reports.latest(policy, now)?))
+            Some((node, reports.grade(policy, now), reports))
         });
-        let fresh: Vec<_> = fresh.filter(|(_, grade, _)| *grade != LoadData::None).collect();
+        let fresh: Vec<_> = graded.filter(|(_, grade, _)| *grade != LoadData::None).collect();
         self.data = fresh.iter().map(|(_, grade, _)| *grade).max().unwrap_or_default();
-        let best = fresh.iter().filter(|(_, grade, _)| *grade == self.data);
-        self.median = median(&best.map(|(.., load)| &load.signals).collect::<Vec<_>>());
         self.assessed_at = now;
 
+        // A sample of a large cluster says as much of its median and its ratio.
+        let stride = (fresh.len() / SAMPLED) | 1;
+        let sample = fresh.iter().step_by(stride);
+        let sample: Vec<_> = sample
+            .filter_map(|(node, grade, reports)| Some((*node, *grade, reports.latest(policy, now)?)))
+            .collect();
+        let best = sample.iter().filter(|(_, grade, _)| *grade == self.data);
+        self.median = median(&best.map(|(.., load)| &load.signals).collect::<Vec<_>>());
         self.profiles.estimator = Estimator::default();
-        for (node, _, load) in &fresh {
-            self.observe(cluster, policy, *node, load);
+        for (node, _, load) in &sample {
+            observe(&mut self.profiles.estimator, cluster, policy, *node, load);
         }
-        (self.standings, self.over, self.changed) = Default::default();
+        (self.over, self.changed) = Default::default();
         cluster.nodes.all.iter().for_each(|node| self.assess(cluster, policy, node, now));
-    }
-
-    /// Adds a node to the comparison of use with requests.
-    fn observe(&mut self, cluster: &Cluster, policy: &Policy, node: NodeId, load: &NodeLoad) {
-        let (capacity, mut requested) = (capacity(cluster, node), Usage::default());
-        for pod in cluster.pods.on(node) {
-            let requests = Usage { cpu: pod.requests.cpu as f64, memory: pod.requests.memory as f64 };
-            requested.add(
-                requests,
-                1.0 - unabsorbed(started_at(policy, pod), load.sampled_at, policy.windows.average),
-            );
-        }
-        for (signal, observed, capacity, requested) in [
-            (Signal::Cpu, &mut self.profiles.estimator.cpu, capacity.cpu, requested.cpu),
-            (Signal::Memory, &mut self.profiles.estimator.memory, capacity.memory, requested.memory),
-        ] {
-            if let Some(figures) = load.signals[signal] {
-                observed.used += figures.average.get() * capacity;
-                observed.requested += requested;
-                observed.capacity += capacity;
-            }
-        }
     }
 
     fn assess(&mut self, cluster: &Cluster, policy: &Policy, node: NodeId, now: Time) {
@@ -219,7 +216,7 @@ impl Loads {
         }
         let departures = self.departures.get_mut(node);
         departures.forget(if estimates { sampled_at - policy.windows.average } else { Time::MAX });
-        let arriving = traffic.net(departures, load.as_ref(), policy, capacity);
+        let arriving = traffic.net(departures, load.as_deref(), policy, capacity);
 
         // A node that has fallen behind the others is not taken for idle.
         let assumed = PerSignal::from_fn(|signal| match own[signal] {
@@ -262,11 +259,34 @@ impl Loads {
             arriving: traffic.to_average,
             grade,
         };
+        self.columns.set(node, self.standings.get(node));
         if excess.is_some() {
             self.over.insert(node);
             self.was_over.insert(node);
         } else {
             self.over.remove(node);
+        }
+    }
+}
+
+/// Adds a node to the comparison of use with requests.
+fn observe(estimator: &mut Estimator, cluster: &Cluster, policy: &Policy, node: NodeId, load: &NodeLoad) {
+    let (capacity, mut requested) = (capacity(cluster, node), Usage::default());
+    for pod in cluster.pods.on(node) {
+        let requests = Usage { cpu: pod.requests.cpu as f64, memory: pod.requests.memory as f64 };
+        requested.add(
+            requests,
+            1.0 - unabsorbed(started_at(policy, pod), load.sampled_at, policy.windows.average),
+        );
+    }
+    for (signal, observed, capacity, requested) in [
+        (Signal::Cpu, &mut estimator.cpu, capacity.cpu, requested.cpu),
+        (Signal::Memory, &mut estimator.memory, capacity.memory, requested.memory),
+    ] {
+        if let Some(figures) = load.signals[signal] {
+            observed.used += figures.average.get() * capacity;
+            observed.requested += requested;
+            observed.capacity += capacity;
         }
     }
 }

@@ -8,7 +8,7 @@ use plimsoll_load::profile::{Profile, Workload};
 use plimsoll_load::trend::Trend;
 use rustc_hash::FxHashMap;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, trim};
 use crate::model::{Name, Pod};
 
 /// No estimate is less, so that a burst of pods that should be idle still spreads.
@@ -109,6 +109,8 @@ impl Profiles {
         if !std::mem::take(&mut self.has_changed) {
             return;
         }
+        trim(&mut self.workloads);
+        trim(&mut self.measured);
         let nodes = cluster.nodes.all.iter().step_by(self.measured.len() / SURVEYED + 1);
         let pods = nodes.flat_map(|node| cluster.pods.on(node));
         let pods: Vec<_> =

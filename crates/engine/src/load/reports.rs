@@ -1,5 +1,6 @@
 //! What has been heard of one node's load, and how far it can still be believed.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use plimsoll_load::policy::Preset;
@@ -33,18 +34,18 @@ impl LoadData {
 
 #[derive(Debug, Default)]
 pub(super) struct Reports {
-    pub(super) streamed: Option<NodeLoad>,
-    pub(super) annotated: Option<NodeLoad>,
+    pub(super) streamed: Option<Box<NodeLoad>>,
+    pub(super) annotated: Option<Box<NodeLoad>>,
     pub(super) watts: Option<f64>,
 }
 
 impl Reports {
     fn streamed(&self, policy: &Policy) -> Option<&NodeLoad> {
-        self.streamed.as_ref().filter(|load| policy.preset == Preset::Adaptive && !load.signals.is_empty())
+        self.streamed.as_deref().filter(|load| policy.preset == Preset::Adaptive && !load.signals.is_empty())
     }
 
     fn annotated(&self) -> Option<&NodeLoad> {
-        self.annotated.as_ref().filter(|load| !load.signals.is_empty())
+        self.annotated.as_deref().filter(|load| !load.signals.is_empty())
     }
 
     pub(super) fn grade(&self, policy: &Policy, now: Time) -> LoadData {
@@ -63,16 +64,16 @@ impl Reports {
     }
 
     /// The best figures there are. Stale ones are remembered for as long again as they were good.
-    pub(super) fn latest(&self, policy: &Policy, now: Time) -> Option<NodeLoad> {
+    pub(super) fn latest(&self, policy: &Policy, now: Time) -> Option<Cow<'_, NodeLoad>> {
         let streamed = self.streamed(policy);
         if let Some(live) = streamed.filter(|load| now <= load.expires_at) {
-            return Some(live.clone());
+            return Some(Cow::Borrowed(live));
         }
         let mut load =
             self.annotated().into_iter().chain(streamed).max_by_key(|load| load.sampled_at)?.clone();
         for signal in plimsoll_load::Signal::ALL {
             load.signals[signal].iter_mut().for_each(|figures| figures.now = None);
         }
-        (now.since(load.sampled_at) <= policy.stale_after * 2).then_some(load)
+        (now.since(load.sampled_at) <= policy.stale_after * 2).then_some(Cow::Owned(load))
     }
 }

@@ -7,13 +7,17 @@ use plimsoll_load::topsis::closeness;
 use super::{Loads, Standing};
 use crate::cluster::{Cluster, NodeId, NodeSet};
 use crate::model::Pod;
+use crate::scores::{PerNode, Scorer};
 
 impl Loads {
     /// For each of `nodes`, with a pod that will use `usage`. It is from 0 to 100 unless pods overfill the node.
-    pub(crate) fn scores(&self, cluster: &Cluster, pod: &Pod, usage: Usage, nodes: &NodeSet) -> Vec<f64> {
+    pub(crate) fn scores(&self, cluster: &Cluster, pod: &Pod, usage: Usage, nodes: &NodeSet) -> Scorer<'_> {
+        if !self.columns.unbalanced.overlaps(nodes) {
+            return self.columns.balance(usage);
+        }
         let in_topsis = nodes.filter(|node| self.standings.get(node).strategy == Strategy::Topsis);
         let mut by_topsis = self.topsis(cluster, pod, usage, &in_topsis).into_iter();
-        let score = |node| {
+        let mut score = |node| {
             let standing = self.standings.get(node);
             let free = standing.score_with(usage);
             match standing.strategy {
@@ -24,25 +28,21 @@ impl Loads {
                 _ => free,
             }
         };
-        nodes.iter().map(score).collect()
+        let mut scores = PerNode::zeros(cluster);
+        nodes.iter().for_each(|node| scores.add(node, score(node)));
+        scores.into_scorer()
     }
 
-    /// Around 50 for each of `nodes`, if the pod is known to be unlike the others.
+    /// Around 50 for each node, if the pod is known to be unlike the others.
     ///
     /// Requests always bind, so a node that is full of idle requests stays idle. This sends a pod that requests
     /// much for what it will use to the nodes that use much for what is requested, and the other way round.
-    pub(crate) fn complement(&self, pod: &Pod, usage: Usage, nodes: &NodeSet) -> Option<Vec<f64>> {
+    pub(crate) fn complement(&self, pod: &Pod, usage: Usage) -> Option<Scorer<'_>> {
         let requested = Usage { cpu: pod.requests.cpu as f64, memory: pod.requests.memory as f64 };
         let promised = self.profiles.promised_by(requested)?;
         let slack = |promised: f64, used: f64| (promised - used) / promised.midpoint(used).max(1.0);
         let own = Usage { cpu: slack(promised.cpu, usage.cpu), memory: slack(promised.memory, usage.memory) };
-        let score = |node| match self.standings.get(node) {
-            Standing { strategy: Strategy::Balance, slack, .. } => {
-                50.0 - own.cpu * slack.cpu - own.memory * slack.memory
-            }
-            _ => 50.0,
-        };
-        Some(nodes.iter().map(score).collect())
+        Some(self.columns.complement(own))
     }
 
     fn topsis(&self, cluster: &Cluster, pod: &Pod, usage: Usage, nodes: &NodeSet) -> Vec<f64> {
@@ -50,10 +50,10 @@ impl Loads {
             return Vec::new();
         }
         // The time to fetch an image goes with its size, which is known if any node holds it.
-        let images: Vec<_> = pod.images.iter().map(|image| cluster.nodes.images.get(image)).collect();
+        let images: Vec<_> = pod.images.iter().filter_map(|image| cluster.nodes.images.get(image)).collect();
         let to_fetch = |node| {
-            let missing = images.iter().filter(|holders| holders.get(node) == 0);
-            missing.filter_map(|holders| holders.iter().next()).map(|(_, bytes)| bytes as f64).sum()
+            let missing = images.iter().filter(|image| image.holders.binary_search(&node).is_err());
+            missing.map(|image| image.size as f64).sum()
         };
         let standing = |node| self.standings.get(node);
         let criteria: [&dyn Fn(NodeId) -> Option<f64>; 6] = [

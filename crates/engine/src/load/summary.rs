@@ -1,5 +1,7 @@
 //! The state of the load data, for metrics.
 
+use std::borrow::Cow;
+
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::{NodeLoad, PerSignal, Policy, is_left_out};
 
@@ -51,12 +53,13 @@ impl Loads {
             let requested =
                 Usage { cpu: *requested.cpu.get(node) as f64, memory: *requested.memory.get(node) as f64 };
             NodeSummary {
-                load: fresh.and_then(|it| it.latest(policy, self.assessed_at)),
+                load: fresh.and_then(|it| it.latest(policy, self.assessed_at)).map(Cow::into_owned),
                 requested: requested.of(capacity(cluster, node)),
                 name,
             }
         };
-        let per_node: Vec<_> = nodes.iter().map(summarise).collect();
+        let mut per_node = Vec::with_capacity(nodes.len());
+        per_node.extend(nodes.iter().map(summarise));
         let lacks =
             |node: &NodeSummary, signal| node.load.as_ref().is_none_or(|load| load.signals[signal].is_none());
         let count =

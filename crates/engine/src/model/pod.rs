@@ -141,7 +141,44 @@ pub struct Placement {
 impl Pod {
     /// Whether it differs from `other` in more than the moments of its life.
     pub fn differs_from(&self, other: &Self) -> bool {
-        *self != Self { life: self.life, ..other.clone() }
+        (&self.key, &self.uid) != (&other.key, &other.uid) || !self.is_like(other)
+    }
+
+    /// Whether it differs from `other` only in its name, its UID and the moments of its life.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        // Every field is named, so that a new one cannot be forgotten here.
+        let Self {
+            key,
+            uid: _,
+            life: _,
+            labels,
+            owner,
+            priority,
+            never_preempts,
+            is_best_effort,
+            requests,
+            images,
+            ports,
+            tolerations,
+            node_selector,
+            node_affinity,
+            preferred_nodes,
+            affinity,
+            anti_affinity,
+            spread,
+            volumes,
+            has_resource_claims,
+        } = other;
+        (&self.key.namespace, &self.labels, &self.owner, &self.requests)
+            == (&key.namespace, labels, owner, requests)
+            && (self.priority, self.never_preempts, self.is_best_effort)
+                == (*priority, *never_preempts, *is_best_effort)
+            && (&self.images, &self.ports, &self.tolerations, &self.volumes)
+                == (images, ports, tolerations, volumes)
+            && (&self.node_selector, &self.node_affinity, &self.preferred_nodes)
+                == (node_selector, node_affinity, preferred_nodes)
+            && (&self.affinity, &self.anti_affinity, &self.spread) == (affinity, anti_affinity, spread)
+            && self.has_resource_claims == *has_resource_claims
     }
 
     /// The workload whose profile is about it.

@@ -1,8 +1,9 @@
+use multiversion::multiversion;
 use plimsoll_load::Policy;
 use plimsoll_load::policy::Weight;
 
-use super::Score;
-use crate::cluster::{Cluster, NodeSet};
+use super::{Score, Scorer};
+use crate::cluster::{Amounts, Cluster, NodeSet};
 use crate::model::Pod;
 
 /// Prefers nodes whose CPU and memory would be requested in equal shares.
@@ -17,17 +18,19 @@ impl Score for NodeResourcesBalancedAllocation {
         policy.scores.node_resources_balanced_allocation
     }
 
-    fn score(&self, cluster: &Cluster, pod: &Pod, nodes: &NodeSet) -> Option<Vec<f64>> {
-        let share = |allocatable: i64, requested: i64, own: i64| {
-            (allocatable > 0).then(|| ((requested as f64 + own as f64) / allocatable as f64).min(1.0))
-        };
-        let (all, taken) = (&cluster.nodes.allocatable, &cluster.pods.requested);
-        let score = |node| {
-            let cpu = share(*all.cpu.get(node), *taken.cpu.get(node), pod.requests.cpu);
-            let memory = share(*all.memory.get(node), *taken.memory.get(node), pod.requests.memory);
-            let deviation = cpu.zip(memory).map_or(0.0, |(cpu, memory)| (cpu - memory).abs() / 2.0);
-            ((1.0 - deviation) * 100.0).floor()
-        };
-        (pod.requests.cpu > 0 || pod.requests.memory > 0).then(|| nodes.iter().map(score).collect())
+    fn score<'a>(&self, cluster: &'a Cluster, pod: &Pod, _: &NodeSet) -> Option<Scorer<'a>> {
+        let (own, all, taken) =
+            ((pod.requests.cpu, pod.requests.memory), &cluster.nodes.allocatable, &cluster.pods.requested);
+        (own.0 > 0 || own.1 > 0)
+            .then(|| Box::new(move |first, scores: &mut _| evenness(scores, first, all, taken, own)) as _)
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn evenness(scores: &mut [f64], first: usize, all: &Amounts, taken: &Amounts, own: (i64, i64)) {
+    let share = |all: f64, taken: f64, own: i64| ((taken + own as f64) / all).min(1.0);
+    for (score, (all, taken)) in scores.iter_mut().zip(all.floats(first).zip(taken.floats(first))) {
+        let deviation = (share(all.0, taken.0, own.0) - share(all.1, taken.1, own.1)).abs() / 2.0;
+        *score = if all.0 > 0.0 && all.1 > 0.0 { ((1.0 - deviation) * 100.0).floor() } else { 100.0 };
     }
 }

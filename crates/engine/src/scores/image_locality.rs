@@ -1,7 +1,8 @@
+use multiversion::multiversion;
 use plimsoll_load::Policy;
 use plimsoll_load::policy::Weight;
 
-use super::Score;
+use super::{PerNode, Score, Scorer};
 use crate::cluster::{Cluster, NodeSet};
 use crate::model::Pod;
 
@@ -23,20 +24,23 @@ impl Score for ImageLocality {
         policy.scores.image_locality
     }
 
-    fn score(&self, cluster: &Cluster, pod: &Pod, nodes: &NodeSet) -> Option<Vec<f64>> {
-        let all = cluster.nodes.all.len() as f64;
-        let images = pod.images.iter().map(|image| cluster.nodes.images.get(image));
-        let held: Vec<_> = images
-            .map(|sizes| (sizes, sizes.iter().len() as f64 / all))
-            .filter(|(_, it)| *it > 0.0)
-            .collect();
-        held.first()?;
-        let most = MOST * pod.images.len() as f64;
-        let score = |node| {
-            let bytes: f64 =
-                held.iter().map(|(sizes, spread)| (sizes.get(node) as f64 * spread).floor()).sum();
-            (100.0 * (bytes.clamp(LEAST, most) - LEAST) / (most - LEAST)).floor()
-        };
-        Some(nodes.iter().map(score).collect())
+    fn score<'a>(&self, cluster: &'a Cluster, pod: &Pod, _: &NodeSet) -> Option<Scorer<'a>> {
+        let (all, mut bytes) = (cluster.nodes.all.len() as f64, None);
+        for image in pod.images.iter().filter_map(|image| cluster.nodes.images.get(image)) {
+            let bytes = bytes.get_or_insert_with(|| PerNode::zeros(cluster));
+            let worth = (image.size as f64 * (image.holders.len() as f64 / all)).floor();
+            for holder in &image.holders {
+                bytes.add(*holder, worth);
+            }
+        }
+        let (PerNode(bytes), most) = (bytes?, MOST * pod.images.len() as f64);
+        Some(Box::new(move |first, scores| locality(scores, &bytes[first..], most)))
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn locality(scores: &mut [f64], bytes: &[f64], most: f64) {
+    for (score, bytes) in scores.iter_mut().zip(bytes) {
+        *score = (100.0 * (bytes.max(LEAST).min(most) - LEAST) / (most - LEAST)).floor();
     }
 }

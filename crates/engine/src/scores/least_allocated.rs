@@ -1,8 +1,9 @@
+use multiversion::multiversion;
 use plimsoll_load::Policy;
 use plimsoll_load::policy::Weight;
 
-use super::Score;
-use crate::cluster::{Cluster, NodeSet};
+use super::{Score, Scorer};
+use crate::cluster::{Amounts, Cluster, NodeSet};
 use crate::model::Pod;
 
 /// Prefers nodes with more CPU and memory left unrequested.
@@ -17,21 +18,21 @@ impl Score for NodeResourcesFit {
         policy.scores.node_resources_fit
     }
 
-    fn score(&self, cluster: &Cluster, pod: &Pod, nodes: &NodeSet) -> Option<Vec<f64>> {
-        let free = |allocatable: i64, requested: i64, own: i64| {
-            let left = (allocatable as f64 - requested as f64 - own as f64).max(0.0);
-            (allocatable > 0).then(|| (left * 100.0 / allocatable as f64).floor())
-        };
-        let (all, taken) = (&cluster.nodes.allocatable, &cluster.pods.nonzero);
-        let score = |node| {
-            let cpu = free(*all.cpu.get(node), *taken.cpu.get(node), pod.requests.nonzero_cpu);
-            let memory = free(*all.memory.get(node), *taken.memory.get(node), pod.requests.nonzero_memory);
-            cpu.zip(memory)
-                .map(|(cpu, memory)| cpu.midpoint(memory).floor())
-                .or(cpu)
-                .or(memory)
-                .unwrap_or(0.0)
-        };
-        Some(nodes.iter().map(score).collect())
+    fn score<'a>(&self, cluster: &'a Cluster, pod: &Pod, _: &NodeSet) -> Option<Scorer<'a>> {
+        let own = (pod.requests.nonzero_cpu, pod.requests.nonzero_memory);
+        Some(Box::new(move |first, scores| {
+            unrequested(scores, first, &cluster.nodes.allocatable, &cluster.pods.nonzero, own)
+        }))
+    }
+}
+
+/// The mean over the resources that the node has.
+#[multiversion(targets("x86_64+avx2"))]
+fn unrequested(scores: &mut [f64], first: usize, all: &Amounts, taken: &Amounts, own: (i64, i64)) {
+    let free =
+        |all: f64, taken: f64, own: i64| ((all - taken - own as f64).max(0.0) * 100.0 / all.max(1.0)).floor();
+    for (score, (all, taken)) in scores.iter_mut().zip(all.floats(first).zip(taken.floats(first))) {
+        let share = if all.0 > 0.0 && all.1 > 0.0 { 0.5 } else { 1.0 };
+        *score = (share * (free(all.0, taken.0, own.0) + free(all.1, taken.1, own.1))).floor();
     }
 }

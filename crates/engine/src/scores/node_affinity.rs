@@ -1,7 +1,7 @@
 use plimsoll_load::Policy;
 use plimsoll_load::policy::Weight;
 
-use super::{Score, credit, share_of_greatest};
+use super::{PerNode, Score, Scorer};
 use crate::cluster::{Cluster, NodeSet};
 use crate::model::Pod;
 
@@ -17,13 +17,13 @@ impl Score for NodeAffinity {
         policy.scores.node_affinity
     }
 
-    fn score(&self, cluster: &Cluster, pod: &Pod, nodes: &NodeSet) -> Option<Vec<f64>> {
+    fn score<'a>(&self, cluster: &'a Cluster, pod: &Pod, nodes: &NodeSet) -> Option<Scorer<'a>> {
         pod.preferred_nodes.first()?;
-        let mut sums = vec![0.0; nodes.len()];
+        let mut sums = PerNode::zeros(cluster);
         for (term, weight) in &pod.preferred_nodes {
-            credit(&mut sums, nodes, &cluster.nodes.matching_term(nodes, term), (*weight).into());
+            cluster.nodes.matching_term(nodes, term).iter().for_each(|node| sums.add(node, (*weight).into()));
         }
-        Some(share_of_greatest(sums))
+        Some(Box::new(sums.share_of_greatest(nodes)))
     }
 
     fn is_asked_for(&self, _: &Pod) -> bool {

@@ -1,8 +1,9 @@
+use multiversion::multiversion;
 use plimsoll_load::Policy;
 use plimsoll_load::policy::Weight;
 
-use super::{Score, range};
-use crate::cluster::{Cluster, Column, NodeSet};
+use super::{PerNode, Score, Scorer};
+use crate::cluster::{Cluster, NodeSet};
 use crate::filters::spread::{contributing, counted, with_every_key};
 use crate::model::{HOSTNAME, Pod, SpreadConstraint, ZONE};
 
@@ -18,28 +19,21 @@ impl Score for PodTopologySpread {
         policy.scores.pod_topology_spread
     }
 
-    fn score(&self, cluster: &Cluster, pod: &Pod, nodes: &NodeSet) -> Option<Vec<f64>> {
-        let mut raw = if pod.spread.is_empty() {
+    fn score<'a>(&self, cluster: &'a Cluster, pod: &Pod, nodes: &NodeSet) -> Option<Scorer<'a>> {
+        let raw = if pod.spread.is_empty() {
             by_default(cluster, pod, nodes)
         } else {
             self.crowding(cluster, pod, nodes)
         }?;
-        let (min, max) = range(&raw);
-        for value in &mut raw {
-            *value = match *value {
-                f64::INFINITY => 0.0,
-                _ if max == 0.0 => 100.0,
-                value => (100.0 * (max + min - value) / max).floor(),
-            };
-        }
-        Some(raw)
+        let (min, max) = raw.range();
+        Some(Box::new(move |first, scores| sparseness(scores, &raw.0[first..], min, max)))
     }
 
     fn is_asked_for(&self, pod: &Pod) -> bool {
         !pod.spread.is_empty()
     }
 
-    fn crowding(&self, cluster: &Cluster, pod: &Pod, nodes: &NodeSet) -> Option<Vec<f64>> {
+    fn crowding(&self, cluster: &Cluster, pod: &Pod, nodes: &NodeSet) -> Option<PerNode> {
         let constraints: Vec<_> = pod.spread.iter().filter(|constraint| !constraint.is_required).collect();
         constraints.first()?;
         Some(crowding(
@@ -53,7 +47,7 @@ impl Score for PodTopologySpread {
 }
 
 /// Spreads the pod from those that share its Services and its controller, over hosts and zones.
-fn by_default(cluster: &Cluster, pod: &Pod, nodes: &NodeSet) -> Option<Vec<f64>> {
+fn by_default(cluster: &Cluster, pod: &Pod, nodes: &NodeSet) -> Option<PerNode> {
     let selector = Some(cluster.owners.siblings(pod)).filter(|selector| !selector.is_empty())?;
     let constraints = [(HOSTNAME, 3), (ZONE, 5)].map(|(key, max_skew)| SpreadConstraint {
         selector: selector.clone(),
@@ -71,32 +65,52 @@ fn crowding(
     constraints: &[&SpreadConstraint],
     eligible: &NodeSet,
     nodes: &NodeSet,
-) -> Vec<f64> {
-    let mut scored = nodes.clone();
+) -> PerNode {
+    let (mut scored, mut raw) = (nodes.clone(), PerNode::zeros(cluster));
     scored &= eligible;
-    let mut raw: Vec<_> =
-        nodes.iter().map(|node| if scored.contains(node) { 0.0 } else { f64::INFINITY }).collect();
     for constraint in constraints {
         let topology = cluster.nodes.topology(&constraint.topology_key);
-        let mut add = |domains: usize, count: &dyn Fn(_) -> Option<i64>| {
-            let weight = ((domains + 2) as f64).ln();
-            for (node, raw) in nodes.iter().zip(&mut raw) {
-                *raw += count(node)
-                    .map_or(0.0, |count| count as f64 * weight + f64::from(constraint.max_skew - 1));
-            }
-        };
+        let (weight, allowance) =
+            (|domains: usize| ((domains + 2) as f64).ln(), f64::from(constraint.max_skew - 1));
         if constraint.topology_key == HOSTNAME {
-            let mut counts = Column::<i64>::default();
-            counted(cluster, pod, constraint).for_each(|(node, count)| *counts.get_mut(node) += count);
-            add(scored.len(), &|node| topology.domain(node).map(|_| *counts.get(node)));
+            let mut counts = PerNode::zeros(cluster);
+            counted(cluster, pod, constraint).for_each(|(node, count)| counts.add(node, count as f64));
+            add_hosts(&mut raw.0, &counts.0, topology.domains.from(0), weight(scored.len()), allowance);
         } else {
             let contributing = contributing(cluster, pod, constraint, eligible);
             let counts = topology
                 .sum(counted(cluster, pod, constraint).filter(|(node, _)| contributing.contains(*node)));
             // The nodes that lack the label count as one more domain.
-            let unlabelled = scored.iter().any(|node| topology.domain(node).is_none());
-            add(topology.count_domains(scored.iter()) + usize::from(unlabelled), &|node| counts.around(node));
+            let mut unlabelled = scored.clone();
+            unlabelled -= &topology.nodes;
+            let weight = weight(topology.occupied(&scored).count() + usize::from(!unlabelled.is_empty()));
+            let labelled = counts.sums.iter().skip(1).map(|count| *count as f64 * weight + allowance);
+            raw.add_by_domain(topology, &[0.0].into_iter().chain(labelled).collect::<Vec<_>>());
         }
     }
-    raw.into_iter().map(f64::round).collect()
+    round(&mut raw.0);
+    raw.keep_only(&scored);
+    raw
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn add_hosts(raw: &mut [f64], counts: &[f64], domains: &[u32], weight: f64, allowance: f64) {
+    for (raw, (count, domain)) in raw.iter_mut().zip(counts.iter().zip(domains)) {
+        *raw += if *domain == 0 { 0.0 } else { count * weight + allowance };
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn round(values: &mut [f64]) {
+    for value in values {
+        *value = value.round();
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn sparseness(scores: &mut [f64], raw: &[f64], min: f64, max: f64) {
+    for (score, raw) in scores.iter_mut().zip(raw) {
+        let scaled = if max == 0.0 { 100.0 } else { (100.0 * (max + min - raw) / max).floor() };
+        *score = if *raw < f64::INFINITY { scaled } else { 0.0 };
+    }
 }

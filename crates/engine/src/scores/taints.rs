@@ -1,7 +1,7 @@
 use plimsoll_load::Policy;
 use plimsoll_load::policy::Weight;
 
-use super::{Score, credit, share_of_greatest};
+use super::{PerNode, Score, Scorer};
 use crate::cluster::{Cluster, NodeSet};
 use crate::model::{Effect, Pod};
 
@@ -17,14 +17,22 @@ impl Score for TaintToleration {
         policy.scores.taint_toleration
     }
 
-    fn score(&self, cluster: &Cluster, pod: &Pod, nodes: &NodeSet) -> Option<Vec<f64>> {
-        let mut counts = vec![0.0; nodes.len()];
+    fn score<'a>(&self, cluster: &'a Cluster, pod: &Pod, nodes: &NodeSet) -> Option<Scorer<'a>> {
+        let mut counts = None;
         for (taint, tainted) in cluster.nodes.taints() {
             if taint.effect == Effect::PreferNoSchedule && !pod.tolerates(taint) {
-                credit(&mut counts, nodes, tainted, 1.0);
+                let counts = counts.get_or_insert_with(|| PerNode::zeros(cluster));
+                tainted.iter().for_each(|node| counts.add(node, 1.0));
             }
         }
-        Some(share_of_greatest(counts).into_iter().map(|share| 100.0 - share).collect())
+        let Some(counts) = counts else { return Some(Box::new(|_, scores| scores.fill(100.0))) };
+        let shares = counts.share_of_greatest(nodes);
+        Some(Box::new(move |first, scores| {
+            shares(first, scores);
+            for score in scores {
+                *score = 100.0 - *score;
+            }
+        }))
     }
 
     fn is_asked_for(&self, _: &Pod) -> bool {

@@ -173,3 +173,26 @@ fn a_total_is_the_sum_of_its_terms_and_the_policy_sets_the_weights() {
     let weight = |name| best.terms.iter().find(|it| it.name == name).map(|it| it.weight);
     assert_eq!([weight("NodeResourcesFit"), weight("TaintToleration")], [Some(7), None]);
 }
+
+#[test]
+fn a_node_that_cools_wakes_only_as_many_held_pods_as_it_takes() {
+    let mut engine = engine("relaxAfter: 1h", &[0.7, 0.8]);
+    for index in 0..100 {
+        engine.submit(pod(&format!("web-{index}"), 400), 0);
+    }
+    engine.apply(Update::StreamedLoad("a".into(), Some(load(2, &[(Cpu, 0.52)]))));
+    engine.advance(at(2));
+    let tried = std::iter::from_fn(|| engine.schedule_next(at(2), drop));
+    let tried: Vec<_> = tried.map(|(turn, it)| format!("{} {}", turn.pod.key.name, it.answer())).collect();
+    assert_eq!(tried, ["web-0 a", "web-1 a", "web-2 a"]);
+}
+
+#[test]
+fn each_of_many_tied_nodes_can_win() {
+    let mut engine = Engine::with("", (0..300).map(|index| node(&index.to_string(), &[])));
+    let mut thirds = [0; 3];
+    for _ in 0..150 {
+        thirds[engine.decide(&pod("web", 100), at(0)).answer().parse::<usize>().unwrap() / 100] += 1;
+    }
+    assert!(thirds.iter().all(|wins| (30..70).contains(wins)), "{thirds:?}");
+}

@@ -1,14 +1,18 @@
 //! The pods that wait for a node: in order of priority, backing off after failures, and parked until
 //! something happens that could help.
 
+mod parked;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parked::Parked;
 use plimsoll_load::Time;
 use rustc_hash::FxHashMap;
 
+use crate::cluster::trim;
 use crate::model::{Key, Pod};
 use crate::preemption::BUDGET;
 
@@ -81,7 +85,7 @@ pub(crate) struct Queue {
     entries: FxHashMap<Key, Entry>,
     active: BTreeMap<Order, Key>,
     woken: BTreeMap<Order, Key>,
-    parked: BTreeMap<Order, Key>,
+    parked: Parked,
     timers: BTreeSet<(Time, Key)>,
     turns: u64,
     clock: Time,
@@ -93,10 +97,11 @@ impl Queue {
     pub(crate) fn offer(&mut self, pod: Arc<Pod>) {
         let key = pod.key.clone();
         if let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.pod.uid == pod.uid) {
-            let old = std::mem::replace(&mut entry.pod, pod);
-            if matches!(entry.state, State::Parked { .. }) && entry.pod.differs_from(&old) {
+            if matches!(entry.state, State::Parked { .. }) && pod.differs_from(&entry.pod) {
+                // It is parked under its old shape.
                 self.wake(&key, "UnscheduledPodUpdate");
             }
+            self.entries.entry(key).and_modify(|entry| entry.pod = pod);
             return;
         }
         self.remove(&key);
@@ -119,6 +124,7 @@ impl Queue {
     pub(crate) fn remove(&mut self, key: &Key) {
         self.set(key, State::Taken, None, "");
         self.entries.remove(key);
+        trim(&mut self.entries);
     }
 
     /// Makes active the pods whose timers have run out.
@@ -174,15 +180,30 @@ impl Queue {
         self.requeue(key, State::Errored, timer);
     }
 
-    /// Wakes the parked pods that pass `test`, which is given the filters that rejected each.
-    pub(crate) fn wake_if(&mut self, event: &'static str, test: impl Fn(&Pod, &[&str]) -> bool) {
-        let passes = |key: &&Key| match self.entries.get(key) {
-            Some(Entry { pod, state: State::Parked { rejected_by }, .. }) => test(pod, rejected_by),
-            _ => false,
-        };
-        for key in self.parked.values().filter(passes).cloned().collect::<Vec<_>>() {
+    /// The parked pods whose rejections pass `concerns` and that then pass `test`, the first in line first. Of
+    /// pods that differ only in name, one is tested.
+    pub(crate) fn parked_if(
+        &self,
+        concerns: impl Fn(&[&str]) -> bool,
+        test: impl FnMut(&Pod, &[&str]) -> bool,
+    ) -> Vec<Key> {
+        self.parked.select(concerns, test)
+    }
+
+    /// Wakes those.
+    pub(crate) fn wake_if(
+        &mut self,
+        event: &'static str,
+        concerns: impl Fn(&[&str]) -> bool,
+        test: impl FnMut(&Pod, &[&str]) -> bool,
+    ) {
+        for key in self.parked_if(concerns, test) {
             self.wake(&key, event);
         }
+    }
+
+    pub(crate) fn parked(&self, key: &Key) -> Option<&Pod> {
+        Some(&self.entries.get(key).filter(|entry| matches!(entry.state, State::Parked { .. }))?.pod)
     }
 
     /// Makes a parked pod active, whatever is left of its backoff.
@@ -196,7 +217,7 @@ impl Queue {
         }
     }
 
-    fn wake(&mut self, key: &Key, event: &'static str) {
+    pub(crate) fn wake(&mut self, key: &Key, event: &'static str) {
         match self.entries.get(key).map(|entry| entry.backoff_until).filter(|until| *until > self.clock) {
             Some(until) => self.set(key, State::Woken, Some(until), event),
             None => self.set(key, State::Active, None, event),
@@ -216,19 +237,25 @@ impl Queue {
     /// The one place where a pod changes state, so that the lists and timers always agree with it.
     fn set(&mut self, key: &Key, state: State, timer: Option<Time>, event: &'static str) {
         let Some(entry) = self.entries.get_mut(key) else { return };
-        for list in [&mut self.active, &mut self.woken, &mut self.parked] {
+        for list in [&mut self.active, &mut self.woken] {
             list.remove(&entry.order);
+        }
+        if let State::Parked { rejected_by } = &entry.state {
+            self.parked.remove(rejected_by, &entry.pod, entry.order);
         }
         if let Some(at) = std::mem::replace(&mut entry.timer, timer) {
             self.timers.remove(&(at, key.clone()));
         }
         self.timers.extend(timer.map(|at| (at, key.clone())));
         entry.state = state;
-        let (list, queue) = match entry.state {
+        let (list, queue) = match &entry.state {
             State::Active => (Some(&mut self.active), "active"),
             State::Woken => (Some(&mut self.woken), "backoff"),
             State::Errored => (None, "backoff"),
-            State::Parked { .. } => (Some(&mut self.parked), "unschedulable"),
+            State::Parked { rejected_by } => {
+                self.parked.insert(rejected_by, &entry.pod, entry.order);
+                (None, "unschedulable")
+            }
             State::Taken => return,
         };
         if let Some(list) = list {
@@ -305,7 +332,7 @@ mod tests {
             let mut queue = queue(&[("a", 9), ("b", 0)]);
             queue.pop(at(0));
             queue.park(&Key::new("", "a"), vec!["F"], None, at(0));
-            queue.wake_if("", |_, rejected_by| rejected_by == ["F"]);
+            queue.wake_if("", |rejected_by| rejected_by == ["F"], |_, _| true);
             assert_eq!(drain(&mut queue, second), order);
         }
     }
