@@ -207,3 +207,25 @@ async fn a_standby_takes_over_from_a_leader_that_is_killed() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_429_pauses_every_write_and_the_bind_is_then_sent_again() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let times = std::sync::Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let noted = times.clone();
+    let proxy = Proxy::start(&cluster, move |line| {
+        let mut times =
+            Some(noted.lock()).filter(|_| line.starts_with("POST") || line.starts_with("PATCH"))?;
+        times.push(std::time::Instant::now());
+        (times.len() == 1).then_some(Meddle::Refuse(429))
+    })
+    .await?;
+    let scheduler = scheduler_with(&cluster, &proxy.kubeconfig, &[]).await?;
+    cluster.create(&node("a")).await?;
+    has_nodes(&scheduler, "none", 1).await?;
+    cluster.place(&pod("web", "1")).await?;
+    let pause = times.lock().windows(2).next().map(|times| times[1] - times[0]);
+    assert!(pause >= Some(std::time::Duration::from_secs(1)), "{pause:?}");
+    assert_eq!((proxy.count("/binding"), proxy.count("/status")), (2, 0));
+    Ok(())
+}

@@ -20,6 +20,8 @@ use crate::{Backoff, Check, describe};
 const DEADLINE: Duration = Duration::from_secs(10);
 /// How long one watch request lasts, and so how long a dead connection can go unnoticed.
 const WATCH_SECONDS: u32 = 60;
+/// How many objects are listed at a time. A page is in memory twice, as text and decoded.
+const PAGE: u32 = 200;
 /// How often an API that the server lacks is looked for again.
 const ABSENT_RETRY: Duration = Duration::from_mins(1);
 
@@ -121,7 +123,7 @@ pub fn watch_and_relist<K>(
 where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
 {
-    let config = watcher::Config::default().fields(fields).timeout(WATCH_SECONDS);
+    let config = watcher::Config::default().fields(fields).timeout(WATCH_SECONDS).page_size(PAGE);
     let start = move || watcher::watcher(api.clone(), config.clone()).boxed();
     let state = (start(), Tracker::new(check), start, relist);
     stream::unfold(state, async |(mut events, mut tracker, start, relist)| {
@@ -184,6 +186,9 @@ impl Tracker {
             }
             Ok(Event::Delete(object)) => {
                 self.known.remove(&key(&object));
+                if self.known.capacity() > 1024 + 8 * self.known.len() {
+                    self.known.shrink_to_fit();
+                }
                 vec![Watched::Deleted(key(&object))]
             }
             Ok(Event::InitDone) => {

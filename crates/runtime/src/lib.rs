@@ -11,6 +11,7 @@ mod service;
 pub mod settings;
 mod status;
 pub mod telemetry;
+pub mod throttle;
 pub mod tls;
 
 use std::time::SystemTime;

@@ -55,7 +55,9 @@ fn run_to_end(
     run: impl AsyncFnOnce(Service) -> Result<()>,
 ) -> Result<()> {
     install_crypto();
-    let runtime = tokio::runtime::Runtime::new()?;
+    // A node's other cores are for its pods, and every idle thread costs memory and wake-ups.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let telemetry = runtime.block_on(async { Telemetry::install(name, settings) })?;
     let result = runtime.block_on(async { run(Service::new(name, settings.clone())?).await });
     telemetry.flush();

@@ -9,6 +9,7 @@ use plimsoll_engine::{Choice, ClaimBinding, Victim};
 use plimsoll_runtime::kubernetes::CallError;
 use plimsoll_runtime::lease::Mandate;
 use plimsoll_runtime::now;
+use plimsoll_runtime::throttle::Throttle;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -22,6 +23,7 @@ pub(crate) struct Writer {
     pub(crate) client: Client,
     pub(crate) scheduler: Name,
     pub(crate) mandate: Mandate,
+    pub(crate) throttle: Throttle,
 }
 
 impl Writer {

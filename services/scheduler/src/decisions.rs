@@ -20,6 +20,8 @@ use tonic::{Request, Response, Result, Status};
 
 const VERSION: u32 = 1;
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(5000).unwrap();
+/// With NATS the older ones are a request away.
+const REMEMBERED_BESIDE_NATS: NonZeroUsize = NonZeroUsize::new(1000).unwrap();
 const BUFFERED: usize = 5000;
 /// Keeps a record within the size that its stream accepts.
 const MAX_VICTIMS: usize = 32;
@@ -52,7 +54,8 @@ pub(crate) struct Decisions {
 impl Decisions {
     pub(crate) fn new(bus: Option<Bus>, registry: &mut Registry) -> Self {
         let durable = bus.map(|bus| (bus, Outbox::new(registry, "plimsoll_scheduler_decisions", BUFFERED)));
-        Self { recent: Mutex::new(LruCache::new(REMEMBERED)), durable }
+        let remembered = if durable.is_some() { REMEMBERED_BESIDE_NATS } else { REMEMBERED };
+        Self { recent: Mutex::new(LruCache::new(remembered)), durable }
     }
 
     pub(crate) async fn deliver(&self, stop: CancellationToken) {

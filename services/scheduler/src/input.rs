@@ -16,8 +16,6 @@ pub(crate) const VICTIMS: &str = "plimsoll.dev/victims";
 #[expect(clippy::large_enum_variant, reason = "nearly every input is an update")]
 pub(crate) enum Input {
     Update(Update),
-    /// One message from the aggregator.
-    Load(Vec<Update>),
     /// A pod that is ours to place.
     Pending(Box<Seen>),
     /// Another scheduler's pod, on the node that it is nominated for.
@@ -25,7 +23,7 @@ pub(crate) enum Input {
     /// A pod that is ours, but has scheduling gates.
     Gated(Key),
     /// This source has reported everything that it had at its start.
-    Synced(&'static str),
+    Synced(Name),
 }
 
 /// A pending pod, as the API server last showed it.

@@ -11,13 +11,14 @@ mod input;
 mod metrics;
 mod node_metrics;
 mod scheduler;
+mod slim;
 mod stream;
 mod watches;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 use kube::Client;
 use plimsoll_engine::Engine;
@@ -29,6 +30,7 @@ use plimsoll_runtime::metrics::{Counter, register};
 use plimsoll_runtime::settings::{
     Common, Election, Kubeconfig, MAX_REQUEST_BYTES, PolicyFile, http_url, object_name,
 };
+use plimsoll_runtime::throttle::Throttle;
 use plimsoll_runtime::{Service, kubernetes};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -43,7 +45,7 @@ use crate::stream::{Feed, Follower, SampleTraces};
 use crate::watches::Watches;
 
 /// How many inputs may wait for the scheduler's task before the watches are made to wait.
-const INPUTS: usize = 1024;
+const INPUTS: usize = 128;
 /// How long the last Events may take to go at shutdown.
 const FLUSH: Duration = Duration::from_secs(2);
 
@@ -73,7 +75,10 @@ pub struct Settings {
 /// Runs the scheduler until it is told to stop.
 pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let (policy, name) = (settings.policy.follow(&mut service)?, &settings.scheduler_name);
-    let client = settings.kubeconfig.client().await?;
+    let throttle = Throttle::default();
+    let client = throttle
+        .client(settings.kubeconfig.config().await?)
+        .context("cannot make a client from the kubeconfig")?;
     let bus = match &settings.common.nats_url {
         Some(_) => Some(Bus::of(&settings.common, service.status.optional("nats")).await?),
         None => None,
@@ -83,7 +88,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let leadership = Leadership::campaign(&mut service, &settings.election, client.clone(), name);
 
     let decisions = Arc::new(Decisions::new(bus, &mut service.registry));
-    let (events, write_events) = Events::new(client.clone(), name, &mut service);
+    let (events, write_events) = Events::new(client.clone(), throttle.clone(), name, &mut service);
     let audience = Audience {
         decisions: decisions.clone(),
         events,
@@ -91,7 +96,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     };
     let scheduler = Scheduler::new(
         Engine::new(policy.borrow().clone(), fastrand::u64(..)),
-        api::Writer { client, scheduler: name.into(), mandate: leadership.mandate() },
+        api::Writer { client, scheduler: name.into(), mandate: leadership.mandate(), throttle },
         audience,
     );
 
@@ -146,7 +151,7 @@ fn start_sources(
                 malformed: malformed.clone(),
             };
             tokio::spawn(follower.follow());
-            unsynced.push(feed.name());
+            unsynced.push(feed.name().into());
         }
     }
     Ok(Sources {

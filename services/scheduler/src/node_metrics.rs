@@ -12,7 +12,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct NodeMetrics(pub(crate) Arc<Mutex<Arc<[NodeSummary]>>>);
+pub(crate) struct NodeMetrics(pub(crate) Arc<Mutex<Arc<Vec<NodeSummary>>>>);
 
 impl Collector for NodeMetrics {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {

@@ -116,7 +116,7 @@ impl Follower {
             };
             self.check.fail(format!("no {what} from {}: {}", self.address.endpoint.uri(), describe(&*error)));
             // Scheduling goes on without us.
-            if self.inputs.send(Input::Synced(self.feed.name())).await.is_err() {
+            if self.inputs.send(Input::Synced(self.feed.name().into())).await.is_err() {
                 return;
             }
             backoff.wait().await;
@@ -185,13 +185,15 @@ impl Follower {
             let response = timeout(deadline, stream.message()).await??.context("the stream has ended")?;
             let mut updates = Vec::new();
             let is_complete = convert(response, &mut updates);
-            self.inputs.send(Input::Load(updates)).await?;
+            for update in updates {
+                self.inputs.send(Input::Update(update)).await?;
+            }
             if is_complete {
                 // From here on silence is normal, and pings find a dead connection.
                 deadline = Duration::MAX;
                 backoff.reset();
                 self.check.pass("streaming");
-                self.inputs.send(Input::Synced(self.feed.name())).await?;
+                self.inputs.send(Input::Synced(self.feed.name().into())).await?;
             }
         }
     }

@@ -9,7 +9,7 @@ use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::{self as api, Namespace, ReplicationController};
 use k8s_openapi::api::storage::v1::CSIDriver;
 use kube::{Api, Client, Resource, ResourceExt};
-use plimsoll_engine::model::{Key, OwnerKind};
+use plimsoll_engine::model::{Key, Name, OwnerKind};
 use plimsoll_engine::{StorageUpdate, Update};
 use plimsoll_load::Policy;
 use plimsoll_load::annotations::Format;
@@ -21,6 +21,7 @@ use tokio::sync::{Notify, mpsc, watch};
 
 use crate::convert::{self, storage};
 use crate::input::Input;
+use crate::slim::Slim;
 
 pub(crate) const PODS: &str = "pods";
 const CAPACITIES: &str = "csistoragecapacities";
@@ -30,7 +31,7 @@ pub(crate) struct Watches {
     status: Status,
     inputs: mpsc::Sender<Input>,
     /// The name of each watch that has been started.
-    pub(crate) names: Vec<&'static str>,
+    pub(crate) names: Vec<Name>,
     /// Makes the watch of pods list them again.
     pub(crate) relist_pods: Arc<Notify>,
     /// Likewise for Nodes.
@@ -38,14 +39,8 @@ pub(crate) struct Watches {
 }
 
 /// What can be watched.
-trait Object:
-    Resource<DynamicType = ()> + k8s_openapi::Resource + Clone + Debug + DeserializeOwned + Send + 'static
-{
-}
-impl<K> Object for K where
-    K: Resource<DynamicType = ()> + k8s_openapi::Resource + Clone + Debug + DeserializeOwned + Send + 'static
-{
-}
+trait Object: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static {}
+impl<K> Object for K where K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static {}
 
 impl Watches {
     pub(crate) fn new(client: Client, status: Status, inputs: mpsc::Sender<Input>) -> Self {
@@ -66,14 +61,15 @@ impl Watches {
             move |key, pod| {
                 [pod.map_or_else(
                     || Input::Update(Update::PodGone(key)),
-                    |pod| Input::of_pod(pod, &scheduler),
+                    |Slim(pod)| Input::of_pod(*pod, &scheduler),
                 )]
             },
         );
     }
 
     pub(crate) fn nodes(&mut self, policy: watch::Receiver<Policy>, malformed: Counter) {
-        self.spawn("", self.relist_nodes.clone(), move |Key { name, .. }, node: Option<api::Node>| {
+        self.spawn("", self.relist_nodes.clone(), move |Key { name, .. }, node: Option<Slim<api::Node>>| {
+            let node = node.map(|Slim(node)| *node);
             let load = node.as_ref().and_then(|node| {
                 Format::new(&policy.borrow()).read(node.annotations(), now(), |error| {
                     tracing::debug!(node = %name, %error, "an annotation was skipped");
@@ -100,11 +96,11 @@ impl Watches {
                 it.and_then(|it| Some(it.spec?.selector?.into_iter().collect())),
             )
         });
-        self.each(|key, it: Option<ReplicaSet>| {
+        self.each(|key, it: Option<Slim<ReplicaSet>>| {
             Update::Controller(
                 OwnerKind::ReplicaSet,
                 key,
-                it.and_then(|it| Some(convert::selector(Some(&it.spec?.selector)))),
+                it.and_then(|Slim(it)| Some(convert::selector(Some(&it.spec?.selector)))),
             )
         });
         self.each(|key, it: Option<StatefulSet>| {
@@ -147,10 +143,10 @@ impl Watches {
         relist: Arc<Notify>,
         convert: impl Fn(Key, Option<K>) -> [Input; N] + Send + 'static,
     ) {
-        let (name, inputs) = (K::URL_PATH_SEGMENT, self.inputs.clone());
-        self.names.push(name);
+        let (name, inputs) = (Name::from(K::plural(&())), self.inputs.clone());
+        self.names.push(name.clone());
         let events =
-            watch_and_relist(Api::<K>::all(self.client.clone()), fields, self.status.required(name), relist);
+            watch_and_relist(Api::<K>::all(self.client.clone()), fields, self.status.required(&name), relist);
         tokio::spawn(async move {
             let mut events = pin!(events);
             while let Some(event) = events.next().await {
@@ -160,10 +156,10 @@ impl Watches {
                     Watched::Listed | Watched::Absent if name == CAPACITIES => {
                         vec![
                             Input::Update(Update::HasCapacityApi(matches!(event, Watched::Listed))),
-                            Input::Synced(name),
+                            Input::Synced(name.clone()),
                         ]
                     }
-                    Watched::Listed | Watched::Absent => vec![Input::Synced(name)],
+                    Watched::Listed | Watched::Absent => vec![Input::Synced(name.clone())],
                 };
                 for input in converted {
                     if inputs.send(input).await.is_err() {

@@ -166,6 +166,10 @@ impl Scheduler {
         pending.is_busy = false;
         match reply {
             Reply::Bound(_, _, Ok(())) => pending.phase = Phase::Bound,
+            // It was turned away unread, and is sent again once the server's pause is over.
+            Reply::Bound(attempt, _, Err(error)) if error.code() == Some(429) => {
+                pending.attempt = Some(attempt)
+            }
             Reply::Bound(attempt, _, Err(error)) => {
                 let message = format!("binding to node {} failed: {error}", attempt.record.node);
                 pending.attempt = Some(attempt);

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant, SystemTime};
 use attempt::Attempt;
 pub(crate) use attempt::Audience;
 use pending::Pending;
-use plimsoll_engine::model::Key;
+use plimsoll_engine::model::{Key, Name};
 use plimsoll_engine::{Engine, LoadData, Stage, StorageUpdate, Update};
 use plimsoll_load::Policy;
 use plimsoll_runtime::telemetry::trace_id;
@@ -48,7 +48,7 @@ pub(crate) struct Scheduler {
 pub(crate) struct Sources {
     pub(crate) inputs: mpsc::Receiver<Input>,
     /// The sources that have yet to report all that they had at their start.
-    pub(crate) unsynced: Vec<&'static str>,
+    pub(crate) unsynced: Vec<Name>,
     pub(crate) relist_pods: Arc<Notify>,
     pub(crate) relist_nodes: Arc<Notify>,
     pub(crate) policy: watch::Receiver<Policy>,
@@ -71,19 +71,21 @@ impl Scheduler {
                 has_stood_by = !leads;
                 if leads {
                     // Our watch may not yet show the last leader's last bindings.
-                    sources.unsynced.push(PODS);
+                    sources.unsynced.push(PODS.into());
                     sources.relist_pods.notify_one();
                 }
                 self.release_unsent();
             }
             let is_working = leads && sources.unsynced.is_empty();
-            if is_working {
+            if is_working && self.writer.throttle.left().is_none() {
                 for _ in 0..DECISIONS {
                     self.schedule_one(&sources.traces);
                 }
                 self.send_due();
             }
+            self.audience.events.yield_to_binds(is_working && self.requests.has_backlog());
             let due_at = self.engine.due_at().filter(|_| is_working && self.requests.can_bind());
+            let due_in = self.writer.throttle.left().or(due_at.map(|at| at.since(now())));
             tokio::select! {
                 () = shutdown.cancelled() => break,
                 1.. = sources.inputs.recv_many(&mut batch, INPUTS) => self.take_inputs(&mut batch, &mut sources.unsynced),
@@ -94,7 +96,7 @@ impl Scheduler {
                     sources.relist_nodes.notify_one();
                 }
                 _ = ticker.tick() => self.tick(&sources),
-                () = pause(due_at.map(|at| at.since(now()))) => {}
+                () = pause(due_in) => {}
             }
         }
         while let Some(answer) = self.requests.answer().await {
@@ -102,7 +104,7 @@ impl Scheduler {
         }
     }
 
-    fn take_inputs(&mut self, inputs: &mut Vec<Input>, unsynced: &mut Vec<&'static str>) {
+    fn take_inputs(&mut self, inputs: &mut Vec<Input>, unsynced: &mut Vec<Name>) {
         let mut claims_may_be_bound = false;
         for input in inputs.drain(..) {
             match input {
@@ -117,7 +119,6 @@ impl Scheduler {
                     }
                     self.engine.apply(update);
                 }
-                Input::Load(updates) => updates.into_iter().for_each(|update| self.engine.apply(update)),
                 Input::Pending(seen) => self.see_pending(*seen),
                 Input::Foreign(placement) => {
                     if self.pending.contains_key(&placement.pod.key) {
@@ -189,6 +190,9 @@ impl Scheduler {
     fn tick(&mut self, sources: &Sources) {
         self.engine.advance(now());
         self.check_claims();
+        if self.pending.capacity() > 1024 + 8 * self.pending.len() {
+            self.pending.shrink_to_fit();
+        }
         for (key, pending) in &self.pending {
             if let Some(lane) = pending.due() {
                 self.requests.list(lane, key);

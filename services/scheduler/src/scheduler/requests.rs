@@ -80,6 +80,13 @@ impl Requests {
         line.under_way + line.due.len() < Lane::Bind.limit()
     }
 
+    /// Whether the API server has many binds or evictions to answer.
+    pub(super) fn has_backlog(&self) -> bool {
+        [Lane::Bind, Lane::Evict]
+            .into_iter()
+            .any(|lane| self.lines[lane as usize].under_way >= lane.limit() / 4)
+    }
+
     pub(super) fn start(&mut self, lane: Lane, request: impl Future<Output = Answer> + Send + 'static) {
         self.lines[lane as usize].under_way += 1;
         self.tasks.spawn(async move { (lane, request.await) });
