@@ -45,6 +45,21 @@ impl Cluster {
         Ok(Self { _controller_manager: Some(process), ..cluster })
     }
 
+    /// Ends it, and keeps what etcd has stored.
+    pub(crate) fn into_store(self) -> Sandbox {
+        self.sandbox.clone()
+    }
+
+    /// Starts a new control plane on a copy of such a store.
+    pub(crate) async fn start_from(store: &Sandbox) -> Result<Self> {
+        let sandbox = Sandbox::new()?;
+        plimsoll_tools::run(
+            Command::new("cp").arg("-a").arg(store.folder().join("etcd")).arg(sandbox.folder()),
+        )?;
+        let control_plane = ControlPlane::start(&sandbox, Tool::KUBE_APISERVER, false).await?;
+        Ok(Self { sandbox, control_plane, _controller_manager: None })
+    }
+
     /// Starts a controller manager.
     pub fn controller_manager(&self, args: &[&str]) -> Result<Process> {
         let mut command = Tool::KUBE_CONTROLLER_MANAGER.command()?;

@@ -18,6 +18,7 @@ pub mod sample;
 pub mod samples;
 mod servers;
 mod service;
+pub mod speed;
 mod stand_ins;
 mod store;
 mod wait;

@@ -42,7 +42,7 @@ enum Task {
     },
     /// Run every linter
     Lint,
-    /// Compare Plimsoll with kube-scheduler: `parity`, `preemption`, `balance`, `rollout` or `reaction`
+    /// Compare Plimsoll with kube-scheduler: `parity`, `preemption`, `balance`, `rollout`, `reaction` or `speed`
     #[command(disable_help_flag = true)]
     Bench {
         /// The benchmark, and its flags

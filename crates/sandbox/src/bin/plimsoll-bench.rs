@@ -1,12 +1,16 @@
 //! Compares Plimsoll with kube-scheduler. Run it with `cargo xtask bench`.
 
+use std::alloc::System;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::Parser;
+use cap::Cap;
+use clap::{Parser, ValueEnum};
 use plimsoll_sandbox::parity::{Report, Trial};
 use plimsoll_sandbox::placing::{SCHEDULERS, four_node, reaction, rollout};
 use plimsoll_sandbox::preemption::{self, Contender, Outcome};
+use plimsoll_sandbox::speed::backlog::Backlog;
+use plimsoll_sandbox::speed::{churn, collector, engine, latency, pipeline, vectors};
 
 /// Compares Plimsoll with kube-scheduler.
 #[derive(Parser)]
@@ -33,7 +37,36 @@ enum Bench {
     Rollout,
     /// Time how long this machine goes on receiving pods once its CPU is full
     Reaction,
+    /// Measure speed and memory
+    Speed {
+        /// The parts to run [default: all]
+        parts: Vec<Part>,
+        /// How many runs a median is of
+        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+        runs: u8,
+    },
 }
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Part {
+    Plain,
+    Spread,
+    Bulky,
+    Preemption,
+    Latency,
+    Engine,
+    Parked,
+    Pipeline,
+    Collector,
+    LargeEngine,
+    LargePipeline,
+    Churn,
+    Vectors,
+}
+
+/// It counts the bytes that the engine holds.
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -41,6 +74,9 @@ async fn main() -> Result<()> {
         Bench::Parity { cases, seed } => parity(&Trial::new(cases, seed)).await,
         Bench::Preemption => preemption().await,
         Bench::Balance { seeds } => balance(seeds).await,
+        Bench::Speed { parts, runs } => {
+            speed(if parts.is_empty() { Part::value_variants() } else { &parts }, runs.into()).await
+        }
         Bench::Rollout => rollout().await,
         Bench::Reaction => {
             println!("Pods went elsewhere after {:.1?}", reaction::run().await?);
@@ -117,6 +153,29 @@ async fn rollout() -> Result<()> {
         });
         let ratio = ours[1].div_duration_f64(theirs[1]);
         println!("{what}: kube-scheduler {theirs:.2?}, Plimsoll {ours:.2?}, ratio of the medians {ratio:.2}");
+    }
+    Ok(())
+}
+
+async fn speed(parts: &[Part], runs: usize) -> Result<()> {
+    let heap = || HEAP.allocated();
+    for part in parts {
+        println!("\n== {part:?}");
+        match part {
+            Part::Plain => Backlog::Plain.compare(runs).await?,
+            Part::Spread => Backlog::Spread.compare(runs).await?,
+            Part::Bulky => Backlog::Bulky.compare(runs).await?,
+            Part::Preemption => Backlog::Preemption.compare(runs).await?,
+            Part::Latency => latency::compare(runs).await?,
+            Part::Engine => engine::run(5000, runs, heap)?,
+            Part::Parked => latency::parked().await?,
+            Part::Pipeline => pipeline::run().await?,
+            Part::Collector => collector::run().await?,
+            Part::LargeEngine => engine::run(50_000, 1, heap)?,
+            Part::LargePipeline => pipeline::large().await?,
+            Part::Churn => churn::run(heap),
+            Part::Vectors => vectors::run()?,
+        }
     }
     Ok(())
 }
