@@ -97,6 +97,7 @@ impl v1::Profile {
             workload: Some(workload.into()),
             epoch,
             revision: profile.revision.clone(),
+            revision_sampled_at: Some(timestamp(profile.revision_sampled_at)),
             last_start: Some(timestamp(profile.last_start)),
             since: Some(timestamp(profile.since)),
             sampled_at: Some(timestamp(profile.sampled_at)),
@@ -124,6 +125,7 @@ impl v1::Profile {
         });
         let mut profile = Profile::default();
         profile.revision = word(&self.revision, "revision")?;
+        profile.revision_sampled_at = time(self.revision_sampled_at, "revision_sampled_at")?;
         profile.last_start = time(self.last_start, "last_start")?;
         profile.since = time(self.since, "since")?;
         profile.sampled_at = time(self.sampled_at, "sampled_at")?;

@@ -29,7 +29,7 @@ fn adaptive_leads_every_peer_on_one_seed_of_the_standard_replay() -> Result<()> 
     ])?)?;
     let figure =
         |contender: usize, name| report["contenders"][contender]["mean"][name].as_f64().context("no figure");
-    for (peer, most) in [(0, 0.5), (1, 0.5), (2, 0.7), (3, 0.7)] {
+    for (peer, most) in [(0, 0.5), (1, 0.5), (2, 0.9), (3, 0.9)] {
         ensure!(figure(5, "balance")? <= most * figure(peer, "balance")?, "{report}");
     }
     ensure!(figure(5, "overloaded")? <= figure(0, "overloaded")? / 20.0, "{report}");

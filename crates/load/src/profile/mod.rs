@@ -53,9 +53,11 @@ pub struct Stage {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Profile {
-    /// The revision of the pod that started last.
+    /// The revision that `stages` follow: that of the pod which started last, while it has pods.
     pub revision: String,
-    /// When that was.
+    /// The time of its newest reading.
+    pub revision_sampled_at: Time,
+    /// When a pod last started.
     pub last_start: Time,
     /// The time of the first reading.
     pub since: Time,
@@ -93,15 +95,17 @@ impl Profile {
         self.readings = self.readings.saturating_add(1);
 
         let weight = reading.period.as_secs_f64();
-        if reading.started_at > self.last_start {
-            self.last_start = reading.started_at;
-            if reading.revision != self.revision {
-                self.revision.clone_from(&reading.revision);
-                // The last revision's figures stand, but only until this one has figures of its own.
-                self.stages.iter_mut().for_each(|stage| stage.weight = stage.weight.min(weight));
-            }
+        let is_latest = reading.started_at > self.last_start;
+        self.last_start = self.last_start.max(reading.started_at);
+        // The restart of an old pod passes for a new revision, until that has no pod left.
+        let is_abandoned = reading.at > self.revision_sampled_at + reading.period.saturating_mul(3);
+        if reading.revision != self.revision && (is_latest || is_abandoned) {
+            self.revision.clone_from(&reading.revision);
+            // The last revision's figures stand, but only until this one has figures of its own.
+            self.stages.iter_mut().for_each(|stage| stage.weight = stage.weight.min(weight));
         }
         if reading.revision == self.revision && weight > 0.0 {
+            self.revision_sampled_at = self.revision_sampled_at.max(reading.at);
             let age = (reading.at - reading.period / 2).since(reading.started_at).as_secs();
             self.stages[STAGES.partition_point(|begins| *begins <= age) - 1].add(reading.usage, weight);
         }

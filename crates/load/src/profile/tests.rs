@@ -48,8 +48,18 @@ fn a_profile_carries_over_to_the_next_revision_which_soon_takes_over() {
     assert_eq!((summary(&profile).0, profile.revision.as_str()), (100, "b"));
 
     live(&mut profile, "c", 37_000, 60, |_| 900.0);
-    profile.add(&reading("a-0", "a", 0, 41_000, 0.0));
+    profile.add(&reading("a-0", "a", 0, 40_600, 0.0));
     assert!((800..=900).contains(&summary(&profile).0), "{profile:?}");
+}
+
+#[test]
+fn the_restart_of_an_old_pod_does_not_hold_the_profile_on_its_revision() {
+    let mut profile = Profile::default();
+    profile.add(&reading("b-0", "b", 0, 30, 900.0));
+    profile.add(&reading("old", "a", 10, 30, 100.0));
+    assert_eq!(profile.revision, "a");
+    live(&mut profile, "b", 0, 60, |_| 900.0);
+    assert_eq!((summary(&profile).0, profile.revision.as_str()), (900, "b"));
 }
 
 #[test]

@@ -167,7 +167,9 @@ impl Scheduler {
         match reply {
             Reply::Bound(_, _, Ok(())) => pending.phase = Phase::Bound,
             // It was turned away unread, and is sent again once the server's pause is over.
-            Reply::Bound(attempt, _, Err(error)) if error.code() == Some(429) => {
+            Reply::Bound(attempt, _, Err(error))
+                if error.code() == Some(429) && !attempt.turn.pod.differs_from(&pending.seen.pod) =>
+            {
                 pending.attempt = Some(attempt)
             }
             Reply::Bound(attempt, _, Err(error)) => {
