@@ -8,7 +8,7 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=plimsoll");
-    let files = ["checkpoint", "decision", "load", "profile", "status"]
+    let files = ["checkpoint", "decision", "inspect", "load", "profile", "status"]
         .map(|name| format!("plimsoll/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["."])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;

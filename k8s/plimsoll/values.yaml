@@ -6,8 +6,20 @@ imagePullSecrets: []
 # The policy file, as in docs/configuration.md. The services reload it when it changes.
 policy: {}
 
+# A trial in which nothing is written to Nodes or pods. `plimsoll shadow` shows what Plimsoll would have done.
+shadow: false
+
+webhook:
+  # Route the new pods of each namespace that has the label plimsoll.dev/scheduler=<scheduler.name>.
+  enabled: false
+  # The authority of your own certificate, in base64, if credentials.generate is false.
+  caBundle: ""
+  annotations: {}
+
 # An OTLP/gRPC receiver for traces, such as http://jaeger.monitoring:4317.
 otlpEndpoint: ""
+# Where your browser finds Jaeger, for the links of `plimsoll explain`.
+traceUrl: ""
 logLevel: info
 
 # For every pod but the host collector's, which runs on every node.

@@ -68,6 +68,9 @@ pub(crate) struct Args {
     #[arg(long, env = "PLIMSOLL_POLICY", value_name = "FILE")]
     policy: Vec<PathBuf>,
 
+    /// Compare `adaptive` with rebalancing as well
+    #[arg(long, env = "PLIMSOLL_REBALANCE")]
+    rebalance: bool,
     /// Write a report with plots to this file
     #[arg(long, env = "PLIMSOLL_HTML", value_name = "FILE")]
     html: Option<PathBuf>,
@@ -92,6 +95,7 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
     let gap_is_allowed = |gap| is_four_node && gap <= Duration::from_mins(3);
     ensure!(args.gap.is_none_or(gap_is_allowed), "--gap is for --scenario four-node, and may be up to 3m");
     let mut contenders = Contender::standard();
+    contenders.extend(args.rebalance.then(Contender::rebalancing));
     for path in &args.policy {
         contenders.push(Contender::plimsoll(&path.display().to_string(), files::policy(path)?));
     }

@@ -7,7 +7,7 @@ use crate::cluster::{Cluster, NodeId, NodeSet};
 use crate::decision::{
     Decision, NodeExcess, Outcome, Place, Rejection, Stage, Wait, refused, tally, unavailable,
 };
-use crate::filters::{self, Refusal, Sieve};
+use crate::filters::{self, Reason, Refusal, Sieve};
 use crate::load::Loads;
 use crate::load::gate::{self, Relaxed};
 use crate::model::Pod;
@@ -20,9 +20,13 @@ const CANDIDATES: usize = 10;
 /// How many figures over their limits a decision shows.
 const EXCESSES: usize = 10;
 
+const SHUNNED: Reason = Reason::incurable("node(s) had just had a pod of this workload moved off");
+
 pub(crate) struct Attempt<'a> {
     pub(crate) pod: &'a Pod,
     pub(crate) nominated: Option<NodeId>,
+    /// The nodes that rebalancing has just moved its workload off.
+    pub(crate) shunned: &'a NodeSet,
     pub(crate) policy: &'a Policy,
     pub(crate) loads: &'a Loads,
     pub(crate) preemption: &'a Preemption,
@@ -59,6 +63,10 @@ impl Attempt<'_> {
         let mut over = sieve.remaining().clone();
         over &= &loads.over;
         let passage = gate::apply(cluster, self, &mut sieve);
+        if !self.shunned.is_empty() && sieve.remaining().iter().any(|node| !self.shunned.contains(node)) {
+            sieve.begin("Rebalancing");
+            sieve.reject(SHUNNED, self.shunned.clone());
+        }
         lap(Stage::Filter);
 
         let (candidates, rejections) = (

@@ -1,6 +1,7 @@
 //! Ties the cluster, its load and the queue together.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use plimsoll_load::{Policy, Time};
@@ -8,36 +9,47 @@ use plimsoll_load::{Policy, Time};
 use crate::cluster::{Change, Cluster};
 use crate::decide::Attempt;
 use crate::decision::{Candidate, Decision, Outcome, Place, Stage};
-use crate::load::{LoadSummary, Loads};
+use crate::load::{LoadData, LoadSummary, Loads};
 use crate::model::{Key, Life, Name, Placement, Pod};
 use crate::preemption::{BUDGET, Eviction, PREEMPTION, Preemption, Victim};
 use crate::queue::{Queue, QueueSummary, Turn};
 use crate::rank::Ranking;
+use crate::rebalance::Rebalancer;
+use crate::rivals::Rivals;
 use crate::thaw::Thaw;
 use crate::{Update, filters, volumes};
+
+/// How soon a pod that yields is tried again.
+const PAUSE: Duration = Duration::from_millis(20);
 
 /// A scheduler without its I/O: tell it what happens, and ask it what to do next.
 #[derive(Debug)]
 pub struct Engine {
-    policy: Policy,
-    cluster: Cluster,
-    loads: Loads,
-    preemption: Preemption,
+    pub(crate) policy: Policy,
+    pub(crate) cluster: Cluster,
+    pub(crate) loads: Loads,
+    pub(crate) preemption: Preemption,
+    pub(crate) rebalancer: Rebalancer,
     queue: Queue,
     thaw: Thaw,
+    rivals: Rivals,
+    /// While the first pod in the queue yields to another scheduler, so do those behind it.
+    paused_until: Time,
     rng: Rng,
 }
 
 impl Engine {
     /// An engine that knows an empty cluster. The seed only breaks ties.
     pub fn new(policy: Policy, seed: u64) -> Self {
-        let (cluster, loads, preemption, queue, thaw) = Default::default();
-        Self { policy, cluster, loads, preemption, queue, thaw, rng: Rng::with_seed(seed) }
+        let (cluster, loads, preemption, rebalancer, queue, thaw, rivals, paused_until) = Default::default();
+        let rng = Rng::with_seed(seed);
+        Self { policy, cluster, loads, preemption, rebalancer, queue, thaw, rivals, paused_until, rng }
     }
 
     /// Puts another policy in force, and tries every waiting pod again under it.
     pub fn set_policy(&mut self, policy: Policy, now: Time) {
         self.policy = policy;
+        self.loads.touch_all(&self.cluster);
         self.advance(now);
         self.queue.wake_if("PolicyChange", |_| true, |_, _| true);
     }
@@ -54,7 +66,14 @@ impl Engine {
             }
             Update::Placed(placement) => self.settle(&placement.pod.key.clone(), Some(placement)),
             Update::PodGone(key) => self.settle(&key, None),
+            Update::Rival(pod) => {
+                self.settle(&pod.key, None);
+                if !pod.is_pinned() {
+                    self.rivals.insert(pod);
+                }
+            }
             Update::Pending(pod) => {
+                self.rivals.remove(&pod.key);
                 match self.cluster.placement(&pod.key).filter(|it| it.pod.uid == pod.uid) {
                     Some(Placement { node, .. }) if self.cluster.nominees.contains(&pod.key) => {
                         let record = self.cluster.nominees.victims(&pod.key).to_vec();
@@ -65,7 +84,10 @@ impl Engine {
                 self.release_claims(&pod.key);
                 self.queue.offer(pod);
             }
-            Update::Nominated(placement, record) => self.nominate(placement, record),
+            Update::Nominated(placement, record) => {
+                self.rivals.remove(&placement.pod.key);
+                self.nominate(placement, record);
+            }
             Update::Unnominated(key) => self.unnominate(&key),
             Update::Budget(key, budget) => {
                 if self.preemption.ledger.set_budget(&key, budget) {
@@ -105,6 +127,10 @@ impl Engine {
     /// Lets load data age, and wakes the pods that a node has cooled down for. Call it about every second.
     pub fn advance(&mut self, now: Time) {
         self.queue.advance(now);
+        self.rivals.advance(now);
+        self.rebalancer.forget(now - self.policy.rebalancing.period);
+        // The clock may have been set back.
+        self.paused_until = self.paused_until.min(now + PAUSE);
         if self.preemption.ledger.expire(now) {
             self.wake_preemptors();
         }
@@ -117,16 +143,23 @@ impl Engine {
 
     /// When [`schedule_next`](Self::schedule_next) next has work, if nothing happens before.
     pub fn due_at(&self) -> Option<Time> {
-        self.queue.due_at()
+        self.queue.due_at().map(|at| at.max(self.paused_until))
     }
 
     /// Decides for the next pod that is ready. One that is placed counts on its node from this moment,
     /// until it is reported as placed or gone, or [`bind_failed`](Self::bind_failed) is called.
     ///
+    /// There is no answer while that pod [yields](Policy::yield_for) to another scheduler.
     /// `lap` is called as each stage ends, for a caller that has a clock.
     pub fn schedule_next(&mut self, now: Time, mut lap: impl FnMut(Stage)) -> Option<(Turn, Decision)> {
         let turn = self.queue.pop(now)?;
         let (key, decision) = (&turn.pod.key, self.decide_in_stages(&turn.pod, now, &mut lap));
+        if self.should_yield(&turn, &decision, now) {
+            self.queue.put_back(key);
+            self.paused_until = now + PAUSE;
+            return None;
+        }
+        self.paused_until = Time::default();
         match &decision.outcome {
             Outcome::Place(Place { node, claims, .. }) => {
                 if !claims.is_empty() {
@@ -154,6 +187,38 @@ impl Engine {
             self.thaw.step(&self.loads.over, &mut self.cluster, &mut self.queue);
         }
         Some((turn, decision))
+    }
+
+    fn should_yield(
+        &mut self,
+        Turn { pod, first_tried_at, .. }: &Turn,
+        decision: &Decision,
+        now: Time,
+    ) -> bool {
+        let Outcome::Place(Place { node, .. }) = &decision.outcome else { return false };
+        // A pod's creation is known only to the second, and only by the API server's clock.
+        let since = (pod.life.waiting_since + Duration::from_secs(1)).min(*first_tried_at);
+        now < since + self.policy.yield_for
+            && !self.cluster.nominees.contains(&pod.key)
+            && self.rivals.is_active(now)
+            && self
+                .cluster
+                .nodes
+                .id(node)
+                .is_some_and(|node| self.rivals.contest(&self.cluster, pod, node, decision.feasible))
+    }
+
+    /// Whether the pods on a node request more than it has, of something that `pod` requests.
+    pub fn is_overcommitted(&self, Placement { pod, node }: &Placement) -> bool {
+        let Cluster { nodes, pods, nominees, .. } = &self.cluster;
+        let Some(node) = nodes.id(node).filter(|node| nodes.all.contains(*node)) else { return false };
+        let bound = || pods.on(node).iter().filter(|it| !nominees.contains(&it.key));
+        let lacks = |resource| {
+            bound().map(|it| it.requests.get(resource)).fold(0, i64::saturating_add)
+                > nodes.allocatable.of(resource).on(node)
+        };
+        bound().count() as i64 > nodes.allocatable.of("pods").on(node)
+            || pod.requests.iter().any(|(resource, _)| lacks(resource))
     }
 
     /// Takes back a placement that is known not to have happened. The pod is tried again after a backoff.
@@ -198,13 +263,14 @@ impl Engine {
     }
 
     fn decide_in_stages(&mut self, pod: &Pod, now: Time, lap: &mut dyn FnMut(Stage)) -> Decision {
-        let Self { policy, cluster, loads, preemption, rng, .. } = self;
+        let Self { policy, cluster, loads, preemption, rebalancer, rng, .. } = self;
+        let shunned = &rebalancer.shunned_by(pod, cluster);
         let nominated = cluster.nominated_node(&pod.key);
         // A nominee's own estimate must not count against its node.
         loads.touch(nominated);
         let decision = cluster.without(&cluster.nominees.yielding_to(pod), |cluster| {
             loads.refresh(cluster, policy, now);
-            Attempt { pod, nominated, policy, loads, preemption, now }.decide(cluster, rng, lap)
+            Attempt { pod, nominated, shunned, policy, loads, preemption, now }.decide(cluster, rng, lap)
         });
         loads.touch(nominated);
         decision
@@ -220,9 +286,15 @@ impl Engine {
         self.loads.summary(&self.cluster, &self.policy)
     }
 
+    /// The best load data that any node has.
+    pub fn load_data(&self) -> LoadData {
+        self.loads.data
+    }
+
     /// Ends a pod's wait: it has a node, or is no longer ours to place.
     fn settle(&mut self, key: &Key, placement: Option<Placement>) {
         self.queue.remove(key);
+        self.rivals.remove(key);
         self.release_claims(key);
         self.preemption.forget(key);
         self.place(key, placement);

@@ -19,6 +19,9 @@ pub mod model;
 mod preemption;
 mod queue;
 mod rank;
+mod rebalance;
+mod review;
+mod rivals;
 mod scores;
 #[cfg(test)]
 mod testing;
@@ -35,5 +38,7 @@ pub use load::gate::Relaxed;
 pub use load::{LoadData, LoadSummary, NodeSummary};
 pub use preemption::{Eviction, Nomination, Victim};
 pub use queue::{QueueSummary, Turn};
+pub use rebalance::{Move, Obstacle};
+pub use review::{Review, Verdict};
 pub use update::Update;
 pub use volumes::{Choice, ClaimBinding};

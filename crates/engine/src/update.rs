@@ -21,6 +21,8 @@ pub enum Update {
     Nominated(Placement, Vec<Name>),
     /// A pod of ours that no longer does.
     Unnominated(Key),
+    /// A pod that another scheduler has yet to try.
+    Rival(Arc<Pod>),
     /// A pod that is none of these: it is gone, finished, gated, or another scheduler's.
     PodGone(Key),
     /// A PodDisruptionBudget.

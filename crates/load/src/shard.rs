@@ -12,10 +12,7 @@ impl Shard {
     ///
     /// Subjects and checkpoints depend on this, so it can never change.
     pub fn of(name: &str) -> Self {
-        let hash = name
-            .bytes()
-            .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-        Self((hash % Self::COUNT as u32) as u8)
+        Self((hash(name) % Self::COUNT as u32) as u8)
     }
 
     /// Every shard, in order.
@@ -27,6 +24,11 @@ impl Shard {
     pub fn index(self) -> usize {
         self.0.into()
     }
+}
+
+/// 32-bit FNV-1a.
+pub(crate) fn hash(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
 impl fmt::Display for Shard {

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::kubernetes::{CallError, call};
 use crate::metrics::{Gauge, register};
 use crate::settings::Election;
-use crate::{Check, Service, now, ticker};
+use crate::{Check, Service, Status, now, ticker};
 
 const DURATION: Duration = Duration::from_secs(15);
 /// A leader that has not renewed for this long stops, before another can start.
@@ -28,6 +28,9 @@ const RETRY: Duration = Duration::from_secs(2);
 /// How often a standby looks, which is about how long a handover takes.
 const STANDBY_POLL: Duration = Duration::from_millis(500);
 
+/// A leader that has not been seen to renew for this long may be dead.
+const PULSE: Duration = Duration::from_secs(5);
+
 /// This process's part in an election.
 #[derive(Debug)]
 pub struct Leadership(Option<Campaign>);
@@ -35,6 +38,21 @@ pub struct Leadership(Option<Campaign>);
 /// The right to write.
 #[derive(Clone, Debug)]
 pub struct Mandate(Option<watch::Receiver<Option<Instant>>>);
+
+/// Tells whether any replica is at work.
+#[derive(Clone, Debug)]
+pub struct Pulse {
+    own: Mandate,
+    /// Holds while another replica is seen to renew the Lease.
+    others: Mandate,
+}
+
+impl Pulse {
+    /// Whether this replica leads, or another has shown within the last seconds that it does.
+    pub fn beats(&self) -> bool {
+        self.own.holds() || self.others.holds()
+    }
+}
 
 impl Mandate {
     /// Whether it holds now. The answer turns false by itself, even in a process that was paused.
@@ -54,6 +72,7 @@ impl Mandate {
 #[derive(Debug)]
 struct Campaign {
     leads_until: watch::Receiver<Option<Instant>>,
+    other_leads_until: watch::Receiver<Option<Instant>>,
     resign: CancellationToken,
     task: JoinHandle<()>,
 }
@@ -61,6 +80,21 @@ struct Campaign {
 impl Leadership {
     /// Starts to compete for the Lease `name`. With elections off, this process always leads.
     pub fn campaign(service: &mut Service, settings: &Election, client: Client, name: &str) -> Self {
+        Self::start(service, settings, client, name, Status::default())
+    }
+
+    /// The same, but it takes the Lease only while the service is ready, so that it keeps it from none that is.
+    pub fn campaign_when_ready(
+        service: &mut Service,
+        settings: &Election,
+        client: Client,
+        name: &str,
+    ) -> Self {
+        let status = service.status.clone();
+        Self::start(service, settings, client, name, status)
+    }
+
+    fn start(service: &mut Service, settings: &Election, client: Client, name: &str, needs: Status) -> Self {
         let leading: Gauge = register(&mut service.registry, "plimsoll_leader", "Whether this replica leads");
         if !settings.leader_elect {
             leading.set(1);
@@ -68,7 +102,10 @@ impl Leadership {
         }
         let namespace =
             settings.leader_elect_namespace.as_deref().unwrap_or(client.default_namespace()).to_owned();
+        let (pulse, other_leads_until) = watch::channel(None);
         let elector = Elector {
+            needs,
+            pulse,
             leases: Api::namespaced(client, &namespace),
             name: name.to_owned(),
             identity: service.identity.clone(),
@@ -77,12 +114,17 @@ impl Leadership {
         let ((sender, leads_until), resign) = (watch::channel(None), CancellationToken::new());
         let task =
             tokio::spawn(elector.run(sender, service.status.optional("lease"), leading, resign.clone()));
-        Self(Some(Campaign { leads_until, resign, task }))
+        Self(Some(Campaign { leads_until, other_leads_until, resign, task }))
     }
 
     /// The means to ask whether this process leads.
     pub fn mandate(&self) -> Mandate {
         Mandate(self.0.as_ref().map(|campaign| campaign.leads_until.clone()))
+    }
+
+    /// The means to ask whether any replica leads.
+    pub fn pulse(&self) -> Pulse {
+        Pulse { own: self.mandate(), others: Mandate(self.0.as_ref().map(|it| it.other_leads_until.clone())) }
     }
 
     /// Hands the Lease back, so that a standby need not wait for it to expire. Finish all writes first.
@@ -95,6 +137,9 @@ impl Leadership {
 }
 
 struct Elector {
+    /// It takes the Lease only while this is ready.
+    needs: Status,
+    pulse: watch::Sender<Option<Instant>>,
     leases: Api<Lease>,
     name: String,
     identity: String,
@@ -142,14 +187,19 @@ impl Elector {
         }
     }
 
-    /// Takes or renews the lease. Returns the holder if it is another's.
+    /// Takes or renews the lease, or else returns who or what it waits for.
     async fn acquire(&mut self) -> Result<Option<String>, CallError> {
+        let unready = (!self.needs.is_ready()).then(|| "its own readiness".to_owned());
         let Some(mut lease) = call(self.leases.get_opt(&self.name)).await? else {
+            if unready.is_some() {
+                return Ok(unready);
+            }
             let metadata = ObjectMeta { name: Some(self.name.clone()), ..Default::default() };
             let lease = Lease { metadata, spec: Some(self.renewed(&LeaseSpec::default())) };
             return call(self.leases.create(&PostParams::default(), &lease)).await.map(|_| None);
         };
         let spec = lease.spec.take().unwrap_or_default();
+        let has_changed = self.seen.as_ref().is_some_and(|(seen, _)| *seen != spec);
         let since =
             self.seen.take().filter(|(seen, _)| *seen == spec).map_or_else(Instant::now, |(_, at)| at);
         self.seen = Some((spec.clone(), since));
@@ -158,8 +208,14 @@ impl Elector {
             spec.lease_duration_seconds.map_or(DURATION, |it| Duration::from_secs(it.max(0) as u64));
         let other =
             spec.holder_identity.as_ref().filter(|holder| !holder.is_empty() && **holder != self.identity);
+        if has_changed {
+            self.pulse.send_replace(other.map(|_| since + PULSE));
+        }
         if other.is_some() && since.elapsed() < duration {
             return Ok(other.cloned());
+        }
+        if unready.is_some() && spec.holder_identity.as_ref() != Some(&self.identity) {
+            return Ok(unready);
         }
         lease.spec = Some(self.renewed(&spec));
         call(self.leases.replace(&self.name, &PostParams::default(), &lease)).await.map(|_| None)

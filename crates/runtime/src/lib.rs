@@ -6,6 +6,7 @@ pub mod kubernetes;
 pub mod lease;
 pub mod metrics;
 mod policy;
+pub mod rights;
 mod server;
 mod service;
 pub mod settings;

@@ -17,8 +17,23 @@ const POLL: Duration = Duration::from_millis(500);
 impl PolicyFile {
     /// The policy in the file, and each later one that is valid. With no file it is the default.
     pub fn follow(&self, service: &mut Service) -> Result<watch::Receiver<Policy>> {
-        let Some(path) = self.policy.clone() else { return Ok(watch::channel(Policy::default()).1) };
-        let follower = Follower {
+        let policy = match &self.policy {
+            Some(path) => Follower::start(path.clone(), service)?,
+            None => watch::channel(Policy::default()).1,
+        };
+        Ok(service.policy.insert(policy).clone())
+    }
+}
+struct Follower {
+    path: PathBuf,
+    check: Check,
+    invalid: Gauge,
+    reloads: Counter,
+}
+
+impl Follower {
+    fn start(path: PathBuf, service: &mut Service) -> Result<watch::Receiver<Policy>> {
+        let follower = Self {
             check: service.status.optional("policy"),
             invalid: register(
                 &mut service.registry,
@@ -36,16 +51,7 @@ impl PolicyFile {
         tokio::spawn(follower.run(sender));
         Ok(receiver)
     }
-}
 
-struct Follower {
-    path: PathBuf,
-    check: Check,
-    invalid: Gauge,
-    reloads: Counter,
-}
-
-impl Follower {
     fn parse(&self, bytes: &[u8]) -> Result<Policy> {
         Policy::parse(bytes).with_context(|| format!("policy {}", self.path.display()))
     }

@@ -8,11 +8,13 @@ use axum::error_handling::HandleErrorLayer;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use http::{StatusCode, header};
-use plimsoll_protos::v1;
+use plimsoll_load::Policy;
 use plimsoll_protos::v1::status_service_server::{StatusService, StatusServiceServer};
+use plimsoll_protos::{timestamp, v1};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
@@ -30,7 +32,7 @@ use tracing::Span;
 
 use crate::Status;
 use crate::telemetry::{TRACEPARENT, TraceParent};
-use crate::tls::TlsFolder;
+use crate::tls::{Clients, TlsFolder};
 
 /// How long a call may take to start its answer. A stream may then go on.
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -67,19 +69,24 @@ pub(crate) async fn http(listener: TcpListener, status: Status, registry: Regist
             Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
         }
     };
-    let refuse = async |error| (StatusCode::SERVICE_UNAVAILABLE, refusal(error).message().to_owned());
+
     let router = axum::Router::new()
         .route("/livez", get("ok\n"))
         .route("/readyz", get(ready))
-        .route("/metrics", get(metrics))
-        .layer(ServiceBuilder::new().layer(HandleErrorLayer::new(refuse)).layer(limits()));
-    axum::serve(listener, router).await.context("the HTTP listener failed")
+        .route("/metrics", get(metrics));
+    axum::serve(listener, limited(router)).await.context("the HTTP listener failed")
+}
+
+pub(crate) fn limited(router: axum::Router) -> axum::Router {
+    let refuse = async |error| (StatusCode::SERVICE_UNAVAILABLE, refusal(error).message().to_owned());
+    router.layer(ServiceBuilder::new().layer(HandleErrorLayer::new(refuse)).layer(limits()))
 }
 
 /// Answers the status call.
 pub(crate) struct Reporter {
     /// The fields that never change.
     pub(crate) about: v1::GetStatusResponse,
+    pub(crate) policy: Option<watch::Receiver<Policy>>,
     pub(crate) status: Status,
 }
 
@@ -89,8 +96,10 @@ impl StatusService for Reporter {
         &self,
         _: Request<v1::GetStatusRequest>,
     ) -> tonic::Result<Response<v1::GetStatusResponse>> {
-        let (ready, checks) = (self.status.obstacles().is_empty(), self.status.checks());
-        Ok(Response::new(v1::GetStatusResponse { ready, checks, ..self.about.clone() }))
+        let (ready, checks) = (self.status.is_ready(), self.status.checks());
+        let policy = self.policy.as_ref().map(|it| it.borrow().fingerprint()).unwrap_or_default();
+        let now = Some(timestamp(crate::now()));
+        Ok(Response::new(v1::GetStatusResponse { ready, checks, policy, now, ..self.about.clone() }))
     }
 }
 
@@ -123,7 +132,12 @@ pub(crate) async fn grpc(
     let server = async {
         match tls {
             Some(tls) => {
-                server.serve_with_incoming_shutdown(tls.accept(incoming), shutdown.cancelled()).await
+                server
+                    .serve_with_incoming_shutdown(
+                        tls.accept(Clients::Certified, incoming),
+                        shutdown.cancelled(),
+                    )
+                    .await
             }
             None => server.serve_with_incoming_shutdown(incoming, shutdown.cancelled()).await,
         }
@@ -138,8 +152,7 @@ pub(crate) async fn grpc(
 async fn report_health(health: HealthReporter, status: Status) {
     let mut changes = status.subscribe();
     loop {
-        let serving =
-            if status.obstacles().is_empty() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        let serving = if status.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };
         health.set_service_status("", serving).await;
         if changes.changed().await.is_err() {
             return;

@@ -5,17 +5,20 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use plimsoll_load::Policy;
 use plimsoll_protos::{timestamp, v1};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
 use crate::server::{self, Reporter};
 use crate::settings::Common;
 use crate::telemetry::Telemetry;
+use crate::tls::Clients;
 use crate::{Status, install_crypto, now};
 
 /// How long the work may take to finish once it is told to. Kubernetes allows 30 s by default.
@@ -28,6 +31,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub struct Service {
     name: &'static str,
     settings: Common,
+    pub(crate) policy: Option<watch::Receiver<Policy>>,
     /// The name of this process in leases.
     pub identity: String,
     /// The metrics.
@@ -83,7 +87,7 @@ impl Service {
             Info::new([("service", name), ("version", VERSION)]),
         );
         let identity = format!("{}_{:012x}", hostname(), fastrand::u64(..1 << 48));
-        Ok(Self { name, settings, identity, registry, status: Status::default(), shutdown })
+        Ok(Self { name, settings, policy: None, identity, registry, status: Status::default(), shutdown })
     }
 
     /// This machine's name, in lower case, as the kubelet would name its Node.
@@ -94,12 +98,12 @@ impl Service {
     /// Serves `routes`, and what every service serves, while `work` runs. `work` should end soon after
     /// [`shutdown`](Self::shutdown) is cancelled.
     pub async fn serve(self, routes: Routes, work: impl Future<Output = Result<()>>) -> Result<()> {
-        let Self { name, settings, identity, registry, status, shutdown } = self;
+        let Self { name, settings, policy, identity, registry, status, shutdown } = self;
         let bind = async |flag, address| {
             TcpListener::bind(address).await.with_context(|| format!("{flag}: cannot listen on {address}"))
         };
         if let Some(tls) = &settings.tls_dir {
-            tls.acceptor().context("--tls-dir")?;
+            tls.acceptor(Clients::Certified).context("--tls-dir")?;
         }
         let grpc = bind("--grpc-addr", settings.grpc_addr).await?;
         let http = bind("--http-addr", settings.http_addr).await?;
@@ -115,7 +119,7 @@ impl Service {
             ..Default::default()
         };
         let stop_serving = CancellationToken::new();
-        let reporter = Reporter { about, status: status.clone() };
+        let reporter = Reporter { about, policy, status: status.clone() };
         let mut grpc =
             tokio::spawn(server::grpc(grpc, settings.tls_dir, routes, reporter, stop_serving.clone()));
         let http = tokio::spawn(server::http(http, status, registry));

@@ -41,6 +41,11 @@ impl Status {
         self.0.borrow().values().cloned().collect()
     }
 
+    /// Whether every required check passes.
+    pub fn is_ready(&self) -> bool {
+        self.0.borrow().values().all(|check| check.passing || !check.required)
+    }
+
     /// What keeps the service from being ready.
     pub(crate) fn obstacles(&self) -> Vec<String> {
         let checks = self.0.borrow();
@@ -54,6 +59,11 @@ impl Status {
 }
 
 impl Check {
+    /// Whether it passes now.
+    pub fn passes(&self) -> bool {
+        self.status.0.borrow().get(&self.name).is_some_and(|check| check.passing)
+    }
+
     /// Says that all is well.
     pub fn pass(&self, detail: impl Display) {
         self.set(true, &detail.to_string());

@@ -1,22 +1,26 @@
-//! Mutual TLS for gRPC. The files are read for each connection, so renewed ones are picked up.
+//! Mutual TLS for gRPC, and plain TLS for a webhook. The files are read for each connection, so renewed ones are picked up.
 
 use std::io;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
+use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
+use crate::server::limited;
 use crate::settings::read_small;
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
@@ -25,6 +29,13 @@ const HANDSHAKES: usize = 128;
 /// A folder that holds `tls.crt`, `tls.key` and `ca.crt`, as a mounted Secret does.
 #[derive(Clone, Debug)]
 pub struct TlsFolder(PathBuf);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Clients {
+    /// gRPC's, which need a certificate from the authority.
+    Certified,
+    Any,
+}
 
 impl From<std::ffi::OsString> for TlsFolder {
     fn from(path: std::ffi::OsString) -> Self {
@@ -47,28 +58,45 @@ impl TlsFolder {
         Ok(config.identity(Identity::from_pem(certificate, key)))
     }
 
-    pub(crate) fn acceptor(&self) -> Result<TlsAcceptor> {
+    /// Starts to listen for HTTPS from any client. The future serves `router` for ever.
+    pub async fn https(self, address: SocketAddr, router: axum::Router) -> Result<impl Future<Output = ()>> {
+        self.acceptor(Clients::Any)?;
+        let listener =
+            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let connections =
+            self.accept(Clients::Any, TcpIncoming::from(listener).with_nodelay(Some(true))).boxed();
+        Ok(async move { drop(axum::serve(Handshaken { address, connections }, limited(router)).await) })
+    }
+
+    pub(crate) fn acceptor(&self, clients: Clients) -> Result<TlsAcceptor> {
         let [certificate, key, authority] = self.read()?;
         let (provider, mut roots) = (Arc::new(default_provider()), RootCertStore::empty());
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&authority).flatten());
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build();
+        let (verifier, protocol) = match clients {
+            Clients::Certified => {
+                (WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build(), "h2")
+            }
+            Clients::Any => (Ok(WebPkiClientVerifier::no_client_auth()), "http/1.1"),
+        };
         let chain = CertificateDer::pem_slice_iter(&certificate).flatten().collect();
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier.context("ca.crt holds no PEM certificate")?)
             .with_single_cert(chain, PrivateKeyDer::from_pem_slice(&key).context("tls.key holds no PEM key")?)
             .context("tls.crt is not a PEM certificate for tls.key")?;
-        config.alpn_protocols = vec![b"h2".to_vec()];
+        config.alpn_protocols = vec![protocol.into()];
         Ok(Arc::new(config).into())
     }
 
-    /// The connections of clients that have a certificate from the authority.
+    /// The connections whose handshakes succeed.
     pub(crate) fn accept(
         self,
+        clients: Clients,
         connections: impl Stream<Item = io::Result<TcpStream>>,
     ) -> impl Stream<Item = io::Result<TlsStream<TcpStream>>> {
         let handshake = move |connection: io::Result<TcpStream>| {
-            let acceptor = self.acceptor().inspect_err(|error| tracing::warn!("--tls-dir: {error:#}"));
+            let acceptor =
+                self.acceptor(clients).inspect_err(|error| tracing::warn!("{}: {error:#}", self.0.display()));
             async move {
                 anyhow::Ok(tokio::time::timeout(HANDSHAKE_DEADLINE, acceptor?.accept(connection?)).await??)
             }
@@ -76,5 +104,27 @@ impl TlsFolder {
         connections.map(handshake).buffer_unordered(HANDSHAKES).filter_map(async |result| {
             result.inspect_err(|error| tracing::debug!("a TLS handshake has failed: {error:#}")).ok().map(Ok)
         })
+    }
+}
+
+struct Handshaken {
+    address: SocketAddr,
+    connections: BoxStream<'static, io::Result<TlsStream<TcpStream>>>,
+}
+
+impl axum::serve::Listener for Handshaken {
+    type Io = TlsStream<TcpStream>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        match self.connections.next().await {
+            Some(Ok(connection)) => (connection, self.address),
+            // Failures have been filtered out, and a listener never ends.
+            _ => std::future::pending().await,
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        Ok(self.address)
     }
 }

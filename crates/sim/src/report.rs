@@ -1,5 +1,6 @@
 use serde::Serialize;
 
+use crate::contenders::ADAPTIVE;
 use crate::{Figures, Run};
 
 /// Every contender's runs through the same scenarios.
@@ -69,7 +70,24 @@ impl Report {
             let title = format!("Pods on {nodes}, and balance, after each batch of seed {}", run.seed);
             tables.push((title, [header("Batch")].into_iter().chain(batches).collect()));
         }
+        tables.extend(self.rebalancing());
         tables
+    }
+
+    fn rebalancing(&self) -> Option<(String, Vec<Vec<String>>)> {
+        let still = self.contenders.iter().find(|it| it.name == ADAPTIVE)?.mean.overloaded;
+        let moving =
+            self.contenders.iter().filter(|it| it.mean.moved > 0.0).map(|Standing { name, mean, .. }| {
+                let avoided = if still > 0.0 {
+                    format!("{:.0}%", 100.0 * (1.0 - mean.overloaded / still))
+                } else {
+                    "-".into()
+                };
+                vec![name.clone(), format!("{:.1}", mean.moved), avoided]
+            });
+        let header = ["Contender", "Pods moved", "Time above 90% avoided"].map(String::from).into();
+        let rows: Vec<_> = [header].into_iter().chain(moving).collect();
+        (rows.len() > 1).then(|| (format!("Rebalancing, against {ADAPTIVE}"), rows))
     }
 
     fn means(&self, first: &Standing) -> Vec<Vec<String>> {

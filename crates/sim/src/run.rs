@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use plimsoll_engine::Update;
+use plimsoll_engine::{Eviction, Update};
 use plimsoll_load::balance;
 use serde::Serialize;
 
@@ -31,6 +31,8 @@ pub struct Figures {
     pub stacked: f64,
     /// The nodes that had a pod at the end.
     pub nodes_used: f64,
+    /// The pods that rebalancing evicted.
+    pub moved: f64,
 }
 
 impl Figures {
@@ -43,6 +45,7 @@ impl Figures {
             waiting_seconds: mean(|it| it.waiting_seconds),
             stacked: mean(|it| it.stacked),
             nodes_used: mean(|it| it.nodes_used),
+            moved: mean(|it| it.moved),
         }
     }
 }
@@ -98,7 +101,7 @@ impl Run {
             if elapsed == scenario.duration {
                 break;
             }
-            if arrivals.peek().is_some() || !waiting.is_empty() {
+            if arrivals.peek().is_some() || !waiting.is_empty() || contender.rebalances() {
                 scheduler.observe(&past, &mut engine);
             }
             while let Some((_, index)) = ends.first().copied().filter(|(at, _)| *at <= elapsed) {
@@ -113,6 +116,18 @@ impl Run {
                 scheduler.submit(pod, &mut engine);
                 waiting.insert(index);
                 ends.insert((replica.life.end, index));
+            }
+            for moved in contender.rebalances().then(|| engine.rebalance(past.until)).into_iter().flatten() {
+                let Some(index) = world::index_of(&moved.victim.pod) else { continue };
+                engine.move_ended(&moved, Eviction::Accepted, past.until);
+                engine.apply(Update::PodGone(world::key(index)));
+                world.running[index] = None;
+                scheduler.submit(
+                    world::create(index, &scenario.pods[index], past.until, &mut engine),
+                    &mut engine,
+                );
+                waiting.insert(index);
+                run.figures.moved += 1.0;
             }
             scheduler.schedule(past.until, &mut engine, |pod, node, engine| {
                 world.start(pod, node, past.until, engine);

@@ -120,6 +120,7 @@ pub(crate) fn create(index: usize, replica: &Replica, now: Time, engine: &mut En
             ..Requests::default()
         },
         images: vec![replica.application.as_ref().unwrap_or(&replica.name).into()],
+        may_move: true,
         life: Life { waiting_since: now, ..Life::default() },
         ..Pod::default()
     };

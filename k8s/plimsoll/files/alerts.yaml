@@ -49,3 +49,9 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Disruption budgets keep {{ $value }} pods from preempting."
+      - alert: PlimsollSchedulersCollide
+        expr: sum(increase(plimsoll_scheduler_collisions_total[15m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Plimsoll and another scheduler keep taking the same room. Raise yieldFor, or give each its own nodes.

@@ -8,6 +8,11 @@
 {{- .Values.credentials.prefix | default (include "plimsoll.name" .) -}}
 {{- end }}
 
+{{/* The name of the webhook's objects, or nothing if there is no webhook. */}}
+{{- define "plimsoll.webhook" -}}
+{{- if and (.Values.webhook | default dict).enabled (not .Values.shadow) }}{{ include "plimsoll.name" . }}-webhook{{ end -}}
+{{- end }}
+
 {{- define "plimsoll.release" -}}
 app.kubernetes.io/name: plimsoll
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

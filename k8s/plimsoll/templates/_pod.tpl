@@ -43,11 +43,15 @@ securityContext:
 {{- $ := .root }}{{ $who := list $ .component }}{{ $values := index $.Values .component -}}
 {{- $name := include "plimsoll.name" $ }}{{ $secrets := include "plimsoll.secrets" $ -}}
 {{- $hasPolicy := ne .component "collector" -}}
+{{- $hasWebhook := and (eq .component "scheduler") (include "plimsoll.webhook" $) -}}
 metadata:
   labels: {{- include "plimsoll.labels" $who | nindent 4 }}
     {{- with .partition }}
     plimsoll.dev/partition: {{ quote . }}
     {{- end }}
+  {{- if and (eq .component "scheduler") $.Values.traceUrl }}
+  annotations: {plimsoll.dev/trace-url: {{ quote $.Values.traceUrl }}}
+  {{- end }}
 spec:
   serviceAccountName: {{ $name }}-{{ .component }}
   automountServiceAccountToken: {{ .usesApi }}
@@ -96,11 +100,17 @@ spec:
       ports:
         - {name: grpc, containerPort: {{ .port }}}
         - {name: http, containerPort: {{ add1 .port }}}
+        {{- if $hasWebhook }}
+        - {name: webhook, containerPort: 7442}
+        {{- end }}
       livenessProbe: {httpGet: {port: http, path: /livez}, timeoutSeconds: 5, failureThreshold: 6}
       readinessProbe: {httpGet: {port: http, path: /readyz}, timeoutSeconds: 5, periodSeconds: 5}
       resources: {{ toJson $values.resources }}
       volumeMounts:
         - {name: tls, mountPath: /etc/plimsoll/tls, readOnly: true}
+        {{- if $hasWebhook }}
+        - {name: webhook, mountPath: /etc/plimsoll/webhook, readOnly: true}
+        {{- end }}
         {{- if $hasPolicy }}
         - {name: policy, mountPath: /etc/plimsoll/policy, readOnly: true}
         {{- else if .onEveryNode }}
@@ -110,6 +120,9 @@ spec:
         {{- end }}
   volumes:
     - {name: tls, secret: {secretName: {{ $secrets }}-{{ .component }}-tls, defaultMode: 288}}
+    {{- if $hasWebhook }}
+    - {name: webhook, secret: {secretName: {{ $secrets }}-webhook-tls, defaultMode: 288}}
+    {{- end }}
     {{- if $hasPolicy }}
     - {name: policy, configMap: {name: {{ $name }}-policy}}
     {{- else if .onEveryNode }}

@@ -1,3 +1,4 @@
+{{- if not .Values.shadow -}}
 {{ include "plimsoll.serviceAccount" (list . "annotator") }}
 ---
 {{ include "plimsoll.role" (list . "annotator" "ClusterRole") }}
@@ -7,3 +8,4 @@ rules:
 {{ include "plimsoll.leaseRole" (list . "annotator" "plimsoll-annotator") }}
 ---
 {{ include "plimsoll.deployment" (dict "root" . "component" "annotator" "port" 7430 "args" list "usesApi" true) }}
+{{- end }}

@@ -15,6 +15,9 @@ template:
         command: [plimsoll-credentials]
         env:
           - {name: PLIMSOLL_PREFIX, value: {{ include "plimsoll.secrets" . | quote }}}
+          {{- with include "plimsoll.webhook" . }}
+          - {name: PLIMSOLL_WEBHOOK, value: {{ . }}}
+          {{- end }}
           {{- include "plimsoll.apiServerEnv" . | nindent 10 }}
         resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 128Mi}}
 {{- end }}
@@ -30,7 +33,7 @@ rules:
     resources: [secrets]
     verbs: [get, update]
     resourceNames:
-      {{- range list "nats" "ca" "collector-tls" "aggregator-tls" "annotator-tls" "scheduler-tls" "client-tls" }}
+      {{- range list "nats" "ca" "collector-tls" "aggregator-tls" "annotator-tls" "scheduler-tls" "client-tls" "webhook-tls" }}
       - {{ include "plimsoll.secrets" $ }}-{{ . }}
       {{- end }}
 ---

@@ -1,24 +1,34 @@
 {{- $scheduler := .Values.scheduler -}}
 {{ include "plimsoll.role" (list . "scheduler" "ClusterRole") }}
 rules:
-  - {apiGroups: [""], resources: [nodes, namespaces, services, replicationcontrollers], verbs: [list, watch]}
-  # Deleting is for breaking a disruption budget as the last resort.
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
-  - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
-  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
+  {{- if not .Values.shadow }}
+  # Deleting is for breaking a disruption budget as the last resort.
+  - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
+  - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  {{- end }}
 ---
-{{ include "plimsoll.leaseRole" (list . "scheduler" (ternary "default-scheduler" $scheduler.name $scheduler.staticPod)) }}
+{{- if and $scheduler.staticPod (or .Values.shadow (include "plimsoll.webhook" .)) }}
+{{- fail "scheduler.staticPod replaces kube-scheduler, so it has no use for shadow or webhook.enabled" }}
+{{- end }}
+{{- $lease := ternary "default-scheduler" $scheduler.name $scheduler.staticPod }}
+{{ include "plimsoll.leaseRole" (list . "scheduler" (print $lease (.Values.shadow | not | ternary "" "-shadow"))) }}
 {{- if not $scheduler.staticPod }}
 {{- if eq $scheduler.name "default-scheduler" }}
 {{- fail "scheduler.name default-scheduler would leave nothing to schedule the scheduler: use scheduler.staticPod" }}
 {{- end }}
 {{- $aggregator := .Values.aggregator.url | default (print "https://" (include "plimsoll.name" .) "-aggregator:7420") }}
 {{- $args := list (print "--scheduler-name=" $scheduler.name) (print "--aggregator-url=" $aggregator) }}
+{{- if .Values.shadow }}
+{{- $args = append $args "--shadow" }}
+{{- else if include "plimsoll.webhook" . }}
+{{- $args = concat $args (list (print "--webhook-addr=" .Values.listenOn ":7442") "--webhook-tls-dir=/etc/plimsoll/webhook") }}
+{{- end }}
 ---
 {{ include "plimsoll.serviceAccount" (list . "scheduler") }}
 ---

@@ -8,7 +8,7 @@ use clap::Parser;
 use plimsoll_runtime::bus::{Bus, follow_loads};
 use plimsoll_runtime::lease::Leadership;
 use plimsoll_runtime::settings::{Common, Election, Kubeconfig, PolicyFile};
-use plimsoll_runtime::{Service, kubernetes};
+use plimsoll_runtime::{Service, kubernetes, rights};
 use tonic::service::Routes;
 
 use crate::annotator::Annotator;
@@ -37,6 +37,11 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let bus = Bus::of(&settings.common, service.status.required("nats")).await?;
     let loads = follow_loads(&bus, &mut service.registry);
     tokio::spawn(kubernetes::probe(client.clone(), service.status.required("api-server")));
+    tokio::spawn(rights::review(
+        client.clone(),
+        &[["patch", "", "nodes"]],
+        service.status.optional("permissions"),
+    ));
     let leadership =
         Leadership::campaign(&mut service, &settings.election, client.clone(), "plimsoll-annotator");
     let annotator = Annotator::new(policy, client, leadership.mandate(), &mut service);

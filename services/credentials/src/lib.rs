@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow};
 pub use authority::{Authority, Issued};
 use clap::Parser;
 use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PostParams;
 use kube::{Api, ResourceExt};
@@ -31,13 +32,18 @@ pub struct Settings {
     /// What the Secrets' names begin with. They go in the namespace of the context, or of the pod
     #[arg(long, env = "PLIMSOLL_PREFIX", default_value = "plimsoll", value_parser = object_name)]
     prefix: String,
+    /// The webhook's MutatingWebhookConfiguration, and Service. It gets a certificate, and the authority to trust
+    #[arg(long, env = "PLIMSOLL_WEBHOOK", value_name = "NAME", value_parser = object_name)]
+    #[expect(clippy::doc_markdown, reason = "this is the flag's help")]
+    webhook: Option<String>,
     #[command(flatten)]
     kubeconfig: Kubeconfig,
 }
 
 /// Brings the Secrets up to date.
 pub async fn run(settings: &Settings) -> Result<()> {
-    let secrets = Api::<Secret>::default_namespaced(settings.kubeconfig.client().await?);
+    let client = settings.kubeconfig.client().await?;
+    let secrets = Api::<Secret>::default_namespaced(client.clone());
     let name = |suffix: &str| format!("{}-{suffix}", settings.prefix);
 
     update(&secrets, &name("nats"), |secret| {
@@ -66,16 +72,41 @@ pub async fn run(settings: &Settings) -> Result<()> {
         Authority::restore(certificate.into(), key).context("the authority's Secret is unreadable")?;
 
     for holder in SERVICES.into_iter().chain(["client"]) {
-        update(&secrets, &name(&format!("{holder}-tls")), |secret| renew(secret, &authority, holder)).await?;
+        let host = format!("plimsoll-{holder}");
+        update(&secrets, &name(&format!("{holder}-tls")), |secret| renew(secret, &authority, &host)).await?;
+    }
+    if let Some(webhook) = &settings.webhook {
+        let host = format!("{webhook}.{}.svc", client.default_namespace());
+        update(&secrets, &name("webhook-tls"), |secret| renew(secret, &authority, &host)).await?;
+        let trusted = trust(&Api::all(client), webhook, &authority).await;
+        trusted.with_context(|| format!("cannot update the MutatingWebhookConfiguration {webhook}"))?;
     }
     Ok(())
 }
 
-fn renew(secret: &mut Secret, authority: &Authority, holder: &str) -> Result<()> {
+/// Tells the API server to trust the authority for a webhook.
+async fn trust(
+    configurations: &Api<MutatingWebhookConfiguration>,
+    name: &str,
+    authority: &Authority,
+) -> Result<()> {
+    let old = call(configurations.get(name)).await?;
+    let mut new = old.clone();
+    for webhook in new.webhooks.iter_mut().flatten() {
+        webhook.client_config.ca_bundle = Some(ByteString(authority.certificate.clone().into_bytes()));
+    }
+    if new != old {
+        call(configurations.replace(name, &PostParams::default(), &new)).await?;
+        println!("Wrote the MutatingWebhookConfiguration {name}");
+    }
+    Ok(())
+}
+
+fn renew(secret: &mut Secret, authority: &Authority, host: &str) -> Result<()> {
     let is_due =
         secret.annotations().get(RENEW_AT).and_then(|at| at.parse().ok()).is_none_or(|at| now() >= at);
     if is_due || text(secret, "ca.crt") != Some(&authority.certificate) {
-        let Issued { certificate, key } = authority.issue(&[&format!("plimsoll-{holder}")], LIFETIME_DAYS)?;
+        let Issued { certificate, key } = authority.issue(&[host], LIFETIME_DAYS)?;
         for (name, value) in
             [("tls.crt", certificate), ("tls.key", key), ("ca.crt", authority.certificate.clone())]
         {

@@ -9,6 +9,7 @@ use plimsoll_engine::{Choice, ClaimBinding, Victim};
 use plimsoll_runtime::kubernetes::CallError;
 use plimsoll_runtime::lease::Mandate;
 use plimsoll_runtime::now;
+use plimsoll_runtime::rights::Right;
 use plimsoll_runtime::throttle::Throttle;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -17,6 +18,14 @@ use crate::convert::storage::SELECTED_NODE;
 use crate::input::{Report, Seen, VICTIMS};
 
 const TRACE_ID: &str = "plimsoll.dev/trace-id";
+
+/// What placing and preempting need. The watches report their own rights.
+pub(crate) const RIGHTS: &[Right] = &[
+    ["create", "", "pods/binding"],
+    ["create", "", "pods/eviction"],
+    ["patch", "", "pods/status"],
+    ["create", "events.k8s.io", "events"],
+];
 
 #[derive(Clone)]
 pub(crate) struct Writer {
@@ -81,7 +90,7 @@ impl Writer {
     }
 
     /// Evicts this very pod, or deletes it if its budget is to be broken.
-    pub(crate) async fn evict(&self, victim: &Victim) -> Result<(), CallError> {
+    pub(crate) async fn preempt(&self, victim: &Victim) -> Result<(), CallError> {
         let (pods, name, uid) =
             (self.pods(&victim.pod.key), victim.pod.key.name.as_str(), victim.pod.uid.as_str());
         if victim.breaks_budget {
@@ -94,6 +103,16 @@ impl Writer {
                 .await
                 .map(drop);
         }
+        self.evict(victim).await?;
+        // The eviction has set the condition, with a reason of its own.
+        self.mark_preempted(&victim.pod).await;
+        Ok(())
+    }
+
+    /// Evicts this very pod, if its budget allows.
+    pub(crate) async fn evict(&self, victim: &Victim) -> Result<(), CallError> {
+        let (pods, name, uid) =
+            (self.pods(&victim.pod.key), victim.pod.key.name.as_str(), victim.pod.uid.as_str());
         // An eviction with the wrong UID is refused, but spends the budget all the same.
         if victim.budget.is_some()
             && self.mandate.call(pods.get_metadata(name)).await?.metadata.uid.as_deref() != Some(uid)
@@ -110,8 +129,6 @@ impl Writer {
             .mandate
             .call(pods.create_subresource("eviction", name, &PostParams::default(), &eviction))
             .await?;
-        // The eviction has set the condition, with a reason of its own.
-        self.mark_preempted(&victim.pod).await;
         Ok(())
     }
 

@@ -7,10 +7,8 @@ use bytes::Bytes;
 use lru::LruCache;
 use parking_lot::Mutex;
 use plimsoll_engine::model::Key;
-use plimsoll_engine::{Decision, LoadData, Outcome, Turn};
-use plimsoll_load::Time;
+use plimsoll_protos::v1;
 use plimsoll_protos::v1::decision_service_server::DecisionService;
-use plimsoll_protos::{timestamp, v1};
 use plimsoll_runtime::bus::{Bus, DECISIONS, Letter, Outbox, Stream};
 use plimsoll_runtime::metrics::Registry;
 use plimsoll_runtime::telemetry::TraceParent;
@@ -18,13 +16,10 @@ use prost::Message;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Result, Status};
 
-const VERSION: u32 = 1;
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(5000).unwrap();
 /// With NATS the older ones are a request away.
 const REMEMBERED_BESIDE_NATS: NonZeroUsize = NonZeroUsize::new(1000).unwrap();
 const BUFFERED: usize = 5000;
-/// Keeps a record within the size that its stream accepts.
-const MAX_VICTIMS: usize = 32;
 const MAX_LISTED: usize = 500;
 
 struct Stored(Key, Bytes);
@@ -58,7 +53,7 @@ impl Decisions {
         Self { recent: Mutex::new(LruCache::new(remembered)), durable }
     }
 
-    pub(crate) async fn deliver(&self, stop: CancellationToken) {
+    pub(crate) async fn deliver(self: Arc<Self>, stop: CancellationToken) {
         if let Some((bus, outbox)) = self.durable.clone() {
             outbox.deliver(bus, stop).await;
         }
@@ -122,80 +117,5 @@ impl DecisionService for Decisions {
             self.recent.lock().iter().filter(is_wanted).take(limit).map(|(_, it)| it.clone()).collect();
         let decisions = encoded.into_iter().filter_map(|bytes| v1::Decision::decode(bytes).ok()).collect();
         Ok(Response::new(v1::ListDecisionsResponse { decisions }))
-    }
-}
-
-/// The record of a decision. That of a placement says that the pod is bound, until it is told otherwise.
-pub(crate) fn describe(turn: &Turn, decision: &Decision, trace_id: String, now: Time) -> v1::Decision {
-    let (outcome, node, message, relaxed) = match &decision.outcome {
-        Outcome::Place(place) => {
-            let message = format!("{} was the best of {} feasible nodes", place.node, decision.feasible);
-            (v1::Outcome::Bound, place.node.as_str(), message, place.relaxed)
-        }
-        Outcome::Wait(wait) => (v1::Outcome::Unschedulable, "", wait.message.clone(), None),
-    };
-    let load_data = match decision.load_data {
-        LoadData::Live => v1::LoadData::Live,
-        LoadData::Annotations => v1::LoadData::Annotations,
-        LoadData::None => v1::LoadData::None,
-    };
-    let rejections = decision.rejections.iter().map(|it| v1::Rejection {
-        filter: it.filter.into(),
-        reason: it.reason.clone(),
-        nodes: it.nodes as u32,
-    });
-    let candidates = decision.candidates.iter().map(|it| v1::Candidate {
-        node: it.node.to_string(),
-        total: it.total,
-        terms: it
-            .terms
-            .iter()
-            .map(|it| v1::Term { name: it.name.into(), score: it.score, weight: it.weight })
-            .collect(),
-    });
-    let excesses = decision.excesses.iter().map(|(node, excess, sampled_at)| v1::Excess {
-        node: node.to_string(),
-        signal: v1::Signal::from(excess.signal).into(),
-        window: excess.window.to_string(),
-        value: excess.value,
-        limit: excess.limit,
-        sampled_at: Some(timestamp(*sampled_at)),
-    });
-    let nomination =
-        if let Outcome::Wait(wait) = &decision.outcome { wait.nomination.as_ref() } else { None };
-    let victims = nomination.iter().flat_map(|it| &it.victims).map(|it| v1::Victim {
-        namespace: it.pod.key.namespace.to_string(),
-        pod: it.pod.key.name.to_string(),
-        node: it.node.to_string(),
-        priority: it.pod.priority,
-        budget: it.budget.as_ref().map(|budget| budget.name.to_string()).unwrap_or_default(),
-        breaks_budget: it.breaks_budget,
-    });
-    v1::Decision {
-        version: VERSION,
-        namespace: turn.pod.key.namespace.to_string(),
-        pod: turn.pod.key.name.to_string(),
-        uid: turn.pod.uid.to_string(),
-        decided_at: Some(timestamp(now)),
-        outcome: outcome.into(),
-        node: node.into(),
-        message,
-        load_data: load_data.into(),
-        nodes: decision.nodes as u32,
-        feasible: decision.feasible as u32,
-        rejections: rejections.collect(),
-        candidates: candidates.collect(),
-        estimate: decision.estimate.map(|it| v1::Estimate {
-            cpu_millicores: it.usage.cpu.ceil() as i64,
-            memory_bytes: it.usage.memory.ceil() as i64,
-            origin: it.origin.name().into(),
-        }),
-        relaxed: relaxed.map(|it| it.to_string()).unwrap_or_default(),
-        excesses: excesses.collect(),
-        trace_id,
-        attempt: turn.attempt,
-        nominated_node: nomination.map(|it| it.node.to_string()).unwrap_or_default(),
-        victims: victims.take(MAX_VICTIMS).collect(),
-        awaited: nomination.iter().flat_map(|it| &it.awaited).take(MAX_VICTIMS).map(Key::to_string).collect(),
     }
 }

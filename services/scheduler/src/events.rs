@@ -95,6 +95,10 @@ impl Events {
         self.send(Note { related: Some((preemptor.key.clone(), preemptor.uid.clone()).into()), ..note });
     }
 
+    pub(crate) fn rebalanced(&self, pod: &Pod, reason: &'static str, text: String) {
+        self.send(note(pod, ["Normal", reason, "Rebalancing"], text));
+    }
+
     fn send(&self, note: Note) {
         if self.queue.try_send(note).is_err() {
             self.results.get_or_create(&[("result", "dropped")]).inc();

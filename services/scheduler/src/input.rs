@@ -8,18 +8,19 @@ use plimsoll_engine::{Nomination, Update};
 use plimsoll_runtime::now;
 
 use crate::convert;
+use crate::inspect::Question;
 
 /// The annotation on a nominee that records whom it evicts.
 pub(crate) const VICTIMS: &str = "plimsoll.dev/victims";
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly every input is an update")]
 pub(crate) enum Input {
     Update(Update),
     /// A pod that is ours to place.
     Pending(Box<Seen>),
-    /// Another scheduler's pod, on the node that it is nominated for.
-    Foreign(Placement),
+    /// A pod that waits for another scheduler, with what the engine should know of it.
+    Foreign(Key, Update),
+    Question(Question),
     /// A pod that is ours, but has scheduling gates.
     Gated(Key),
     /// This source has reported everything that it had at its start.
@@ -63,28 +64,38 @@ impl Report {
 }
 
 impl Input {
-    /// Sorts a pod by what a scheduler of this name has to do with it.
-    pub(crate) fn of_pod(object: api::Pod, scheduler: &str) -> Self {
-        let mut pod = convert::pod(&object);
+    /// Sorts a pod by what a scheduler of this name has to do with it. One in shadow has no name.
+    pub(crate) fn of_pod(object: api::Pod, scheduler: Option<&str>) -> Self {
+        let is_ours = scheduler.is_some()
+            && object.spec.as_ref().and_then(|it| it.scheduler_name.as_deref()) == scheduler;
+        let mut pod = Pod { may_move: is_ours && convert::may_move(&object), ..convert::pod(&object) };
         let (spec, status) = (object.spec.unwrap_or_default(), object.status.unwrap_or_default());
         if let Some(node) = spec.node_name.filter(|node| !node.is_empty()) {
             return Self::Update(Update::Placed(Placement { pod: pod.into(), node: node.into() }));
         }
         let nominated = status.nominated_node_name.filter(|node| !node.is_empty()).map(Name::from);
-        if spec.scheduler_name.as_deref() != Some(scheduler) || pod.life.ends_at.is_some() {
-            return match nominated.filter(|_| pod.life.ends_at.is_none()) {
-                Some(node) => Self::Foreign(Placement { pod: pod.into(), node }),
-                None => Self::Update(Update::PodGone(pod.key)),
-            };
-        }
-        if spec.scheduling_gates.is_some_and(|gates| !gates.is_empty()) {
-            return Self::Gated(pod.key);
-        }
+        let is_gated = spec.scheduling_gates.is_some_and(|gates| !gates.is_empty());
         let condition = status
             .conditions
             .into_iter()
             .flatten()
             .find(|it| it.type_ == "PodScheduled" && it.status == "False");
+        if pod.life.ends_at.is_some() {
+            return Self::Update(Update::PodGone(pod.key));
+        } else if !is_ours {
+            let (key, has_failed) = (
+                pod.key.clone(),
+                condition.is_some_and(|it| it.reason.as_deref() != Some("SchedulingGated")),
+            );
+            let update = match nominated {
+                Some(node) => Update::Nominated(Placement { pod: pod.into(), node }, Vec::new()),
+                None if is_gated || has_failed => Update::PodGone(pod.key),
+                None => Update::Rival(pod.into()),
+            };
+            return Self::Foreign(key, update);
+        } else if is_gated {
+            return Self::Gated(pod.key);
+        }
         let plan = object.metadata.annotations.as_ref().and_then(|it| it.get(VICTIMS)?.strip_prefix("v1 "));
         let report = condition.map(|it| Report {
             reason: it.reason.unwrap_or_default().into(),

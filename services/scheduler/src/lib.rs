@@ -8,13 +8,19 @@ mod convert;
 mod decisions;
 mod events;
 mod input;
+mod inspect;
+mod load_metrics;
 mod metrics;
 mod node_metrics;
+mod record;
 mod scheduler;
+mod shadow;
 mod slim;
 mod stream;
 mod watches;
+mod webhook;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +30,7 @@ use kube::Client;
 use plimsoll_engine::Engine;
 use plimsoll_load::Policy;
 use plimsoll_protos::v1::decision_service_server::DecisionServiceServer;
+use plimsoll_protos::v1::inspect_service_server::InspectServiceServer;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::lease::Leadership;
 use plimsoll_runtime::metrics::{Counter, register};
@@ -31,7 +38,8 @@ use plimsoll_runtime::settings::{
     Common, Election, Kubeconfig, MAX_REQUEST_BYTES, PolicyFile, http_url, object_name,
 };
 use plimsoll_runtime::throttle::Throttle;
-use plimsoll_runtime::{Service, kubernetes};
+use plimsoll_runtime::tls::TlsFolder;
+use plimsoll_runtime::{Service, kubernetes, rights};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -39,10 +47,14 @@ use url::Url;
 
 use crate::decisions::Decisions;
 use crate::events::Events;
+use crate::input::Input;
+use crate::inspect::Inspector;
 use crate::metrics::Metrics;
 use crate::scheduler::{Audience, Scheduler, Sources};
+use crate::shadow::Shadow;
 use crate::stream::{Feed, Follower, SampleTraces};
 use crate::watches::Watches;
+use crate::webhook::Webhook;
 
 /// How many inputs may wait for the scheduler's task before the watches are made to wait.
 const INPUTS: usize = 128;
@@ -61,6 +73,15 @@ pub struct Settings {
     /// An aggregator's gRPC address, for live load. Without it, load comes from annotations
     #[arg(long, env = "PLIMSOLL_AGGREGATOR_URL", value_name = "URL", value_parser = http_url)]
     aggregator_url: Option<Url>,
+    /// Place and move nothing. Record where each pod that another scheduler places would have gone
+    #[arg(long, env = "PLIMSOLL_SHADOW", conflicts_with = "webhook_addr")]
+    shadow: bool,
+    /// Where the webhook listens that routes new pods to this scheduler. Without it there is none
+    #[arg(long, env = "PLIMSOLL_WEBHOOK_ADDR", value_name = "IP:PORT", requires = "webhook_tls_dir")]
+    webhook_addr: Option<SocketAddr>,
+    /// A folder with the webhook's tls.crt, tls.key and ca.crt
+    #[arg(long, env = "PLIMSOLL_WEBHOOK_TLS_DIR", value_name = "FOLDER")]
+    webhook_tls_dir: Option<TlsFolder>,
     #[command(flatten)]
     policy: PolicyFile,
     #[command(flatten)]
@@ -83,9 +104,23 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         Some(_) => Some(Bus::of(&settings.common, service.status.optional("nats")).await?),
         None => None,
     };
-    let sources = start_sources(settings, policy.clone(), client.clone(), &mut service)?;
+    let (sender, inputs) = mpsc::channel(INPUTS);
+    let sources = start_sources(settings, policy.clone(), client.clone(), (&sender, inputs), &mut service)?;
     tokio::spawn(kubernetes::probe(client.clone(), service.status.required("api-server")));
-    let leadership = Leadership::campaign(&mut service, &settings.election, client.clone(), name);
+    // One in shadow must not keep the Lease from one that places pods.
+    let lease = if settings.shadow { format!("{name}-shadow") } else { name.clone() };
+    let leadership =
+        Leadership::campaign_when_ready(&mut service, &settings.election, client.clone(), &lease);
+    let shadow = if settings.shadow {
+        service
+            .status
+            .optional("shadow")
+            .pass("in shadow: no pod is placed, not even one that names this scheduler");
+        Some(Shadow::new(&mut service.registry))
+    } else {
+        prepare_to_place(settings, &client, &leadership, &mut service).await?;
+        None
+    };
 
     let decisions = Arc::new(Decisions::new(bus, &mut service.registry));
     let (events, write_events) = Events::new(client.clone(), throttle.clone(), name, &mut service);
@@ -98,36 +133,69 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         Engine::new(policy.borrow().clone(), fastrand::u64(..)),
         api::Writer { client, scheduler: name.into(), mandate: leadership.mandate(), throttle },
         audience,
+        shadow,
     );
 
     let routes = Routes::new(
         DecisionServiceServer::from_arc(decisions.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
+    )
+    .add_service(
+        InspectServiceServer::new(Inspector(sender)).max_decoding_message_size(inspect::MAX_REQUEST_BYTES),
     );
     let (shutdown, stopped) = (service.shutdown.clone(), CancellationToken::new());
     let write_events = tokio::spawn(write_events);
     let work = async {
         let schedule = async {
-            scheduler.run(sources, &shutdown).await;
+            // On a worker it shares a thread with the requests that it makes, and need not wake another.
+            let result = tokio::spawn(scheduler.run(sources, shutdown)).await;
             stopped.cancel();
             leadership.resign().await;
             let _ = tokio::time::timeout(FLUSH, write_events).await;
+            result
         };
-        tokio::join!(schedule, decisions.deliver(stopped.clone()));
-        Ok(())
+        let (result, _) = tokio::join!(schedule, tokio::spawn(decisions.deliver(stopped.clone())));
+        result.context("the scheduler's task has failed")
     };
     service.serve(routes, work).await
+}
+
+/// Watches over the rights to write, and starts the webhook if there is to be one.
+async fn prepare_to_place(
+    settings: &Settings,
+    client: &Client,
+    leadership: &Leadership,
+    service: &mut Service,
+) -> Result<()> {
+    let permissions = service.status.optional("permissions");
+    tokio::spawn(rights::review(client.clone(), api::RIGHTS, permissions.clone()));
+    if let Some((address, tls)) = settings.webhook_addr.zip(settings.webhook_tls_dir.clone()) {
+        let webhook = Webhook {
+            scheduler: settings.scheduler_name.clone(),
+            own_namespace: client.default_namespace().into(),
+            pulse: leadership.pulse(),
+            status: service.status.clone(),
+            permissions,
+            results: register(
+                &mut service.registry,
+                "plimsoll_scheduler_webhook_pods",
+                "New pods, by whether they were routed",
+            ),
+        };
+        tokio::spawn(tls.https(address, webhook.router()).await.context("the webhook")?);
+    }
+    Ok(())
 }
 
 fn start_sources(
     settings: &Settings,
     policy: watch::Receiver<Policy>,
     client: Client,
+    (sender, inputs): (&mpsc::Sender<Input>, mpsc::Receiver<Input>),
     service: &mut Service,
 ) -> Result<Sources> {
     let Service { registry, status, .. } = service;
-    let (sender, inputs) = mpsc::channel(INPUTS);
     let mut watches = Watches::new(client, status.clone(), sender.clone());
-    watches.pods(settings.scheduler_name.clone());
+    watches.pods((!settings.shadow).then(|| settings.scheduler_name.clone()));
     watches.nodes(
         policy.clone(),
         register(registry, "plimsoll_malformed_annotations", "Load annotations that were skipped"),
@@ -162,5 +230,6 @@ fn start_sources(
         policy,
         traces,
         load_check: status.optional("load"),
+        rebalancing_check: status.optional("rebalancing"),
     })
 }

@@ -1,17 +1,16 @@
-//! kube-scheduler's metrics, which dashboards already read, and our own about load.
+//! kube-scheduler's metrics, which dashboards already read, and our own about evictions.
 
-use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use plimsoll_engine::model::Name;
-use plimsoll_engine::{LoadSummary, QueueSummary, Turn};
+use plimsoll_engine::{QueueSummary, Turn};
 use plimsoll_runtime::metrics::{Counter, Gauge, Labelled, Registry, register};
 use plimsoll_runtime::now;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Metric;
 
-use crate::node_metrics::NodeMetrics;
+use crate::load_metrics::LoadMetrics;
 
 type Histograms<const N: usize> = Family<[(&'static str, &'static str); N], Histogram>;
 
@@ -43,13 +42,10 @@ pub(crate) struct Metrics {
     victims: Histogram,
     evictions: Labelled<Counter>,
     blocked_by_budget: Gauge,
-    load_data: Labelled<Gauge>,
-    nodes: Labelled<Gauge>,
-    unknown: Labelled<Gauge>,
-    over_limit: Gauge,
-    per_node: NodeMetrics,
-    arriving_cpu: Gauge<f64, AtomicU64>,
-    arriving_memory: Gauge<f64, AtomicU64>,
+    moves: Labelled<Counter>,
+    pub(crate) incurable: Gauge,
+    pub(crate) collisions: Counter,
+    pub(crate) load: LoadMetrics,
 }
 
 fn doubling(first: f64, buckets: u16) -> Histogram {
@@ -63,8 +59,6 @@ fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metri
 
 impl Metrics {
     pub(crate) fn new(registry: &mut Registry, scheduler: &Name) -> Self {
-        let per_node = NodeMetrics::default();
-        registry.register_collector(Box::new(per_node.clone()));
         let profile = registry.sub_registry_with_label(("profile".into(), scheduler.to_string().into()));
         let metrics = Self {
             attempts: register(profile, "scheduler_schedule_attempts", "Attempts to schedule pods"),
@@ -126,33 +120,18 @@ impl Metrics {
                 "plimsoll_scheduler_preemptors_blocked_by_budget",
                 "Pods that a disruption budget keeps from preempting",
             ),
-            load_data: register(
+            moves: register(registry, "plimsoll_scheduler_moves", "Evictions for rebalancing, by result"),
+            incurable: register(
                 registry,
-                "plimsoll_scheduler_load_data",
-                "1 for the best load data that any node has",
+                "plimsoll_scheduler_incurable_nodes",
+                "Nodes that rebalancing cannot cure",
             ),
-            nodes: register(registry, "plimsoll_scheduler_nodes", "Nodes, by the load data that they have"),
-            unknown: register(
+            collisions: register(
                 registry,
-                "plimsoll_scheduler_unknown_nodes",
-                "Nodes without a fresh figure for a signal",
+                "plimsoll_scheduler_collisions",
+                "Pods that another scheduler has bound to room that was taken",
             ),
-            per_node,
-            over_limit: register(
-                registry,
-                "plimsoll_scheduler_nodes_over_limit",
-                "Nodes that are over a load limit",
-            ),
-            arriving_cpu: register(
-                registry,
-                "plimsoll_scheduler_arriving_cpu_cores",
-                "Estimated use that windows do not show yet",
-            ),
-            arriving_memory: register(
-                registry,
-                "plimsoll_scheduler_arriving_memory_bytes",
-                "Estimated use that windows do not show yet",
-            ),
+            load: LoadMetrics::new(registry),
         };
         // A rate needs its series to exist before the first event.
         for ending in [Ending::Scheduled, Ending::Unschedulable, Ending::Error] {
@@ -174,6 +153,10 @@ impl Metrics {
 
     pub(crate) fn evicted(&self, result: &'static str) {
         self.evictions.get_or_create(&[("result", result)]).inc();
+    }
+
+    pub(crate) fn moved(&self, result: &'static str) {
+        self.moves.get_or_create(&[("result", result)]).inc();
     }
 
     pub(crate) fn decided(&self, took: Duration) {
@@ -212,19 +195,5 @@ impl Metrics {
         for (&filter, &pods) in &queue.rejected_by {
             self.unschedulable.get_or_create(&[("plugin", filter)]).set(pods as i64);
         }
-    }
-
-    pub(crate) fn set_load(&self, load: LoadSummary) {
-        for (data, nodes) in load.nodes {
-            self.load_data.get_or_create(&[("data", data.name())]).set((data == load.data).into());
-            self.nodes.get_or_create(&[("data", data.name())]).set(nodes as i64);
-        }
-        for (signal, &nodes) in load.unknown.iter() {
-            self.unknown.get_or_create(&[("signal", signal.name())]).set(nodes as i64);
-        }
-        self.over_limit.set(load.over_limit as i64);
-        self.arriving_cpu.set(load.arriving.cpu / 1000.0);
-        self.arriving_memory.set(load.arriving.memory);
-        *self.per_node.0.lock() = load.per_node.into();
     }
 }

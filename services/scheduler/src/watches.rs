@@ -54,14 +54,14 @@ impl Watches {
         }
     }
 
-    pub(crate) fn pods(&mut self, scheduler: String) {
+    pub(crate) fn pods(&mut self, scheduler: Option<String>) {
         self.spawn(
             "status.phase!=Succeeded,status.phase!=Failed",
             self.relist_pods.clone(),
             move |key, pod| {
                 [pod.map_or_else(
                     || Input::Update(Update::PodGone(key)),
-                    |Slim(pod)| Input::of_pod(*pod, &scheduler),
+                    |Slim(pod)| Input::of_pod(*pod, scheduler.as_deref()),
                 )]
             },
         );

@@ -1,3 +1,5 @@
+use plimsoll_load::estimate::Usage;
+
 use super::tally::Counts;
 use super::{Column, NodeId, Tally};
 use crate::model::Name;
@@ -46,6 +48,10 @@ impl Amounts {
     pub(crate) fn floats(&self, first: usize) -> impl Iterator<Item = (f64, f64)> {
         let [cpu, memory] = self.floats.each_ref().map(|column| column.from(first).iter().copied());
         cpu.zip(memory)
+    }
+
+    pub(crate) fn usage(&self, node: NodeId) -> Usage {
+        Usage { cpu: *self.floats[0].get(node), memory: *self.floats[1].get(node) }
     }
 
     pub(crate) fn of(&self, resource: &str) -> Amount<'_> {

@@ -4,6 +4,7 @@ mod columns;
 pub(crate) mod gate;
 mod profiles;
 mod reports;
+mod strain;
 mod strategies;
 mod summary;
 mod traffic;
@@ -18,6 +19,7 @@ use profiles::Profiles;
 pub use reports::LoadData;
 use reports::Reports;
 use rustc_hash::FxHashMap;
+pub(crate) use strain::Strain;
 pub use summary::{LoadSummary, NodeSummary};
 use traffic::{Departures, Traffic, started_at};
 
@@ -27,6 +29,8 @@ use crate::model::{Name, Pod};
 /// In a cluster of up to so many nodes, one node can move the median.
 const FEW: usize = 200;
 const SAMPLED: usize = 1000;
+/// In a larger one, a node of which nothing new is known is assessed once in so many seconds.
+const TURNS: usize = 8;
 
 /// What placement needs to know of one node's load.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,7 +42,7 @@ pub(crate) struct Standing {
     headroom: Usage,
     /// Whether its figures, or those that stand in for them, are over a limit.
     pub(crate) seems_over: bool,
-    is_in_danger: bool,
+    pub(crate) is_in_danger: bool,
     /// The fresh figure that is over a limit, and when it was sampled.
     pub(crate) excess: Option<(Excess, Time)>,
     /// How near its disks, links and run queues are to saturation, from 0 to 1.
@@ -50,7 +54,8 @@ pub(crate) struct Standing {
     /// By how many points its requests promise more load than it has. Negative if they promise less.
     slack: Usage,
     arriving: Usage,
-    grade: LoadData,
+    arriving_pods: u32,
+    pub(crate) grade: LoadData,
 }
 
 /// The signals that strategies read one by one.
@@ -75,7 +80,12 @@ impl Standing {
         self.score - pod.cpu * self.cost.cpu - pod.memory * self.cost.memory
     }
 
-    fn stays_within_limits(&self, pod: Usage) -> bool {
+    /// The level of its CPU, if its data is fresh.
+    pub(crate) fn cpu(&self) -> Option<f64> {
+        self.levels.cpu.filter(|_| self.grade != LoadData::None)
+    }
+
+    pub(crate) fn stays_within_limits(&self, pod: Usage) -> bool {
         !self.seems_over && pod.cpu <= self.headroom.cpu && pod.memory <= self.headroom.memory
     }
 }
@@ -94,6 +104,7 @@ pub(crate) struct Loads {
     pub(crate) data: LoadData,
     median: PerSignal<Option<Figures>>,
     assessed_at: Time,
+    turn: usize,
     /// The latest time that the engine has been told.
     clock: Time,
     profiles: Profiles,
@@ -127,6 +138,10 @@ impl Loads {
         *self.departures.get_mut(node) = Departures::default();
     }
 
+    pub(crate) fn touch_all(&mut self, cluster: &Cluster) {
+        self.changed |= &cluster.nodes.all;
+    }
+
     /// Notes that a node, its pods or its figures have changed.
     pub(crate) fn touch(&mut self, node: Option<NodeId>) {
         if let Some(node) = node {
@@ -157,6 +172,7 @@ impl Loads {
                 || (grade(node) != self.standings.get(node).grade && cluster.nodes.all.len() <= FEW)
         };
         if changed.iter().any(matters) {
+            self.touch_all(cluster);
             self.refresh_all(cluster, policy, now);
         } else {
             changed.iter().for_each(|node| self.assess(cluster, policy, node, now));
@@ -182,8 +198,20 @@ impl Loads {
             Some((node, reports.grade(policy, now), reports))
         });
         let fresh: Vec<_> = graded.filter(|(_, grade, _)| *grade != LoadData::None).collect();
-        self.data = fresh.iter().map(|(_, grade, _)| *grade).max().unwrap_or_default();
-        self.assessed_at = now;
+        let data = fresh.iter().map(|(_, grade, _)| *grade).max().unwrap_or_default();
+        // Assessing every node of a large cluster at once would hold up a pod for several milliseconds.
+        let mut due = cluster.nodes.all.clone();
+        if due.len() > FEW && data == self.data && now.since(self.assessed_at).as_secs() < 2 {
+            self.turn = (self.turn + 1) % TURNS;
+            let mut grades = fresh.iter().peekable();
+            due = due.filter(|node| {
+                let grade = grades.next_if(|it| it.0 == node).map_or(LoadData::None, |it| it.1);
+                self.changed.contains(node)
+                    || self.standings.get(node).grade != grade
+                    || node.index() % TURNS == self.turn
+            });
+        }
+        (self.data, self.assessed_at) = (data, now);
 
         // A sample of a large cluster says as much of its median and its ratio.
         let stride = (fresh.len() / SAMPLED) | 1;
@@ -197,8 +225,9 @@ impl Loads {
         for (node, _, load) in &sample {
             observe(&mut self.profiles.estimator, cluster, policy, *node, load);
         }
-        (self.over, self.changed) = Default::default();
-        cluster.nodes.all.iter().for_each(|node| self.assess(cluster, policy, node, now));
+        self.changed = NodeSet::default();
+        self.over &= &cluster.nodes.all;
+        due.iter().for_each(|node| self.assess(cluster, policy, node, now));
     }
 
     fn assess(&mut self, cluster: &Cluster, policy: &Policy, node: NodeId, now: Time) {
@@ -208,7 +237,7 @@ impl Loads {
         let (own, sampled_at) =
             load.as_ref().map_or((PerSignal::default(), now), |load| (load.signals, load.sampled_at));
         let (estimates, capacity) = (self.estimates(policy), capacity(cluster, node));
-        let policy = policy.for_node(|key| cluster.nodes.get(node)?.labels.get(key).map(Name::as_str));
+        let policy = policy_of(cluster, policy, node);
 
         let mut traffic = Traffic::default();
         for pod in cluster.pods.on(node).iter().take_while(|_| estimates) {
@@ -228,9 +257,7 @@ impl Loads {
         let excess = measured.excess().filter(|_| grade != LoadData::None);
         let (headroom, points, lull) = (outlook.headroom(), outlook.cost(), traffic.lull.of(capacity));
         let levels = Levels::of(&outlook);
-        let requested = &cluster.pods.requested;
-        let requested =
-            Usage { cpu: *requested.cpu.get(node) as f64, memory: *requested.memory.get(node) as f64 };
+        let requested = cluster.pods.requested.usage(node);
         let slack = self.profiles.promised_by(requested).map_or_else(Usage::default, |promised| {
             let promised = promised.of(capacity);
             Usage {
@@ -257,6 +284,7 @@ impl Loads {
             capacity,
             slack,
             arriving: traffic.to_average,
+            arriving_pods: traffic.pods,
             grade,
         };
         self.columns.set(node, self.standings.get(node));
@@ -273,9 +301,8 @@ impl Loads {
 fn observe(estimator: &mut Estimator, cluster: &Cluster, policy: &Policy, node: NodeId, load: &NodeLoad) {
     let (capacity, mut requested) = (capacity(cluster, node), Usage::default());
     for pod in cluster.pods.on(node) {
-        let requests = Usage { cpu: pod.requests.cpu as f64, memory: pod.requests.memory as f64 };
         requested.add(
-            requests,
+            pod.requests.usage(),
             1.0 - unabsorbed(started_at(policy, pod), load.sampled_at, policy.windows.average),
         );
     }
@@ -289,6 +316,10 @@ fn observe(estimator: &mut Estimator, cluster: &Cluster, policy: &Policy, node: 
             observed.capacity += capacity;
         }
     }
+}
+
+fn policy_of<'a>(cluster: &Cluster, policy: &'a Policy, node: NodeId) -> &'a Policy {
+    policy.for_node(|key| cluster.nodes.get(node)?.labels.get(key).map(Name::as_str))
 }
 
 fn capacity(cluster: &Cluster, node: NodeId) -> Usage {

@@ -38,8 +38,7 @@ impl Loads {
     /// Requests always bind, so a node that is full of idle requests stays idle. This sends a pod that requests
     /// much for what it will use to the nodes that use much for what is requested, and the other way round.
     pub(crate) fn complement(&self, pod: &Pod, usage: Usage) -> Option<Scorer<'_>> {
-        let requested = Usage { cpu: pod.requests.cpu as f64, memory: pod.requests.memory as f64 };
-        let promised = self.profiles.promised_by(requested)?;
+        let promised = self.profiles.promised_by(pod.requests.usage())?;
         let slack = |promised: f64, used: f64| (promised - used) / promised.midpoint(used).max(1.0);
         let own = Usage { cpu: slack(promised.cpu, usage.cpu), memory: slack(promised.memory, usage.memory) };
         Some(self.columns.complement(own))

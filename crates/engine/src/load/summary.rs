@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use plimsoll_load::estimate::Usage;
+use plimsoll_load::outlook::Excess;
 use plimsoll_load::{NodeLoad, PerSignal, Policy, is_left_out};
 
 use super::{LoadData, Loads, capacity};
@@ -37,6 +38,14 @@ pub struct NodeSummary {
     pub load: Option<NodeLoad>,
     /// The fractions of it that pods request.
     pub requested: Usage,
+    /// How good its figures are.
+    pub data: LoadData,
+    /// How many pods its `average` does not fully show yet.
+    pub arriving_pods: u32,
+    /// The fractions of it that they will add.
+    pub arriving: Usage,
+    /// The figure that is over a limit.
+    pub excess: Option<Excess>,
 }
 
 impl Loads {
@@ -48,13 +57,16 @@ impl Loads {
                 .is_some_and(|node| !is_left_out(|key| node.labels.get(key).map(Name::as_str)))
         });
         let summarise = |node| {
-            let (name, requested) = (cluster.nodes.name(node).clone(), &cluster.pods.requested);
-            let fresh = self.reports.get(&name).filter(|_| self.standings.get(node).grade != LoadData::None);
-            let requested =
-                Usage { cpu: *requested.cpu.get(node) as f64, memory: *requested.memory.get(node) as f64 };
+            let (name, standing) = (cluster.nodes.name(node).clone(), self.standings.get(node));
+            let fresh = self.reports.get(&name).filter(|_| standing.grade != LoadData::None);
+            let capacity = capacity(cluster, node);
             NodeSummary {
                 load: fresh.and_then(|it| it.latest(policy, self.assessed_at)).map(Cow::into_owned),
-                requested: requested.of(capacity(cluster, node)),
+                requested: cluster.pods.requested.usage(node).of(capacity),
+                data: standing.grade,
+                arriving_pods: standing.arriving_pods,
+                arriving: standing.arriving.of(capacity),
+                excess: standing.excess.map(|(excess, _)| excess),
                 name,
             }
         };

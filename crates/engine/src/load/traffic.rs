@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use plimsoll_load::estimate::{Usage, unabsorbed};
 use plimsoll_load::outlook::Arriving;
+use plimsoll_load::profile::Profile;
 use plimsoll_load::{NodeLoad, Policy, Signal, Time};
 
 use super::profiles::Profiles;
 use crate::model::Pod;
 
-/// No pod is taken to warm up for longer, so older ones need no look at their profiles.
-const LONGEST_WARM_UP: Duration = Duration::from_mins(15);
 /// How much of the way back to its typical use a pod is expected to go.
 const REVERSION: f64 = 0.75;
 /// How many departures a node remembers. Forgetting one errs on the side of caution.
@@ -61,12 +60,15 @@ pub(super) struct Traffic {
     pub(super) to_average: Usage,
     /// What the measured pods will add as they return to what is typical of them. It only scores.
     pub(super) lull: Usage,
+    /// How many pods are on their way.
+    pub(super) pods: u32,
 }
 
 impl Traffic {
     pub(super) fn add(&mut self, pod: &Pod, profiles: &Profiles, policy: &Policy, sampled_at: Time) {
         let (started_at, measured) = (started_at(policy, pod), profiles.measured(pod, sampled_at));
-        if started_at + LONGEST_WARM_UP + policy.windows.average > sampled_at {
+        // Older pods need no look at their profiles.
+        if started_at + Profile::LONGEST_WARM_UP + policy.windows.average > sampled_at {
             let expected = profiles.expect(pod);
             let warm_at = started_at + expected.warm_up;
             // Once it is warm, its own reading is better than any estimate.
@@ -83,6 +85,7 @@ impl Traffic {
                 sum.add(early, unabsorbed(started_at, sampled_at, window));
             }
             if sampled_at < warm_at + policy.windows.average {
+                self.pods += 1;
                 return;
             }
         }

@@ -12,6 +12,7 @@ use super::{
 
 /// A Pod.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Pod {
     /// Its namespace and name.
     pub key: Key,
@@ -51,6 +52,8 @@ pub struct Pod {
     pub volumes: Vec<PodVolume>,
     /// Whether it uses dynamic resource allocation.
     pub has_resource_claims: bool,
+    /// Whether rebalancing may evict it, as far as its scheduler, its volumes and its annotations say.
+    pub may_move: bool,
     /// How far along it is.
     pub life: Life,
 }
@@ -139,18 +142,19 @@ pub struct Placement {
 }
 
 impl Pod {
-    /// Whether it differs from `other` in more than the moments of its life.
+    /// Whether it differs from `other` in anything that bears on where it is placed.
     pub fn differs_from(&self, other: &Self) -> bool {
         (&self.key, &self.uid) != (&other.key, &other.uid) || !self.is_like(other)
     }
 
-    /// Whether it differs from `other` only in its name, its UID and the moments of its life.
+    /// Whether placement can tell it from `other` only by its name.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         // Every field is named, so that a new one cannot be forgotten here.
         let Self {
             key,
             uid: _,
             life: _,
+            may_move: _,
             labels,
             owner,
             priority,

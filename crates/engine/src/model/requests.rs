@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use plimsoll_load::estimate::{DEFAULT_CPU, DEFAULT_MEMORY};
 
+use plimsoll_load::estimate::Usage;
+
 use super::Name;
 
 /// Amounts by resource: millicores of `cpu`, and whole units of everything else.
@@ -48,6 +50,11 @@ pub struct Requests {
 }
 
 impl Requests {
+    /// The millicores and the bytes.
+    pub fn usage(&self) -> Usage {
+        Usage { cpu: self.cpu as f64, memory: self.memory as f64 }
+    }
+
     /// The request of a pod with these containers, the init containers in their order.
     pub fn new(containers: &[Container], pod_level: &Resources, overhead: &Resources) -> Self {
         let total = |defaults: &Resources| {

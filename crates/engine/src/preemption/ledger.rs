@@ -15,7 +15,7 @@ const RESPITE: Duration = Duration::from_secs(30);
 
 /// What evicting a pod would cost.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Toll {
+pub(crate) enum Toll {
     Free,
     /// One of this budget's disruptions.
     Budget(Key),
@@ -30,6 +30,12 @@ struct Entry {
     uid: Name,
     state: State,
     expires_at: Time,
+}
+
+impl Entry {
+    fn debit(&self) -> Option<&Key> {
+        if let State::Doomed { debit } = &self.state { debit.as_ref() } else { None }
+    }
 }
 
 #[derive(Debug)]
@@ -48,6 +54,8 @@ pub(crate) struct Ledger {
     /// By namespace, then by name.
     budgets: FxHashMap<Name, FxHashMap<Name, Budget>>,
     entries: FxHashMap<Key, Entry>,
+    /// How many of them each budget has yet to count.
+    debits: FxHashMap<Key, usize>,
 }
 
 impl Ledger {
@@ -71,6 +79,7 @@ impl Ledger {
             None => budgets.remove(&key.name),
         };
         self.budgets.retain(|_, budgets| !budgets.is_empty());
+        self.recount();
         true
     }
 
@@ -79,14 +88,14 @@ impl Ledger {
     }
 
     /// When the pod will be gone, if it is terminating or about to be.
-    pub(super) fn leaves_at(&self, pod: &Pod, now: Time) -> Option<Time> {
+    pub(crate) fn leaves_at(&self, pod: &Pod, now: Time) -> Option<Time> {
         pod.life.ends_at.or_else(|| {
             matches!(self.state(pod), Some(State::Doomed { .. })).then(|| now + pod.life.grace_period)
         })
     }
 
     /// Follows the rules of the Eviction API.
-    pub(super) fn toll(&self, pod: &Pod) -> Toll {
+    pub(crate) fn toll(&self, pod: &Pod) -> Toll {
         if let Some(State::Refused { budget }) = self.state(pod) {
             return budget.clone().map_or(Toll::Refused, Toll::Barred);
         }
@@ -107,26 +116,47 @@ impl Ledger {
     }
 
     /// How many more disruptions a budget allows.
-    pub(super) fn left(&self, budget: &Key) -> usize {
+    pub(crate) fn left(&self, budget: &Key) -> usize {
         let allowed = self
             .budgets
             .get(&budget.namespace)
             .and_then(|it| it.get(&budget.name))
             .map_or(0, |it| it.allowed);
-        let is_debit =
-            |entry: &&Entry| matches!(&entry.state, State::Doomed { debit: Some(it) } if it == budget);
-        usize::try_from(allowed).unwrap_or(0).saturating_sub(self.entries.values().filter(is_debit).count())
+        usize::try_from(allowed).unwrap_or(0).saturating_sub(self.debits.get(budget).copied().unwrap_or(0))
     }
 
-    pub(super) fn doom(&mut self, victim: &Victim) {
+    fn recount(&mut self) {
+        self.debits.clear();
+        for budget in self.entries.values().filter_map(Entry::debit) {
+            *self.debits.entry(budget.clone()).or_default() += 1;
+        }
+    }
+
+    /// Sets or removes a pod's entry, and keeps the debits in step.
+    fn enter(&mut self, pod: &Key, entry: Option<Entry>) {
+        if let Some(budget) = entry.as_ref().and_then(Entry::debit) {
+            *self.debits.entry(budget.clone()).or_default() += 1;
+        }
+        let old = match entry {
+            Some(entry) => self.entries.insert(pod.clone(), entry),
+            None => self.entries.remove(pod),
+        };
+        if let Some(debits) =
+            old.as_ref().and_then(Entry::debit).and_then(|budget| self.debits.get_mut(budget))
+        {
+            *debits -= 1;
+        }
+    }
+
+    pub(crate) fn doom(&mut self, victim: &Victim) {
         let state = State::Doomed { debit: victim.budget.clone() };
-        self.entries.insert(
-            victim.pod.key.clone(),
-            Entry { uid: victim.pod.uid.clone(), state, expires_at: Time::MAX },
+        self.enter(
+            &victim.pod.key,
+            Some(Entry { uid: victim.pod.uid.clone(), state, expires_at: Time::MAX }),
         );
     }
 
-    pub(super) fn settle(&mut self, victim: &Victim, eviction: Eviction, now: Time) {
+    pub(crate) fn settle(&mut self, victim: &Victim, eviction: Eviction, now: Time) {
         let Some(entry) = self.entries.get_mut(&victim.pod.key).filter(|entry| entry.uid == victim.pod.uid)
         else {
             return;
@@ -134,15 +164,20 @@ impl Ledger {
         match eviction {
             Eviction::Accepted | Eviction::Unknown => entry.expires_at = now + WATCH_LAG,
             Eviction::Refused { by_budget } => {
-                entry.state = State::Refused { budget: victim.budget.clone().filter(|_| by_budget) };
-                entry.expires_at = now + RESPITE;
+                let state = State::Refused { budget: victim.budget.clone().filter(|_| by_budget) };
+                self.enter(
+                    &victim.pod.key,
+                    Some(Entry { uid: victim.pod.uid.clone(), state, expires_at: now + RESPITE }),
+                );
             }
-            Eviction::Cancelled => drop(self.entries.remove(&victim.pod.key)),
+            Eviction::Cancelled => self.enter(&victim.pod.key, None),
         }
     }
 
     /// Forgets what has had its time. Returns whether there was any.
     pub(crate) fn expire(&mut self, now: Time) -> bool {
-        self.entries.extract_if(|_, entry| entry.expires_at <= now).count() > 0
+        let expired = self.entries.extract_if(|_, entry| entry.expires_at <= now).count();
+        self.recount();
+        expired > 0
     }
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ledger::Ledger;
+pub(crate) use ledger::Toll;
 use planner::{NO_VICTIMS, Obstacles, Plan, Planner};
 use plimsoll_load::policy::Budgets;
 use plimsoll_load::{Policy, Time};

@@ -58,7 +58,15 @@ pub(super) struct Planner<'a> {
 
 impl Planner<'_> {
     pub(super) fn plan(&mut self, nodes: &NodeSet) -> Result<Plan, Obstacles> {
-        let (plan, Rules { now, .. }) = (self.best(nodes, self.rules)?, self.rules);
+        let now = self.rules.now;
+        // A nominee is asked again as each of its victims goes, and no other node need be searched for that.
+        if let Some(node) = self.nominated.filter(|node| nodes.contains(*node))
+            && let Ok(plan) = self.try_node(node, Rules { may_evict: false, ..self.rules }, &mut 0)
+            && plan.ready_at() <= now + PATIENCE
+        {
+            return Ok(plan);
+        }
+        let plan = self.best(nodes, self.rules)?;
         if plan.victims().next().is_some() || self.resumes(&plan) || plan.ready_at() <= now + PATIENCE {
             return Ok(plan);
         }
@@ -70,8 +78,9 @@ impl Planner<'_> {
     fn best(&mut self, nodes: &NodeSet, rules: Rules) -> Result<Plan, Obstacles> {
         let (mut plans, mut obstacles, mut steps) = (Vec::new(), Obstacles::default(), 0);
         let mut guarded = Vec::new();
-        for node in self.most_promising_first(nodes) {
-            if plans.len() == MAX_PLANS {
+        for (node, is_hopeless) in self.most_promising_first(nodes) {
+            // Those are searched only for the reason to give.
+            if plans.len() == MAX_PLANS || (is_hopeless && !plans.is_empty()) {
                 break;
             }
             match self.try_node(node, Rules { may_break_budgets: false, ..rules }, &mut steps) {
@@ -117,19 +126,35 @@ impl Planner<'_> {
         }
     }
 
-    /// The search may end before it has seen every node.
-    fn most_promising_first(&self, nodes: &NodeSet) -> Vec<NodeId> {
+    /// The search may end before it has seen every node. Each comes with whether it is hopeless: whether the
+    /// pods that cannot go leave too little CPU or memory.
+    fn most_promising_first(&self, nodes: &NodeSet) -> Vec<(NodeId, bool)> {
         let Rules { pod, ledger, now, .. } = self.rules;
-        let mut nodes: Vec<_> = nodes.iter().collect();
-        nodes.sort_by_cached_key(|&node| {
-            let pods = || self.cluster.pods.on(node).iter();
-            let has_nominee = pods().any(|it| self.cluster.nominees.contains(&it.key));
-            let is_emptying = !has_nominee && pods().any(|it| ledger.leaves_at(it, now).is_some());
-            let staying = pods().filter(|it| may_be_victim(it, pod) && ledger.leaves_at(it, now).is_none());
-            let cheapest = staying.map(|it| (it.priority, it.life.grace_period)).min();
-            (self.nominated != Some(node), !is_emptying, cheapest.is_none(), cheapest, self.load(node))
-        });
-        nodes
+        let promise = |node| {
+            let (mut has_nominee, mut is_emptying, mut cheapest) = (false, false, None);
+            let (mut cpu, mut memory) = (pod.requests.cpu, pod.requests.memory);
+            for other in self.cluster.pods.on(node) {
+                let is_nominee = self.cluster.nominees.contains(&other.key);
+                has_nominee |= is_nominee;
+                if ledger.leaves_at(other, now).is_some() {
+                    is_emptying = true;
+                } else if may_be_victim(other, pod) && !is_nominee {
+                    cheapest = cheapest.into_iter().chain([(other.priority, other.life.grace_period)]).min();
+                } else {
+                    cpu = cpu.saturating_add(other.requests.cpu);
+                    memory = memory.saturating_add(other.requests.memory);
+                }
+            }
+            let all = &self.cluster.nodes.allocatable;
+            let is_hopeless = (pod.requests.cpu > 0 && cpu > *all.cpu.get(node))
+                || (pod.requests.memory > 0 && memory > *all.memory.get(node));
+            let order =
+                (self.nominated != Some(node), has_nominee || !is_emptying, cheapest.is_none(), cheapest);
+            (is_hopeless, order, self.load(node), node)
+        };
+        let mut nodes: Vec<_> = nodes.iter().map(promise).collect();
+        nodes.sort_unstable();
+        nodes.into_iter().map(|(is_hopeless, .., node)| (node, is_hopeless)).collect()
     }
 
     fn load(&self, node: NodeId) -> Reverse<i64> {

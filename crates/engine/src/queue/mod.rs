@@ -160,6 +160,14 @@ impl Queue {
         })
     }
 
+    /// Undoes a `pop`: the pod keeps its place, and has used no attempt.
+    pub(crate) fn put_back(&mut self, key: &Key) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            (entry.state, entry.attempts) = (State::Active, entry.attempts.saturating_sub(1));
+            self.active.insert(entry.order, key.clone());
+        }
+    }
+
     /// When `pop` next has something to give, if nothing happens before.
     pub(crate) fn due_at(&self) -> Option<Time> {
         let is_ready = !self.active.is_empty() || !self.woken.is_empty();

@@ -1,5 +1,6 @@
 //! Tests of the engine as a whole.
 
+mod beside;
 mod load;
 mod profiles;
 mod strategies;

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::values::{self, Share, Text};
 use super::{
-    Annotations, Policy, Pool, Preemption, Preset, Scores, SignalPolicy, Strategy, Taints, Windows, spell,
+    Annotations, Policy, Pool, Preemption, Preset, Rebalancing, Scores, SignalPolicy, Strategy, Taints,
+    Windows, spell,
 };
 use crate::{Fraction, PerSignal, Signal, text};
 
@@ -47,11 +48,14 @@ struct File {
     stale_after: Duration,
     #[serde(deserialize_with = "values::duration")]
     relax_after: Duration,
+    #[serde(deserialize_with = "values::duration")]
+    yield_for: Duration,
     signals: SignalsFile,
     scores: Scores,
     annotations: Annotations,
     preemption: Preemption,
     taints: Taints,
+    rebalancing: Rebalancing,
     pools: Vec<PoolFile>,
 }
 
@@ -128,11 +132,13 @@ impl Default for File {
             windows: policy.windows,
             stale_after: policy.stale_after,
             relax_after: policy.relax_after,
+            yield_for: policy.yield_for,
             signals: BTreeMap::new(),
             scores: policy.scores,
             annotations: policy.annotations,
             preemption: policy.preemption,
             taints: policy.taints,
+            rebalancing: policy.rebalancing,
             pools: Vec::new(),
         }
     }
@@ -152,11 +158,13 @@ impl Policy {
             windows: file.windows,
             stale_after: file.stale_after,
             relax_after: file.relax_after,
+            yield_for: file.yield_for,
             signals: overlay(Self::default().signals, file.signals),
             scores: file.scores,
             annotations: file.annotations,
             preemption: file.preemption,
             taints: file.taints,
+            rebalancing: file.rebalancing,
             pools: Vec::new(),
         }
         .checked()?;
@@ -188,6 +196,9 @@ impl Policy {
                     .collect(),
                 policy,
             }),
+            Err(Error::Field { field, problem }) if field.starts_with("rebalancing") => {
+                Err(refuse("signals", &format!("{field}: {problem}")))
+            }
             Err(Error::Field { field, problem }) => Err(refuse(&field, &problem)),
             Err(other) => Err(other),
         }
@@ -201,6 +212,12 @@ impl Policy {
         }
         if self.preset == Preset::Classic && self.strategy != Strategy::Balance {
             return refuse("strategy", "preset classic has only one: expected balance".into());
+        }
+        if self.preset == Preset::Classic && self.rebalancing.enabled {
+            return refuse("rebalancing.enabled", "preset classic reads no live load: expected false".into());
+        }
+        if let Some((signal, problem)) = self.evicts_what_it_admits() {
+            return refuse(&format!("rebalancing.evictAbove.{signal}"), problem);
         }
         let Self { windows, annotations, .. } = self;
         for (field, value, other, most) in [
@@ -264,7 +281,7 @@ fn document(bytes: &[u8]) -> Result<Value, Error> {
 
 /// A section whose fields are all commented out is `null` in YAML, and means what an absent one does.
 fn drop_empty_sections(value: &mut Value) {
-    const SECTIONS: [&str; 9] = [
+    const SECTIONS: [&str; 12] = [
         "windows",
         "signals",
         "limits",
@@ -274,6 +291,9 @@ fn drop_empty_sections(value: &mut Value) {
         "taints",
         "conditions",
         "pools",
+        "rebalancing",
+        "evictAbove",
+        "maxMoves",
     ];
     if let Value::Object(fields) = value {
         let is_section = |key: &str| SECTIONS.contains(&key) || Signal::ALL.iter().any(|it| it.name() == key);

@@ -2,6 +2,8 @@
 
 mod file;
 mod pools;
+mod rebalancing;
+mod schema;
 mod taints;
 #[cfg(test)]
 mod tests;
@@ -11,6 +13,7 @@ use std::time::Duration;
 
 pub use file::Error;
 pub use pools::Pool;
+pub use rebalancing::{MaxMoves, Rebalancing};
 use serde::Deserialize;
 pub use taints::{ConditionStatus, ConditionTaint, TaintEffect, Taints};
 
@@ -30,6 +33,8 @@ pub struct Policy {
     pub stale_after: Duration,
     /// How long a pod waits when every node that fits it is over a limit.
     pub relax_after: Duration,
+    /// How long a pod waits for another scheduler's pods, before it takes the last room on a node.
+    pub yield_for: Duration,
     /// Each signal's weight and limits.
     pub signals: PerSignal<SignalPolicy>,
     /// The weights of the scores.
@@ -40,6 +45,8 @@ pub struct Policy {
     pub preemption: Preemption,
     /// The taints that the annotator keeps.
     pub taints: Taints,
+    /// When pods are moved off a node.
+    pub rebalancing: Rebalancing,
     /// The node pools for which some of this is different.
     pub pools: Vec<Pool>,
 }
@@ -185,6 +192,16 @@ pub enum Budgets {
     BestEffort,
 }
 
+impl Policy {
+    /// A policy file that spells out the defaults.
+    pub const DEFAULT_FILE: &str = include_str!("default.yaml");
+
+    /// The same for policies that mean the same, however they were written, within one release.
+    pub fn fingerprint(&self) -> String {
+        format!("{:08x}", crate::shard::hash(&format!("{self:?}")))
+    }
+}
+
 impl Default for Policy {
     fn default() -> Self {
         let signal = |weight, limits: [Option<f64>; 3]| SignalPolicy {
@@ -197,6 +214,7 @@ impl Default for Policy {
             windows: Windows::default(),
             stale_after: Duration::from_mins(10),
             relax_after: Duration::ZERO,
+            yield_for: Duration::from_secs(3),
             signals: PerSignal::from_fn(|name| match name {
                 Signal::Cpu => signal(50.0, [Some(0.90), Some(0.65), Some(0.85)]),
                 Signal::Memory => signal(40.0, [Some(0.92), Some(0.85), Some(0.90)]),
@@ -208,6 +226,7 @@ impl Default for Policy {
             annotations: Annotations::default(),
             preemption: Preemption::default(),
             taints: Taints::default(),
+            rebalancing: Rebalancing::default(),
             pools: Vec::new(),
         }
     }

@@ -8,7 +8,7 @@ fn parse(text: &str) -> Policy {
 fn the_documented_defaults_are_the_defaults() {
     let page = include_str!("../../../../docs/configuration.md");
     let listing = page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    assert!(listing.contains("maxPerSecond"));
+    assert_eq!(listing, Policy::DEFAULT_FILE);
     assert_eq!(parse(listing), Policy::default());
 }
 
@@ -115,4 +115,60 @@ fn an_error_names_the_field_the_value_and_what_is_allowed() {
 fn durations_are_spelt_in_one_unit() {
     let spelt = [300_000, 3_600_000, 90_000, 1500].map(|millis| spell(Duration::from_millis(millis)));
     assert_eq!(spelt, ["5m", "1h", "90s", "1500ms"]);
+}
+
+/// The parser lists what it expects in place of a word that it does not know.
+fn expected_by_the_parser(document: &serde_json::Value) -> Vec<String> {
+    let error = Policy::parse(document.to_string().as_bytes()).unwrap_err().to_string();
+    let mut words: Vec<_> = error.split('`').skip(3).step_by(2).map(String::from).collect();
+    words.sort();
+    words
+}
+
+#[test]
+fn the_schema_has_the_parsers_fields_and_names() {
+    use serde_json::{Value, json};
+    fn compare(schema: &Value, wrap: &dyn Fn(Value) -> Value) -> usize {
+        if let Some(fields) = schema["properties"].as_object() {
+            let mut names: Vec<_> = fields.keys().cloned().collect();
+            names.sort();
+            assert_eq!(names, expected_by_the_parser(&wrap(json!({"bogus": {}}))));
+            1 + fields
+                .iter()
+                .map(|(name, it)| compare(it, &|inner| wrap(json!({name: inner}))))
+                .sum::<usize>()
+        } else if schema["items"].is_object() {
+            compare(&schema["items"], &|inner| wrap(json!([inner])))
+        } else if let Ok(mut names) = serde_json::from_value::<Vec<String>>(schema["enum"].clone()) {
+            names.sort();
+            assert_eq!(names, expected_by_the_parser(&wrap("bogus".into())));
+            1
+        } else {
+            0
+        }
+    }
+    assert!(compare(&Policy::schema(), &|document| document) > 45);
+}
+
+#[test]
+fn r1_a_policy_that_evicts_below_the_level_at_which_it_admits_is_refused() {
+    let error = |text: &str| Policy::parse(text.as_bytes()).unwrap_err().to_string();
+    assert_eq!(
+        error("rebalancing: {evictAbove: {cpu: 60%}}"),
+        "rebalancing.evictAbove.cpu: 0.600 would evict from nodes that still admit pods: \
+         expected at least signals.cpu.limits.average, 0.650"
+    );
+    let evicts = "rebalancing: {evictAbove: {cpu: 0.7}}\n";
+    assert!(error(&format!("{evicts}signals: {{cpu: {{limits: {{average: null}}}}}}")).contains("to be set"));
+    let pool = "pools: [{name: a, nodeSelector: {a: b}, signals: {cpu: {limits: {average: 0.8}}}}]";
+    assert!(error(&format!("{evicts}{pool}")).starts_with("pools[0].signals: rebalancing.evictAbove.cpu"));
+    let thresholds: Vec<_> = parse(evicts).eviction_thresholds().collect();
+    assert_eq!(thresholds, [(Signal::Cpu, 0.7), (Signal::Memory, 0.85), (Signal::MemoryPressure, 0.2)]);
+}
+
+#[test]
+fn a_fingerprint_follows_the_meaning_and_not_the_spelling() {
+    let [a, b, c] =
+        ["relaxAfter: 60s", r#"{"relaxAfter": "1m"}"#, "relaxAfter: 61s"].map(|it| parse(it).fingerprint());
+    assert!(a == b && b != c);
 }

@@ -53,6 +53,12 @@ pub(super) fn priority<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i32
     })
 }
 
+pub(super) fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    parse(deserializer, "a whole number from 1 to 1000", |value| {
+        number(value).filter(|it| it.fract() == 0.0 && (1.0..=1000.0).contains(it)).map(|it| it as usize)
+    })
+}
+
 pub(super) fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     parse(deserializer, "true or false", |value| value.as_bool().or_else(|| value.as_str()?.parse().ok()))
 }

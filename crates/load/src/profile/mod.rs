@@ -74,6 +74,8 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// No pod is taken to warm up for longer.
+    pub const LONGEST_WARM_UP: Duration = Duration::from_secs(STAGES[STAGES.len() - 1]);
     /// How many pods' latest readings are kept. Any others count as typical.
     pub const MAX_PODS: usize = 500;
 

@@ -17,6 +17,8 @@ use plimsoll_load::{Policy, Time};
 use crate::scenario::Scenario;
 use crate::world::{Past, TICK};
 
+pub(crate) const ADAPTIVE: &str = "adaptive";
+
 /// A scheduler to compare.
 #[derive(Clone, Debug)]
 pub struct Contender {
@@ -55,8 +57,19 @@ impl Contender {
             Self { name: "crane (model)".into(), kind: Kind::Crane },
             Self { name: "Koordinator (model)".into(), kind: Kind::Koordinator },
             Self { name: "adaptive, nodes only".into(), kind: blind },
-            Self::plimsoll("adaptive", Policy::default()),
+            Self::plimsoll(ADAPTIVE, Policy::default()),
         ]
+    }
+
+    /// `adaptive` with rebalancing turned on.
+    pub fn rebalancing() -> Self {
+        let mut policy = Policy::default();
+        policy.rebalancing.enabled = true;
+        Self::plimsoll("adaptive, rebalancing", policy)
+    }
+
+    pub(crate) fn rebalances(&self) -> bool {
+        matches!(&self.kind, Kind::Plimsoll { policy, .. } if policy.rebalancing.enabled && !policy.rebalancing.dry_run)
     }
 
     pub(crate) fn start(&self, scenario: &Scenario) -> (Engine, Scheduler) {

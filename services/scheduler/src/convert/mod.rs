@@ -16,7 +16,7 @@ pub(crate) use node::node;
 use plimsoll_engine::model::{
     Effect, Key, Labels, Name, Operator, Quantity, Requirement, Resources, Selector,
 };
-pub(crate) use pod::pod;
+pub(crate) use pod::{may_move, pod};
 
 pub(crate) fn key(metadata: &ObjectMeta) -> Key {
     Key::new(name(metadata.namespace.as_ref()), name(metadata.name.as_ref()))

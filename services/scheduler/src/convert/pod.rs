@@ -62,10 +62,22 @@ pub(crate) fn pod(pod: &api::Pod) -> Pod {
             .filter_map(|volume| storage::pod_volume(&key.name, volume))
             .collect(),
         has_resource_claims: spec.resource_claims.iter().flatten().next().is_some(),
+        may_move: false,
         life: life(&pod.metadata, spec, status),
         key,
         labels,
     }
+}
+
+/// Whether the pod has no data on its node, and has not asked to be left where it is.
+pub(crate) fn may_move(pod: &api::Pod) -> bool {
+    const OPT_OUTS: [&str; 3] =
+        ["plimsoll.dev/do-not-move", "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"];
+    let is_false = |key| annotation(&pod.metadata, key).map(|value| value.eq_ignore_ascii_case("false"));
+    let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    !volumes.any(|it| it.empty_dir.is_some() || it.host_path.is_some() || it.ephemeral.is_some())
+        && OPT_OUTS.into_iter().all(|key| is_false(key) != Some(false))
+        && is_false("cluster-autoscaler.kubernetes.io/safe-to-evict") != Some(true)
 }
 
 fn owner(metadata: &meta::ObjectMeta) -> Option<Owner> {

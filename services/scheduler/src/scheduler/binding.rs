@@ -90,6 +90,7 @@ impl Scheduler {
     pub(super) fn forget(&mut self, key: &Key, placement: Option<&Placement>) {
         self.spare(key, |_| true);
         self.gated.remove(key);
+        self.foreign.remove(key);
         self.awaiting_claims.remove(key);
         let Some(Pending { phase: Phase::Unsure { .. }, attempt: Some(attempt), .. }) =
             self.pending.remove(key)

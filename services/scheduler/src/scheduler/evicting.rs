@@ -68,7 +68,7 @@ impl Scheduler {
         let span =
             tracing::info_span!(parent: &parent, "evict", victim = %victim.pod.key, victim.breaks_budget);
         let evict = async move {
-            let result = writer.evict(&victim).await;
+            let result = writer.preempt(&victim).await;
             Answer::Evicted(Evicted { preemptor, victim, result })
         };
         self.requests.start(Lane::Evict, evict.instrument(span));
@@ -76,16 +76,8 @@ impl Scheduler {
 
     pub(super) fn take_eviction(&mut self, Evicted { preemptor, victim, result }: Evicted) {
         let key = &preemptor.key;
-        let (eviction, label, may_go_on) = match result.as_ref().map_err(CallError::code) {
-            Ok(()) if victim.breaks_budget => (Eviction::Accepted, "broke_budget", true),
-            Ok(()) => (Eviction::Accepted, "evicted", true),
-            Err(Some(404 | 409)) => (Eviction::Unknown, "gone", true),
-            // 500 is the answer for a pod under two budgets.
-            Err(Some(code @ (400..=407 | 410..=500))) => {
-                (Eviction::Refused { by_budget: matches!(code, 429 | 500) }, "refused", false)
-            }
-            Err(_) => (Eviction::Unknown, "unanswered", false),
-        };
+        let (eviction, label, may_go_on) = judge(&result);
+        let label = if result.is_ok() && victim.breaks_budget { "broke_budget" } else { label };
         self.audience.metrics.evicted(label);
         self.engine.eviction_ended(key, &victim, eviction, now());
         match &result {
@@ -102,5 +94,18 @@ impl Scheduler {
             self.spare(key, |_| true);
         }
         self.list(key);
+    }
+}
+
+/// What an answer means, its label in metrics, and whether the rest of a plan may go on.
+pub(super) fn judge(result: &Result<(), CallError>) -> (Eviction, &'static str, bool) {
+    match result.as_ref().map_err(CallError::code) {
+        Ok(()) => (Eviction::Accepted, "evicted", true),
+        Err(Some(404 | 409)) => (Eviction::Unknown, "gone", true),
+        // 500 is the answer for a pod under two budgets.
+        Err(Some(code @ (400..=407 | 410..=500))) => {
+            (Eviction::Refused { by_budget: matches!(code, 429 | 500) }, "refused", false)
+        }
+        Err(_) => (Eviction::Unknown, "unanswered", false),
     }
 }

@@ -1,8 +1,10 @@
 //! The one task that owns the scheduler's state. It never waits on a call: requests run beside it.
 
 mod attempt;
+mod beside;
 mod binding;
 mod evicting;
+mod moving;
 mod pending;
 mod requests;
 mod spans;
@@ -25,14 +27,18 @@ use tokio_util::sync::CancellationToken;
 use tracing::field::Empty;
 
 use crate::api::Writer;
-use crate::decisions::describe;
 use crate::input::Input;
+use crate::inspect::Question;
+use crate::record::{describe, propose};
+use crate::shadow::Shadow;
 use crate::stream::SampleTraces;
 use crate::watches::PODS;
 
 /// How many inputs are taken in before decisions get a turn, and the other way round.
 const INPUTS: usize = 1024;
 const DECISIONS: usize = 16;
+/// The metrics of each node are brought up to date at about this many a second.
+const SUMMARISED: usize = 500;
 
 pub(crate) struct Scheduler {
     engine: Engine,
@@ -42,6 +48,11 @@ pub(crate) struct Scheduler {
     gated: FxHashSet<Key>,
     awaiting_claims: FxHashSet<Key>,
     requests: Requests,
+    /// The pods that wait for other schedulers.
+    foreign: FxHashSet<Key>,
+    shadow: Option<Shadow>,
+    is_moving: bool,
+    ticks_to_summary: usize,
 }
 
 /// Where the scheduler's knowledge comes from.
@@ -54,15 +65,28 @@ pub(crate) struct Sources {
     pub(crate) policy: watch::Receiver<Policy>,
     pub(crate) traces: SampleTraces,
     pub(crate) load_check: Check,
+    pub(crate) rebalancing_check: Check,
 }
 
 impl Scheduler {
-    pub(crate) fn new(engine: Engine, writer: Writer, audience: Audience) -> Self {
-        let (pending, gated, awaiting_claims, requests) = Default::default();
-        Self { engine, writer, audience, pending, gated, awaiting_claims, requests }
+    pub(crate) fn new(engine: Engine, writer: Writer, audience: Audience, shadow: Option<Shadow>) -> Self {
+        let (pending, gated, awaiting_claims, requests, foreign) = Default::default();
+        Self {
+            engine,
+            writer,
+            audience,
+            pending,
+            gated,
+            awaiting_claims,
+            requests,
+            foreign,
+            shadow,
+            is_moving: false,
+            ticks_to_summary: 0,
+        }
     }
 
-    pub(crate) async fn run(mut self, mut sources: Sources, shutdown: &CancellationToken) {
+    pub(crate) async fn run(mut self, mut sources: Sources, shutdown: CancellationToken) {
         let (mut ticker, mut batch) = (ticker(Duration::from_secs(1)), Vec::new());
         let mut has_stood_by = false;
         loop {
@@ -78,10 +102,12 @@ impl Scheduler {
             }
             let is_working = leads && sources.unsynced.is_empty();
             if is_working && self.writer.throttle.left().is_none() {
-                for _ in 0..DECISIONS {
-                    self.schedule_one(&sources.traces);
-                }
+                let decided = (0..DECISIONS).take_while(|_| self.schedule_one(&sources.traces)).count();
                 self.send_due();
+                if decided > 0 {
+                    // The requests, and the Lease, may share this thread.
+                    tokio::task::yield_now().await;
+                }
             }
             self.audience.events.yield_to_binds(is_working && self.requests.has_backlog());
             let due_at = self.engine.due_at().filter(|_| is_working && self.requests.can_bind());
@@ -95,7 +121,7 @@ impl Scheduler {
                     // The keys of the annotations spell the windows.
                     sources.relist_nodes.notify_one();
                 }
-                _ = ticker.tick() => self.tick(&sources),
+                _ = ticker.tick() => self.tick(&sources, is_working),
                 () = pause(due_in) => {}
             }
         }
@@ -108,6 +134,9 @@ impl Scheduler {
         let mut claims_may_be_bound = false;
         for input in inputs.drain(..) {
             match input {
+                Input::Update(Update::Placed(placement)) if self.foreign.contains(&placement.pod.key) => {
+                    self.see_foreign_bound(&placement, unsynced.iter().all(|it| it == PODS));
+                }
                 Input::Update(update) => {
                     match &update {
                         Update::Placed(placement) => self.forget(&placement.pod.key, Some(placement)),
@@ -120,13 +149,9 @@ impl Scheduler {
                     self.engine.apply(update);
                 }
                 Input::Pending(seen) => self.see_pending(*seen),
-                Input::Foreign(placement) => {
-                    if self.pending.contains_key(&placement.pod.key) {
-                        self.forget(&placement.pod.key, None);
-                        self.engine.apply(Update::PodGone(placement.pod.key.clone()));
-                    }
-                    self.engine.apply(Update::Nominated(placement, Vec::new()));
-                }
+                Input::Foreign(key, update) => self.see_foreign(key, update),
+                Input::Question(question) if unsynced.is_empty() => self.reply(question),
+                Input::Question(_) => {}
                 Input::Gated(key) => {
                     self.forget(&key, None);
                     self.engine.apply(Update::PodGone(key.clone()));
@@ -140,17 +165,33 @@ impl Scheduler {
         }
     }
 
+    fn reply(&mut self, question: Question) {
+        // The caller may have given up.
+        match question {
+            Question::Nodes(answer) => {
+                self.engine.advance(now());
+                drop(answer.send(self.engine.load_summary().per_node));
+            }
+            Question::Rehearse(pod, answer) => {
+                drop(answer.send(propose(&pod, &self.engine.decide(&pod, now()), now())))
+            }
+            Question::Shadow(answer) => drop(answer.send(self.shadow.as_ref().map(|it| it.report.clone()))),
+        }
+    }
+
     fn take_answer(&mut self, answer: Answer) {
         match answer {
             Answer::Written(written) => self.take_write(written),
             Answer::Evicted(evicted) => self.take_eviction(evicted),
+            Answer::Moved(results) => self.take_moves(results),
         }
     }
 
-    fn schedule_one(&mut self, traces: &SampleTraces) {
+    /// Returns whether there was a decision to make.
+    fn schedule_one(&mut self, traces: &SampleTraces) -> bool {
         let (clock, started) = (SystemTime::now(), Instant::now());
         if !self.requests.can_bind() || self.engine.due_at().is_none_or(|at| at > clock.into()) {
-            return;
+            return false;
         }
         let span = tracing::info_span!(
             "schedule",
@@ -167,10 +208,10 @@ impl Scheduler {
             metrics.stage(stage.name(), true, lapped.saturating_sub(before));
             laps.push((stage, clock + lapped));
         };
-        let Some((turn, decision)) = self.engine.schedule_next(clock.into(), lap) else { return };
+        let Some((turn, decision)) = self.engine.schedule_next(clock.into(), lap) else { return false };
         metrics.decided(started.elapsed());
 
-        let record = describe(&turn, &decision, trace_id(&span), clock.into());
+        let record = describe(&turn.pod, turn.attempt, &decision, trace_id(&span), clock.into());
         let queued_at = self
             .pending
             .get_mut(&turn.pod.key)
@@ -185,24 +226,38 @@ impl Scheduler {
             spans::record_stages(&span, &record, queued_at, clock, &laps);
         }
         self.follow(Attempt { turn, record, started, span }, decision.outcome);
+        true
     }
 
-    fn tick(&mut self, sources: &Sources) {
+    fn tick(&mut self, sources: &Sources, is_working: bool) {
         self.engine.advance(now());
         self.check_claims();
         if self.pending.capacity() > 1024 + 8 * self.pending.len() {
             self.pending.shrink_to_fit();
+        }
+        if self.foreign.is_empty() {
+            self.foreign.shrink_to_fit();
         }
         for (key, pending) in &self.pending {
             if let Some(lane) = pending.due() {
                 self.requests.list(lane, key);
             }
         }
-        let load = self.engine.load_summary();
-        let data = load.data;
-        self.audience.metrics.set_load(load);
+        let rebalancing = sources.policy.borrow().rebalancing;
+        let is_off = !rebalancing.enabled || self.shadow.is_some();
+        let idle = if is_off { Some("off") } else { (!is_working).then_some("left to the leader") };
+        if idle.is_none() {
+            self.rebalance(rebalancing.dry_run);
+        }
+        self.report_incurable(&sources.rebalancing_check, idle);
+        self.ticks_to_summary = self.ticks_to_summary.checked_sub(1).unwrap_or_else(|| {
+            let load = self.engine.load_summary();
+            let ticks = load.per_node.len() / SUMMARISED;
+            self.audience.metrics.load.set(load);
+            ticks
+        });
         self.audience.metrics.set_queue(&self.engine.queue_summary(), self.gated.len());
-        match data {
+        match self.engine.load_data() {
             _ if !sources.unsynced.is_empty() => {}
             LoadData::Live => sources.load_check.pass("placing by live load"),
             LoadData::Annotations => sources.load_check.pass("placing by the load in annotations"),

@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 
 use super::attempt::Attempt;
 use super::evicting::Evicted;
+use super::moving::Moved;
 use super::pending::Lane;
 
 /// How a request went.
@@ -16,6 +17,7 @@ use super::pending::Lane;
 pub(super) enum Answer {
     Written(Written),
     Evicted(Evicted),
+    Moved(Vec<Moved>),
 }
 
 /// How a write for one version of a pending pod went.

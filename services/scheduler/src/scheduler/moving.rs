@@ -1,0 +1,83 @@
+//! Carries out rebalancing: one round at a time, and one eviction at a time.
+
+use plimsoll_engine::Move;
+use plimsoll_load::outlook::Excess;
+use plimsoll_runtime::kubernetes::CallError;
+use plimsoll_runtime::{Check, now};
+use tracing::Instrument;
+
+use super::Scheduler;
+use super::evicting::judge;
+use super::pending::Lane;
+use super::requests::Answer;
+
+/// A move, and how its eviction went.
+pub(super) type Moved = (Move, Result<(), CallError>);
+
+impl Scheduler {
+    pub(super) fn rebalance(&mut self, is_dry_run: bool) {
+        if self.is_moving || self.writer.throttle.left().is_some() {
+            return;
+        }
+        let (moves, writer) = (self.engine.rebalance(now()), self.writer.clone());
+        if is_dry_run {
+            for it in &moves {
+                self.tell(it, "WouldRebalance", "Would be evicted", "dry_run");
+            }
+        } else if !moves.is_empty() {
+            self.is_moving = true;
+            self.requests.start(Lane::Evict, async move {
+                let mut results = Vec::new();
+                for it in moves {
+                    let span =
+                        tracing::info_span!("rebalance", pod = %it.victim.pod.key, node = %it.victim.node);
+                    let result = writer.evict(&it.victim).instrument(span).await;
+                    results.push((it, result));
+                }
+                Answer::Moved(results)
+            });
+        }
+    }
+
+    pub(super) fn take_moves(&mut self, results: Vec<Moved>) {
+        self.is_moving = false;
+        for (it, result) in results {
+            let (eviction, label, _) = judge(&result);
+            self.engine.move_ended(&it, eviction, now());
+            match result {
+                Ok(()) => self.tell(&it, "Rebalanced", "Evicted", label),
+                Err(error) => {
+                    tracing::warn!(pod = %it.victim.pod.key, %error, "a pod was not moved");
+                    self.audience.metrics.moved(label);
+                }
+            }
+        }
+    }
+
+    fn tell(
+        &self,
+        Move { victim, destination, cause, .. }: &Move,
+        reason: &'static str,
+        verb: &str,
+        label: &'static str,
+    ) {
+        let text =
+            format!("{verb} from {}, whose {}; {destination} has room for it", victim.node, spell(cause));
+        tracing::info!(pod = %victim.pod.key, "{text}");
+        self.audience.events.rebalanced(&victim.pod, reason, text);
+        self.audience.metrics.moved(label);
+    }
+
+    /// `idle` says why this replica plans no moves, if it does not.
+    pub(super) fn report_incurable(&self, check: &Check, idle: Option<&str>) {
+        let nodes = self.engine.incurable().take_while(|_| idle.is_none());
+        let nodes: Vec<_> =
+            nodes.map(|(node, cause, why)| format!("{node} ({}, and {why})", spell(&cause))).collect();
+        self.audience.metrics.incurable.set(nodes.len() as i64);
+        check.list("no move would cure", nodes, idle.unwrap_or("no node is beyond cure"));
+    }
+}
+
+fn spell(Excess { signal, value, limit, .. }: &Excess) -> String {
+    format!("{signal} stays at {:.0}%, above {:.0}%", 100.0 * value, 100.0 * limit)
+}
