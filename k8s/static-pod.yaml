@@ -1,4 +1,4 @@
-# Replaces kube-scheduler on a control-plane node that kubeadm has set up: see docs/kubernetes.md.
+# Replaces kube-scheduler on a control-plane node that kubeadm has set up: see docs/getting-started.md.
 apiVersion: v1
 kind: Pod
 metadata:

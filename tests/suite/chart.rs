@@ -1,9 +1,6 @@
 //! The Helm chart, and the security that it sets up.
 
-use std::process::Command;
-
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::api::core::v1::Secret;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::decision_service_client::DecisionServiceClient;
 use plimsoll_runtime::Status;
@@ -12,10 +9,11 @@ use plimsoll_runtime::tls::TlsFolder;
 use plimsoll_sandbox::chart::{parse, render, repository};
 use plimsoll_sandbox::objects::{With, named, node, pod};
 use plimsoll_sandbox::samples::{publish, steady};
-use plimsoll_sandbox::{Cluster, Nats, Sandbox, Service, User, until};
+use plimsoll_sandbox::{Cli, Cluster, Nats, Sandbox, Service, until};
 use serde_json::{Value, json};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
+use crate::support::credentials::{mount, run_job, secret};
 use crate::support::{has_nodes, lone_scheduler};
 
 fn pod_templates(objects: &[Value]) -> impl Iterator<Item = &Value> {
@@ -40,6 +38,7 @@ fn it_renders_the_same_every_time_with_pods_that_never_wait_for_plimsoll() -> Re
     for (values, complaint) in [
         (json!({"scheduler": {"name": "default-scheduler"}}), "use scheduler.staticPod"),
         (json!({"collector": {"source": "prometheus"}}), "needs collector.prometheusUrl"),
+        (json!({"shadow": true, "scheduler": {"staticPod": true}}), "no use for shadow"),
         (json!({"nats": {"deploy": false}}), "needs nats.url"),
         (json!({"aggregator": {"replica": 3}}), "replica"),
     ] {
@@ -85,30 +84,6 @@ async fn the_api_server_accepts_it_and_only_the_host_collector_is_not_restricted
     cluster.create_all(parse(&std::fs::read_to_string(repository("k8s/static-pod.yaml"))?)?).await
 }
 
-/// Runs the credentials Job's command with the Job's rights, and returns what it says.
-async fn run_job(cluster: &Cluster) -> Result<String> {
-    let mut command = Command::new(Service::binary("plimsoll-credentials")?);
-    command.args(["--kubeconfig", &cluster.kubeconfig(User::Credentials)]);
-    let mut job = cluster.sandbox.spawn(command)?;
-    ensure!(job.ended().await?.success(), "{}", job.log());
-    Ok(job.log())
-}
-
-fn secret(name: &str) -> Value {
-    named("v1", "Secret", &format!("plimsoll-{name}"))
-}
-
-/// Writes a certificate's Secret into a folder, as the kubelet would, and returns the folder.
-async fn mount(cluster: &Cluster, holder: &str) -> Result<String> {
-    let secret: Secret = serde_json::from_value(cluster.get(&secret(&format!("{holder}-tls"))).await?)?;
-    let folder = cluster.sandbox.folder().join(holder);
-    std::fs::create_dir_all(&folder)?;
-    for (name, content) in secret.data.into_iter().flatten() {
-        cluster.sandbox.write(&format!("{holder}/{name}"), content.0)?;
-    }
-    Ok(folder.display().to_string())
-}
-
 async fn read_decisions(scheduler: &Service, tls: Option<ClientTlsConfig>) -> Result<usize> {
     let endpoint = match tls {
         Some(tls) => Endpoint::from_shared(scheduler.grpc.replace("http:", "https:"))?.tls_config(tls)?,
@@ -121,14 +96,17 @@ async fn read_decisions(scheduler: &Service, tls: Option<ClientTlsConfig>) -> Re
 #[tokio::test]
 async fn the_jobs_certificates_guard_grpc_and_new_ones_are_picked_up() -> Result<()> {
     let cluster = Cluster::start().await?;
-    assert_eq!((run_job(&cluster).await?.lines().count(), run_job(&cluster).await?.as_str()), (7, ""));
+    assert_eq!(
+        (run_job(&cluster, &[]).await?.lines().count(), run_job(&cluster, &[]).await?.as_str()),
+        (7, "")
+    );
     cluster
         .patch(
             &secret("client-tls"),
             json!({"metadata": {"annotations": {"plimsoll.dev/renew-at": "2020-01-01T00:00:00Z"}}}),
         )
         .await?;
-    assert_eq!(run_job(&cluster).await?, "Wrote the Secret plimsoll-client-tls\n");
+    assert_eq!(run_job(&cluster, &[]).await?, "Wrote the Secret plimsoll-client-tls\n");
 
     let (nats, client) = (Nats::start(&cluster.sandbox).await?, mount(&cluster, "client").await?);
     let args = ["--nats-url", &nats.url, "--tls-dir", &mount(&cluster, "aggregator").await?];
@@ -151,6 +129,9 @@ async fn the_jobs_certificates_guard_grpc_and_new_ones_are_picked_up() -> Result
         (read_decisions(&scheduler, with_certificate()).await? == 1).then_some(()).context("no decision")
     })
     .await?;
+    let cli = Cli::new("none").with("PLIMSOLL_SCHEDULER_URL", &scheduler.grpc.replace("http:", "https:"));
+    assert!(cli.failure("top").await?.contains("needs --tls-dir"));
+    assert!(cli.text(&format!("explain web --tls-dir {client}")).await?.contains("went to a"));
     let authority = Certificate::from_pem(std::fs::read(format!("{client}/ca.crt"))?);
     let anonymous = ClientTlsConfig::new().domain_name("plimsoll-scheduler").ca_certificate(authority);
     assert!(
@@ -159,7 +140,7 @@ async fn the_jobs_certificates_guard_grpc_and_new_ones_are_picked_up() -> Result
     );
 
     cluster.delete(&secret("ca")).await?;
-    run_job(&cluster).await?;
+    run_job(&cluster, &[]).await?;
     mount(&cluster, "scheduler").await?;
     assert!(read_decisions(&scheduler, with_certificate()).await.is_err());
     mount(&cluster, "client").await?;

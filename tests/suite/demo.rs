@@ -32,7 +32,7 @@ async fn it_places_its_workload_and_leaves_nothing_behind_when_killed() -> Resul
         .find_map(|line| line.trim().strip_prefix("export KUBECONFIG="))
         .with_context(|| log.clone())?;
     let folder = Path::new(kubeconfig).parent().context("no folder")?;
-    assert_eq!(processes_in(folder)?, 9);
+    assert_eq!(processes_in(folder)?, 10);
 
     demo.kill();
     until(async || {

@@ -2,13 +2,17 @@
 //!
 //! Each test starts what it needs, so that none depends on another.
 
+mod adopting;
 mod aggregator;
 mod annotator;
 mod availability;
 mod binding;
 mod chart;
+mod command;
 mod demo;
+mod doctor;
 mod exporters;
+mod manual;
 mod monitoring;
 mod parity;
 mod placing;
@@ -16,6 +20,7 @@ mod preemption;
 mod profiles;
 mod prometheus;
 mod queue;
+mod rebalancing;
 mod services;
 mod simulate;
 mod support;

@@ -11,18 +11,11 @@ use plimsoll_protos::{timestamp, v1};
 use plimsoll_runtime::bus::USAGE;
 use plimsoll_runtime::now;
 use plimsoll_sandbox::objects::{With, controller, hoarder, idle, node, pod, using};
-use plimsoll_sandbox::{Cluster, Prometheus, Service, StandIn, until};
+use plimsoll_sandbox::{Cluster, Prometheus, Service, until};
 use prost::Message;
 use serde_json::json;
 
 use crate::support::{HOLD, QUICK, Suite, cpu_is};
-
-async fn local_kubelet(suite: &Suite, node: &StandIn) -> Result<Service> {
-    let flags = node.as_local_kubelet();
-    suite
-        .service("collector", &[&flags.each_ref().map(String::as_str)[..], &["--interval=1s"]].concat())
-        .await
-}
 
 async fn typically_uses(aggregator: &Service, workload: &str, millicores: f64) -> Result<()> {
     until(async || {
@@ -53,7 +46,7 @@ async fn is_estimated(cluster: &Cluster, scheduler: &Service, origin: &str, cpu:
 async fn a_profile_survives_restarts_and_carries_over_to_the_next_revision() -> Result<()> {
     let mut suite = Suite::on(Cluster::start_with_controllers().await?, QUICK).await?;
     let [a] = suite.nodes([0.1]).await?;
-    let (collector, mut scheduler) = (local_kubelet(&suite, &a).await?, suite.scheduler(1).await?);
+    let (collector, mut scheduler) = (suite.local_kubelet(&a).await?, suite.scheduler(1).await?);
     let web = controller("Deployment", &using("800m", pod("web", "100m")));
     suite.cluster.create(&web).await?;
     typically_uses(&suite.aggregator, "web", 800.0).await?;
@@ -143,7 +136,7 @@ async fn a_waiting_pod_is_placed_when_the_five_core_pod_goes_although_no_sample_
     let big = using("5", hoarder("a", "5"));
     suite.cluster.create(&big).await?;
     until(async || (a.pods() == 1).then_some(()).context("it has not started")).await?;
-    let collector = local_kubelet(&suite, &a).await?;
+    let collector = suite.local_kubelet(&a).await?;
     typically_uses(&suite.aggregator, "hoarder-a", 5000.0).await?;
     let scheduler = suite.scheduler(1).await?;
     suite.cluster.create(&pod("web", "100m")).await?;

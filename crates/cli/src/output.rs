@@ -1,6 +1,6 @@
 //! Everything that is printed goes through here, so that no name or message can steer the terminal.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -24,8 +24,23 @@ impl Format {
             Self::Json => serde_json::to_string_pretty(value)?,
             Self::Yaml => serde_saphyr::to_string(&serde_json::to_value(value)?)?,
         };
-        Ok(writeln!(io::stdout(), "{}", lines(text.trim_end()))?)
+        let text = lines(text.trim_end());
+        let has_colour =
+            io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+        Ok(writeln!(io::stdout(), "{}", if has_colour && self == Self::Table { paint(&text) } else { text })?)
     }
+}
+
+/// Colours the mark that a line begins with.
+fn paint(text: &str) -> String {
+    let line = |line: &str| {
+        let mut marks = [("[ok]", 32), ("[problem]", 31), ("[unknown]", 33)].into_iter();
+        let painted = marks.find_map(|(mark, colour)| {
+            Some(format!("\x1b[{colour}m{mark}\x1b[0m{}", line.strip_prefix(mark)?))
+        });
+        painted.unwrap_or_else(|| line.into())
+    };
+    text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
 /// One line of text, in which each character that would steer a terminal or reorder text is spelt out. The
@@ -51,11 +66,45 @@ pub(crate) fn table<R: IntoIterator<Item: AsRef<str>>>(rows: impl IntoIterator<I
     table.trim_fmt()
 }
 
+/// A table under a title, after a blank line; nothing if it has no rows.
+pub(crate) fn section<const N: usize>(
+    title: &str,
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
+    if rows.len() > 1 { format!("\n\n{title}\n{}", table(rows)) } else { String::new() }
+}
+
+/// Tells the user of something beside the output.
+pub(crate) fn remark(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", plain(text));
+}
+
 pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
     // The reader, such as `head`, has seen enough.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    let _ = writeln!(io::stderr(), "error: {}", lines(&format!("{error:#}")));
+    let _ = writeln!(io::stderr(), "error: {}", lines(&describe(error)));
     ExitCode::FAILURE
+}
+
+/// An error and its causes, without those that an outer one has repeated.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
+    let causes = error.chain().skip(1).map(ToString::to_string);
+    causes.fold(
+        error.to_string(),
+        |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_cannot_steer_the_terminal_or_add_a_row() {
+        assert_eq!(table([["a\x1b[2J\nb\u{9b}\u{202e}"]]), r"a\u001b[2J\u000ab\u009b\u202e");
+    }
 }

@@ -1,12 +1,13 @@
 //! A real control plane.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::process::Command;
 
 use anyhow::Result;
 use kube::Client;
 use plimsoll_tools::Tool;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::control_plane::{self, ControlPlane};
 use crate::{Objects, Process, Sandbox, User, chart};
@@ -32,8 +33,37 @@ impl Cluster {
 
     /// Starts one on this API server.
     pub async fn start_with(api_server: Tool, has_controllers: bool) -> Result<Self> {
-        let sandbox = Sandbox::new()?;
-        let control_plane = ControlPlane::start(&sandbox, api_server, has_controllers).await?;
+        Self::start_in(Sandbox::new()?, api_server, has_controllers, &[]).await
+    }
+
+    /// Starts one with the controller manager, whose API server logs every write that is asked of it.
+    pub async fn start_audited() -> Result<Self> {
+        let rule = json!({"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]});
+        let (sandbox, policy) =
+            (Sandbox::new()?, json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]}));
+        let policy = format!("--audit-policy-file={}", sandbox.write("audit.json", policy.to_string())?);
+        Self::start_in(sandbox, Tool::KUBE_APISERVER, true, &[policy, "--audit-log-path=audit.log".into()])
+            .await
+    }
+
+    /// Each user in that log, with each resource that it has written to or tried to.
+    pub fn audited_writes(&self) -> Result<BTreeSet<(String, String)>> {
+        let log = std::fs::read_to_string(self.sandbox.folder().join("audit.log"))?;
+        let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        Ok(events
+            .filter_map(|it| {
+                Some((it["user"]["username"].as_str()?.into(), it["objectRef"]["resource"].as_str()?.into()))
+            })
+            .collect())
+    }
+
+    async fn start_in(
+        sandbox: Sandbox,
+        api_server: Tool,
+        has_controllers: bool,
+        args: &[String],
+    ) -> Result<Self> {
+        let control_plane = ControlPlane::start(&sandbox, api_server, has_controllers, args).await?;
         let cluster = Self { sandbox, control_plane, _controller_manager: None };
         cluster.create_all(chart::roles()?.chain(control_plane::rehearsers_role())).await?;
         if !has_controllers {
@@ -56,7 +86,7 @@ impl Cluster {
         plimsoll_tools::run(
             Command::new("cp").arg("-a").arg(store.folder().join("etcd")).arg(sandbox.folder()),
         )?;
-        let control_plane = ControlPlane::start(&sandbox, Tool::KUBE_APISERVER, false).await?;
+        let control_plane = ControlPlane::start(&sandbox, Tool::KUBE_APISERVER, false, &[]).await?;
         Ok(Self { sandbox, control_plane, _controller_manager: None })
     }
 

@@ -58,7 +58,12 @@ pub(crate) struct ControlPlane {
 
 impl ControlPlane {
     /// With `has_controllers` false, admission does not wait for what only the controller manager provides.
-    pub(crate) async fn start(sandbox: &Sandbox, api_server: Tool, has_controllers: bool) -> Result<Self> {
+    pub(crate) async fn start(
+        sandbox: &Sandbox,
+        api_server: Tool,
+        has_controllers: bool,
+        args: &[String],
+    ) -> Result<Self> {
         let [etcd_url, peer_url] =
             [free_port()?, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
         let mut etcd = Tool::ETCD.command()?;
@@ -116,6 +121,7 @@ impl ControlPlane {
         command.args(
             (!has_controllers).then_some("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"),
         );
+        command.args(args);
         let mut api_server = sandbox.spawn(command)?;
         let path = kubeconfig_path(sandbox, User::Admin);
         api_server.ready(async || is_ready(&client(&path).await?).await).await?;

@@ -3,6 +3,7 @@
 //! Everything listens on loopback, and ends with the process that started it, however that ends.
 
 pub mod chart;
+mod cli;
 mod cluster;
 mod control_plane;
 pub mod e2e;
@@ -23,6 +24,7 @@ mod stand_ins;
 mod store;
 mod wait;
 
+pub use cli::{Cli, Ran};
 pub use cluster::Cluster;
 pub use control_plane::{User, kubeconfig};
 pub use process::{Process, Sandbox, free_port};

@@ -80,17 +80,21 @@ impl Sandbox {
         let log =
             self.folder().join(format!("{name}-{}.log", self.0.started.fetch_add(1, Ordering::Relaxed)));
         let file = File::create(&log)?;
-        // The user's own settings are for the user's own cluster.
-        for (variable, _) in std::env::vars_os().filter(|(it, _)| it.to_str().is_some_and(is_setting)) {
-            if command.get_envs().all(|(set, _)| set != variable) {
-                command.env_remove(variable);
-            }
-        }
+        clear_settings(&mut command);
         command.current_dir(self.folder()).process_group(self.0.anchor.id() as i32);
         command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
         let child =
             command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
         Ok(Process { name, command, child, log, _sandbox: self.clone() })
+    }
+}
+
+/// The user's own settings are for the user's own cluster.
+pub(crate) fn clear_settings(command: &mut Command) {
+    for (variable, _) in std::env::vars_os().filter(|(it, _)| it.to_str().is_some_and(is_setting)) {
+        if command.get_envs().all(|(set, _)| set != variable) {
+            command.env_remove(variable);
+        }
     }
 }
 

@@ -8,16 +8,17 @@ use kube::api::{
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use crate::objects::{With, pod};
+use crate::objects::{With, named, pod};
 use crate::{control_plane, until};
 
 /// The kinds in use here that are in no namespace.
-const CLUSTER_WIDE: [&str; 13] = [
+const CLUSTER_WIDE: [&str; 14] = [
     "CSIDriver",
     "CSINode",
     "ClusterRole",
     "ClusterRoleBinding",
     "IngressClass",
+    "MutatingWebhookConfiguration",
     "Namespace",
     "Node",
     "PersistentVolume",
@@ -90,6 +91,24 @@ impl Objects {
         let priority = admitted.spec.and_then(|spec| spec.priority);
         ensure!(json!(priority) == class["value"], "admission gives the priority {priority:?}");
         Ok(())
+    }
+
+    /// The scheduler that admission gives a pod, which is not created.
+    pub async fn scheduler_for(&self, pod: &Value) -> Result<String> {
+        let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+        let admitted = self.api(pod)?.0.create(&dry_run, &serde_json::from_value(pod.clone())?).await?;
+        admitted.data["spec"]["schedulerName"].as_str().map(String::from).context("it has no scheduler")
+    }
+
+    /// Sends the API server's calls of a webhook to a port of loopback, as no Service can be reached here.
+    pub async fn reach_webhook_at(&self, namespace: &str, name: &str, port: u16) -> Result<()> {
+        let service = named("v1", "Service", name).with(json!({"metadata": {"namespace": namespace}}));
+        self.delete(&service).await?;
+        self.create(&service.spec(json!({"type": "ExternalName", "externalName": "localhost"}))).await?;
+        let mut stored =
+            self.get(&named("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", name)).await?;
+        stored["webhooks"][0]["clientConfig"]["service"]["port"] = port.into();
+        self.patch(&stored, json!({"webhooks": stored["webhooks"]})).await
     }
 
     /// Creates objects, in order.

@@ -39,6 +39,7 @@ impl Tool {
     pub const PROMETHEUS: Self = Self::debian("prometheus", "prometheus");
     pub const NODE_EXPORTER: Self = Self::debian("prometheus-node-exporter", "prometheus-node-exporter");
     pub const KUBELET: Self = Self::conda("kubelet", "kubernetes-server", KUBERNETES);
+    pub const KUBECTL: Self = Self::conda("kubectl", "kubernetes-client", KUBERNETES);
     pub const HELM: Self = Self::conda("helm", "kubernetes-helm", "4.2.0");
     pub const JAEGER: Self = Self::conda("jaeger-all-in-one", "jaeger-all-in-one", "1.31.0");
     pub const PROMTOOL: Self = Self::debian("promtool", "prometheus");

@@ -1,5 +1,7 @@
 //! Plimsoll's development commands: `cargo xtask --help`.
 
+mod dist;
+
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,6 +15,7 @@ const DEMO: &[Tool] = &[
     Tool::KUBE_APISERVER,
     Tool::KUBE_CONTROLLER_MANAGER,
     Tool::NATS_SERVER,
+    Tool::KUBECTL,
     Tool::HELM,
     Tool::JAEGER,
 ];
@@ -42,7 +45,7 @@ enum Task {
     },
     /// Run every linter
     Lint,
-    /// Compare Plimsoll with kube-scheduler: `parity`, `preemption`, `balance`, `rollout`, `reaction` or `speed`
+    /// Compare Plimsoll with kube-scheduler: `parity`, `preemption`, `balance`, `rollout`, `reaction`, `beside` or `speed`
     #[command(disable_help_flag = true)]
     Bench {
         /// The benchmark, and its flags
@@ -56,6 +59,12 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Build the archive of binaries, with the chart and the docs
+    Dist {
+        /// Also see that the archive, `cargo install --git` and `cargo package` work
+        #[arg(long)]
+        check: bool,
+    },
     /// Install every program that the other commands need
     Tools,
 }
@@ -65,7 +74,7 @@ fn main() -> Result<()> {
         Task::Demo { exit } => {
             install(DEMO)?;
             build("--bins")?;
-            replace_process(built("debug", "plimsoll-demo")?.args(exit.then_some("--exit")))
+            replace_process(Command::new(built("debug", "plimsoll-demo")?).args(exit.then_some("--exit")))
         }
         Task::Test { filters } => {
             if filters.is_empty() {
@@ -85,12 +94,18 @@ fn main() -> Result<()> {
             let binaries = ["bench", "collector", "aggregator", "annotator", "scheduler"]
                 .map(|it| format!("--bin=plimsoll-{it}"));
             run(cargo()?.args(["build", "--workspace", "--locked", "--release"]).args(binaries))?;
-            replace_process(built("release", "plimsoll-bench")?.args(args))
+            replace_process(Command::new(built("release", "plimsoll-bench")?).args(args))
         }
         Task::E2e { args } => {
             install(&[DEMO, PEERS].concat())?;
             build("--bins")?;
-            replace_process(built("debug", "plimsoll-e2e")?.args(args))
+            replace_process(Command::new(built("debug", "plimsoll-e2e")?).args(args))
+        }
+        Task::Dist { check: false } => dist::archive().map(|path| println!("{}", path.display())),
+        Task::Dist { check: true } => {
+            install(DEMO)?;
+            build("--bins")?;
+            dist::check()
         }
         Task::Tools => install(&[DEMO, PEERS, LINTERS].concat()),
     }
@@ -136,11 +151,9 @@ fn cargo() -> Result<Command> {
     Ok(cargo)
 }
 
-fn built(profile: &str, binary: &str) -> Result<Command> {
-    let own = env::current_exe()?;
-    Ok(Command::new(
-        own.ancestors().nth(2).context("cannot find the build folder")?.join(profile).join(binary),
-    ))
+/// A path in a part of the build folder.
+fn built(part: &str, name: &str) -> Result<PathBuf> {
+    Ok(env::current_exe()?.ancestors().nth(2).context("cannot find the build folder")?.join(part).join(name))
 }
 
 /// Becomes `command`, so that a signal to this process reaches the one that owns the cluster.

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub(crate) mod credentials;
 mod front;
 
 use std::path::{Path, PathBuf};
@@ -7,9 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 pub(crate) use front::Front;
 use plimsoll_load::{NodeLoad, Signal};
+use plimsoll_protos::v1;
 use plimsoll_sandbox::objects::{With, node};
 pub(crate) use plimsoll_sandbox::samples::{publish, steady};
-use plimsoll_sandbox::{Cluster, Nats, Service, StandIn, StandIns, User, until};
+use plimsoll_sandbox::{Cli, Cluster, Nats, Service, StandIn, StandIns, User, until};
 pub(crate) use plimsoll_sandbox::{Meddle, Proxy, once};
 use serde_json::{Value, json};
 
@@ -43,6 +45,28 @@ pub(crate) async fn scheduler_with(cluster: &Cluster, kubeconfig: &str, args: &[
         &[&["--kubeconfig", kubeconfig, "--leader-elect=false"], args].concat(),
     )
     .await
+}
+
+/// Compares what the command has printed with its snapshot, apart from times, ports and the widths of columns.
+#[track_caller]
+pub(crate) fn snapshot(name: &str, text: &str) {
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path("../snapshots");
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    for (pattern, replacement) in [
+        (r"\d{4}-\d\d-\d\dT[\d:]+Z", "TIME"),
+        (r"\b\d+s\b", "AGE"),
+        (r#"Seconds": \d+"#, r#"Seconds": AGE"#),
+        (r"127\.0\.0\.1:\d+", "ADDRESS"),
+        (r"\b[0-9a-f]{8}\b", "HASH"),
+        (r"\S*/plimsoll-\w{6}/", "FOLDER/"),
+        (r"(\.\d{6})\d+", "$1"),
+        (r" {3,}", "   "),
+    ] {
+        settings.add_filter(pattern, replacement);
+    }
+    settings.bind(|| insta::assert_snapshot!(name, text));
 }
 
 pub(crate) fn on(node: &str, pod: Value) -> Value {
@@ -122,6 +146,33 @@ impl Suite {
         self.service("annotator", &["--policy", &self.policy]).await
     }
 
+    /// Adds a Node with two minutes of steady load behind it, which stays live for three more.
+    pub(crate) async fn steady_node(&self, name: &str, cpu: f64) -> Result<()> {
+        self.cluster.create(&node(name)).await?;
+        let mut samples = steady(name, cpu, 2, 0);
+        for sample in &mut samples {
+            let others = [(v1::Signal::Memory, 0.3), (v1::Signal::Disk, 0.2)];
+            sample.readings.extend(
+                others.map(|(signal, value)| v1::Reading { signal: signal.into(), value: Some(value) }),
+            );
+        }
+        publish(&self.nats.bus().await?, samples).await
+    }
+
+    /// The command, with the addresses of this scheduler and of the aggregator.
+    pub(crate) fn cli(&self, scheduler: &Service) -> Cli {
+        let cli = Cli::new(&self.cluster.kubeconfig(User::Admin));
+        cli.with("PLIMSOLL_SCHEDULER_URL", &scheduler.grpc)
+            .with("PLIMSOLL_AGGREGATOR_URL", &self.aggregator.grpc)
+    }
+
+    /// Starts a collector of one stand-in's pods.
+    pub(crate) async fn local_kubelet(&self, node: &StandIn) -> Result<Service> {
+        let flags = node.as_local_kubelet();
+        self.service("collector", &[&flags.each_ref().map(String::as_str)[..], &["--interval=1s"]].concat())
+            .await
+    }
+
     /// Starts a scheduler, and waits until it has live load for so many nodes.
     pub(crate) async fn scheduler(&self, live: i64) -> Result<Service> {
         let args =
@@ -135,4 +186,9 @@ impl Suite {
 /// Waits until the scheduler has this kind of load data for exactly so many nodes.
 pub(crate) async fn has_nodes(scheduler: &Service, data: &str, nodes: i64) -> Result<()> {
     scheduler.metric_reaches("plimsoll_scheduler_nodes", &[("data", data)], |it| it == nodes).await.map(drop)
+}
+
+pub(crate) fn ensure_holds(text: &str, part: &str) -> Result<()> {
+    ensure!(text.contains(part), "{text}");
+    Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use cap::Cap;
 use clap::{Parser, ValueEnum};
 use plimsoll_sandbox::parity::{Report, Trial};
-use plimsoll_sandbox::placing::{SCHEDULERS, four_node, reaction, rollout};
+use plimsoll_sandbox::placing::{SCHEDULERS, beside, four_node, reaction, rollout};
 use plimsoll_sandbox::preemption::{self, Contender, Outcome};
 use plimsoll_sandbox::speed::backlog::Backlog;
 use plimsoll_sandbox::speed::{churn, collector, engine, latency, pipeline, vectors};
@@ -37,6 +37,8 @@ enum Bench {
     Rollout,
     /// Time how long this machine goes on receiving pods once its CPU is full
     Reaction,
+    /// Give both a burst at once, and count the pods that a kubelet would fail
+    Beside,
     /// Measure speed and memory
     Speed {
         /// The parts to run [default: all]
@@ -77,6 +79,7 @@ async fn main() -> Result<()> {
         Bench::Speed { parts, runs } => {
             speed(if parts.is_empty() { Part::value_variants() } else { &parts }, runs.into()).await
         }
+        Bench::Beside => beside().await,
         Bench::Rollout => rollout().await,
         Bench::Reaction => {
             println!("Pods went elsewhere after {:.1?}", reaction::run().await?);
@@ -136,6 +139,24 @@ async fn balance(seeds: u64) -> Result<()> {
     }
     let [theirs, ours] = sums.map(|sum| sum / seeds as f64);
     println!("Mean balance: kube-scheduler {theirs:.2}, Plimsoll {ours:.2}, ratio {:.3}", ours / theirs);
+    Ok(())
+}
+
+async fn beside() -> Result<()> {
+    const BURSTS: usize = 10;
+    println!(
+        "| Demand | `yieldFor` | Bound | Too many | By the metric | A burst takes |\n|---|---|---|---|---|---|"
+    );
+    for demand in [0.8, 0.95, 1.1] {
+        for (name, policy) in [("0s", "yieldFor: 0s"), ("default", "")] {
+            let beside::Tally { bound, failed, exported, took } = beside::run(policy, demand, BURSTS).await?;
+            let (share, took) = (100.0 * failed as f64 / bound as f64, took.as_secs_f64() / BURSTS as f64);
+            println!(
+                "| {:.0}% | {name} | {bound} | {failed} ({share:.1}%) | {exported} | {took:.1} s |",
+                100.0 * demand
+            );
+        }
+    }
     Ok(())
 }
 

@@ -1,13 +1,13 @@
 //! The demo: a local cluster, the four services, and a workload that is placed by load.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use plimsoll_load::Signal;
 use plimsoll_protos::v1;
 use plimsoll_sandbox::jaeger::{Jaeger, find_trace};
 use plimsoll_sandbox::objects::node;
 use plimsoll_sandbox::sample::{self, STAND_INS, THIS_MACHINE};
-use plimsoll_sandbox::{Cluster, Nats, Service, StandIns, User, until};
+use plimsoll_sandbox::{Cli, Cluster, Nats, Service, StandIns, User, until};
+use plimsoll_tools::Tool;
 
 const POLICY: &str = include_str!("../../../../compose/policy.yaml");
 
@@ -27,8 +27,9 @@ async fn main() -> Result<()> {
     let nats = Nats::start(&cluster.sandbox).await?;
     let jaeger = Jaeger::start(&cluster.sandbox).await?;
     let mut stand_ins = StandIns::start(&cluster)?;
+    let mut nodes = Vec::new();
     for (name, cpu, _) in STAND_INS {
-        stand_ins.add(&cluster, node(name), cpu).await?;
+        nodes.push(stand_ins.add(&cluster, node(name), cpu).await?);
     }
     cluster.create_all(sample::scenery()?).await?;
 
@@ -37,7 +38,8 @@ async fn main() -> Result<()> {
     let start =
         async |name, args: &[&str]| Service::start(&cluster.sandbox, name, &[&shared, args].concat()).await;
     let as_user = |user| format!("--kubeconfig={}", cluster.kubeconfig(user));
-    let policy = format!("--policy={}", cluster.sandbox.write("policy.yaml", POLICY)?);
+    let policy_file = cluster.sandbox.write("policy.yaml", POLICY)?;
+    let policy = format!("--policy={policy_file}");
     let aggregator = start("aggregator", &[&policy]).await?;
     let annotator = start("annotator", &[&policy, &as_user(User::Annotator)]).await?;
     let scheduler =
@@ -55,36 +57,47 @@ async fn main() -> Result<()> {
             live as usize > STAND_INS.len()
         })
         .await?;
-    show_nodes(&cluster, &aggregator).await?;
+    for name in STAND_INS.iter().map(|it| it.0).chain([THIS_MACHINE]) {
+        sample::measured(&cluster, name).await?;
+    }
+    let cli = Cli::new(&cluster.kubeconfig(User::Admin))
+        .with("PLIMSOLL_SCHEDULER_URL", &scheduler.grpc)
+        .with("PLIMSOLL_AGGREGATOR_URL", &aggregator.grpc)
+        .with("PLIMSOLL_ANNOTATOR_URL", &annotator.grpc)
+        .with("PLIMSOLL_COLLECTOR_URL", &collector.grpc)
+        .with("PLIMSOLL_TRACE_URL", &jaeger.url);
+    show(&cli, &format!("policy check {policy_file}"), "is a valid policy").await?;
+    show(&cli, "top", "cpu average").await?;
+    println!(
+        "By requests, `hot` is the emptiest node and `idle` the fullest. By load, it is the other way round."
+    );
 
     println!("\nCreating Deployments with `schedulerName: plimsoll`");
     cluster.create_all(sample::workload()).await?;
-    let mut decisions = Vec::new();
-    for (pod, node) in sample::outcome(&cluster).await? {
-        let decision = until(async || scheduler.decision(&pod).await).await?;
-        ensure!(
-            decision.node == node && decision.load_data() == v1::LoadData::Live,
-            "unexpected: {decision:?}"
-        );
-        decisions.push(decision);
-    }
-    decisions.sort_by_key(|decision| decision.decided_at.map(|at| (at.seconds, at.nanos)));
-    show_decisions(&decisions);
-    println!(
-        "\nBy requests, `hot` is the emptiest node and `idle` the fullest. By load, it is the other way round."
-    );
-    let trace = format!("/{}", decisions[0].trace_id);
-    until(async || find_trace(&jaeger.url, &trace).await).await?;
-    println!("The first decision in Jaeger: {}/trace{trace}", jaeger.url);
+    let first = first_decision(&cluster, &scheduler).await?;
+    until(async || find_trace(&jaeger.url, &format!("/{}", first.trace_id)).await).await?;
+    show(&cli, &format!("explain {}", first.pod), "went to").await?;
+
+    println!("Starting a collector for the pods on `idle`");
+    let flags = nodes[0].as_local_kubelet().into_iter().chain([as_user(User::Collector)]).collect::<Vec<_>>();
+    let _pods = start("collector", &flags.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+    show(&cli, "waste", "typically idle").await?;
+    show(&cli, "top", "hot").await?;
+    show(&cli, "doctor", "have load data").await?;
+
     if args.exit {
-        println!("\nThe demo has passed.");
+        println!("The demo has passed.");
         return Ok(());
     }
 
-    println!("\nTry it yourself:\n\n  export KUBECONFIG={}", cluster.kubeconfig(User::Admin));
-    println!(
-        "  kubectl scale deployment web --replicas=30\n  kubectl get pods -o wide\n  kubectl describe node idle\n"
-    );
+    println!("Try it yourself:\n");
+    for (variable, value) in &cli.variables {
+        println!("  export {variable}={value}");
+    }
+    let folders = [Service::binary("plimsoll")?, Tool::KUBECTL.path()?];
+    let folders = folders.iter().filter_map(|it| Some(it.parent()?.display().to_string()));
+    println!("  export PATH={}:$PATH", folders.collect::<Vec<_>>().join(":"));
+    println!("  kubectl scale deployment web --replicas=30\n  kubectl plimsoll top --watch\n");
     for (name, service) in [
         ("collector", &collector),
         ("aggregator", &aggregator),
@@ -97,44 +110,30 @@ async fn main() -> Result<()> {
     Ok(tokio::signal::ctrl_c().await?)
 }
 
-async fn show_nodes(cluster: &Cluster, aggregator: &Service) -> Result<()> {
-    println!(
-        "\n{:<14}{:>14}{:>10}{:>13}  CPU ANNOTATION",
-        "NODE", "CPU REQUESTED", "CPU USED", "MEMORY USED"
-    );
-    for (name, requested) in STAND_INS.iter().map(|it| (it.0, it.2)).chain([(THIS_MACHINE, 0)]) {
-        let annotation = sample::measured(cluster, name).await?;
-        let load = aggregator.load(name).await?;
-        let used = |signal| {
-            load.signals[signal].map_or("?".into(), |it| format!("{:.0}%", 100.0 * it.average.get()))
-        };
-        println!(
-            "{name:<14}{:>13}%{:>10}{:>13}  {annotation}",
-            requested * 100 / 8,
-            used(Signal::Cpu),
-            used(Signal::Memory)
-        );
-    }
+/// Prints what a command says, once that holds `expected`.
+async fn show(cli: &Cli, args: &str, expected: &str) -> Result<()> {
+    let said = until(async || {
+        let said = cli.text(args).await?;
+        ensure!(said.contains(expected), "plimsoll {args} says:\n{said}");
+        Ok(said)
+    });
+    println!("\n$ plimsoll {args}\n{}", said.await?);
     Ok(())
 }
 
-fn show_decisions(decisions: &[v1::Decision]) {
-    println!("\n{:<26}{:<14}WHY (higher scores are better)", "POD", "NODE");
-    for decision in decisions {
-        let score = |candidate: &v1::Candidate| {
-            let term =
-                |name| candidate.terms.iter().find(|term| term.name == name).map_or(0.0, |term| term.score);
-            format!("{} (load {:.0}, spread {:.0})", candidate.node, term("Load"), term("PodTopologySpread"))
-        };
-        let scores: Vec<_> = decision.candidates.iter().take(2).map(score).collect();
-        let over: Vec<_> =
-            decision.excesses.iter().map(|it| format!("{} ({:.0}%)", it.node, 100.0 * it.value)).collect();
-        println!(
-            "{:<26}{:<14}{}; over a limit: {}",
-            decision.pod,
-            decision.node,
-            scores.join(" beat "),
-            over.join(", ")
+/// Checks that every pod was placed by live load.
+async fn first_decision(cluster: &Cluster, scheduler: &Service) -> Result<v1::Decision> {
+    let mut decisions = Vec::new();
+    for (pod, node) in sample::outcome(cluster).await? {
+        let decision = until(async || scheduler.decision(&pod).await).await?;
+        ensure!(
+            decision.node == node && decision.load_data() == v1::LoadData::Live,
+            "unexpected: {decision:?}"
         );
+        decisions.push(decision);
     }
+    decisions
+        .into_iter()
+        .min_by_key(|it| it.decided_at.map(|at| (at.seconds, at.nanos)))
+        .context("no pod was placed")
 }

@@ -168,7 +168,8 @@ async fn install_and_check(cluster: &Cluster) -> Result<()> {
         "image": tag("plimsoll"),
         "imagePullPolicy": "Never",
         "hostNetwork": true,
-    "collector": {"localKubelet": {"insecureTls": true}, "args": ["--usage-interval=10s"]},
+        "webhook": {"enabled": true}, "traceUrl": "http://jaeger.invalid",
+        "collector": {"localKubelet": {"insecureTls": true}, "args": ["--usage-interval=10s"]},
         "apiServer": {"host": server.host_str(), "port": server.port()},
         "nats": {"image": tag("nats"), "url": format!("nats://{NODE_IP}:4222")},
         "aggregator": {"replicas": 1, "url": format!("https://{NODE_IP}:7420")},
@@ -238,5 +239,6 @@ async fn install_and_check(cluster: &Cluster) -> Result<()> {
         "Plimsoll has placed a pod with live load over mutual TLS (trace {}), and it runs.",
         trace.await?
     );
+    super::operator::check(cluster).await?;
     super::usage::check(cluster, NODE, NODE_IP).await
 }

@@ -3,6 +3,7 @@
 pub mod compose;
 mod images;
 pub mod kubelet;
+mod operator;
 mod usage;
 
 use std::process::{Command, Stdio};

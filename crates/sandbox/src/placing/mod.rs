@@ -1,5 +1,6 @@
 //! Placement by load on the real API server, beside the real kube-scheduler.
 
+pub mod beside;
 pub mod four_node;
 pub mod reaction;
 pub mod rollout;

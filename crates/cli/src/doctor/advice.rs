@@ -1,0 +1,50 @@
+//! What to do about each check that a service may fail.
+
+pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
+    match name {
+        _ if detail.contains("forbidden") => PERMISSIONS,
+        "permissions" => PERMISSIONS,
+        "nats" | "replicas" => {
+            "See that NATS runs with JetStream, and that --nats-url, the user and the password are right."
+        }
+        "api-server" => "See that the service can reach the API server, and that its kubeconfig is right.",
+        "lease" => {
+            "See that the service may create, get and update its Lease. Without one, no replica works."
+        }
+        "policy" => "Mend the file: `plimsoll policy check FILE` reads it as the service does.",
+        "clocks" => {
+            "Run NTP on those nodes and on that of NATS. Meanwhile their samples are moved by the difference."
+        }
+        "prometheus/matching" => {
+            "Give those series a label `node` with the Node's name, or narrow them with --prometheus-selector."
+        }
+        "prometheus" => {
+            "Check --prometheus-url and its credentials, and that Prometheus scrapes node-exporter."
+        }
+        "prometheus/cadvisor" | "prometheus/pods" => {
+            "Have Prometheus scrape the kubelets' /metrics/cadvisor. Until then pods are not measured."
+        }
+        "node-exporter" => {
+            "See that node-exporter runs on those nodes, on --exporter-port of their InternalIP."
+        }
+        "kubelet" => {
+            "If the kubelet signs its own certificate, set collector.localKubelet.insecureTls. Until then pods are not measured."
+        }
+        "host" => "See that --proc-root, --sys-root and --fs-root are where the node's files are mounted.",
+        "aggregator" => "See that an aggregator is ready, and that --aggregator-url reaches it.",
+        "profiles" => {
+            "See that an aggregator is ready, and that NATS allows the streams PLIMSOLL_USAGE and PLIMSOLL_PROFILES."
+        }
+        "load" => "Mend the findings about the collectors, NATS and the aggregator, in that order.",
+        "budget" => "Raise annotations.maxPerSecond or annotations.heartbeat in the policy.",
+        "writes" | "taints" => {
+            "See that no admission policy refuses the patches of Nodes, and that taints.maxShare is enough."
+        }
+        "rebalancing" => {
+            "Add nodes, spread those pods' work over more replicas, or raise rebalancing.maxMoves."
+        }
+        _ => "If it lasts, read the service's log.",
+    }
+}
+
+const PERMISSIONS: &str = "Give the service's account that right. The chart's roles have all that it needs.";

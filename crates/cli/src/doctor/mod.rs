@@ -1,0 +1,116 @@
+//! `plimsoll doctor`: gathers what the services say of themselves.
+
+mod advice;
+mod findings;
+
+use std::collections::HashSet;
+
+use anyhow::{Result, ensure};
+use findings::{Finding, Findings, Patient, State};
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Node;
+use plimsoll_protos::v1;
+use plimsoll_protos::v1::inspect_service_client::InspectServiceClient;
+use plimsoll_protos::v1::status_service_client::StatusServiceClient;
+use serde::Serialize;
+use tonic::transport::Channel;
+
+use crate::output::{Format, describe};
+use crate::services::{AGGREGATOR, Access, COMPONENTS, Installation, Replica, SCHEDULER};
+use crate::spell::now;
+
+/// How many replicas of one service are asked. A DaemonSet may have thousands.
+const ASKED: usize = 20;
+const AT_ONCE: usize = 8;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A collector's gRPC address, for use with --scheduler-url. Repeatable
+    #[arg(long, env = "PLIMSOLL_COLLECTOR_URL", value_name = "URL", value_delimiter = ',')]
+    collector_url: Vec<String>,
+    /// An annotator's, likewise
+    #[arg(long, env = "PLIMSOLL_ANNOTATOR_URL", value_name = "URL", value_delimiter = ',')]
+    annotator_url: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    healthy: bool,
+    findings: Vec<Finding>,
+}
+
+pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<()> {
+    let mut findings = Findings::default();
+    let has_addresses = [SCHEDULER, AGGREGATOR].iter().any(|it| access.url(it).is_some());
+    if has_addresses {
+        let nodes = async { access.nodes(&mut access.inspector::<Node>().await?).await }.await;
+        findings.examine(&by_address(args, access).await, &nodes.map_err(|it| describe(&it)), false);
+    } else {
+        match access.installation().await {
+            Ok(installation) => by_discovery(&installation, access, &mut findings).await,
+            Err(error) => findings.add(
+                State::Unknown,
+                "services",
+                describe(&error),
+                "Nothing else can be checked until they are found.",
+            ),
+        }
+    }
+    let findings = findings.0;
+    let unwell = findings.iter().filter(|it| it.state != State::Ok).count();
+    let text = |report: &Report| report.findings.iter().map(Finding::text).collect::<Vec<_>>().join("\n");
+    format.print(&Report { healthy: unwell == 0, findings }, text)?;
+    ensure!(unwell == 0, "findings that need attention: {unwell}");
+    Ok(())
+}
+
+async fn by_address(args: &Args, access: &Access) -> Vec<Patient> {
+    let mut patients = Vec::new();
+    for component in COMPONENTS {
+        let listed = match component {
+            "collector" => &args.collector_url[..],
+            "annotator" => &args.annotator_url[..],
+            _ => &[],
+        };
+        for url in listed.iter().map(String::as_str).chain(access.url(component)) {
+            patients.push(ask(access, component, url, access.dial(component, url).await).await);
+        }
+    }
+    patients
+}
+
+async fn by_discovery(installation: &Installation<'_>, access: &Access, findings: &mut Findings) {
+    let nodes = async {
+        access.nodes(&mut InspectServiceClient::new(installation.connect_any(SCHEDULER).await?)).await
+    };
+    let nodes = nodes.await.map_err(|error| describe(&error));
+    let silent: HashSet<_> =
+        nodes.iter().flatten().filter(|it| it.load_data() != v1::LoadData::Live).map(|it| &it.name).collect();
+    let mut chosen: Vec<&Replica> = Vec::new();
+    for component in COMPONENTS {
+        // Those that look unwell from outside are asked first.
+        let mut replicas: Vec<_> = installation.of(component).collect();
+        replicas.sort_by_key(|it| (it.is_ready, !silent.contains(&it.node)));
+        if replicas.len() > ASKED {
+            findings.add(
+                State::Ok,
+                component,
+                format!("{ASKED} of its {} pods are asked, the suspect ones first", replicas.len()),
+                "",
+            );
+        }
+        chosen.extend(replicas.into_iter().take(ASKED));
+    }
+    let patients = stream::iter(chosen)
+        .map(async |it| ask(access, it.component, &it.name, installation.connect(it).await).await);
+    findings.examine(&patients.buffered(AT_ONCE).collect::<Vec<_>>().await, &nodes, true);
+}
+
+async fn ask(access: &Access, component: &'static str, name: &str, channel: Result<Channel>) -> Patient {
+    let sent_at = now();
+    let status = async {
+        access.call(component, StatusServiceClient::new(channel?).get_status(v1::GetStatusRequest {})).await
+    };
+    let status = status.await.map(tonic::Response::into_inner).map_err(|error| describe(&error));
+    Patient { component, name: name.into(), status, asked: sent_at..now() }
+}

@@ -1,0 +1,156 @@
+//! The pods that a manifest would make.
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::PostParams;
+use kube::core::Request;
+use serde_json::{Value, json};
+
+use crate::cluster::{self, code};
+use crate::output::describe;
+use crate::services::Access;
+
+/// Stands for the hash of a template that no controller has seen yet.
+const REVISION: &str = "rehearsal";
+
+/// One pod of a manifest's object.
+pub(super) struct Draft {
+    /// The object's kind and name.
+    pub(super) what: String,
+    name: String,
+    namespace: String,
+    pod: Value,
+    owner: Option<Value>,
+    notes: Vec<String>,
+}
+
+/// Objects that make no pods are passed over.
+pub(super) fn parse(bytes: &[u8], namespace: &str) -> Result<Vec<Draft>> {
+    let text = plimsoll_load::text::decode(bytes).context("the file is neither UTF-8 nor UTF-16 text")?;
+    let documents: Vec<Value> = serde_saphyr::from_multiple(&text).context("not YAML or JSON")?;
+    let objects = documents
+        .iter()
+        .flat_map(|it| it["items"].as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+    let drafts = objects.filter_map(|it| Draft::of(it, namespace).transpose()).collect::<Result<Vec<_>>>()?;
+    ensure!(!drafts.is_empty(), "it holds no Pod, and no workload with a pod's template");
+    Ok(drafts)
+}
+
+impl Draft {
+    fn of(object: &Value, namespace: &str) -> Result<Option<Self>> {
+        let (kind, metadata, spec) =
+            (object["kind"].as_str().unwrap_or_default(), &object["metadata"], &object["spec"]);
+        let template = match kind {
+            "Pod" => object,
+            "CronJob" => &spec["jobTemplate"]["spec"]["template"],
+            "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "ReplicationController" | "Job" => {
+                &spec["template"]
+            }
+            _ => return Ok(None),
+        };
+        let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or("unnamed");
+        let (what, namespace) =
+            (format!("{kind} {name}"), metadata["namespace"].as_str().unwrap_or(namespace));
+        let namespace = cluster::name(namespace)
+            .map_err(anyhow::Error::msg)
+            .with_context(|| format!("{what}: its namespace"))?;
+        let mut pod = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            // Under its own name it could clash with a pod that exists.
+            "metadata": {"generateName": "rehearsal-", "labels": template["metadata"]["labels"], "annotations": template["metadata"]["annotations"]},
+            "spec": template["spec"],
+        });
+        ensure!(pod["spec"]["containers"].is_array(), "{what} has no containers");
+        quote_quantities(&mut pod["spec"], false);
+        serde_path_to_error::deserialize::<_, Pod>(&pod).with_context(|| what.clone())?;
+
+        // The names are those by which the scheduler finds a workload's profile.
+        let owner = match kind {
+            "Pod" => metadata["ownerReferences"].get(0).cloned(),
+            "Deployment" => Some(owner("apps/v1", "ReplicaSet", &format!("{name}-{REVISION}"))),
+            "CronJob" => Some(owner("batch/v1", "Job", &format!("{name}-00000000"))),
+            _ => Some(owner(object["apiVersion"].as_str().unwrap_or_default(), kind, name)),
+        };
+        if kind == "Deployment" {
+            pod["metadata"]["labels"]["pod-template-hash"] = REVISION.into();
+        }
+        let notes = [
+            (kind == "DaemonSet", "Each pod of a DaemonSet is pinned to a node, and this one is not."),
+            (spec["volumeClaimTemplates"].is_array(), "Its volumeClaimTemplates are left out."),
+            (pod["spec"]["nodeName"].is_string(), "It names a node, so no scheduler would be asked."),
+        ];
+        let notes = notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.into()).collect();
+        Ok(Some(Self { what, name: name.into(), namespace, pod, owner, notes }))
+    }
+
+    /// The pod as the API server would store it, which a dry run tells, and what the reader should know.
+    pub(super) async fn admit(mut self, access: &Access) -> Result<(Value, Vec<String>)> {
+        let dry_run = async {
+            let params = PostParams { dry_run: true, ..PostParams::default() };
+            let pods = Request::new(format!("/api/v1/namespaces/{}/pods", self.namespace));
+            let (cluster, request) =
+                (access.cluster().await?, pods.create(&params, serde_json::to_vec(&self.pod)?)?);
+            cluster.call(cluster.client.request::<Value>(request)).await
+        };
+        let mut pod = match dry_run.await {
+            Ok(pod) => pod,
+            Err(error) if matches!(code(&error), Some(400 | 422)) => return Err(error),
+            Err(error) => {
+                let cause = describe(&error);
+                self.notes.push(format!(
+                    "Its priority and its namespace's defaults are left out, as a dry run has failed: {cause}"
+                ));
+                request_the_limits(&mut self.pod["spec"]);
+                self.pod
+            }
+        };
+        let metadata =
+            pod.get_mut("metadata").and_then(Value::as_object_mut).context("the answer is not a Pod")?;
+        let own = [
+            ("name", json!(self.name)),
+            ("namespace", json!(self.namespace)),
+            ("ownerReferences", self.owner.into_iter().collect()),
+        ];
+        metadata.extend(own.map(|(key, value)| (key.into(), value)));
+        Ok((pod, self.notes))
+    }
+}
+
+fn owner(api_version: &str, kind: &str, name: &str) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": REVISION, "controller": true})
+}
+
+/// A manifest may write `cpu: 2`.
+fn quote_quantities(value: &mut Value, is_quantity: bool) {
+    match value {
+        Value::Number(number) if is_quantity => *value = number.to_string().into(),
+        Value::Array(items) => items.iter_mut().for_each(|it| quote_quantities(it, false)),
+        Value::Object(fields) => {
+            for (key, it) in fields {
+                quote_quantities(
+                    it,
+                    is_quantity
+                        || ["requests", "limits", "overhead", "sizeLimit", "divisor"].contains(&key.as_str()),
+                );
+            }
+        }
+        _ => {}
+    }
+}
+
+/// The API server takes a limit for the request that is not stated.
+fn request_the_limits(spec: &mut Value) {
+    for list in ["containers", "initContainers"] {
+        for container in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+            for (resource, limit) in
+                container["resources"]["limits"].as_object().cloned().into_iter().flatten()
+            {
+                let request = &mut container["resources"]["requests"][resource];
+                if request.is_null() {
+                    *request = limit;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The `plimsoll` command. It shares no I/O with the services, so that it builds where they do not.
+
+mod cluster;
+mod doctor;
+mod explain;
+mod files;
+mod output;
+mod policy;
+mod release;
+mod services;
+mod shadow;
+mod simulate;
+mod spell;
+mod top;
+mod waste;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
+use output::Format;
+use services::Access;
+
+/// Shows what Plimsoll sees, and why it places pods where it does.
+#[derive(Parser)]
+#[command(name = "plimsoll", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The form of the output
+    #[arg(short, long, env = "PLIMSOLL_OUTPUT", global = true, default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show each node's use beside its requests
+    Top(top::Args),
+    /// Say why a pod went where it did, or why it waits
+    Explain(explain::Args),
+    /// Show what workloads request and do not use
+    Waste(waste::Args),
+    /// Find what is broken, and say what to do. Exits with 1 unless all is known to be well
+    Doctor(doctor::Args),
+    /// Sum up a trial in shadow
+    Shadow,
+    /// Hand new and waiting pods back to kube-scheduler. Needs only the API server
+    Release(release::Args),
+    /// Check or write a policy file
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Compare schedulers and policies on a workload, in virtual time and with no cluster
+    Simulate(Box<simulate::Args>),
+    /// Print a script that completes this command in a shell
+    Completion {
+        /// The shell
+        shell: Shell,
+    },
+}
+
+/// Runs the command as the whole of a process. `name` is what its users type.
+pub fn main(name: &'static str) -> ExitCode {
+    let cli =
+        Cli::from_arg_matches(&Cli::command().bin_name(name).get_matches()).unwrap_or_else(|it| it.exit());
+    // An error only says that the provider has been chosen already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let result = runtime.map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(run(cli));
+        // A lookup of a name cannot be cancelled.
+        runtime.shutdown_background();
+        result
+    });
+    result.map_or_else(|error| output::fail(&error), |()| ExitCode::SUCCESS)
+}
+
+async fn run(Cli { command, output, access }: Cli) -> Result<()> {
+    match command {
+        Command::Top(args) => top::run(&args, &access, output).await,
+        Command::Explain(args) => explain::run(&args, &access, output).await,
+        Command::Waste(args) => waste::run(&args, &access, output).await,
+        Command::Doctor(args) => doctor::run(&args, &access, output).await,
+        Command::Shadow => shadow::run(&access, output).await,
+        Command::Release(args) => release::run(&args, &access, output).await,
+        Command::Policy(command) => policy::run(&command, output),
+        Command::Simulate(args) => simulate::run(&args, output),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "plimsoll", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! `kubectl plimsoll`.
+
+fn main() -> std::process::ExitCode {
+    plimsoll_cli::main("kubectl plimsoll")
+}

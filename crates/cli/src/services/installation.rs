@@ -1,0 +1,156 @@
+//! Finds the chart's pods, and reaches them by port forwarding, with the user's own rights.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use hyper_util::rt::TokioIo;
+use k8s_openapi::api::core::v1::{Pod, Secret};
+use kube::ResourceExt;
+use kube::api::ListParams;
+use tokio::sync::OnceCell;
+use tonic::transport::{Channel, Endpoint};
+
+use super::{COMPONENTS, tls};
+use crate::cluster::{Cluster, code};
+
+const USUAL_NAMESPACE: &str = "plimsoll";
+const TRIES: usize = 3;
+
+/// One release of the chart.
+pub(crate) struct Installation<'a> {
+    cluster: &'a Cluster,
+    pub(crate) namespace: String,
+    /// Those that are ready come first, and then the older.
+    pub(crate) replicas: Vec<Replica>,
+    certificate: OnceCell<Secret>,
+}
+
+/// A pod of one of the four services.
+pub(crate) struct Replica {
+    pub(crate) component: &'static str,
+    pub(crate) name: String,
+    pub(crate) node: String,
+    /// Why its container does not run, if it does not.
+    pub(crate) trouble: Option<String>,
+    pub(crate) is_ready: bool,
+    pub(crate) trace_url: Option<String>,
+    namespace: String,
+    created_at: Option<plimsoll_load::Time>,
+    port: u16,
+    client_secret: String,
+}
+
+impl Replica {
+    fn of(pod: &Pod) -> Option<Self> {
+        let component = pod.labels().get("app.kubernetes.io/component")?;
+        let component = COMPONENTS.into_iter().find(|it| it == component)?;
+        let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
+        let port = spec
+            .containers
+            .iter()
+            .flat_map(|it| it.ports.iter().flatten())
+            .find(|it| it.name.as_deref() == Some("grpc"))?;
+        let mut secrets =
+            spec.volumes.iter().flatten().filter_map(|it| it.secret.as_ref()?.secret_name.as_deref());
+        let prefix = secrets.find_map(|name| name.strip_suffix(&format!("-{component}-tls")))?;
+        let container = status.container_statuses.iter().flatten().find(|it| it.name == component);
+        let state = container.and_then(|it| it.state.as_ref());
+        let reason =
+            state.and_then(|it| it.waiting.as_ref()?.reason.clone()).or_else(|| status.phase.clone());
+        Some(Self {
+            component,
+            name: pod.name_any(),
+            node: spec.node_name.clone().unwrap_or_default(),
+            trouble: state.is_none_or(|it| it.running.is_none()).then(|| reason.unwrap_or_default()),
+            is_ready: container.is_some_and(|it| it.ready),
+            trace_url: pod.annotations().get("plimsoll.dev/trace-url").cloned(),
+            namespace: pod.namespace()?,
+            created_at: pod.creation_timestamp().map(|it| it.0.into()),
+            port: port.container_port.try_into().ok()?,
+            client_secret: format!("{prefix}-client-tls"),
+        })
+    }
+}
+
+impl<'a> Installation<'a> {
+    pub(super) async fn find(cluster: &'a Cluster, namespace: Option<&str>) -> Result<Self> {
+        let look = async |namespace| {
+            let params = ListParams::default()
+                .labels("app.kubernetes.io/name=plimsoll")
+                .fields("status.phase!=Failed,status.phase!=Succeeded");
+            let keep = |pod: Pod| Replica::of(&pod).filter(|_| pod.metadata.deletion_timestamp.is_none());
+            cluster.list(&cluster.api(namespace), params, keep).await
+        };
+        let mut replicas = look(Some(namespace.unwrap_or(USUAL_NAMESPACE))).await;
+        if namespace.is_none()
+            && replicas.as_ref().map_or_else(|error| code(error) == Some(403), Vec::is_empty)
+        {
+            replicas = look(None).await.or(replicas);
+        }
+        let mut replicas = replicas.context("cannot look for Plimsoll's pods (the chart's Role `reader` allows it, and --install-namespace says where)")?;
+        let namespaces: Vec<_> =
+            replicas.iter().map(|it| it.namespace.clone()).collect::<BTreeSet<_>>().into_iter().collect();
+        ensure!(
+            namespaces.len() < 2,
+            "Plimsoll runs in {}: choose with --install-namespace",
+            namespaces.join(" and ")
+        );
+        let Some(namespace) = namespaces.into_iter().next() else {
+            bail!(
+                "no pod of Plimsoll's chart was found: install it, or give --install-namespace, or --scheduler-url and --aggregator-url"
+            );
+        };
+        replicas.sort_by_key(|it| (!it.is_ready, it.created_at));
+        Ok(Self { cluster, namespace, replicas, certificate: OnceCell::new() })
+    }
+
+    pub(crate) fn of(&self, component: &str) -> impl Iterator<Item = &Replica> {
+        self.replicas.iter().filter(move |it| it.component == component)
+    }
+
+    pub(crate) async fn connect_any(&self, component: &str) -> Result<Channel> {
+        let mut first_error = None;
+        for replica in self.of(component).take(TRIES) {
+            match self.connect(replica).await {
+                Ok(channel) => return Ok(channel),
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| {
+            anyhow!(
+                "the namespace {} has no {component}: scale it up, or give --{component}-url",
+                self.namespace
+            )
+        }))
+    }
+
+    pub(crate) async fn connect(&self, replica: &Replica) -> Result<Channel> {
+        let (Self { cluster, namespace, .. }, Replica { component, name, port, client_secret, .. }) =
+            (self, replica);
+        if let Some(trouble) = &replica.trouble {
+            bail!(
+                "the {component} {name} does not run ({trouble}): see `kubectl -n {namespace} describe pod {name}`"
+            );
+        }
+        let read = async || cluster.call(cluster.api::<Secret>(Some(namespace)).get(client_secret)).await;
+        let secret = self.certificate.get_or_try_init(read).await;
+        let secret =
+            secret.context("cannot read the client's certificate (the chart's Role `reader` allows it)")?;
+        let tls = tls(component, |key| {
+            let value = secret.data.as_ref().and_then(|data| data.get(key));
+            Ok(value.with_context(|| format!("the Secret {client_secret} has no {key}"))?.0.clone())
+        })?;
+        let forwarded = cluster.call(cluster.api::<Pod>(Some(namespace)).portforward(name, &[*port])).await;
+        let mut stream =
+            forwarded.with_context(|| format!("cannot forward a port to {name}"))?.take_stream(*port);
+        let connector = tower::service_fn(move |_| {
+            std::future::ready(stream.take().map(TokioIo::new).ok_or("the forwarded port has closed"))
+        });
+        let endpoint = Endpoint::from_static("https://forwarded").tls_config(tls)?;
+        let connected =
+            tokio::time::timeout(cluster.deadline, endpoint.connect_with_connector(connector)).await;
+        connected.map_err(|_| anyhow!("timed out")).and_then(|it| Ok(it?)).with_context(|| {
+            format!("no verified connection to {name} (see `kubectl -n {namespace} logs {name}`)")
+        })
+    }
+}

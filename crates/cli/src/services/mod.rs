@@ -1,0 +1,165 @@
+//! The way to Plimsoll's services: by an address, or else through the API server.
+
+mod installation;
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+pub(crate) use installation::{Installation, Replica};
+use kube::api::ListParams;
+use kube::{Api, Resource};
+use plimsoll_protos::v1;
+use plimsoll_protos::v1::inspect_service_client::InspectServiceClient;
+use serde::de::DeserializeOwned;
+use tokio::sync::OnceCell;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic::{Code, Status, Streaming};
+
+use crate::cluster::{self, Cluster};
+use crate::files;
+
+pub(crate) const SCHEDULER: &str = "scheduler";
+pub(crate) const AGGREGATOR: &str = "aggregator";
+/// In the order of the data.
+pub(crate) const COMPONENTS: [&str; 4] = ["collector", AGGREGATOR, "annotator", SCHEDULER];
+
+#[derive(clap::Args)]
+pub(crate) struct Access {
+    #[command(flatten)]
+    pub(crate) flags: cluster::Flags,
+    /// The namespace that Plimsoll runs in [default: plimsoll, or else the only one that has it]
+    #[arg(long, env = "PLIMSOLL_INSTALL_NAMESPACE", global = true, value_name = "NAME", value_parser = cluster::name)]
+    install_namespace: Option<String>,
+    /// A scheduler's gRPC address, in place of discovery
+    #[arg(long, env = "PLIMSOLL_SCHEDULER_URL", global = true, value_name = "URL")]
+    scheduler_url: Option<String>,
+    /// An aggregator's, likewise
+    #[arg(long, env = "PLIMSOLL_AGGREGATOR_URL", global = true, value_name = "URL")]
+    aggregator_url: Option<String>,
+    /// A folder with tls.crt, tls.key and ca.crt, for addresses that begin with https
+    #[arg(long, env = "PLIMSOLL_TLS_DIR", global = true, value_name = "FOLDER")]
+    tls_dir: Option<PathBuf>,
+    #[arg(skip)]
+    cluster: OnceCell<Cluster>,
+}
+
+impl Access {
+    pub(crate) async fn cluster(&self) -> Result<&Cluster> {
+        self.cluster.get_or_try_init(|| Cluster::new(&self.flags)).await
+    }
+
+    pub(crate) async fn installation(&self) -> Result<Installation<'_>> {
+        Installation::find(self.cluster().await?, self.install_namespace.as_deref()).await
+    }
+
+    pub(crate) fn url(&self, component: &str) -> Option<&str> {
+        match component {
+            SCHEDULER => self.scheduler_url.as_deref(),
+            AGGREGATOR => self.aggregator_url.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub(crate) async fn connect(&self, component: &str) -> Result<Channel> {
+        match self.url(component) {
+            Some(url) => self.dial(component, url).await,
+            None => self.installation().await?.connect_any(component).await,
+        }
+    }
+
+    /// A scheduler, for a user who may list what its answer is about.
+    pub(crate) async fn inspector<K>(&self) -> Result<InspectServiceClient<Channel>>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        if self.scheduler_url.is_none() {
+            let cluster = self.cluster().await?;
+            cluster
+                .call(Api::<K>::all(cluster.client.clone()).list_metadata(&ListParams::default().limit(1)))
+                .await?;
+        }
+        self.connect(SCHEDULER).await.map(InspectServiceClient::new)
+    }
+
+    pub(crate) async fn dial(&self, component: &str, url: &str) -> Result<Channel> {
+        let endpoint = Endpoint::from_shared(url.to_owned())
+            .ok()
+            .filter(|it| matches!(it.uri().scheme_str(), Some("http" | "https")));
+        let mut endpoint = endpoint.with_context(|| {
+            format!("the {component}'s address is {url:?}: expected http://HOST:PORT or https://HOST:PORT")
+        })?;
+        if url.starts_with("https") {
+            let folder = self.tls_dir.as_ref().with_context(|| format!("{url} needs --tls-dir"))?;
+            endpoint = endpoint.tls_config(tls(component, |name| files::read(&folder.join(name), 1))?)?;
+        }
+        let connected = tokio::time::timeout(self.flags.request_timeout, endpoint.connect()).await;
+        connected.map_err(|_| anyhow!("timed out")).and_then(|it| Ok(it?)).with_context(|| {
+            format!(
+                "cannot reach the {component} at {url} (see that it runs, and that this is its --grpc-addr)"
+            )
+        })
+    }
+
+    /// Makes a call, with a deadline.
+    pub(crate) async fn call<T>(
+        &self,
+        component: &str,
+        call: impl Future<Output = tonic::Result<T>>,
+    ) -> Result<T> {
+        let result = tokio::time::timeout(self.flags.request_timeout, call).await;
+        result.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer in time"))).map_err(|status| {
+            let advice = match status.code() {
+                Code::Unimplemented => "Upgrade it, or check its address",
+                _ => "Run `plimsoll doctor`",
+            };
+            let cause =
+                if status.message().is_empty() { status.code().description() } else { status.message() };
+            anyhow!("the {component} has not answered: {cause}. {advice}")
+        })
+    }
+
+    /// Gives `take` each message, until the stream ends or `take` returns true.
+    pub(crate) async fn read<T>(
+        &self,
+        component: &str,
+        mut stream: Streaming<T>,
+        mut take: impl FnMut(T) -> bool,
+    ) -> Result<()> {
+        const MESSAGES: usize = 100_000;
+        let mut count = 0;
+        while self.call(component, stream.message()).await?.is_some_and(|message| !take(message)) {
+            count += 1;
+            ensure!(count < MESSAGES, "the {component}'s answer does not end");
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn nodes(
+        &self,
+        scheduler: &mut InspectServiceClient<Channel>,
+    ) -> Result<Vec<v1::NodeState>> {
+        let stream = self.call(SCHEDULER, scheduler.list_nodes(v1::ListNodesRequest {})).await?.into_inner();
+        let mut nodes = Vec::new();
+        let take = |page: v1::ListNodesResponse| {
+            nodes.extend(page.nodes);
+            false
+        };
+        self.read(SCHEDULER, stream, take).await?;
+        Ok(nodes)
+    }
+}
+
+/// Turns an answer that the caller expects into `None`.
+pub(crate) fn unless<T>(code: Code, result: tonic::Result<tonic::Response<T>>) -> tonic::Result<Option<T>> {
+    result
+        .map(|it| Some(it.into_inner()))
+        .or_else(|status| if status.code() == code { Ok(None) } else { Err(status) })
+}
+
+/// A service's certificate names the service, whatever its address is.
+fn tls(component: &str, read: impl Fn(&str) -> Result<Vec<u8>>) -> Result<ClientTlsConfig> {
+    let config = ClientTlsConfig::new().domain_name(format!("plimsoll-{component}"));
+    let identity = Identity::from_pem(read("tls.crt")?, read("tls.key")?);
+    Ok(config.ca_certificate(Certificate::from_pem(read("ca.crt")?)).identity(identity))
+}

@@ -1,0 +1,125 @@
+//! `plimsoll shadow`.
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Pod;
+use plimsoll_load::Time;
+use plimsoll_protos::{time, v1};
+use serde::Serialize;
+use tonic::Code;
+
+use crate::output::{Format, section};
+use crate::services::{Access, SCHEDULER, unless};
+use crate::spell::{age, now, percent};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    since: String,
+    pods: u64,
+    without_data: u64,
+    over_limit: Group,
+    avoidable: Group,
+    agreed: Group,
+    differed: Group,
+    held: Group,
+    unsupported: Group,
+    unplaced: Group,
+    actual_cpu: Option<f64>,
+    proposed_cpu: Option<f64>,
+}
+
+#[derive(Default, Serialize)]
+struct Group {
+    pods: u64,
+    examples: Vec<String>,
+}
+
+pub(crate) async fn run(access: &Access, format: Format) -> Result<()> {
+    let mut scheduler = access.inspector::<Pod>().await?;
+    let call = async {
+        unless(Code::FailedPrecondition, scheduler.get_shadow_report(v1::GetShadowReportRequest {}).await)
+    };
+    let it = access.call(SCHEDULER, call).await?;
+    let it = it
+        .context("the scheduler is not in shadow: install the chart with shadow=true, or pass it --shadow")?;
+    let group = |it: Option<v1::ShadowGroup>| {
+        it.map(|v1::ShadowGroup { pods, examples }| Group { pods, examples }).unwrap_or_default()
+    };
+    let since = time(it.since, "since")?;
+    let report = Report {
+        since: since.to_string(),
+        pods: it.pods,
+        without_data: it.without_data,
+        over_limit: group(it.over_limit),
+        avoidable: group(it.avoidable),
+        agreed: group(it.agreed),
+        differed: group(it.differed),
+        held: group(it.held),
+        unsupported: group(it.unsupported),
+        unplaced: group(it.unplaced),
+        actual_cpu: it.actual_cpu,
+        proposed_cpu: it.proposed_cpu,
+    };
+    format.print(&report, |report| report.text(since))
+}
+
+impl Report {
+    fn text(&self, since: Time) -> String {
+        let headline = format!(
+            "Other schedulers have placed {} pods in the last {}.",
+            self.pods,
+            age(now().since(since))
+        );
+        if self.pods == 0 {
+            return headline;
+        }
+        let groups = |title, groups: &[(&str, &Group)]| {
+            let rows = groups.iter().map(|(name, it)| {
+                [
+                    (*name).into(),
+                    it.pods.to_string(),
+                    percent(it.pods as f64 / self.pods as f64),
+                    it.examples.join(" "),
+                ]
+            });
+            section(title, ["WHAT", "PODS", "SHARE", "LATEST"], rows)
+        };
+        let cpu = self.actual_cpu.zip(self.proposed_cpu).map(|(actual, proposed)| {
+            format!(
+                "\n\nTheir nodes' CPU was at {} on average, and that of Plimsoll's choices at {}.",
+                percent(actual),
+                percent(proposed)
+            )
+        });
+        let blind = format!(
+            "\n\n{} were placed while there was no load data: run `plimsoll doctor`.",
+            self.without_data
+        );
+        [
+            headline,
+            groups(
+                "Gain:",
+                &[
+                    ("went to a node over a limit", &self.over_limit),
+                    ("of those, Plimsoll had a node within limits", &self.avoidable),
+                ],
+            ),
+            groups(
+                "Choice:",
+                &[("the same node, or one as good", &self.agreed), ("another node", &self.differed)],
+            ),
+            groups(
+                "Cost:",
+                &[
+                    ("would have been held for load", &self.held),
+                    ("not supported (resource claims)", &self.unsupported),
+                    ("would have found no node", &self.unplaced),
+                ],
+            ),
+            cpu.unwrap_or_default(),
+            if self.without_data > 0 { blind } else { String::new() },
+            "\n\n`plimsoll explain POD` shows any one of them.".into(),
+        ]
+        .concat()
+    }
+}

@@ -1,0 +1,88 @@
+//! Figures as people read them.
+
+use std::time::{Duration, SystemTime};
+
+use plimsoll_load::Time;
+use plimsoll_protos::{time, v1};
+use serde::Serialize;
+
+pub(crate) const MEBIBYTE: f64 = 1024.0 * 1024.0;
+
+pub(crate) fn now() -> Time {
+    SystemTime::now().into()
+}
+
+pub(crate) fn percent(fraction: impl Into<Option<f64>>) -> String {
+    fraction.into().map_or_else(|| "-".into(), |it| format!("{:.0}%", 100.0 * it))
+}
+
+/// In its largest unit that gives at least two.
+pub(crate) fn age(duration: Duration) -> String {
+    let units = [(86_400, "d"), (3600, "h"), (60, "m")];
+    let (size, unit) = units.into_iter().find(|(size, _)| duration.as_secs() >= 2 * size).unwrap_or((1, "s"));
+    format!("{}{unit}", duration.as_secs() / size)
+}
+
+pub(crate) fn millicores(millicores: f64) -> String {
+    format!("{millicores:.0}m")
+}
+
+pub(crate) fn bytes(bytes: f64) -> String {
+    format!("{:.0}Mi", bytes / MEBIBYTE)
+}
+
+/// With one decimal, and commas between the thousands.
+pub(crate) fn points(points: f64) -> String {
+    let mut text = format!("{points:.1}");
+    let first = usize::from(text.starts_with('-')) + 1;
+    for comma in (first..text.len().saturating_sub(4)).rev().step_by(3) {
+        text.insert(comma, ',');
+    }
+    text
+}
+
+/// A protobuf enum's value as a word: `SIGNAL_DISK_IO` is `disk-io`.
+pub(crate) fn word(name: &str, prefix: &str) -> String {
+    name.trim_start_matches(prefix).to_lowercase().replace('_', "-")
+}
+
+/// A figure that is over its limit.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Excess {
+    pub(crate) node: String,
+    signal: String,
+    window: String,
+    value: f64,
+    limit: f64,
+    pub(crate) age_seconds: Option<u64>,
+}
+
+impl Excess {
+    /// With the age that its sample had `at` that time.
+    pub(crate) fn new(excess: v1::Excess, at: Time) -> Self {
+        Self {
+            signal: word(excess.signal().as_str_name(), "SIGNAL_"),
+            age_seconds: time(excess.sampled_at, "sampled_at").ok().map(|it| at.since(it).as_secs()),
+            node: excess.node,
+            window: excess.window,
+            value: excess.value,
+            limit: excess.limit,
+        }
+    }
+
+    pub(crate) fn spell(&self) -> String {
+        format!("{} {} {:.1}% > {}", self.signal, self.window, 100.0 * self.value, percent(self.limit))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn points_are_grouped_in_thousands() {
+        let spelt = [0.0, 999.94, 1000.0, -123_456.0, 1e11].map(points);
+        assert_eq!(spelt, ["0.0", "999.9", "1,000.0", "-123,456.0", "100,000,000,000.0"]);
+    }
+}

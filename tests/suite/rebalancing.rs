@@ -1,0 +1,175 @@
+//! Rebalancing, from measured pods to the Eviction API and a controller's replacement.
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::events::v1::Event;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use plimsoll_sandbox::objects::{With, controller, named, node, pod, using};
+use plimsoll_sandbox::{Cluster, Fault, Service, StandIn, until};
+use serde_json::{Value, json};
+
+use crate::support::{Suite, cpu_is, has_nodes};
+
+/// The average lags, and no rate limit stands in for judgement.
+const BASE: &str = "windows: {now: 1s, average: 20s}\n";
+
+struct Scene {
+    suite: Suite,
+    scheduler: Service,
+    nodes: [StandIn; 3],
+    _collectors: Vec<Service>,
+}
+
+/// A pod that uses so much CPU, and prefers `node`.
+fn fond_of(node: &str, name: &str, cpu: &str) -> Value {
+    let term =
+        json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
+    let affinity =
+        json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]});
+    using(cpu, pod(name, "10m")).spec(json!({"affinity": {"nodeAffinity": affinity}}))
+}
+
+impl Scene {
+    /// Each pod runs, measured, as a Deployment on the node that it prefers. Rebalancing is still off.
+    async fn start(pods: Vec<Value>) -> Result<Self> {
+        let mut suite = Suite::on(Cluster::start_with_controllers().await?, BASE).await?;
+        let nodes = suite.nodes([0.0; 3]).await?;
+        for name in ["a", "b", "c"] {
+            until(async || {
+                suite.cluster.get(&node(name)).await?["spec"]["taints"]
+                    .is_null()
+                    .then_some(())
+                    .context("it is tainted")
+            })
+            .await?;
+        }
+        // Without load data, every pod gets the node that it prefers.
+        let scheduler = suite.scheduler(0).await?;
+        suite.cluster.create_all(pods.iter().map(|pod| controller("Deployment", pod))).await?;
+        until(async || {
+            (nodes.iter().map(StandIn::pods).sum::<usize>() == pods.len())
+                .then_some(())
+                .context("not all run")
+        })
+        .await?;
+        let mut collectors = vec![suite.collector().await?];
+        for node in &nodes[..2] {
+            let flags = node.as_local_kubelet();
+            // Its own figures of the node must not outlast the exporter's.
+            collectors.push(
+                suite
+                    .service(
+                        "collector",
+                        &[&flags.each_ref().map(String::as_str)[..], &["--interval=5m"]].concat(),
+                    )
+                    .await?,
+            );
+        }
+        for name in pods.iter().filter_map(|pod| pod["metadata"]["name"].as_str()) {
+            until(async || suite.aggregator.profile(name).await).await?;
+        }
+        has_nodes(&scheduler, "live", 3).await?;
+        Ok(Self { suite, scheduler, nodes, _collectors: collectors })
+    }
+
+    fn rebalance(&self, settings: &str) -> Result<()> {
+        let policy = format!(
+            "{BASE}rebalancing: {{enabled: true, after: 2s, maxMoves: {{perNode: 9, perWorkload: 9}}, {settings}}}"
+        );
+        self.suite.cluster.sandbox.write("policy.yaml", policy).map(drop)
+    }
+
+    /// The `app` of each pod that has an Event of this reason.
+    async fn events(&self, reason: &str) -> Result<Vec<String>> {
+        let events = Api::<Event>::all(self.suite.cluster.client()).list(&ListParams::default()).await?;
+        let pods = events
+            .into_iter()
+            .filter(|it| it.reason.as_deref() == Some(reason))
+            .filter_map(|it| it.regarding?.name);
+        Ok(pods.filter_map(|name| Some(name.split_once('-')?.0.into())).collect())
+    }
+
+    async fn has_events(&self, reason: &str, apps: &[&str]) -> Result<()> {
+        until(async || {
+            let events = self.events(reason).await?;
+            ensure!(events == apps, "{reason}: {events:?}");
+            Ok(())
+        })
+        .await
+    }
+}
+
+#[tokio::test]
+async fn r3_r4_r6_one_pod_moves_once_and_lands_elsewhere_although_it_prefers_the_hot_node() -> Result<()> {
+    let small = (0..5).map(|index| fond_of("a", &format!("small{index}"), "200m"));
+    let scene = Scene::start(small.chain([fond_of("a", "large", "1200m")]).collect()).await?;
+    // 6.2 cores of 8 are in use: one more than the limit.
+    scene.nodes[0].set_cpu(0.5);
+    cpu_is(&scene.suite.aggregator, "a", 77).await?;
+    scene.rebalance("")?;
+    scene.has_events("Rebalanced", &["large"]).await?;
+    until(async || {
+        (scene.nodes.each_ref().map(StandIn::pods).iter().sum::<usize>() == 6 && scene.nodes[0].pods() == 5)
+            .then_some(())
+            .context("it has not moved")
+    })
+    .await?;
+    cpu_is(&scene.suite.aggregator, "a", 62).await?;
+    assert_eq!(scene.scheduler.metric("plimsoll_scheduler_moves_total", &[]).await?.round() as i64, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn r2_r7_pods_that_are_too_large_or_protected_stay_and_a_dry_run_evicts_nothing() -> Result<()> {
+    let annotated = |name, key: &str, value| {
+        fond_of("a", name, "800m").with(json!({"metadata": {"annotations": {key: value}}}))
+    };
+    let scene = Scene::start(vec![
+        annotated("karpenter", "karpenter.sh/do-not-disrupt", "true"),
+        annotated("autoscaler", "cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+        annotated("opted", "plimsoll.dev/do-not-move", "true"),
+        fond_of("a", "cache", "800m").spec(json!({"volumes": [{"name": "data", "emptyDir": {}}]})),
+        fond_of("a", "guarded", "800m"),
+        fond_of("b", "giant", "6"),
+    ])
+    .await?;
+    let (cluster, spec) =
+        (&scene.suite.cluster, json!({"maxUnavailable": 0, "selector": {"matchLabels": {"app": "guarded"}}}));
+    let budget = named("policy/v1", "PodDisruptionBudget", "guarded").spec(spec);
+    cluster.create(&budget).await?;
+    scene.nodes[0].set_cpu(0.2);
+    cpu_is(&scene.suite.aggregator, "a", 70).await?;
+    let names =
+        async || anyhow::Ok(cluster.pods().await?.iter().map(ResourceExt::name_any).collect::<Vec<_>>());
+    let before = names().await?;
+    scene.rebalance("dryRun: true")?;
+    scene
+        .scheduler
+        .reports(
+            "rebalancing",
+            false,
+            "may be moved use too little); b (cpu stays at 75%, above 65%, and no other node",
+        )
+        .await?;
+
+    cluster.delete(&budget).await?;
+    scene.has_events("WouldRebalance", &["guarded"]).await?;
+    assert_eq!(names().await?, before);
+    Ok(())
+}
+
+#[tokio::test]
+async fn r5_a_node_whose_data_has_frozen_keeps_its_pods_while_another_is_cured() -> Result<()> {
+    let scene = Scene::start(vec![fond_of("a", "frozen", "3"), fond_of("b", "live", "2")]).await?;
+    scene.nodes[0].set_cpu(0.575);
+    scene.nodes[1].set_cpu(0.55);
+    cpu_is(&scene.suite.aggregator, "a", 95).await?;
+    scene.nodes[0].set_fault(Some(Fault::Hangs));
+    has_nodes(&scene.scheduler, "live", 2).await?;
+    scene.rebalance("")?;
+    scene.has_events("Rebalanced", &["live"]).await?;
+    until(async || {
+        (scene.nodes.each_ref().map(StandIn::pods) == [1, 0, 1]).then_some(()).context("it has not moved")
+    })
+    .await
+}
