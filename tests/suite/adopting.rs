@@ -49,10 +49,7 @@ async fn shadow_writes_to_no_node_and_no_pod_and_sums_up_gain_and_cost() -> Resu
     cluster.create(&hoarder("idle", "4")).await?;
     let _peer = cluster.kube_scheduler(User::Admin, &[])?;
     for name in ["hot", "idle"] {
-        until(async || {
-            cluster.get(&node(name)).await?["spec"]["taints"].is_null().then_some(()).context("it is tainted")
-        })
-        .await?;
+        suite.is_untainted(name).await?;
     }
     // Whatever else the policy asks for, nothing is written.
     let policy =

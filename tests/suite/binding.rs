@@ -229,3 +229,28 @@ async fn a_429_pauses_every_write_and_the_bind_is_then_sent_again() -> Result<()
     assert_eq!((proxy.count("/binding"), proxy.count("/status")), (2, 0));
     Ok(())
 }
+
+#[tokio::test]
+async fn binds_in_flight_have_a_limit_and_events_give_way_to_them() -> Result<()> {
+    let (cluster, release) = (Cluster::start().await?, CancellationToken::new());
+    cluster
+        .create_all((0..200).map(|index| pod(&format!("web-{index}"), "0")).chain([node("a"), node("b")]))
+        .await?;
+    let (held, mut passed) = (release.clone(), 0..100);
+    let rule = move |line: &str| {
+        (line.contains("/binding") && passed.next().is_none()).then(|| Meddle::Hold(held.clone()))
+    };
+    let (proxy, started) = (Proxy::start(&cluster, rule).await?, std::time::Instant::now());
+    let scheduler = scheduler_with(&cluster, &proxy.kubeconfig, &[]).await?;
+    scheduler
+        .metric_reaches("scheduler_pending_pods", &[("queue", "active")], |pods| pods == 200 - 100 - 64)
+        .await?;
+    // They trickle at eight a second. The rest of the allowance is for a dip in the backlog.
+    let (events, allowed) = (proxy.count("/events"), 24 + 8 * started.elapsed().as_secs() as usize);
+    assert!(proxy.count("/binding") <= 164 && events <= allowed, "{events} Events");
+    release.cancel();
+    scheduler
+        .metric_reaches("plimsoll_scheduler_events_total", &[("result", "written")], |all| all == 200)
+        .await
+        .map(drop)
+}

@@ -6,13 +6,11 @@ use anyhow::{Context, Result, ensure};
 use plimsoll_load::Policy;
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::profile::{Reading, Workload};
-use plimsoll_protos::{timestamp, v1};
-use plimsoll_runtime::bus::{DECISIONS, USAGE};
+use plimsoll_runtime::bus::DECISIONS;
 use plimsoll_runtime::now;
 use plimsoll_sandbox::objects::{With, controller, hoarder, named, pod};
 use plimsoll_sandbox::{Cli, Cluster, Sandbox, Service, User, free_port, until};
 use plimsoll_tools::Tool;
-use prost::Message;
 use serde_json::{Value, json};
 
 use crate::support::{HOLD, Suite, ensure_holds, on, snapshot};
@@ -92,7 +90,7 @@ async fn explain_answers_for_a_manifest_and_creates_and_evicts_nothing() -> Resu
     assert_eq!(suite.cluster.pods().await?.len(), 1);
 
     let elsewhere = cli.json(&format!("explain -f {file} -n absent")).await?;
-    assert_eq!(elsewhere[0]["estimate"]["cpuMillicores"], 1000, "{elsewhere}");
+    assert_eq!(elsewhere[0]["estimate"]["cpuMillicores"], 3000, "{elsewhere}");
     ensure_holds(&elsewhere[0]["notes"].to_string(), "a dry run has failed")?;
     let mut errors = String::new();
     for wrong in [json!("text"), pod("web", "lots"), pod("web", "1").spec(json!({"tolerations": 3}))] {
@@ -101,6 +99,20 @@ async fn explain_answers_for_a_manifest_and_creates_and_evicts_nothing() -> Resu
             .await?;
     }
     snapshot("explain_wrong_file", &errors);
+    Ok(())
+}
+
+#[tokio::test]
+async fn explain_names_the_victims_of_a_pod_that_has_its_node() -> Result<()> {
+    let (suite, _scheduler, cli) = scene().await?;
+    suite
+        .cluster
+        .create(&named("scheduling.k8s.io/v1", "PriorityClass", "urgent").with(json!({"value": 1000})))
+        .await?;
+    let spec = json!({"priorityClassName": "urgent", "nodeSelector": {"kubernetes.io/hostname": "a"}});
+    suite.cluster.place(&pod("large", "6").spec(spec)).await?;
+    until(async || ensure_holds(&cli.text("explain large").await?, "went to a")).await?;
+    assert_eq!(cli.json("explain large").await?["victims"][0]["pod"], "hoarder-a");
     Ok(())
 }
 
@@ -148,7 +160,6 @@ async fn every_failure_names_its_cause_and_the_next_step() -> Result<()> {
 async fn waste_suggests_requests_and_a_name_from_the_cluster_stays_text() -> Result<()> {
     const HOSTILE: &str = "\x1b[2J\n*.> <b>";
     let (suite, _scheduler, cli) = scene().await?;
-    let bus = suite.nats.bus().await?;
     for (name, kind, owner, hours) in
         [("db-0", "StatefulSet", "db", 30), ("db-1", "StatefulSet", "db", 30), ("odd", "Thing", HOSTILE, 1)]
     {
@@ -163,25 +174,15 @@ async fn waste_suggests_requests_and_a_name_from_the_cluster_stays_text() -> Res
         let readings = [hours, 0].map(|hours| {
             let (usage, period) =
                 (Usage { cpu: 200.0, memory: 1024.0 * 1024.0 * 1024.0 }, Duration::from_secs(30));
-            (&Reading {
+            Reading {
                 uid: uid.clone(),
                 at: now() - Duration::from_hours(hours),
                 period,
                 usage,
                 ..Reading::default()
-            })
-                .into()
+            }
         });
-        let usage = v1::Usage {
-            workload: Some((&workload).into()),
-            pods: readings.into(),
-            sent_at: Some(timestamp(now())),
-        };
-        let subject = USAGE.sharded_subject(&workload.to_string());
-        until(async || {
-            bus.publish(USAGE, subject.clone(), usage.encode_to_vec().into(), None).await?.stored().await
-        })
-        .await?;
+        suite.report_use(&workload, &readings).await?;
     }
     until(async || {
         let readings: Vec<_> = cli

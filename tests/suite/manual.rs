@@ -69,7 +69,7 @@ fn every_command_flag_and_chart_value_in_the_docs_exists() -> Result<()> {
                         .try_for_each(|it| render(&value(it[1])).map(drop))?;
                     continue;
                 }
-                [first, ..] if first.starts_with("--") => all.clone(),
+                [first, ..] if first.starts_with("--") && !snippet.starts_with("kubectl") => all.clone(),
                 _ => continue,
             };
             checked += 1;
@@ -101,8 +101,9 @@ fn value(setting: &str) -> Value {
 fn every_flag_of_the_command_is_in_the_docs() -> Result<()> {
     let (docs, helps) =
         (pages()?.into_iter().map(|(_, page)| page).collect::<String>(), helps_of_the_command()?);
-    let missing: Vec<_> =
-        flags(&helps).filter(|flag| flag.starts_with("--") && !flags(&docs).any(|it| it == *flag)).collect();
+    let missing: Vec<_> = flags(&helps)
+        .filter(|flag| flag.starts_with("--") && *flag != "--help" && !flags(&docs).any(|it| it == *flag))
+        .collect();
     assert_eq!(missing, [""; 0]);
     Ok(())
 }

@@ -1,23 +1,29 @@
 //! Rebalancing, from measured pods to the Eviction API and a controller's replacement.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
 use k8s_openapi::api::events::v1::Event;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
-use plimsoll_sandbox::objects::{With, controller, named, node, pod, using};
-use plimsoll_sandbox::{Cluster, Fault, Service, StandIn, until};
+use plimsoll_load::estimate::Usage;
+use plimsoll_load::profile::{Reading, Workload};
+use plimsoll_runtime::now;
+use plimsoll_sandbox::objects::{With, controller, named, pod, using};
+use plimsoll_sandbox::{Cluster, Service, StandIn, until};
 use serde_json::{Value, json};
 
 use crate::support::{Suite, cpu_is, has_nodes};
 
-/// The average lags, and no rate limit stands in for judgement.
-const BASE: &str = "windows: {now: 1s, average: 20s}\n";
+/// The average lags far behind `now`.
+const BASE: &str = "windows: {now: 1s, average: 12s}\n";
 
 struct Scene {
     suite: Suite,
     scheduler: Service,
     nodes: [StandIn; 3],
-    _collectors: Vec<Service>,
+    collectors: Vec<Service>,
 }
 
 /// A pod that uses so much CPU, and prefers `node`.
@@ -35,13 +41,7 @@ impl Scene {
         let mut suite = Suite::on(Cluster::start_with_controllers().await?, BASE).await?;
         let nodes = suite.nodes([0.0; 3]).await?;
         for name in ["a", "b", "c"] {
-            until(async || {
-                suite.cluster.get(&node(name)).await?["spec"]["taints"]
-                    .is_null()
-                    .then_some(())
-                    .context("it is tainted")
-            })
-            .await?;
+            suite.is_untainted(name).await?;
         }
         // Without load data, every pod gets the node that it prefers.
         let scheduler = suite.scheduler(0).await?;
@@ -52,24 +52,12 @@ impl Scene {
                 .context("not all run")
         })
         .await?;
-        let mut collectors = vec![suite.collector().await?];
-        for node in &nodes[..2] {
-            let flags = node.as_local_kubelet();
-            // Its own figures of the node must not outlast the exporter's.
-            collectors.push(
-                suite
-                    .service(
-                        "collector",
-                        &[&flags.each_ref().map(String::as_str)[..], &["--interval=5m"]].concat(),
-                    )
-                    .await?,
-            );
-        }
+        let collectors = try_join_all(nodes.iter().map(|node| suite.local_kubelet(node))).await?;
         for name in pods.iter().filter_map(|pod| pod["metadata"]["name"].as_str()) {
             until(async || suite.aggregator.profile(name).await).await?;
         }
         has_nodes(&scheduler, "live", 3).await?;
-        Ok(Self { suite, scheduler, nodes, _collectors: collectors })
+        Ok(Self { suite, scheduler, nodes, collectors })
     }
 
     fn rebalance(&self, settings: &str) -> Result<()> {
@@ -160,11 +148,24 @@ async fn r2_r7_pods_that_are_too_large_or_protected_stay_and_a_dry_run_evicts_no
 
 #[tokio::test]
 async fn r5_a_node_whose_data_has_frozen_keeps_its_pods_while_another_is_cured() -> Result<()> {
-    let scene = Scene::start(vec![fond_of("a", "frozen", "3"), fond_of("b", "live", "2")]).await?;
+    let mut scene = Scene::start(vec![fond_of("a", "frozen", "3"), fond_of("b", "live", "2")]).await?;
     scene.nodes[0].set_cpu(0.575);
     scene.nodes[1].set_cpu(0.55);
     cpu_is(&scene.suite.aggregator, "a", 95).await?;
-    scene.nodes[0].set_fault(Some(Fault::Hangs));
+    scene.collectors[0].process.kill();
+    // Its pod stays measured, so that only the age of the node's own data can save it.
+    let pods = scene.suite.cluster.pods().await?;
+    let uid = pods
+        .iter()
+        .find(|it| it.name_any().starts_with("frozen"))
+        .and_then(ResourceExt::uid)
+        .context("no pod")?;
+    let (usage, period) = (Usage { cpu: 3000.0, memory: 0.0 }, Duration::from_mins(5));
+    let workload = Workload { namespace: "default".into(), kind: "Deployment".into(), name: "frozen".into() };
+    scene
+        .suite
+        .report_use(&workload, &[Reading { uid, at: now(), period, usage, ..Reading::default() }])
+        .await?;
     has_nodes(&scene.scheduler, "live", 2).await?;
     scene.rebalance("")?;
     scene.has_events("Rebalanced", &["live"]).await?;

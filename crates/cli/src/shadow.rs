@@ -9,7 +9,7 @@ use tonic::Code;
 
 use crate::output::{Format, section};
 use crate::services::{Access, SCHEDULER, unless};
-use crate::spell::{age, now, percent};
+use crate::spell::{age, count, now, percent};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -66,8 +66,8 @@ pub(crate) async fn run(access: &Access, format: Format) -> Result<()> {
 impl Report {
     fn text(&self, since: Time) -> String {
         let headline = format!(
-            "Other schedulers have placed {} pods in the last {}.",
-            self.pods,
+            "Other schedulers have placed {} in the last {}.",
+            count(self.pods, "pod"),
             age(now().since(since))
         );
         if self.pods == 0 {

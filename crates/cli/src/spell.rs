@@ -16,6 +16,10 @@ pub(crate) fn percent(fraction: impl Into<Option<f64>>) -> String {
     fraction.into().map_or_else(|| "-".into(), |it| format!("{:.0}%", 100.0 * it))
 }
 
+pub(crate) fn count(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// In its largest unit that gives at least two.
 pub(crate) fn age(duration: Duration) -> String {
     let units = [(86_400, "d"), (3600, "h"), (60, "m")];

@@ -115,7 +115,7 @@ impl Report {
         let rows = [header.map(String::from)].into_iter().chain(self.nodes.iter().map(Row::cells));
         let (all, known) = (self.nodes.len(), self.nodes.iter().filter_map(Row::averages).count());
         let balance = self.balance.map_or_else(|| "unknown".into(), |it| format!("{it:.1}"));
-        let advice = if known < all || all == 0 { " `plimsoll doctor` says why not more." } else { "" };
+        let advice = if known < all || all == 0 { " `plimsoll doctor` says why." } else { "" };
         format!(
             "{}\n\nBalance is {balance} (lower is better), from {known} of {all} nodes.{advice}",
             table(rows)

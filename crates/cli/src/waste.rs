@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use crate::output::{Format, table};
 use crate::services::{AGGREGATOR, Access};
-use crate::spell::{MEBIBYTE, age, bytes, millicores};
+use crate::spell::{MEBIBYTE, age, bytes, count, millicores};
 
 /// Less data than this has not seen a daily peak.
 const ENOUGH: Duration = Duration::from_hours(24);
@@ -161,7 +161,11 @@ impl Row {
         };
         let data = self.measured.as_ref().map(|it| {
             let caveat = if it.has_enough_data { "" } else { " (under a day)" };
-            format!("{} readings in {}{caveat}", it.readings, age(Duration::from_secs(it.data_seconds)))
+            format!(
+                "{} in {}{caveat}",
+                count(it.readings, "reading"),
+                age(Duration::from_secs(it.data_seconds))
+            )
         });
         [
             self.namespace.clone(),

@@ -79,6 +79,9 @@ pub struct TraceParent(String);
 impl TraceParent {
     /// The place of `span`, if it is being traced.
     pub fn of(span: &Span) -> Option<Self> {
+        if !is_traced(span) {
+            return None;
+        }
         let mut headers = HashMap::new();
         TraceContextPropagator::new().inject_context(&span.context(), &mut headers);
         headers.remove(TRACEPARENT).map(Self)
@@ -109,6 +112,11 @@ impl TraceParent {
     fn context(&self) -> opentelemetry::Context {
         TraceContextPropagator::new().extract(&HashMap::from([(TRACEPARENT.to_owned(), self.0.clone())]))
     }
+}
+
+/// Whether what is recorded on `span` goes anywhere. With traces off, a span is not always disabled.
+pub fn is_traced(span: &Span) -> bool {
+    span.context().span().span_context().is_valid()
 }
 
 /// Adds a child to `parent` for something that has already happened.

@@ -39,7 +39,7 @@ pub(crate) fn start(
     service: &Service,
     sink: Sink,
 ) -> Result<impl Future<Output = ()> + use<>> {
-    let node = settings.node_name.clone().unwrap_or_else(|| service.hostname());
+    let node = settings.host(service);
     ensure!(is_node_name(&node), "this machine's name, {node:?}, cannot be a Node's: give --node-name");
     let host = Arc::new(Host { roots: settings.roots.clone(), disk_paths: settings.disk_path.clone() });
     host.cpu().context("--proc-root: expected the folder where a Linux /proc is mounted")?;

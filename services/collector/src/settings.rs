@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::Parser;
 use clap::builder::RangedU64ValueParser;
 use plimsoll_load::Source;
+use plimsoll_runtime::Service;
 use plimsoll_runtime::settings::{Common, Kubeconfig, interval, object_name};
 
 use crate::nodes::Partition;
@@ -62,6 +63,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The Node that the source `host` measures.
+    pub(crate) fn host(&self, service: &Service) -> String {
+        self.node_name.clone().unwrap_or_else(|| service.hostname())
+    }
+
     pub(crate) fn sources(&self) -> BTreeSet<Source> {
         self.source.iter().copied().collect()
     }

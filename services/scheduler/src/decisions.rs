@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use lru::LruCache;
@@ -26,6 +27,8 @@ struct Stored(Key, Bytes);
 
 impl Letter for Stored {
     const STREAM: Stream = DECISIONS;
+    /// A batch costs both sides little more than one, and `recent` answers meanwhile.
+    const LINGER: Duration = Duration::from_millis(50);
 
     fn subject(&self) -> String {
         subject(&self.0)
@@ -59,9 +62,12 @@ impl Decisions {
         }
     }
 
-    pub(crate) fn record(&self, decision: &v1::Decision, trace: Option<TraceParent>) {
-        let (key, bytes) =
-            (Key::new(&decision.namespace, &decision.pod), Bytes::from(decision.encode_to_vec()));
+    /// `rest` is more of the decision, already encoded: protobuf merges messages that follow one another.
+    pub(crate) fn record(&self, decision: &v1::Decision, rest: &[u8], trace: Option<TraceParent>) {
+        let (key, bytes) = (
+            Key::new(&decision.namespace, &decision.pod),
+            Bytes::from([&decision.encode_to_vec(), rest].concat()),
+        );
         self.recent.lock().put(key.clone(), bytes.clone());
         if let Some((_, outbox)) = &self.durable {
             outbox.push(Stored(key, bytes), trace);

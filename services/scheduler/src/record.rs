@@ -1,14 +1,14 @@
 //! The engine's decisions as messages.
 
 use plimsoll_engine::model::{Key, Pod};
-use plimsoll_engine::{Decision, LoadData, Outcome};
+use plimsoll_engine::{Decision, LoadData, Outcome, Victim};
 use plimsoll_load::Time;
 use plimsoll_load::outlook::Excess;
 use plimsoll_protos::{timestamp, v1};
 
 const VERSION: u32 = 1;
 /// Keeps a record within the size that its stream accepts.
-const MAX_VICTIMS: usize = 32;
+pub(crate) const MAX_VICTIMS: usize = 32;
 
 /// The record of a decision. That of a placement says that the pod is bound, until it is told otherwise.
 pub(crate) fn describe(
@@ -42,14 +42,7 @@ pub(crate) fn describe(
     let excesses = decision.excesses.iter().map(|(node, it, sampled_at)| excess(node, it, *sampled_at));
     let nomination =
         if let Outcome::Wait(wait) = &decision.outcome { wait.nomination.as_ref() } else { None };
-    let victims = nomination.iter().flat_map(|it| &it.victims).map(|it| v1::Victim {
-        namespace: it.pod.key.namespace.to_string(),
-        pod: it.pod.key.name.to_string(),
-        node: it.node.to_string(),
-        priority: it.pod.priority,
-        budget: it.budget.as_ref().map(|budget| budget.name.to_string()).unwrap_or_default(),
-        breaks_budget: it.breaks_budget,
-    });
+    let victims = nomination.iter().flat_map(|it| &it.victims).map(victim);
     v1::Decision {
         version: VERSION,
         namespace: pod.key.namespace.to_string(),
@@ -74,6 +67,7 @@ pub(crate) fn describe(
         trace_id,
         attempt,
         actual_node: String::new(),
+        evicted: Vec::new(),
         nominated_node: nomination.map(|it| it.node.to_string()).unwrap_or_default(),
         victims: victims.take(MAX_VICTIMS).collect(),
         awaited: nomination.iter().flat_map(|it| &it.awaited).take(MAX_VICTIMS).map(Key::to_string).collect(),
@@ -105,5 +99,16 @@ pub(crate) fn excess(node: &str, excess: &Excess, sampled_at: Time) -> v1::Exces
         value: excess.value,
         limit: excess.limit,
         sampled_at: Some(timestamp(sampled_at)),
+    }
+}
+
+pub(crate) fn victim(Victim { pod, node, budget, breaks_budget, .. }: &Victim) -> v1::Victim {
+    v1::Victim {
+        namespace: pod.key.namespace.to_string(),
+        pod: pod.key.name.to_string(),
+        node: node.to_string(),
+        priority: pod.priority,
+        budget: budget.as_ref().map(|budget| budget.name.to_string()).unwrap_or_default(),
+        breaks_budget: *breaks_budget,
     }
 }

@@ -5,14 +5,18 @@ mod front;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 pub(crate) use front::Front;
+use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_load::{NodeLoad, Signal};
-use plimsoll_protos::v1;
+use plimsoll_protos::{timestamp, v1};
+use plimsoll_runtime::bus::USAGE;
+use plimsoll_runtime::now;
 use plimsoll_sandbox::objects::{With, node};
 pub(crate) use plimsoll_sandbox::samples::{publish, steady};
 use plimsoll_sandbox::{Cli, Cluster, Nats, Service, StandIn, StandIns, User, until};
 pub(crate) use plimsoll_sandbox::{Meddle, Proxy, once};
+use prost::Message;
 use serde_json::{Value, json};
 
 /// Windows that follow a change within seconds.
@@ -59,7 +63,7 @@ pub(crate) fn snapshot(name: &str, text: &str) {
         (r"\b\d+s\b", "AGE"),
         (r#"Seconds": \d+"#, r#"Seconds": AGE"#),
         (r"127\.0\.0\.1:\d+", "ADDRESS"),
-        (r"\b[0-9a-f]{8}\b", "HASH"),
+        (r"\b([0-9a-f]{8}){1,4}\b", "HASH"),
         (r"\S*/plimsoll-\w{6}/", "FOLDER/"),
         (r"(\.\d{6})\d+", "$1"),
         (r" {3,}", "   "),
@@ -164,6 +168,31 @@ impl Suite {
         let cli = Cli::new(&self.cluster.kubeconfig(User::Admin));
         cli.with("PLIMSOLL_SCHEDULER_URL", &scheduler.grpc)
             .with("PLIMSOLL_AGGREGATOR_URL", &self.aggregator.grpc)
+    }
+
+    /// Publishes readings of a workload's pods, as a collector would.
+    pub(crate) async fn report_use(&self, workload: &Workload, readings: &[Reading]) -> Result<()> {
+        let usage = v1::Usage {
+            workload: Some(workload.into()),
+            pods: readings.iter().map(Into::into).collect(),
+            sent_at: Some(timestamp(now())),
+        };
+        let (bus, subject) = (self.nats.bus().await?, USAGE.sharded_subject(&workload.to_string()));
+        until(async || {
+            bus.publish(USAGE, subject.clone(), usage.encode_to_vec().into(), None).await?.stored().await
+        })
+        .await
+    }
+
+    /// Waits until the controller manager has taken the taint off a new Node.
+    pub(crate) async fn is_untainted(&self, name: &str) -> Result<()> {
+        until(async || {
+            self.cluster.get(&node(name)).await?["spec"]["taints"]
+                .is_null()
+                .then_some(())
+                .context("it is tainted")
+        })
+        .await
     }
 
     /// Starts a collector of one stand-in's pods.

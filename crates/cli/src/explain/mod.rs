@@ -104,7 +104,7 @@ fn why_undecided(pod: Pod) -> String {
             "Plimsoll put it on {node}, but decisions are kept for a day at most, and outlast a restart only in NATS"
         ),
         Some(node) => format!(
-            "Plimsoll did not put it on {node}; its schedulerName is {scheduler}. `plimsoll explain -f` says where Plimsoll would"
+            "another scheduler, or its own nodeName, put it on {node}. `plimsoll explain -f` says where Plimsoll would"
         ),
         None if !gates.is_empty() => {
             format!("no scheduler tries it until these gates are removed: {}", gates.join(", "))

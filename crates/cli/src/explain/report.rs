@@ -121,7 +121,7 @@ impl Report {
             rejections: decision.rejections.into_iter().map(rejection).collect(),
             over_limit: decision.excesses.into_iter().map(|it| Excess::new(it, at)).collect(),
             candidates: decision.candidates.into_iter().map(candidate).collect(),
-            victims: decision.victims.into_iter().map(victim).collect(),
+            victims: decision.evicted.into_iter().chain(decision.victims).map(victim).collect(),
             awaited: decision.awaited,
             trace_url: jaeger
                 .zip(trace_id.as_ref())

@@ -17,6 +17,7 @@ use serde_json::json;
 use crate::cluster::{self, Cluster, code, found};
 use crate::output::{Format, describe, remark};
 use crate::services::Access;
+use crate::spell::count;
 
 const AT_ONCE: usize = 8;
 /// How often pods are looked for again, and a Node that another writer has changed is read again.
@@ -59,11 +60,9 @@ pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<
     let (recreated, mut failures) = recreate(&scope, &plan).await?;
     failures += each(&plan.nodes, async |name| clear(cluster, name).await).await;
     ensure!(failures == 0, "{failures} steps have failed: run this again");
-    remark(&format!(
-        "Done: {} namespaces unlabelled, {recreated} pods recreated, {} Nodes cleared.",
-        plan.namespaces.len(),
-        plan.nodes.len()
-    ));
+    let done = [(plan.namespaces.len(), "namespace"), (recreated, "pod"), (plan.nodes.len(), "Node")];
+    let [namespaces, pods, nodes] = done.map(|(number, noun)| count(number as u64, noun));
+    remark(&format!("Done: {namespaces} unlabelled, {pods} recreated, {nodes} cleared."));
     Ok(())
 }
 

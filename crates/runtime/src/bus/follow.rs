@@ -76,6 +76,8 @@ struct Session {
     delivered: u64,
     /// How many messages remain of those that were stored at the start; `None` once that is reported.
     backlog: Option<u64>,
+    /// Whether it is filtered, and was opened with nothing to read.
+    is_cold: bool,
 }
 
 impl Bus {
@@ -96,7 +98,8 @@ impl Follower {
         let mut backoff = Backoff::default();
         loop {
             match self.read().await {
-                Ok(followed) => return followed,
+                Ok(Some(followed)) => return followed,
+                Ok(None) => continue,
                 Err(error) => tracing::debug!(filter = self.filter, "reading will start again: {error:#}"),
             }
             self.session = None;
@@ -104,14 +107,15 @@ impl Follower {
         }
     }
 
-    async fn read(&mut self) -> Result<Followed> {
+    /// `None` if it should be called again at once.
+    async fn read(&mut self) -> Result<Option<Followed>> {
         let session = match self.session.take() {
             Some(session) => session,
             None => self.open().await?,
         };
         let session = self.session.insert(session);
         if session.backlog.take_if(|left| *left == 0).is_some() {
-            return Ok(Followed::CaughtUp);
+            return Ok(Some(Followed::CaughtUp));
         }
         // Messages of the backlog may be replaced or expire before they are sent, and nothing says so.
         let stalled = tokio::time::sleep(DEADLINE);
@@ -120,6 +124,12 @@ impl Follower {
             _ = session.connection.changed() => bail!("the connection has changed"),
             () = stalled, if session.backlog.is_some() => bail!("the backlog has stalled"),
         };
+        // Until a consumer has once had a backlog, NATS 2.9 matches its filter against every subject of the stream
+        // for each message: a millisecond at 5,000 nodes. Starting again from this message gives it one.
+        if session.is_cold {
+            self.session = None;
+            return Ok(None);
+        }
         let info = message.info().map_err(|error| anyhow!(error))?;
         session.delivered += 1;
         ensure!(info.consumer_sequence == session.delivered, "a message was lost on the way");
@@ -128,7 +138,7 @@ impl Follower {
         let stored_at = SystemTime::from(info.published).into();
         let async_nats::Message { subject, payload, headers, .. } = message.message;
         let trace = headers.and_then(|it| Some(TraceParent::from_header(it.get(TRACEPARENT)?.as_str())));
-        Ok(Followed::Message(Delivery { subject, payload, stored_at, position: self.position, trace }))
+        Ok(Some(Followed::Message(Delivery { subject, payload, stored_at, position: self.position, trace })))
     }
 
     async fn open(&mut self) -> Result<Session> {
@@ -163,6 +173,7 @@ impl Follower {
                 .messages(),
         )
         .await?;
-        Ok(Session { messages, connection, delivered: 0, backlog })
+        let is_cold = backlog == Some(0) && self.filter != self.stream.all();
+        Ok(Session { messages, connection, delivered: 0, backlog, is_cold })
     }
 }

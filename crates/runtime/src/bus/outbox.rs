@@ -22,6 +22,8 @@ const FLUSH: Duration = Duration::from_secs(2);
 pub trait Letter: Send + Sync + 'static {
     /// Where it goes.
     const STREAM: Stream;
+    /// How long the first of a batch waits for others.
+    const LINGER: Duration = Duration::ZERO;
 
     /// Its subject.
     fn subject(&self) -> String;
@@ -79,6 +81,9 @@ impl<T: Letter> Outbox<T> {
                         && self.queue.lock().is_empty()
                     {
                         return;
+                    }
+                    if !T::LINGER.is_zero() {
+                        tokio::time::sleep(T::LINGER).await;
                     }
                 } else if self.send_batch(&bus).await {
                     backoff.reset();

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures::StreamExt;
+use plimsoll_load::Source;
 use plimsoll_runtime::{Service, describe, now, ticker};
 pub use scrape::{Scrape, TooLarge};
 
@@ -48,9 +49,12 @@ pub(crate) async fn start(
         disk_paths: settings.disk_path.clone(),
         sink,
     });
+    let own = settings.sources().contains(&Source::Host).then(|| settings.host(service));
     let nodes = nodes.map(move |(name, it)| {
         let ip = it.filter(|_| partition.holds(&name)).map(|it| it.internal_ip);
-        (name, ip)
+        // The Node that the source `host` measures needs no exporter.
+        let is_covered = ip == Some(None) && own.as_ref() == Some(&name);
+        (name, ip.filter(|_| !is_covered))
     });
     Ok(supervise(nodes, check, scraper.interval, move |node, ip, problem| {
         scraper.clone().follow(node, ip, problem)

@@ -6,6 +6,7 @@ use std::time::Instant;
 use plimsoll_engine::Turn;
 use plimsoll_protos::v1;
 use plimsoll_runtime::telemetry::TraceParent;
+use prost::Message;
 use tracing::Span;
 
 use crate::decisions::Decisions;
@@ -15,9 +16,20 @@ use crate::metrics::{Ending, Metrics};
 #[derive(Debug)]
 pub(super) struct Attempt {
     pub(super) turn: Turn,
+    /// Without its candidates.
     pub(super) record: v1::Decision,
+    /// Those, encoded. As messages they are a hundred allocations, which are dear to free once they are cold.
+    candidates: Vec<u8>,
     pub(super) started: Instant,
     pub(super) span: Span,
+}
+
+impl Attempt {
+    pub(super) fn new(turn: Turn, mut record: v1::Decision, started: Instant, span: Span) -> Self {
+        let candidates =
+            v1::Decision { candidates: std::mem::take(&mut record.candidates), ..Default::default() };
+        Self { turn, record, candidates: candidates.encode_to_vec(), started, span }
+    }
 }
 
 /// Those who hear of each attempt.
@@ -51,6 +63,6 @@ impl Audience {
         tracing::debug!(pod = %attempt.turn.pod.key, trace_id = record.trace_id, "{}", record.message);
         attempt.span.record("outcome", record.outcome().as_str_name()).record("reason", &record.message);
         self.metrics.ended(&attempt.turn, ending, attempt.started.elapsed());
-        self.decisions.record(record, TraceParent::of(&attempt.span));
+        self.decisions.record(record, &attempt.candidates, TraceParent::of(&attempt.span));
     }
 }

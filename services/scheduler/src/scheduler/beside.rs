@@ -26,7 +26,7 @@ impl Scheduler {
             let mut record = record::propose(&placement.pod, &review.decision, now());
             record.actual_node = placement.node.to_string();
             if self.writer.mandate.holds() {
-                self.audience.decisions.record(&record, None);
+                self.audience.decisions.record(&record, &[], None);
             }
         }
         self.forget(&placement.pod.key, None);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use plimsoll_engine::model::{Key, Pod};
 use plimsoll_engine::{Eviction, Nomination, Victim};
+use plimsoll_protos::v1;
 use plimsoll_runtime::kubernetes::CallError;
 use plimsoll_runtime::now;
 use tracing::{Instrument, Span};
@@ -12,6 +13,7 @@ use tracing::{Instrument, Span};
 use super::Scheduler;
 use super::pending::Lane;
 use super::requests::Answer;
+use crate::record::{self, MAX_VICTIMS};
 
 /// What is left to do of a pod's plan.
 #[derive(Debug, Default)]
@@ -19,6 +21,8 @@ pub(super) struct Evictions {
     /// Each with the span of the attempt that chose it.
     victims: VecDeque<(Victim, Span)>,
     is_busy: bool,
+    /// Those that have been evicted, for the record of the decision that places the pod.
+    pub(super) done: Vec<v1::Victim>,
 }
 
 impl Evictions {
@@ -90,6 +94,9 @@ impl Scheduler {
             return;
         };
         pending.evictions.is_busy = false;
+        if result.is_ok() && pending.evictions.done.len() < MAX_VICTIMS {
+            pending.evictions.done.push(record::victim(&victim));
+        }
         if !may_go_on {
             self.spare(key, |_| true);
         }

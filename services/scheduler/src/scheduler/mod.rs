@@ -18,7 +18,7 @@ use pending::Pending;
 use plimsoll_engine::model::{Key, Name};
 use plimsoll_engine::{Engine, LoadData, Stage, StorageUpdate, Update};
 use plimsoll_load::Policy;
-use plimsoll_runtime::telemetry::trace_id;
+use plimsoll_runtime::telemetry::{is_traced, trace_id};
 use plimsoll_runtime::{Check, now, ticker};
 use requests::{Answer, Requests};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -211,12 +211,12 @@ impl Scheduler {
         let Some((turn, decision)) = self.engine.schedule_next(clock.into(), lap) else { return false };
         metrics.decided(started.elapsed());
 
-        let record = describe(&turn.pod, turn.attempt, &decision, trace_id(&span), clock.into());
-        let queued_at = self
-            .pending
-            .get_mut(&turn.pod.key)
-            .map_or(clock, |it| std::mem::replace(&mut it.queued_at, clock + lapped));
-        if !span.is_disabled() {
+        let mut record = describe(&turn.pod, turn.attempt, &decision, trace_id(&span), clock.into());
+        let queued_at = self.pending.get_mut(&turn.pod.key).map_or(clock, |it| {
+            record.evicted.clone_from(&it.evictions.done);
+            std::mem::replace(&mut it.queued_at, clock + lapped)
+        });
+        if is_traced(&span) {
             let node = if record.node.is_empty() { &record.nominated_node } else { &record.node };
             span.record("namespace", &record.namespace)
                 .record("pod", &record.pod)
@@ -225,7 +225,7 @@ impl Scheduler {
             traces.get(node).inspect(|sample| sample.link_from(&span));
             spans::record_stages(&span, &record, queued_at, clock, &laps);
         }
-        self.follow(Attempt { turn, record, started, span }, decision.outcome);
+        self.follow(Attempt::new(turn, record, started, span), decision.outcome);
         true
     }
 
