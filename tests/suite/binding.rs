@@ -215,7 +215,7 @@ async fn a_429_pauses_every_write_and_the_bind_is_then_sent_again() -> Result<()
     let noted = times.clone();
     let proxy = Proxy::start(&cluster, move |line| {
         let mut times =
-            Some(noted.lock()).filter(|_| line.starts_with("POST") || line.starts_with("PATCH"))?;
+            Some(noted.lock()).filter(|_| !line.starts_with("GET") && !line.contains("accessreviews"))?;
         times.push(std::time::Instant::now());
         (times.len() == 1).then_some(Meddle::Refuse(429))
     })

@@ -20,7 +20,7 @@ use crate::thaw::Thaw;
 use crate::{Update, filters, volumes};
 
 /// How soon a pod that yields is tried again.
-const PAUSE: Duration = Duration::from_millis(20);
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// A scheduler without its I/O: tell it what happens, and ask it what to do next.
 #[derive(Debug)]

@@ -44,6 +44,8 @@ impl Cli {
         clear_settings(
             command.args(args.split_whitespace()).envs(self.variables.clone()).stdin(Stdio::null()),
         );
+        // Inside a pod, it must not fall back on that pod's cluster.
+        command.env_remove("KUBERNETES_SERVICE_HOST");
         Ok(command)
     }
 

@@ -88,8 +88,12 @@ impl Pods {
                 continue;
             };
             let reading = Reading { uid: pod.uid.clone(), revision: pod.revision.clone(), ..reading };
-            if Reading::try_from(&v1::PodUsage::from(&reading)).is_ok() {
-                by_workload.entry(&pod.workload).or_default().push(reading);
+            // One reading that the aggregator refuses would cost the whole message.
+            match Reading::try_from(&v1::PodUsage::from(&reading)) {
+                Ok(_) => by_workload.entry(&pod.workload).or_default().push(reading),
+                Err(error) => {
+                    tracing::debug!(namespace = key.0, pod = key.1, %error, "a reading was dropped")
+                }
             }
         }
         for (workload, readings) in &by_workload {

@@ -127,7 +127,7 @@ impl Follower {
         // Until a consumer has once had a backlog, NATS 2.9 matches its filter against every subject of the stream
         // for each message: a millisecond at 5,000 nodes. Starting again from this message gives it one.
         if session.is_cold {
-            self.session = None;
+            self.session = Some(Session { backlog: None, is_cold: false, ..self.open().await? });
             return Ok(None);
         }
         let info = message.info().map_err(|error| anyhow!(error))?;

@@ -208,7 +208,10 @@ impl Scheduler {
             metrics.stage(stage.name(), true, lapped.saturating_sub(before));
             laps.push((stage, clock + lapped));
         };
-        let Some((turn, decision)) = self.engine.schedule_next(clock.into(), lap) else { return false };
+        let Some((turn, decision)) = self.engine.schedule_next(clock.into(), lap) else {
+            span.record("outcome", "YIELDED");
+            return false;
+        };
         metrics.decided(started.elapsed());
 
         let mut record = describe(&turn.pod, turn.attempt, &decision, trace_id(&span), clock.into());
