@@ -6,7 +6,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use plimsoll_sandbox::{Sandbox, Service, until, until_within};
+use plimsoll_sandbox::objects::{With, named};
+use plimsoll_sandbox::{Objects, Sandbox, Service, until, until_within};
+use serde_json::json;
 
 /// How many processes work in `folder`.
 fn processes_in(folder: &Path) -> Result<usize> {
@@ -33,6 +35,11 @@ async fn it_places_its_workload_and_leaves_nothing_behind_when_killed() -> Resul
         .with_context(|| log.clone())?;
     let folder = Path::new(kubeconfig).parent().context("no folder")?;
     assert_eq!(processes_in(folder)?, 10);
+
+    // Without a Lease a node turns NotReady within a minute.
+    let (cluster, lease) = (Objects::at(kubeconfig).await?, named("coordination.k8s.io/v1", "Lease", "idle"));
+    let lease = lease.with(json!({"metadata": {"namespace": "kube-node-lease"}}));
+    until(async || cluster.get(&lease).await).await?;
 
     demo.kill();
     until(async || {

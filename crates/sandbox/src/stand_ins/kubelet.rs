@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 
 use super::Machines;
 use super::machine::Tenant;
-use crate::objects::{USES_CPU, USES_MEMORY};
+use crate::objects::{USES_CPU, USES_MEMORY, With, named};
 
 pub(super) async fn renew_leases(client: Client) {
     let (mut ticker, leases) =
@@ -33,7 +33,7 @@ pub(super) async fn renew_leases(client: Client) {
         };
         for name in nodes.iter().map(ResourceExt::name_any) {
             let spec = json!({"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": MicroTime(now().into())});
-            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": spec});
+            let lease = named("coordination.k8s.io/v1", "Lease", &name).spec(spec);
             // The next round makes up for a failure.
             let _ =
                 call(leases.patch(&name, &PatchParams::apply("kubelet").force(), &Patch::Apply(lease))).await;
