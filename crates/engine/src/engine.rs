@@ -112,11 +112,11 @@ impl Engine {
             }
             Update::HasCapacityApi(has) => self.cluster.storage.ignores_capacity = !has,
             Update::StreamedLoad(node, load) => {
-                self.loads.touch(self.cluster.nodes.id(&node));
+                self.loads.touch_figures(self.cluster.nodes.id(&node));
                 self.loads.set_streamed(node, load);
             }
             Update::AnnotatedLoad(node, load) => {
-                self.loads.touch(self.cluster.nodes.id(&node));
+                self.loads.touch_figures(self.cluster.nodes.id(&node));
                 self.loads.set_annotated(node, load);
             }
             Update::Power(node, watts) => self.loads.set_power(node, watts),

@@ -29,7 +29,7 @@ use crate::model::{Name, Pod};
 /// In a cluster of up to so many nodes, one node can move the median.
 const FEW: usize = 200;
 const SAMPLED: usize = 1000;
-/// In a larger one, a node of which nothing new is known is assessed once in so many seconds.
+/// In a larger one, what has not changed on a node is looked at once in so many seconds.
 const TURNS: usize = 8;
 
 /// What placement needs to know of one node's load.
@@ -55,6 +55,7 @@ pub(crate) struct Standing {
     slack: Usage,
     arriving: Usage,
     arriving_pods: u32,
+    lull: Usage,
     pub(crate) grade: LoadData,
 }
 
@@ -100,6 +101,8 @@ pub(crate) struct Loads {
     /// Every node that has been in `over` since `advance` last looked.
     was_over: NodeSet,
     changed: NodeSet,
+    /// The nodes whose pods are all in their windows, and have not changed since they were last looked at.
+    settled: NodeSet,
     /// The best grade of any node.
     pub(crate) data: LoadData,
     median: PerSignal<Option<Figures>>,
@@ -140,10 +143,19 @@ impl Loads {
 
     pub(crate) fn touch_all(&mut self, cluster: &Cluster) {
         self.changed |= &cluster.nodes.all;
+        self.settled = NodeSet::default();
     }
 
-    /// Notes that a node, its pods or its figures have changed.
+    /// Notes that a node or its pods have changed.
     pub(crate) fn touch(&mut self, node: Option<NodeId>) {
+        if let Some(node) = node {
+            self.settled.remove(node);
+        }
+        self.touch_figures(node);
+    }
+
+    /// Notes that only its figures have.
+    pub(crate) fn touch_figures(&mut self, node: Option<NodeId>) {
         if let Some(node) = node {
             self.changed.insert(node);
         }
@@ -203,6 +215,7 @@ impl Loads {
         let mut due = cluster.nodes.all.clone();
         if due.len() > FEW && data == self.data && now.since(self.assessed_at).as_secs() < 2 {
             self.turn = (self.turn + 1) % TURNS;
+            self.settled = self.settled.filter(|node| node.index() % TURNS != self.turn);
             let mut grades = fresh.iter().peekable();
             due = due.filter(|node| {
                 let grade = grades.next_if(|it| it.0 == node).map_or(LoadData::None, |it| it.1);
@@ -210,6 +223,8 @@ impl Loads {
                     || self.standings.get(node).grade != grade
                     || node.index() % TURNS == self.turn
             });
+        } else {
+            self.settled = NodeSet::default();
         }
         (self.data, self.assessed_at) = (data, now);
 
@@ -240,8 +255,14 @@ impl Loads {
         let policy = policy_of(cluster, policy, node);
 
         let mut traffic = Traffic::default();
-        for pod in cluster.pods.on(node).iter().take_while(|_| estimates) {
-            traffic.add(pod, &self.profiles, policy, sampled_at);
+        // Looking up every pod for every sample would take a whole core at a million pods.
+        if self.settled.contains(node) {
+            traffic.lull = self.standings.get(node).lull;
+        } else {
+            for pod in cluster.pods.on(node).iter().take_while(|_| estimates) {
+                traffic.add(pod, &self.profiles, policy, sampled_at);
+            }
+            self.settled.set(node, traffic.pods == 0 && cluster.nodes.all.slots() > FEW);
         }
         let departures = self.departures.get_mut(node);
         departures.forget(if estimates { sampled_at - policy.windows.average } else { Time::MAX });
@@ -285,6 +306,7 @@ impl Loads {
             slack,
             arriving: traffic.to_average,
             arriving_pods: traffic.pods,
+            lull: traffic.lull,
             grade,
         };
         self.columns.set(node, self.standings.get(node));

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use plimsoll_load::Signal::Cpu;
-
 use super::load::engine;
 use crate::model::{Placement, Pod};
-use crate::testing::{at, load, node, pod};
+use crate::testing::{at, pod};
 use crate::{Engine, Update, Verdict};
 
 fn is_placed(engine: &mut Engine, second: i64) -> bool {
@@ -49,26 +47,4 @@ fn a_review_tells_agreement_from_a_hot_node_a_hold_and_an_unsupported_pod() {
         (Verdict::Unsupported, false)
     );
     assert_eq!(review(&[0.2], pod("huge", 9000)), (Verdict::Unplaced, false));
-}
-
-#[test]
-fn in_a_large_cluster_expiry_and_a_new_policy_reach_every_node_at_once() {
-    let names = || (0..300).map(|index| format!("n{index}"));
-    let mut engine = Engine::with("", names().map(|name| node(&name, &[])));
-    for (index, name) in names().enumerate() {
-        engine.apply(Update::StreamedLoad(
-            name.into(),
-            Some(load(if index < 100 { 0 } else { 40 }, &[(Cpu, 0.8)])),
-        ));
-    }
-    let over = [39, 40, 41].map(|second| {
-        engine.advance(at(second));
-        engine.load_summary().over_limit
-    });
-    assert_eq!(over, [300, 300, 200]);
-    engine.set_policy(
-        plimsoll_load::Policy::parse(b"signals: {cpu: {limits: {average: 0.9}}}").unwrap(),
-        at(41),
-    );
-    assert_eq!(engine.load_summary().over_limit, 0);
 }

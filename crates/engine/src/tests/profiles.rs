@@ -11,7 +11,7 @@ use crate::testing::{at, load, pod};
 use crate::{Engine, Update};
 
 /// A pod of a Deployment that is named for its `app`.
-fn replica(name: &str, revision: &str, cpu: i64) -> Pod {
+pub(super) fn replica(name: &str, revision: &str, cpu: i64) -> Pod {
     let app = name.split('-').next().unwrap();
     let owner = Owner { kind: OwnerKind::ReplicaSet, name: format!("{app}-{revision}").into() };
     Pod {
@@ -22,7 +22,7 @@ fn replica(name: &str, revision: &str, cpu: i64) -> Pod {
 }
 
 /// Tells the engine of a pod that has used `cpu` of its age in seconds for the ten minutes up to second 0.
-fn measure(engine: &mut Engine, pod: &Pod, cpu: impl Fn(i64) -> f64) {
+pub(super) fn measure(engine: &mut Engine, pod: &Pod, cpu: impl Fn(i64) -> f64) {
     let mut profile = Profile::default();
     for age in (30..=600).step_by(30) {
         profile.add(&Reading {

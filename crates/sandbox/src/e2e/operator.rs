@@ -65,7 +65,7 @@ pub(super) async fn check(cluster: &Cluster) -> Result<()> {
     for (name, roles, args, complaint) in [
         ("stranger", &[][..], "doctor", "cannot look for Plimsoll's pods"),
         ("viewer", &[reads], "top", "cannot read the client's certificate"),
-        ("auditor", &[reads, ("ClusterRole", "secrets")], "top", "403 Forbidden"),
+        ("auditor", &[reads, ("ClusterRole", "secrets")], "top", r#"resource "pods/portforward""#),
         ("outsider", &[reader], "explain web", r#"cannot get resource "pods""#),
     ] {
         says(&user(cluster, name, roles).await?, args, false, complaint).await?;
