@@ -28,12 +28,21 @@ async fn scene() -> Result<(Suite, Service, Cli)> {
     Ok((suite, scheduler, cli))
 }
 
+/// The last digits of a mean depend on when its samples came.
+fn rounded(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => fields.into_iter().map(|(key, it)| (key, rounded(it))).collect(),
+        Value::Number(it) if it.is_f64() => json!(it.as_f64().map(|it| (it * 1000.0).round() / 1000.0)),
+        other => other,
+    }
+}
+
 #[tokio::test]
 async fn top_shows_use_beside_requests_and_a_watch_outlasts_a_restart() -> Result<()> {
     let (suite, mut scheduler, cli) = scene().await?;
     suite.cluster.place(&pod("web", "1")).await?;
     snapshot("top", &cli.text("top").await?);
-    snapshot("top_json", &format!("{:#}", cli.json("top --sort-by cpu").await?["nodes"][0]));
+    snapshot("top_json", &format!("{:#}", rounded(cli.json("top --sort-by cpu").await?["nodes"][0].take())));
     assert!(cli.text("top -o yaml").await?.contains("loadData: live"));
 
     let watch = suite.cluster.sandbox.spawn(cli.command("top --watch")?)?;

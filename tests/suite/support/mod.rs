@@ -65,7 +65,6 @@ pub(crate) fn snapshot(name: &str, text: &str) {
         (r"127\.0\.0\.1:\d+", "ADDRESS"),
         (r"\b([0-9a-f]{8}){1,4}\b", "HASH"),
         (r"\S*/plimsoll-\w{6}/", "FOLDER/"),
-        (r"(\.\d{6})\d+", "$1"),
         (r" {3,}", "   "),
     ] {
         settings.add_filter(pattern, replacement);
