@@ -69,7 +69,10 @@ pub(crate) fn check() -> Result<()> {
     demo_on(outside.path().join("bin"))?;
 
     let excluded = UNPUBLISHED.map(|it| format!("--exclude={it}"));
-    run(cargo()?
+    // A package loses the workspace's profile, and would build every dependency again with debug information.
+    let mut package = cargo()?;
+    package.env("CARGO_PROFILE_DEV_DEBUG", "false");
+    run(package
         .args(["package", "--workspace", "--locked", "--allow-dirty", "--target-dir"])
         .arg(scratch)
         .args(excluded))
