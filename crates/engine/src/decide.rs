@@ -11,7 +11,7 @@ use crate::filters::{self, Reason, Refusal, Sieve};
 use crate::load::Loads;
 use crate::load::gate::{self, Relaxed};
 use crate::model::Pod;
-use crate::preemption::{Preemption, Preemptor};
+use crate::preemption::{Preemption, Preemptor, Verdict};
 use crate::rank::Ranking;
 use crate::volumes::Matcher;
 
@@ -30,6 +30,7 @@ pub(crate) struct Attempt<'a> {
     pub(crate) policy: &'a Policy,
     pub(crate) loads: &'a Loads,
     pub(crate) preemption: &'a Preemption,
+    pub(crate) precedent: Option<&'a Verdict>,
     pub(crate) now: Time,
 }
 
@@ -50,6 +51,7 @@ impl Attempt<'_> {
                 until: None,
                 nomination: None,
                 waits_on: vec![filter],
+                dead_end: None,
             };
             return self.decision(
                 cluster,
@@ -102,8 +104,10 @@ impl Attempt<'_> {
         rejections: &[Rejection],
         held_until: Option<Time>,
     ) -> Wait {
-        let preemptor = Preemptor { pod: self.pod, rejected: &sieve.rejected, nominated: self.nominated };
+        let Self { pod, nominated, precedent, .. } = *self;
+        let preemptor = Preemptor { pod, rejected: &sieve.rejected, nominated, precedent };
         let verdict = self.preemption.consider(cluster, self.loads, self.policy, &preemptor, self.now);
+        let dead_end = verdict.is_dead_end.then(|| verdict.clone().into());
         let tally =
             unavailable(cluster.nodes.all.len(), rejections.iter().map(|it| (it.reason.as_str(), it.nodes)));
         let mut waits_on: Vec<_> = rejections.iter().map(|it| it.filter).chain(verdict.waits_on).collect();
@@ -116,6 +120,7 @@ impl Attempt<'_> {
             until: held_until.into_iter().chain(verdict.until).min(),
             nomination: verdict.nomination,
             waits_on,
+            dead_end,
         }
     }
 

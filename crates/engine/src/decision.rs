@@ -10,7 +10,7 @@ use crate::filters::Rejected;
 use crate::load::LoadData;
 use crate::load::gate::Relaxed;
 use crate::model::Name;
-use crate::preemption::Nomination;
+use crate::preemption::{Nomination, Verdict};
 use crate::volumes::ClaimBinding;
 
 /// Where a pod should go, or why it cannot go anywhere.
@@ -97,6 +97,8 @@ pub struct Wait {
     pub nomination: Option<Nomination>,
     /// The filters, and the like, whose changes should wake it.
     pub(crate) waits_on: Vec<&'static str>,
+    /// What its search for victims has come to, if that holds for its replicas too.
+    pub(crate) dead_end: Option<Box<Verdict>>,
 }
 
 /// The nodes that were rejected for one reason.

@@ -10,8 +10,8 @@ use crate::cluster::{Change, Cluster};
 use crate::decide::Attempt;
 use crate::decision::{Candidate, Decision, Outcome, Place, Stage};
 use crate::load::{LoadData, LoadSummary, Loads};
-use crate::model::{Key, Life, Name, Placement, Pod};
-use crate::preemption::{BUDGET, Eviction, PREEMPTION, Preemption, Victim};
+use crate::model::{Key, Life, Name, Placement, Pod, PodExtras};
+use crate::preemption::{BUDGET, DeadEnds, Eviction, PREEMPTION, Preemption, Victim};
 use crate::queue::{Queue, QueueSummary, Turn};
 use crate::rank::Ranking;
 use crate::rebalance::Rebalancer;
@@ -31,6 +31,7 @@ pub struct Engine {
     pub(crate) preemption: Preemption,
     pub(crate) rebalancer: Rebalancer,
     queue: Queue,
+    dead_ends: DeadEnds,
     thaw: Thaw,
     rivals: Rivals,
     /// While the first pod in the queue yields to another scheduler, so do those behind it.
@@ -41,9 +42,19 @@ pub struct Engine {
 impl Engine {
     /// An engine that knows an empty cluster. The seed only breaks ties.
     pub fn new(policy: Policy, seed: u64) -> Self {
-        let (cluster, loads, preemption, rebalancer, queue, thaw, rivals, paused_until) = Default::default();
-        let rng = Rng::with_seed(seed);
-        Self { policy, cluster, loads, preemption, rebalancer, queue, thaw, rivals, paused_until, rng }
+        Self {
+            policy,
+            cluster: Cluster::default(),
+            loads: Loads::default(),
+            preemption: Preemption::default(),
+            rebalancer: Rebalancer::default(),
+            queue: Queue::default(),
+            dead_ends: DeadEnds::default(),
+            thaw: Thaw::default(),
+            rivals: Rivals::default(),
+            paused_until: Time::default(),
+            rng: Rng::with_seed(seed),
+        }
     }
 
     /// Puts another policy in force, and tries every waiting pod again under it.
@@ -89,6 +100,11 @@ impl Engine {
                 self.nominate(placement, record);
             }
             Update::Unnominated(key) => self.unnominate(&key),
+            Update::PodExtras(key, extras) => {
+                if self.cluster.set_extras(key.clone(), extras) {
+                    self.queue.hurry(&key, "UnscheduledPodUpdate");
+                }
+            }
             Update::Budget(key, budget) => {
                 if self.preemption.ledger.set_budget(&key, budget) {
                     self.queue.wake_if(
@@ -151,8 +167,19 @@ impl Engine {
     ///
     /// There is no answer while that pod [yields](Policy::yield_for) to another scheduler.
     /// `lap` is called as each stage ends, for a caller that has a clock.
-    pub fn schedule_next(&mut self, now: Time, mut lap: impl FnMut(Stage)) -> Option<(Turn, Decision)> {
-        let turn = self.queue.pop(now)?;
+    pub fn schedule_next(&mut self, now: Time, lap: impl FnMut(Stage)) -> Option<(Turn, Decision)> {
+        self.schedule_next_if(now, |_| true, lap)
+    }
+
+    /// The same, but the pods that fail `test` are passed over, and keep their places in the queue.
+    pub fn schedule_next_if(
+        &mut self,
+        now: Time,
+        test: impl Fn(&Pod) -> bool,
+        mut lap: impl FnMut(Stage),
+    ) -> Option<(Turn, Decision)> {
+        let turn = self.queue.pop_if(now, test)?;
+        self.dead_ends.forget(&turn.pod.key);
         let (key, decision) = (&turn.pod.key, self.decide_in_stages(&turn.pod, now, &mut lap));
         if self.should_yield(&turn, &decision, now) {
             self.queue.put_back(key);
@@ -178,6 +205,9 @@ impl Engine {
                         );
                     }
                     None => self.unnominate(key),
+                }
+                if let Some(verdict) = &wait.dead_end {
+                    self.dead_ends.remember(turn.pod.clone(), (**verdict).clone(), now);
                 }
                 self.queue.park(key, wait.waits_on.clone(), wait.until, now);
             }
@@ -212,13 +242,8 @@ impl Engine {
     pub fn is_overcommitted(&self, Placement { pod, node }: &Placement) -> bool {
         let Cluster { nodes, pods, nominees, .. } = &self.cluster;
         let Some(node) = nodes.id(node).filter(|node| nodes.all.contains(*node)) else { return false };
-        let bound = || pods.on(node).iter().filter(|it| !nominees.contains(&it.key));
-        let lacks = |resource| {
-            bound().map(|it| it.requests.get(resource)).fold(0, i64::saturating_add)
-                > nodes.allocatable.of(resource).on(node)
-        };
-        bound().count() as i64 > nodes.allocatable.of("pods").on(node)
-            || pod.requests.iter().any(|(resource, _)| lacks(resource))
+        let bound = pods.on(node).iter().filter(|it| !nominees.contains(&it.key));
+        !nodes.has_room(node, pod, bound.map(|it| &**it))
     }
 
     /// Takes back a placement that is known not to have happened. The pod is tried again after a backoff.
@@ -234,6 +259,13 @@ impl Engine {
         if matches!(eviction, Eviction::Refused { .. } | Eviction::Cancelled) {
             self.wake_preemptors();
         }
+    }
+
+    /// Says that something other than a budget has refused an eviction. Plans are made without that victim
+    /// `until` then, and a pod that has no other plan gives the `reason`.
+    pub fn eviction_refused(&mut self, victim: &Victim, reason: &str, until: Time) {
+        self.preemption.ledger.refuse(victim, reason, until);
+        self.wake_preemptors();
     }
 
     /// Whether this very pod counts on `node`.
@@ -253,6 +285,15 @@ impl Engine {
         self.decide_in_stages(pod, now, &mut |_| {})
     }
 
+    /// The same for a pod that need not exist, and so brings its own extras.
+    pub fn decide_with(&mut self, pod: &Pod, extras: PodExtras, now: Time) -> Decision {
+        let stored = Some(self.cluster.extras(pod).clone()).filter(|it| *it != PodExtras::default());
+        self.cluster.set_extras(pod.key.clone(), Some(extras));
+        let decision = self.decide(pod, now);
+        self.cluster.set_extras(pod.key.clone(), stored);
+        decision
+    }
+
     /// Every node that passes kube-scheduler's filters for the pod, the best first. No load limit applies.
     pub fn rank_all(&mut self, pod: &Pod, now: Time) -> Vec<Candidate> {
         let Self { policy, cluster, loads, rng, .. } = self;
@@ -263,14 +304,16 @@ impl Engine {
     }
 
     fn decide_in_stages(&mut self, pod: &Pod, now: Time, lap: &mut dyn FnMut(Stage)) -> Decision {
-        let Self { policy, cluster, loads, preemption, rebalancer, rng, .. } = self;
+        let Self { policy, cluster, loads, preemption, rebalancer, queue, dead_ends, rng, .. } = self;
+        let precedent = dead_ends.recall(pod, now, |other| queue.parked(&other.key).is_some());
         let shunned = &rebalancer.shunned_by(pod, cluster);
         let nominated = cluster.nominated_node(&pod.key);
         // A nominee's own estimate must not count against its node.
         loads.touch(nominated);
         let decision = cluster.without(&cluster.nominees.yielding_to(pod), |cluster| {
             loads.refresh(cluster, policy, now);
-            Attempt { pod, nominated, shunned, policy, loads, preemption, now }.decide(cluster, rng, lap)
+            Attempt { pod, nominated, shunned, policy, loads, preemption, precedent, now }
+                .decide(cluster, rng, lap)
         });
         loads.touch(nominated);
         decision

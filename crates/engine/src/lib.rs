@@ -39,6 +39,6 @@ pub use load::{LoadData, LoadSummary, NodeSummary};
 pub use preemption::{Eviction, Nomination, Victim};
 pub use queue::{QueueSummary, Turn};
 pub use rebalance::{Move, Obstacle};
-pub use review::{Review, Verdict};
+pub use review::{Review, Stacking, Verdict};
 pub use update::Update;
 pub use volumes::{Choice, ClaimBinding};

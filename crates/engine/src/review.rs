@@ -3,8 +3,10 @@
 use plimsoll_load::Time;
 use plimsoll_load::outlook::Excess;
 
+use crate::cluster::Replicas;
+use crate::filters::UNSUPPORTED;
 use crate::load::gate;
-use crate::model::Placement;
+use crate::model::{Placement, Pod};
 use crate::{Decision, Engine, Outcome};
 
 /// What Plimsoll would have done with a pod, on the cluster as it was.
@@ -19,6 +21,18 @@ pub struct Review {
     pub excess: Option<Excess>,
     /// The CPU level of that node and of Plimsoll's choice, if both are known.
     pub cpu: Option<[f64; 2]>,
+    /// How that node and Plimsoll's choice would each stack the pod, if it has replicas that are placed.
+    pub stacking: Option<[Stacking; 2]>,
+}
+
+/// How near a node would put a pod to its replicas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stacking {
+    /// Whether the node has one already.
+    pub by_node: bool,
+    /// Whether its zone already has more of them than some other zone.
+    pub by_zone: bool,
 }
 
 /// How Plimsoll's decision compares with another scheduler's.
@@ -52,7 +66,9 @@ impl Engine {
         let verdict = match &decision.outcome {
             Outcome::Place(_) if ties(node) => Verdict::Agreed,
             Outcome::Place(_) => Verdict::Differed,
-            Outcome::Wait(_) if pod.has_resource_claims => Verdict::Unsupported,
+            Outcome::Wait(wait) if pod.has_resource_claims || wait.waits_on.contains(&UNSUPPORTED) => {
+                Verdict::Unsupported
+            }
             Outcome::Wait(wait) if wait.waits_on.contains(&gate::FILTER) => Verdict::Held,
             Outcome::Wait(_) => Verdict::Unplaced,
         };
@@ -61,7 +77,20 @@ impl Engine {
             verdict,
             excess: theirs.and_then(|it| it.excess).map(|(excess, _)| excess),
             cpu: theirs.and_then(|it| it.cpu()).zip(ours.and_then(|it| it.cpu())).map(Into::into),
+            stacking: best.and_then(|best| self.stacking(pod, [node, &best.node])),
             decision,
         })
+    }
+
+    fn stacking(&self, pod: &Pod, names: [&str; 2]) -> Option<[Stacking; 2]> {
+        let (nodes, replicas) = (&self.cluster.nodes, Replicas::of(&self.cluster, pod)?);
+        let fewest = replicas.zones.occupied(&nodes.all).map(|zone| replicas.in_zones[zone]).min();
+        let [theirs, ours] = names.map(|name| {
+            nodes.id(name).map(|node| Stacking {
+                by_node: replicas.on_nodes().any(|(other, _)| other == node),
+                by_zone: fewest.is_some_and(|fewest| replicas.in_zone_of(node) > fewest),
+            })
+        });
+        Some([theirs?, ours?])
     }
 }

@@ -34,7 +34,7 @@ impl Rivals {
     }
 
     fn note(&mut self, pod: &Pod) {
-        for (resource, amount) in pod.requests.iter().chain([("pods", 1)]) {
+        for (resource, amount) in pod.needs() {
             let largest = self.largest.entry(resource.into()).or_default();
             *largest = amount.max(*largest);
         }
@@ -64,7 +64,7 @@ impl Rivals {
     /// Whether `pod` would leave the node too little for its share of them, if they spread over `nodes`.
     pub(crate) fn contest(&self, cluster: &Cluster, pod: &Pod, node: NodeId, nodes: usize) -> bool {
         let share = 1 + self.pods.len().saturating_sub(1).div_ceil(nodes.max(1)) as i64;
-        pod.requests.iter().chain([("pods", 1)]).any(|(resource, amount)| {
+        pod.needs().any(|(resource, amount)| {
             let free = cluster.nodes.allocatable.of(resource).on(node)
                 - cluster.pods.requested.of(resource).on(node);
             self.largest.get(resource).is_some_and(|largest| {

@@ -4,7 +4,7 @@ use plimsoll_load::NodeLoad;
 use plimsoll_load::profile::{Profile, Workload};
 
 use crate::StorageUpdate;
-use crate::model::{Budget, Key, Labels, Name, Node, OwnerKind, Placement, Pod, Selector};
+use crate::model::{Budget, Key, Labels, Name, Node, OwnerKind, Placement, Pod, PodExtras, Selector};
 
 /// An object's new state, which is `None` once it is gone.
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub enum Update {
     Rival(Arc<Pod>),
     /// A pod that is none of these: it is gone, finished, gated, or another scheduler's.
     PodGone(Key),
+    /// What else is known of a pod. Apply it before the pod itself. It lasts until it is replaced.
+    PodExtras(Key, Option<PodExtras>),
     /// A PodDisruptionBudget.
     Budget(Key, Option<Budget>),
     /// A Namespace's labels.

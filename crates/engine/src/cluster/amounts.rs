@@ -1,10 +1,11 @@
 use plimsoll_load::estimate::Usage;
 
-use super::tally::Counts;
-use super::{Column, NodeId, Tally};
+use super::{Column, Counts, NodeId, Tally};
 use crate::model::Name;
 
 /// An amount of each resource on each node: columns for those that every node has, and maps for the rest.
+///
+/// Any one amount may be the largest `i64`, so sums are kept wider, and read as at most that.
 #[derive(Debug, Default)]
 pub(crate) struct Amounts {
     pub(crate) cpu: Column<i64>,
@@ -12,26 +13,29 @@ pub(crate) struct Amounts {
     /// The same two for scoring, because few processors convert integers several at a time.
     floats: [Column<f64>; 2],
     pods: Column<i64>,
-    other: Tally<Name>,
+    /// The sums behind `cpu`, `memory` and `pods`.
+    exact: Column<[i128; 3]>,
+    other: Tally<Name, i128>,
 }
 
 /// One resource's amounts.
 #[derive(Clone, Copy)]
 pub(crate) enum Amount<'a> {
     Dense(&'a Column<i64>),
-    Sparse(&'a Counts),
+    Sparse(&'a Counts<i128>),
 }
 
 impl Amounts {
     pub(super) fn add(&mut self, resource: &str, node: NodeId, amount: i64) {
-        let (column, float) = match resource {
-            "cpu" => (&mut self.cpu, Some(&mut self.floats[0])),
-            "memory" => (&mut self.memory, Some(&mut self.floats[1])),
-            "pods" => (&mut self.pods, None),
-            _ => return self.other.add(&resource.into(), node, amount),
+        let (index, column, float) = match resource {
+            "cpu" => (0, &mut self.cpu, Some(&mut self.floats[0])),
+            "memory" => (1, &mut self.memory, Some(&mut self.floats[1])),
+            "pods" => (2, &mut self.pods, None),
+            _ => return self.other.add(&resource.into(), node, amount.into()),
         };
-        let held = column.get_mut(node);
-        *held = held.wrapping_add(amount);
+        let (sum, held) = (&mut self.exact.get_mut(node)[index], column.get_mut(node));
+        *sum += i128::from(amount);
+        *held = saturated(*sum);
         if let Some(float) = float {
             *float.get_mut(node) = *held as f64;
         }
@@ -66,11 +70,13 @@ impl Amounts {
 
 impl Amount<'_> {
     pub(crate) fn on(self, node: NodeId) -> i64 {
-        let amount = match self {
+        match self {
             Self::Dense(column) => *column.get(node),
-            Self::Sparse(counts) => counts.get(node),
-        };
-        // Only a sum that has overflowed is negative.
-        if amount < 0 { i64::MAX } else { amount }
+            Self::Sparse(counts) => saturated(counts.get(node)),
+        }
     }
+}
+
+fn saturated(sum: i128) -> i64 {
+    sum.clamp(0, i64::MAX.into()) as i64
 }

@@ -4,11 +4,13 @@ mod amounts;
 mod change;
 mod groups;
 mod images;
+mod index;
 mod node_set;
 mod nodes;
 mod nominees;
 mod owners;
 mod pods;
+mod replicas;
 mod storage;
 mod tally;
 mod terms;
@@ -22,6 +24,7 @@ use std::sync::Arc;
 pub(crate) use amounts::{Amount, Amounts};
 pub(crate) use change::Change;
 pub(crate) use node_set::{Column, NodeId, NodeSet, RUN};
+pub(crate) use replicas::Replicas;
 use rustc_hash::FxHashMap;
 pub use storage::StorageUpdate;
 pub(crate) use storage::{Storage, StorageChange};
@@ -29,7 +32,7 @@ use tally::{Counts, Tally};
 use terms::Terms;
 pub(crate) use topology::{Sums, Topology};
 
-use crate::model::{AffinityTerm, Key, Labels, Name, Node, Placement, Pod};
+use crate::model::{AffinityTerm, Key, Labels, Name, Node, Placement, Pod, PodExtras};
 
 #[derive(Debug, Default)]
 pub(crate) struct Cluster {
@@ -40,6 +43,9 @@ pub(crate) struct Cluster {
     pub(crate) storage: Storage,
     namespaces: FxHashMap<Name, Labels>,
     no_labels: Labels,
+    /// Of the few pods that have any.
+    extras: FxHashMap<Key, PodExtras>,
+    no_extras: PodExtras,
 }
 
 impl Cluster {
@@ -79,6 +85,15 @@ impl Cluster {
 
     pub(crate) fn set_namespace(&mut self, name: Name, labels: Option<Labels>) -> Option<Change> {
         replace(&mut self.namespaces, name, labels).then_some(Change::NamespaceLabels)
+    }
+
+    /// Returns whether they have changed.
+    pub(crate) fn set_extras(&mut self, pod: Key, extras: Option<PodExtras>) -> bool {
+        replace(&mut self.extras, pod, extras)
+    }
+
+    pub(crate) fn extras(&self, pod: &Pod) -> &PodExtras {
+        self.extras.get(&pod.key).unwrap_or(&self.no_extras)
     }
 
     fn release_if_unused(&mut self, id: NodeId) {

@@ -35,6 +35,10 @@ impl NodeSet {
         self.0.contains(node.index())
     }
 
+    pub(crate) fn contains_index(&self, index: usize) -> bool {
+        self.0.contains(index)
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.0.count_ones(..)
     }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::images::Images;
 use super::{Amounts, Column, NodeId, NodeSet, Topology, trim};
-use crate::model::{Name, Node, NodeSelector, NodeSelectorTerm, Selector, Taint};
+use crate::model::{Name, Node, NodeSelector, NodeSelectorTerm, Pod, Selector, Taint};
 
 #[derive(Debug, Default)]
 pub(crate) struct Nodes {
@@ -110,6 +110,28 @@ impl Nodes {
         for (resource, amount) in &node.allocatable {
             self.allocatable.add(resource, id, sign * amount);
         }
+    }
+
+    /// Whether the node has enough for all of `pods` together, of each resource that `pod` needs.
+    pub(crate) fn has_room<'a>(&self, node: NodeId, pod: &Pod, pods: impl Iterator<Item = &'a Pod>) -> bool {
+        let (mut count, mut cpu, mut memory, mut other) = (0, 0, 0, FxHashMap::<&str, i128>::default());
+        for Pod { requests, .. } in pods {
+            count += 1;
+            cpu += i128::from(requests.cpu);
+            memory += i128::from(requests.memory);
+            for (resource, amount) in &requests.other {
+                *other.entry(resource).or_default() += i128::from(*amount);
+            }
+        }
+        pod.needs().all(|(resource, _)| {
+            let taken = match resource {
+                "pods" => count,
+                "cpu" => cpu,
+                "memory" => memory,
+                _ => other.get(resource).copied().unwrap_or(0),
+            };
+            taken <= self.allocatable.of(resource).on(node).into()
+        })
     }
 
     pub(crate) fn topology(&self, key: &str) -> &Topology {

@@ -5,6 +5,10 @@ use rustc_hash::FxHashMap;
 use super::replace;
 use crate::model::{Key, Name, OwnerKind, Pod, Selector};
 
+/// The labels in which a StatefulSet's pods differ.
+const INDIVIDUAL: [&str; 3] =
+    ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "controller-revision-hash"];
+
 #[derive(Debug, Default)]
 pub(crate) struct Owners {
     /// By namespace, then by name.
@@ -32,5 +36,14 @@ impl Owners {
             pod.owner.as_ref().and_then(|it| self.controllers.get(&(it.kind, pod.key.sibling(&it.name))));
         let selectors = services.filter(|selector| selector.matches(&pod.labels)).chain(controller);
         Selector(selectors.flat_map(|selector| selector.0.iter().cloned()).collect())
+    }
+
+    /// The same, even while the pod's controller has yet to come through its own watch.
+    pub(crate) fn replicas(&self, pod: &Pod) -> Selector {
+        let siblings = self.siblings(pod);
+        if !siblings.is_empty() || !pod.is_replica() {
+            return siblings;
+        }
+        pod.labels.iter().filter(|(key, _)| !INDIVIDUAL.contains(&key.as_str())).cloned().collect()
     }
 }

@@ -67,7 +67,7 @@ impl Pods {
     }
 
     fn count(&mut self, pod: &Pod, node: NodeId, sign: i64) {
-        for (resource, amount) in pod.requests.iter().chain([("pods", 1)]) {
+        for (resource, amount) in pod.needs() {
             self.requested.add(resource, node, sign * amount);
         }
         self.nonzero.add("cpu", node, sign * pod.requests.nonzero_cpu);

@@ -1,6 +1,6 @@
 //! Claims, volumes and the objects that describe CSI drivers.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::replace;
 use crate::model::{Attachment, Capacity, Claim, Key, Name, StorageClass, Volume};
@@ -20,6 +20,10 @@ pub enum StorageUpdate {
     AttachLimits(Name, Option<Vec<(Name, usize)>>),
     /// A CSIDriver: whether it reports its capacity.
     ReportsCapacity(Name, Option<bool>),
+    /// A CSINode: the drivers that the node has.
+    InstalledDrivers(Name, Option<Vec<Name>>),
+    /// A CSIDriver: whether its volumes' pods must keep off the nodes that lack it.
+    RequiresInstallation(Name, bool),
     /// A CSIStorageCapacity.
     Capacity(Key, Option<Capacity>),
     /// A VolumeAttachment.
@@ -47,6 +51,8 @@ pub(crate) struct Storage {
     pub(crate) classes: FxHashMap<Name, StorageClass>,
     pub(crate) attach_limits: FxHashMap<Name, Vec<(Name, usize)>>,
     pub(crate) reports_capacity: FxHashMap<Name, bool>,
+    pub(crate) installed_drivers: FxHashMap<Name, Vec<Name>>,
+    pub(crate) required_drivers: FxHashSet<Name>,
     pub(crate) capacities: FxHashMap<Key, Capacity>,
     pub(crate) attachments: FxHashMap<Name, Attachment>,
     /// Set while the API server has no CSIStorageCapacity, so that no capacity can be known.
@@ -79,6 +85,16 @@ impl Storage {
             }
             StorageUpdate::ReportsCapacity(driver, it) => {
                 replace(&mut self.reports_capacity, driver, it).then_some(StorageChange::Supply)
+            }
+            StorageUpdate::InstalledDrivers(node, drivers) => {
+                replace(&mut self.installed_drivers, node, drivers).then_some(StorageChange::Attachable)
+            }
+            StorageUpdate::RequiresInstallation(driver, true) => {
+                self.required_drivers.insert(driver);
+                None
+            }
+            StorageUpdate::RequiresInstallation(driver, false) => {
+                self.required_drivers.remove(&driver).then_some(StorageChange::Attachable)
             }
             StorageUpdate::Capacity(key, capacity) => {
                 let class = capacity.as_ref().map(|capacity| StorageChange::Class(capacity.class.clone()));

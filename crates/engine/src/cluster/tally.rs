@@ -1,20 +1,40 @@
 use std::borrow::Borrow;
 use std::hash::Hash;
+use std::ops::AddAssign;
 
 use rustc_hash::FxHashMap;
 
 use super::{NodeId, trim};
 
+/// A type that no sum of the amounts which are counted in it can overflow.
+pub(crate) trait Count: Copy + Default + Eq + AddAssign {}
+impl Count for i64 {}
+impl Count for i128 {}
+
 /// How much of something each node has. Nodes that have none are left out.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Counts(FxHashMap<NodeId, i64>);
+pub(crate) struct Counts<N = i64>(FxHashMap<NodeId, N>);
 
-impl Counts {
-    pub(crate) fn get(&self, node: NodeId) -> i64 {
-        self.0.get(&node).copied().unwrap_or(0)
+impl<N: Count> Counts<N> {
+    /// Adds `amount`, which is negative to take back what was added.
+    pub(super) fn add(&mut self, node: NodeId, amount: N) {
+        let count = self.0.entry(node).or_default();
+        *count += amount;
+        if *count == N::default() {
+            self.0.remove(&node);
+            trim(&mut self.0);
+        }
     }
 
-    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (NodeId, i64)> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn get(&self, node: NodeId) -> N {
+        self.0.get(&node).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (NodeId, N)> {
         self.0.iter().map(|(node, count)| (*node, *count))
     }
 
@@ -25,39 +45,32 @@ impl Counts {
 
 /// Counts by key. A key is kept only while some node has any of it, so memory returns when objects go.
 #[derive(Clone, Debug)]
-pub(crate) struct Tally<K> {
-    counts: FxHashMap<K, Counts>,
-    none: Counts,
+pub(crate) struct Tally<K, N = i64> {
+    counts: FxHashMap<K, Counts<N>>,
+    none: Counts<N>,
 }
 
-impl<K> Default for Tally<K> {
+impl<K, N: Count> Default for Tally<K, N> {
     fn default() -> Self {
         Self { counts: FxHashMap::default(), none: Counts::default() }
     }
 }
 
-impl<K: Clone + Eq + Hash> Tally<K> {
-    /// Adds `amount`, which is negative to take back what was added. Wrapping keeps that exact.
-    pub(super) fn add(&mut self, key: &K, node: NodeId, amount: i64) {
-        let Some(Counts(counts)) = self.counts.get_mut(key) else {
-            if amount != 0 {
-                self.counts.insert(key.clone(), Counts([(node, amount)].into_iter().collect()));
-            }
-            return;
+impl<K: Clone + Eq + Hash, N: Count> Tally<K, N> {
+    /// Adds `amount`, which is negative to take back what was added.
+    pub(super) fn add(&mut self, key: &K, node: NodeId, amount: N) {
+        let counts = match self.counts.get_mut(key) {
+            Some(counts) => counts,
+            None => self.counts.entry(key.clone()).or_default(),
         };
-        let count = counts.entry(node).or_default();
-        *count = count.wrapping_add(amount);
-        if *count == 0 {
-            counts.remove(&node);
-            trim(counts);
-            if counts.is_empty() {
-                self.counts.remove(key);
-                trim(&mut self.counts);
-            }
+        counts.add(node, amount);
+        if counts.is_empty() {
+            self.counts.remove(key);
+            trim(&mut self.counts);
         }
     }
 
-    pub(crate) fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> &Counts
+    pub(crate) fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> &Counts<N>
     where
         K: Borrow<Q>,
     {
@@ -68,11 +81,12 @@ impl<K: Clone + Eq + Hash> Tally<K> {
         self.counts.contains_key(key)
     }
 
+    #[cfg(test)]
     pub(crate) fn is_empty(&self) -> bool {
         self.counts.is_empty()
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &Counts)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &Counts<N>)> {
         self.counts.iter()
     }
 }

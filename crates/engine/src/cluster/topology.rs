@@ -64,15 +64,17 @@ impl Topology {
     /// Those of `nodes` whose value of the label passes `operator`.
     pub(super) fn select(&self, nodes: &NodeSet, operator: &Operator) -> NodeSet {
         let mut accepted = vec![operator.accepts(None); self.members.len()];
-        let mut judge = |value, domain: &Domain| accepted[*domain as usize] = operator.accepts(Some(value));
         match operator {
             Operator::In(listed) | Operator::NotIn(listed) => {
-                listed
-                    .iter()
-                    .filter_map(|value| self.values.get_key_value(value))
-                    .for_each(|(value, it)| judge(value, it));
+                for domain in listed.iter().filter_map(|value| self.values.get(value)) {
+                    accepted[*domain as usize] = matches!(operator, Operator::In(_));
+                }
             }
-            _ => self.values.iter().for_each(|(value, it)| judge(value, it)),
+            _ => {
+                for (value, domain) in &self.values {
+                    accepted[*domain as usize] = operator.accepts(Some(value));
+                }
+            }
         }
         self.filter(nodes, |domain| accepted[domain as usize])
     }

@@ -12,6 +12,7 @@ mod sieve;
 pub(crate) mod spread;
 mod taints;
 mod unschedulable;
+mod unsupported;
 mod volume_binding;
 mod volume_limits;
 mod volume_restrictions;
@@ -19,12 +20,14 @@ mod volume_zone;
 
 pub(crate) use blockers::{Blocker, Blockers};
 pub(crate) use sieve::{Reason, Rejected, Sieve};
+pub(crate) use unsupported::UNSUPPORTED;
 
 use crate::cluster::{Change, Cluster, NodeId, NodeSet};
 use crate::model::{Node, Pod};
 
 /// In kube-scheduler's order. A node is reported under the first filter that rejects it.
 const FILTERS: &[&dyn Filter] = &[
+    &unsupported::Unsupported,
     &node_affinity::NamedNodes,
     &unschedulable::NodeUnschedulable,
     &taints::TaintToleration,

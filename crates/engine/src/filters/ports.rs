@@ -1,3 +1,7 @@
+use std::net::IpAddr;
+
+use rustc_hash::FxHashSet;
+
 use super::{Blockers, Filter, Reason, Sieve, suits_named};
 use crate::cluster::{Change, Cluster, NodeId};
 use crate::model::{HostPort, Pod};
@@ -14,22 +18,31 @@ impl Filter for NodePorts {
 
     fn filter(&self, cluster: &Cluster, pod: &Pod, sieve: &mut Sieve) {
         if !pod.ports.is_empty() {
-            let taken = cluster.pods.ports.iter().filter(|(port, _)| needs(pod, port));
+            let clashes = clash_test(pod);
+            let taken = cluster.pods.ports.iter().filter(|(port, _)| clashes(port));
             sieve.reject(TAKEN, taken.flat_map(|(_, users)| users.nodes()).collect());
         }
     }
 
     fn blockers(&self, cluster: &Cluster, pod: &Pod, node: NodeId) -> Option<Blockers> {
-        Blockers::all(cluster, [node], |other| other.ports.iter().any(|port| needs(pod, port)))
+        let clashes = clash_test(pod);
+        Blockers::all(cluster, [node], |other| other.ports.iter().any(&clashes))
     }
 
     fn wakes(&self, cluster: &Cluster, pod: &Pod, change: &Change) -> bool {
         change.departure().is_some_and(|left| {
-            left.pod.ports.iter().any(|port| needs(pod, port)) && suits_named(cluster, pod, &left.node)
+            left.pod.ports.iter().any(clash_test(pod)) && suits_named(cluster, pod, &left.node)
         })
     }
 }
 
-fn needs(pod: &Pod, port: &HostPort) -> bool {
-    pod.ports.iter().any(|own| own.clashes_with(port))
+/// Tells whether a port clashes with any of the pod's, however many those are.
+fn clash_test(pod: &Pod) -> impl Fn(&HostPort) -> bool {
+    let numbers: FxHashSet<_> = pod.ports.iter().map(|own| (own.port, own.protocol.as_str())).collect();
+    let exact: FxHashSet<&HostPort> = pod.ports.iter().collect();
+    move |other| {
+        let is_taken_on = |ip: Option<IpAddr>| exact.contains(&HostPort { ip, ..other.clone() });
+        numbers.contains(&(other.port, other.protocol.as_str()))
+            && (other.ip.is_none() || is_taken_on(other.ip) || is_taken_on(None))
+    }
 }

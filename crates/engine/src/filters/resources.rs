@@ -14,7 +14,7 @@ impl Filter for NodeResourcesFit {
 
     fn filter(&self, cluster: &Cluster, pod: &Pod, sieve: &mut Sieve) {
         let mut reasons = Vec::new();
-        for (resource, amount) in needs(pod) {
+        for (resource, amount) in pod.needs() {
             let (allocatable, requested) =
                 (cluster.nodes.allocatable.of(resource), cluster.pods.requested.of(resource));
             let mut full = match (allocatable, requested) {
@@ -37,11 +37,11 @@ impl Filter for NodeResourcesFit {
     }
 
     fn suits(&self, pod: &Pod, node: &Node) -> bool {
-        needs(pod).all(|(resource, amount)| node.allocatable.get(resource).is_some_and(|all| amount <= *all))
+        pod.needs().all(|(resource, amount)| node.allocatable.get(resource).is_some_and(|all| amount <= *all))
     }
 
     fn blockers(&self, cluster: &Cluster, pod: &Pod, node: NodeId) -> Option<Blockers> {
-        needs(pod).find_map(|(resource, amount)| {
+        pod.needs().find_map(|(resource, amount)| {
             let free = cluster.nodes.allocatable.of(resource).on(node)
                 - cluster.pods.requested.of(resource).on(node);
             (amount > free).then(|| {
@@ -67,17 +67,11 @@ impl Filter for NodeResourcesFit {
     }
 }
 
-/// A bit for each of the first nodes that has less than `amount` left. A negative sum has overflowed.
+/// A bit for each of the first nodes that has less than `amount` left.
 #[multiversion(targets("x86_64+avx2"))]
 fn lacking(amount: i64, all: &[i64], taken: &[i64]) -> usize {
     let nodes = all.iter().zip(taken).take(RUN).enumerate();
-    nodes.fold(0, |word, (bit, (all, taken))| {
-        word | usize::from((*taken < 0) | (amount > all.wrapping_sub(*taken))) << bit
-    })
-}
-
-fn needs(pod: &Pod) -> impl Iterator<Item = (&str, i64)> {
-    [("pods", 1)].into_iter().chain(pod.requests.iter())
+    nodes.fold(0, |word, (bit, (all, taken))| word | usize::from(amount > all.wrapping_sub(*taken)) << bit)
 }
 
 fn takes(pod: &Pod, resource: &str) -> i64 {
@@ -88,9 +82,6 @@ fn takes(pod: &Pod, resource: &str) -> i64 {
 fn has_room(cluster: &Cluster, pod: &Pod, node: &str) -> bool {
     let Some(node) = cluster.nodes.id(node) else { return false };
     let staying =
-        || cluster.pods.on(node).iter().filter(|other| pod.never_preempts || other.priority >= pod.priority);
-    needs(pod).all(|(resource, amount)| {
-        let taken = staying().map(|other| takes(other, resource));
-        taken.fold(amount, i64::saturating_add) <= cluster.nodes.allocatable.of(resource).on(node)
-    })
+        cluster.pods.on(node).iter().filter(|other| pod.never_preempts || other.priority >= pod.priority);
+    cluster.nodes.has_room(node, pod, staying.map(|other| &**other).chain([pod]))
 }

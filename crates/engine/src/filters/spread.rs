@@ -1,3 +1,5 @@
+use std::cell::LazyCell;
+
 use super::blockers::near;
 use super::node_affinity::{self, NodeAffinity};
 use super::taints::{self, TaintToleration};
@@ -19,17 +21,19 @@ impl Filter for PodTopologySpread {
     }
 
     fn filter(&self, cluster: &Cluster, pod: &Pod, sieve: &mut Sieve) {
-        for constraint in required(pod) {
-            let skew = Skew::new(cluster, pod, constraint);
+        for (constraint, skew) in Skew::of_each(cluster, pod) {
             let own = i64::from(constraint.selector.matches(&pod.labels));
             sieve.keep_only(UNLABELLED, &cluster.nodes.topology(&constraint.topology_key).nodes);
             sieve.reject(SKEWED, skew.counts.above(skew.most - own, sieve.remaining()));
         }
         // Pods have been evicted to make a nominee's spread hold, and their replacements must not undo that.
         for (nominee, its_node) in cluster.nominees.spreading.iter().filter_map(|key| cluster.pods.get(key)) {
-            for constraint in required(nominee).filter(|it| it.counts(&nominee.key.namespace, pod)) {
-                let skew = Skew::new(cluster, nominee, constraint);
-                if skew.excess(its_node, 1) > 0 {
+            let counts_it = |constraint: &SpreadConstraint| constraint.counts(&nominee.key.namespace, pod);
+            if !required(nominee).any(counts_it) {
+                continue;
+            }
+            for (constraint, skew) in Skew::of_each(cluster, nominee) {
+                if counts_it(constraint) && skew.excess(its_node, 1) > 0 {
                     let topology = cluster.nodes.topology(&constraint.topology_key);
                     sieve.reject(RESERVED, near(topology, its_node, skew.nodes.iter()).into_iter().collect());
                 }
@@ -38,8 +42,7 @@ impl Filter for PodTopologySpread {
     }
 
     fn blockers(&self, cluster: &Cluster, pod: &Pod, node: NodeId) -> Option<Blockers> {
-        required(pod).find_map(|constraint| {
-            let skew = Skew::new(cluster, pod, constraint);
+        Skew::of_each(cluster, pod).find_map(|(constraint, skew)| {
             let excess = Some(skew.excess(node, constraint.selector.matches(&pod.labels).into()))
                 .filter(|it| *it > 0)?;
             let nodes = counted(cluster, pod, constraint)
@@ -82,9 +85,14 @@ struct Skew<'a> {
 }
 
 impl<'a> Skew<'a> {
-    fn new(cluster: &'a Cluster, pod: &Pod, constraint: &SpreadConstraint) -> Self {
+    fn of_each(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = (&'a SpreadConstraint, Self)> {
+        let eligible = LazyCell::new(|| with_every_key(cluster, required(pod)));
+        required(pod).map(move |constraint| (constraint, Self::new(cluster, pod, constraint, &eligible)))
+    }
+
+    fn new(cluster: &'a Cluster, pod: &Pod, constraint: &SpreadConstraint, eligible: &NodeSet) -> Self {
         let topology = cluster.nodes.topology(&constraint.topology_key);
-        let nodes = contributing(cluster, pod, constraint, &with_every_key(cluster, required(pod)));
+        let nodes = contributing(cluster, pod, constraint, eligible);
         let counts =
             topology.sum(counted(cluster, pod, constraint).filter(|(node, _)| nodes.contains(*node)));
         let (domains, least) = topology

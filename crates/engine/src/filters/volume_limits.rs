@@ -5,8 +5,10 @@ use crate::cluster::{Change, Cluster, NodeId, Storage, StorageChange};
 use crate::model::{CsiVolume, Key, Name, Pod, PodVolume};
 
 const TOO_MANY: Reason = Reason::curable("node(s) exceed max volume count");
+const NO_DRIVER: Reason =
+    Reason::incurable("node(s) lacked a CSI driver that has spec.preventPodSchedulingIfMissing");
 
-/// A node can attach only so many volumes of each CSI driver.
+/// A node can attach only so many volumes of each CSI driver, and none of one that it must have and lacks.
 pub(super) struct NodeVolumeLimits;
 
 impl Filter for NodeVolumeLimits {
@@ -19,6 +21,12 @@ impl Filter for NodeVolumeLimits {
         let own: FxHashSet<_> = volumes(storage, pod).collect();
         if own.is_empty() {
             return;
+        }
+        let drivers: FxHashSet<_> = own.iter().map(|volume| &volume.driver).collect();
+        for driver in drivers.into_iter().filter(|driver| storage.required_drivers.contains(*driver)) {
+            sieve.reject_if(NO_DRIVER, |node| {
+                storage.installed_drivers.get(cluster.nodes.name(node)).is_none_or(|it| !it.contains(driver))
+            });
         }
         let mut attached = FxHashMap::<_, Vec<_>>::default();
         for attachment in storage.attachments.values() {

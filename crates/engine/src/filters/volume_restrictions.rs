@@ -1,3 +1,5 @@
+use rustc_hash::FxHashMap;
+
 use super::{Blockers, Filter, Reason, Sieve};
 use crate::cluster::{Change, Cluster, NodeId, StorageChange};
 use crate::model::{InlineDisk, Key, Pod, PodVolume};
@@ -25,8 +27,9 @@ impl Filter for VolumeRestrictions {
     }
 
     fn filter(&self, cluster: &Cluster, pod: &Pod, sieve: &mut Sieve) {
-        for own in disks(pod) {
-            let clashing = cluster.pods.disks.iter().filter(|(disk, _)| own.clashes_with(disk));
+        if disks(pod).next().is_some() {
+            let clashes = clash_test(pod);
+            let clashing = cluster.pods.disks.iter().filter(|(disk, _)| clashes(disk));
             sieve.reject(DISK_IN_USE, clashing.flat_map(|(_, users)| users.nodes()).collect());
         }
         if exclusive_claims(cluster, pod).any(|claim| cluster.pods.claims.contains(&claim)) {
@@ -62,7 +65,21 @@ fn disks(pod: &Pod) -> impl Iterator<Item = &InlineDisk> {
 }
 
 fn share_a_disk(a: &Pod, b: &Pod) -> bool {
-    disks(a).any(|own| disks(b).any(|disk| own.clashes_with(disk)))
+    disks(b).any(clash_test(a))
+}
+
+/// Tells whether a disk clashes with any of the pod's, however many those are.
+fn clash_test(pod: &Pod) -> impl Fn(&InlineDisk) -> bool {
+    let mut is_shareable = FxHashMap::default();
+    for disk in disks(pod) {
+        for identity in &disk.identities {
+            *is_shareable.entry(identity).or_insert(true) &= disk.is_shareable;
+        }
+    }
+    move |other| {
+        let mut shared = other.identities.iter().filter_map(|identity| is_shareable.get(identity));
+        shared.any(|own| !(*own && other.is_shareable))
+    }
 }
 
 fn exclusive_claims(cluster: &Cluster, pod: &Pod) -> impl Iterator<Item = Key> {

@@ -33,6 +33,8 @@ pub(crate) struct Columns {
     contended: NodeSet,
     /// Those with another strategy than `balance`.
     pub(super) unbalanced: NodeSet,
+    /// Those with the strategy `pack`.
+    pub(crate) packing: NodeSet,
 }
 
 impl Columns {
@@ -49,6 +51,7 @@ impl Columns {
         *self.safety.get_mut(node) = if standing.is_in_danger { 0.0 } else { 100.0 };
         self.contended.set(node, standing.contention.is_some());
         self.unbalanced.set(node, !is_balanced);
+        self.packing.set(node, standing.strategy == Strategy::Pack);
     }
 
     pub(super) fn balance(&self, usage: Usage) -> Scorer<'_> {

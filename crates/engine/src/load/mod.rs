@@ -40,7 +40,7 @@ pub(crate) struct Standing {
     cost: Usage,
     /// The millicores and bytes that fit under the limits.
     headroom: Usage,
-    /// Whether its figures, or those that stand in for them, are over a limit.
+    /// Whether its own last figures, fresh or not, are over a limit.
     pub(crate) seems_over: bool,
     pub(crate) is_in_danger: bool,
     /// The fresh figure that is over a limit, and when it was sampled.
@@ -274,9 +274,10 @@ impl Loads {
             last => worse(last, self.median[signal]),
         });
         let outlook = Outlook { policy, signals: &assumed, arriving };
+        // Only the score rests on other nodes' figures: what is not known is never over a limit.
         let measured = Outlook { signals: &own, ..outlook };
         let excess = measured.excess().filter(|_| grade != LoadData::None);
-        let (headroom, points, lull) = (outlook.headroom(), outlook.cost(), traffic.lull.of(capacity));
+        let (headroom, points, lull) = (measured.headroom(), outlook.cost(), traffic.lull.of(capacity));
         let levels = Levels::of(&outlook);
         let requested = cluster.pods.requested.usage(node);
         let slack = self.profiles.promised_by(requested).map_or_else(Usage::default, |promised| {
@@ -295,7 +296,7 @@ impl Loads {
                 cpu: headroom.cpu * capacity.cpu.max(1.0),
                 memory: headroom.memory * capacity.memory.max(1.0),
             },
-            seems_over: outlook.excess().is_some(),
+            seems_over: measured.excess().is_some(),
             is_in_danger: measured.is_in_danger(),
             excess: excess.map(|excess| (excess, sampled_at)),
             contention: outlook.contention(),

@@ -55,6 +55,12 @@ impl Loads {
         Some(Strain { cause: cause?, to_shed, sampled_at: load.sampled_at })
     }
 
+    /// Whether the node has a live figure of this signal.
+    pub(crate) fn measures(&self, node: &str, signal: Signal, policy: &Policy, now: Time) -> bool {
+        let live = self.reports.get(node).filter(|it| it.grade(policy, now) == LoadData::Live);
+        live.and_then(|it| it.latest(policy, now)).is_some_and(|load| load.signals[signal].is_some())
+    }
+
     /// What a pod was last measured to use.
     pub(crate) fn measured(&self, pod: &Pod, now: Time) -> Option<Usage> {
         self.profiles.measured(pod, now).map(|it| it.latest)

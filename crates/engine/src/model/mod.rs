@@ -1,6 +1,4 @@
 //! Kubernetes objects, cut down to what scheduling reads.
-//!
-//! These structs gain fields as the engine grows, so build them with `..Default::default()`.
 
 mod budget;
 mod labels;
@@ -16,7 +14,7 @@ use std::fmt;
 pub use budget::Budget;
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{Effect, Node, NodeSelector, NodeSelectorTerm, Taint, Toleration};
-pub use pod::{HostPort, Life, Owner, OwnerKind, Placement, Pod};
+pub use pod::{HostPort, Life, Owner, OwnerKind, Placement, Pod, PodExtras};
 pub use quantity::{BadQuantity, Quantity};
 pub use requests::{Container, ContainerKind, Requests, Resources};
 pub use storage::{

@@ -58,6 +58,18 @@ pub struct Pod {
     pub life: Life,
 }
 
+/// What else is known of a pod. [`Pod`] can be built literally, and so gains no field.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PodExtras {
+    /// Why it must not be placed: it restricts placement in a way that the engine cannot honour.
+    pub unsupported: Option<String>,
+    /// Whether it is in a pod group, which may be of no use without it.
+    pub is_in_group: bool,
+    /// Whether its owner lets rebalancing move it even if no other replica serves meanwhile.
+    pub may_interrupt_service: bool,
+}
+
 /// The moments of a pod's life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Life {
@@ -125,13 +137,6 @@ pub struct HostPort {
     pub ip: Option<IpAddr>,
 }
 
-impl HostPort {
-    pub(crate) fn clashes_with(&self, other: &Self) -> bool {
-        (self.port, &self.protocol) == (other.port, &other.protocol)
-            && self.ip.zip(other.ip).is_none_or(|(a, b)| a == b)
-    }
-}
-
 /// A pod on a node, which need not exist.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Placement {
@@ -195,6 +200,11 @@ impl Pod {
         revision(|key| self.labels.get(key).map(Name::as_str))
     }
 
+    /// Each resource that it takes any of, with its place among the node's `pods` first.
+    pub(crate) fn needs(&self) -> impl Iterator<Item = (&str, i64)> {
+        [("pods", 1)].into_iter().chain(self.requests.iter())
+    }
+
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
         (taint.is_for_best_effort && !self.is_best_effort)
             || self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
@@ -202,6 +212,12 @@ impl Pod {
 
     pub(crate) fn is_owned_by(&self, kind: OwnerKind) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.kind == kind)
+    }
+
+    /// Whether its controller keeps a number of like pods running, and replaces one that is evicted.
+    pub(crate) fn is_replica(&self) -> bool {
+        use OwnerKind::{ReplicaSet, ReplicationController, StatefulSet};
+        [ReplicaSet, StatefulSet, ReplicationController].into_iter().any(|kind| self.is_owned_by(kind))
     }
 
     pub(crate) fn is_terminating(&self) -> bool {

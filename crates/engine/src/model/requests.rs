@@ -104,7 +104,10 @@ fn of_containers(containers: &[Container], defaults: &Resources) -> Resources {
             ContainerKind::App => merge(&mut running, &own, i64::saturating_add),
             ContainerKind::Sidecar => merge(&mut sidecars, &own, i64::saturating_add),
             ContainerKind::Init => {
-                merge(&mut own, &sidecars, i64::saturating_add);
+                // Of any other resource the sidecars take no more now than they will later.
+                for (resource, amount) in &mut own {
+                    *amount = amount.saturating_add(sidecars.get(resource).copied().unwrap_or(0));
+                }
                 merge(&mut starting, &own, i64::max);
             }
         }

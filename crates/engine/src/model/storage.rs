@@ -23,13 +23,6 @@ pub struct InlineDisk {
     pub csi: Option<CsiVolume>,
 }
 
-impl InlineDisk {
-    pub(crate) fn clashes_with(&self, other: &Self) -> bool {
-        !(self.is_shareable && other.is_shareable)
-            && self.identities.iter().any(|it| other.identities.contains(it))
-    }
-}
-
 /// A volume as its CSI driver knows it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CsiVolume {

@@ -12,6 +12,8 @@ use crate::model::{Budget, Key, Name, Pod};
 const WATCH_LAG: Duration = Duration::from_secs(10);
 /// How long a pod is left alone after its eviction has been refused.
 const RESPITE: Duration = Duration::from_secs(30);
+/// How much of a refusal goes into a pod's message.
+const MAX_REASON_BYTES: usize = 400;
 
 /// What evicting a pod would cost.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,8 +23,8 @@ pub(crate) enum Toll {
     Budget(Key),
     /// The Eviction API will refuse because of this budget, whatever that allows.
     Barred(Key),
-    /// It has refused for some other reason.
-    Refused,
+    /// It has refused for some other reason, in these words.
+    Refused(Name),
 }
 
 #[derive(Debug)]
@@ -41,11 +43,13 @@ impl Entry {
 #[derive(Debug)]
 enum State {
     /// With the budget that has yet to count it.
-    Doomed {
-        debit: Option<Key>,
-    },
+    Doomed { debit: Option<Key> },
+    /// This budget has refused its eviction.
+    Barred(Key),
     Refused {
-        budget: Option<Key>,
+        reason: Name,
+        /// Whether deleting it was tried as well.
+        is_final: bool,
     },
 }
 
@@ -72,7 +76,8 @@ impl Ledger {
                 });
                 true
             }
-            State::Refused { budget } => budget.as_ref() != Some(key),
+            State::Barred(budget) => budget != key,
+            State::Refused { .. } => true,
         });
         match budget {
             Some(budget) => budgets.insert(key.name.clone(), budget),
@@ -94,10 +99,14 @@ impl Ledger {
         })
     }
 
-    /// Follows the rules of the Eviction API.
-    pub(crate) fn toll(&self, pod: &Pod) -> Toll {
-        if let Some(State::Refused { budget }) = self.state(pod) {
-            return budget.clone().map_or(Toll::Refused, Toll::Barred);
+    /// Follows the rules of the Eviction API. One who `may_delete` the pod is not stopped by other refusals.
+    pub(crate) fn toll(&self, pod: &Pod, may_delete: bool) -> Toll {
+        match self.state(pod) {
+            Some(State::Barred(budget)) => return Toll::Barred(budget.clone()),
+            Some(State::Refused { reason, is_final }) if *is_final || !may_delete => {
+                return Toll::Refused(reason.clone());
+            }
+            _ => {}
         }
         let budgets = self
             .budgets
@@ -157,20 +166,37 @@ impl Ledger {
     }
 
     pub(crate) fn settle(&mut self, victim: &Victim, eviction: Eviction, now: Time) {
-        let Some(entry) = self.entries.get_mut(&victim.pod.key).filter(|entry| entry.uid == victim.pod.uid)
-        else {
-            return;
-        };
-        match eviction {
-            Eviction::Accepted | Eviction::Unknown => entry.expires_at = now + WATCH_LAG,
-            Eviction::Refused { by_budget } => {
-                let state = State::Refused { budget: victim.budget.clone().filter(|_| by_budget) };
-                self.enter(
-                    &victim.pod.key,
-                    Some(Entry { uid: victim.pod.uid.clone(), state, expires_at: now + RESPITE }),
-                );
+        match (eviction, &victim.budget) {
+            (Eviction::Accepted | Eviction::Unknown, _) => {
+                if let Some(entry) = self.entry(victim) {
+                    entry.expires_at = now + WATCH_LAG;
+                }
             }
-            Eviction::Cancelled => self.enter(&victim.pod.key, None),
+            (Eviction::Refused { by_budget: true }, Some(budget)) => {
+                self.replace(victim, Some((State::Barred(budget.clone()), now + RESPITE)))
+            }
+            (Eviction::Refused { .. }, _) => self.refuse(victim, "the API server said no", now + RESPITE),
+            (Eviction::Cancelled, _) => self.replace(victim, None),
+        }
+    }
+
+    /// Leaves the victim alone `until` then, because something other than a budget has refused.
+    pub(crate) fn refuse(&mut self, victim: &Victim, reason: &str, until: Time) {
+        let reason = reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].into();
+        let is_final = victim.may_be_deleted || victim.breaks_budget;
+        self.replace(victim, Some((State::Refused { reason, is_final }, until)));
+    }
+
+    fn entry(&mut self, victim: &Victim) -> Option<&mut Entry> {
+        self.entries.get_mut(&victim.pod.key).filter(|entry| entry.uid == victim.pod.uid)
+    }
+
+    /// Replaces the victim's entry, if it has one, by a state and its expiry.
+    fn replace(&mut self, victim: &Victim, new: Option<(State, Time)>) {
+        if self.entry(victim).is_some() {
+            let entry =
+                new.map(|(state, expires_at)| Entry { uid: victim.pod.uid.clone(), state, expires_at });
+            self.enter(&victim.pod.key, entry);
         }
     }
 

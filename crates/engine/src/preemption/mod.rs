@@ -1,5 +1,6 @@
 //! Makes room for a pod that fits nowhere, at the cost of pods of lower priority.
 
+mod dead_ends;
 mod ledger;
 mod planner;
 mod search;
@@ -9,6 +10,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use dead_ends::DeadEnds;
 use ledger::Ledger;
 pub(crate) use ledger::Toll;
 use planner::{NO_VICTIMS, Obstacles, Plan, Planner};
@@ -58,6 +60,8 @@ pub struct Victim {
     pub budget: Option<Key>,
     /// Whether that budget does not allow it, so that it has to be deleted.
     pub breaks_budget: bool,
+    /// Whether it is to be deleted if anything but a budget refuses its eviction.
+    pub may_be_deleted: bool,
 }
 
 /// How an eviction has ended.
@@ -77,7 +81,7 @@ pub enum Eviction {
 }
 
 /// What preemption has come to for one attempt.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Verdict {
     pub(crate) nomination: Option<Nomination>,
     /// Why there is none, for the pod's message.
@@ -85,6 +89,8 @@ pub(crate) struct Verdict {
     pub(crate) until: Option<Time>,
     /// What the pod waits on, besides its filters.
     pub(crate) waits_on: Vec<&'static str>,
+    /// Whether a search has found no plan, and would find none for any pod like this one.
+    pub(crate) is_dead_end: bool,
 }
 
 impl Verdict {
@@ -113,6 +119,8 @@ pub(crate) struct Preemptor<'a> {
     pub(crate) pod: &'a Pod,
     pub(crate) rejected: &'a [Rejected],
     pub(crate) nominated: Option<NodeId>,
+    /// The dead end that a pod like it has just come to.
+    pub(crate) precedent: Option<&'a Verdict>,
 }
 
 impl Preemption {
@@ -124,7 +132,7 @@ impl Preemption {
         preemptor: &Preemptor,
         now: Time,
     ) -> Verdict {
-        let Preemptor { pod, rejected, nominated } = *preemptor;
+        let Preemptor { pod, rejected, nominated, precedent } = *preemptor;
         // A pod that fits somewhere, and waits only for load, evicts nobody. It keeps room that is coming.
         let is_held = rejected.iter().any(|it| it.filter == gate::FILTER);
         if !policy.preemption.enabled || cluster.nodes.all.is_empty() || (is_held && nominated.is_none()) {
@@ -140,6 +148,10 @@ impl Preemption {
         }
 
         let pause = self.histories.get(&pod.key).filter(|history| now < history.paused_until);
+        if let Some(precedent) = precedent.filter(|_| nominated.is_none() && pause.is_none()) {
+            return Verdict { is_dead_end: false, ..precedent.clone() };
+        }
+        let is_insistent = pod.priority > policy.preemption.break_budgets_above;
         let recorded = cluster.nominees.victims(&pod.key).to_vec();
         let rules = Rules {
             pod,
@@ -148,13 +160,14 @@ impl Preemption {
             now,
             horizon: Time::MAX,
             may_evict: !is_held && pause.is_none(),
-            may_break_budgets: policy.preemption.budgets == Budgets::BestEffort
-                || pod.priority > policy.preemption.break_budgets_above,
+            may_break_budgets: policy.preemption.budgets == Budgets::BestEffort || is_insistent,
+            may_delete: is_insistent,
+            is_desperate: false,
         };
         let verdict = match (Planner { cluster, loads, rules, nominated }.plan(&nodes), pause) {
             (Ok(plan), _) => Verdict {
                 until: plan.removals.iter().map(|removal| removal.leaves_at + STUCK_AFTER).min(),
-                nomination: Some(nominate(cluster, &plan, &recorded)),
+                nomination: Some(nominate(cluster, &plan, &rules)),
                 ..Verdict::default()
             },
             (Err(_), _) if is_held => Verdict::default(),
@@ -167,6 +180,7 @@ impl Preemption {
             },
             (Err(Obstacles { reasons, is_blocked_by_budget }), None) => Verdict {
                 waits_on: is_blocked_by_budget.then_some(BUDGET).into_iter().collect(),
+                is_dead_end: nominated.is_none(),
                 ..Verdict::remark(tally(
                     cluster,
                     &nodes,
@@ -214,12 +228,14 @@ fn tally<'a>(
     unavailable(all, reasons.filter(|(_, nodes)| *nodes > 0))
 }
 
-fn nominate(cluster: &Cluster, plan: &Plan, recorded: &[Name]) -> Nomination {
+fn nominate(cluster: &Cluster, plan: &Plan, rules: &Rules) -> Nomination {
+    let recorded = rules.recorded;
     let victim = |removal: &search::Removal| Victim {
         pod: removal.blocker.pod.clone(),
         node: cluster.nodes.name(removal.blocker.node).clone(),
         budget: removal.budget(),
         breaks_budget: removal.breaks_budget,
+        may_be_deleted: rules.may_delete,
     };
     let mut victims: Vec<_> = plan.victims().map(victim).collect();
     // Those that may be refused go first, so that a refusal finds the fewest gone for nothing.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use plimsoll_load::Time;
 
-use super::search::{Failure, Removal, Rules, may_be_victim, search};
+use super::search::{Failure, Removal, Rules, is_last_resort, search};
 use crate::cluster::{Cluster, NodeId, NodeSet};
 use crate::load::Loads;
 use crate::model::Key;
@@ -66,7 +66,14 @@ impl Planner<'_> {
         {
             return Ok(plan);
         }
-        let plan = self.best(nodes, self.rules)?;
+        let plan = match self.best(nodes, self.rules) {
+            // A node may have no network, or no DNS, without such a pod.
+            Err(_) if self.rules.pod.is_system_critical() => {
+                self.rules.is_desperate = true;
+                return self.best(nodes, self.rules);
+            }
+            result => result?,
+        };
         if plan.victims().next().is_some() || self.resumes(&plan) || plan.ready_at() <= now + PATIENCE {
             return Ok(plan);
         }
@@ -118,7 +125,11 @@ impl Planner<'_> {
     }
 
     fn explain(&self, node: NodeId, failure: Failure) -> String {
-        let has_victims = self.cluster.pods.on(node).iter().any(|pod| may_be_victim(pod, self.rules.pod));
+        let has_victims =
+            self.cluster.pods.on(node).iter().any(|pod| self.rules.may_be_victim(self.cluster, pod));
+        if let Some(refusal) = failure.refusal {
+            return format!("node(s) had victims whose eviction was refused ({refusal})");
+        }
         match failure.reason {
             _ if failure.is_exhausted => TOO_LONG.into(),
             Some(reason) if has_victims => reason.text.into(),
@@ -138,7 +149,7 @@ impl Planner<'_> {
                 has_nominee |= is_nominee;
                 if ledger.leaves_at(other, now).is_some() {
                     is_emptying = true;
-                } else if may_be_victim(other, pod) && !is_nominee {
+                } else if self.rules.may_be_victim(self.cluster, other) && !is_nominee {
                     cheapest = cheapest.into_iter().chain([(other.priority, other.life.grace_period)]).min();
                 } else {
                     cpu = cpu.saturating_add(other.requests.cpu);
@@ -175,6 +186,7 @@ impl Planner<'_> {
             .map(|top| (!self.resumes(plan), top, priorities().count(), priorities().sum::<i64>()));
         let oldest = plan.victims().filter_map(|victim| victim.blocker.pod.life.started_at).min();
         (
+            plan.victims().filter(|victim| is_last_resort(self.cluster, &victim.blocker.pod)).count(),
             plan.broken_budgets().len(),
             harm,
             plan.ready_at().since(self.rules.now).as_secs(),

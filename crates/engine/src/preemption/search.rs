@@ -5,6 +5,7 @@
 //! missed, and it makes no difference on which node they are.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use plimsoll_load::Time;
@@ -21,6 +22,7 @@ pub(super) const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 /// What a search may do.
 #[derive(Clone, Copy)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent permissions")]
 pub(super) struct Rules<'a> {
     pub(super) pod: &'a Pod,
     pub(super) ledger: &'a Ledger,
@@ -31,6 +33,25 @@ pub(super) struct Rules<'a> {
     pub(super) horizon: Time,
     pub(super) may_evict: bool,
     pub(super) may_break_budgets: bool,
+    /// Whether a victim is deleted if its eviction is refused.
+    pub(super) may_delete: bool,
+    /// Whether the pods that are [the last resort](is_last_resort) may go.
+    pub(super) is_desperate: bool,
+}
+
+impl Rules<'_> {
+    /// A mirror pod only stands for one that its kubelet would go on running.
+    pub(super) fn may_be_victim(&self, cluster: &Cluster, pod: &Pod) -> bool {
+        pod.priority < self.pod.priority
+            && !pod.is_system_critical()
+            && !pod.is_owned_by(OwnerKind::Node)
+            && (self.is_desperate || !is_last_resort(cluster, pod))
+    }
+}
+
+/// A DaemonSet's pod has no other node to go to, and a group may be of no use without one of its members.
+pub(super) fn is_last_resort(cluster: &Cluster, pod: &Pod) -> bool {
+    pod.is_owned_by(OwnerKind::DaemonSet) || cluster.extras(pod).is_in_group
 }
 
 /// A pod that a plan does without.
@@ -61,6 +82,8 @@ pub(super) struct Failure {
     pub(super) reason: Option<Reason>,
     /// Whether a budget ruled out some pod.
     pub(super) met_budget: bool,
+    /// Why some pod's eviction was refused, if not for a budget.
+    pub(super) refusal: Option<Name>,
     pub(super) is_exhausted: bool,
 }
 
@@ -129,6 +152,10 @@ impl Search<'_> {
 
     fn try_each(&mut self, blockers: Vec<Blocker>, needed: i64) -> bool {
         let mut options: Vec<_> = blockers.into_iter().filter_map(|blocker| self.price(blocker)).collect();
+        if self.is_beyond_budgets(&options, needed) {
+            self.failure.met_budget = true;
+            return false;
+        }
         options.sort_by_cached_key(|option| self.reluctance(option, needed));
         let mut on_offer: i128 = options.iter().map(|it| i128::from(it.blocker.amount)).sum();
         let spared_before = self.spared.len();
@@ -151,6 +178,25 @@ impl Search<'_> {
         false
     }
 
+    /// Whether they would be enough, but the most that their budgets let go is not.
+    fn is_beyond_budgets(&self, options: &[Removal], needed: i64) -> bool {
+        if self.rules.may_break_budgets {
+            return false;
+        }
+        let mut guarded = BTreeMap::<&Key, Vec<i128>>::new();
+        for option in options {
+            if let Some(Toll::Budget(budget)) = &option.toll {
+                guarded.entry(budget).or_default().push(option.blocker.amount.into());
+            }
+        }
+        let all: i128 = options.iter().map(|option| i128::from(option.blocker.amount)).sum();
+        let withheld = guarded.into_iter().flat_map(|(budget, mut amounts)| {
+            amounts.sort_unstable_by_key(|amount| Reverse(*amount));
+            amounts.into_iter().skip(self.left(budget, &self.removed))
+        });
+        (all - withheld.sum::<i128>()..all).contains(&(i128::from(needed) - 1))
+    }
+
     /// What it would mean to do without a pod; `None` if that may not be.
     fn price(&mut self, blocker: Blocker) -> Option<Removal> {
         let (Rules { ledger, now, .. }, pod) = (self.rules, &blocker.pod.clone());
@@ -167,13 +213,17 @@ impl Search<'_> {
                 is_needed: false,
             });
         }
-        if !self.rules.may_evict || !may_be_victim(pod, self.rules.pod) {
+        if !self.rules.may_evict || !self.rules.may_be_victim(self.cluster, pod) {
             return None;
         }
-        let toll = ledger.toll(pod);
+        let toll = ledger.toll(pod, self.rules.may_delete);
+        if let Toll::Refused(reason) = toll {
+            self.failure.refusal.get_or_insert(reason);
+            return None;
+        }
         let breaks_budget = self.breaks_budget(&toll, &self.removed);
         self.failure.met_budget |= breaks_budget;
-        (toll != Toll::Refused && (self.rules.may_break_budgets || !breaks_budget)).then(|| Removal {
+        (self.rules.may_break_budgets || !breaks_budget).then(|| Removal {
             leaves_at: now + pod.life.grace_period,
             toll: Some(toll),
             breaks_budget,
@@ -184,20 +234,24 @@ impl Search<'_> {
 
     fn breaks_budget(&self, toll: &Toll, after: &[Removal]) -> bool {
         match toll {
-            Toll::Budget(budget) => {
-                after.iter().filter(|it| it.toll.as_ref() == Some(toll)).count()
-                    >= self.rules.ledger.left(budget)
-            }
+            Toll::Budget(budget) => self.left(budget, after) == 0,
             Toll::Barred(_) => true,
-            Toll::Free | Toll::Refused => false,
+            Toll::Free | Toll::Refused(_) => false,
         }
+    }
+
+    /// How many more disruptions a budget allows after these.
+    fn left(&self, budget: &Key, after: &[Removal]) -> usize {
+        let spent = after.iter().filter(|it| matches!(&it.toll, Some(Toll::Budget(own)) if own == budget));
+        self.rules.ledger.left(budget).saturating_sub(spent.count())
     }
 
     /// Orders pods by how much we would rather keep them. It ends in the name, so a restart chooses alike.
     fn reluctance(&self, option: &Removal, needed: i64) -> impl Ord + use<> {
         let Blocker { pod, amount, .. } = &option.blocker;
         let as_victim = option.toll.as_ref().map(|_| {
-            (option.breaks_budget, !self.rules.recorded.contains(&pod.uid), pod.priority, *amount < needed)
+            let harm = (is_last_resort(self.cluster, pod), option.breaks_budget);
+            (harm, !self.rules.recorded.contains(&pod.uid), pod.priority, *amount < needed)
         });
         (
             as_victim,
@@ -230,12 +284,4 @@ impl Search<'_> {
         }
         self.removed = removed;
     }
-}
-
-/// The pods of DaemonSets and mirror pods would only come back.
-pub(super) fn may_be_victim(pod: &Pod, preemptor: &Pod) -> bool {
-    pod.priority < preemptor.priority
-        && !pod.is_system_critical()
-        && !pod.is_owned_by(OwnerKind::DaemonSet)
-        && !pod.is_owned_by(OwnerKind::Node)
 }

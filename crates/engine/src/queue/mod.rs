@@ -147,9 +147,11 @@ impl Queue {
         }
     }
 
-    pub(crate) fn pop(&mut self, now: Time) -> Option<Turn> {
+    /// Takes the first pod that is ready and passes `test`.
+    pub(crate) fn pop_if(&mut self, now: Time, test: impl Fn(&Pod) -> bool) -> Option<Turn> {
         self.advance(now);
-        let key = self.active.values().chain(self.woken.values()).next()?.clone();
+        let mut ready = self.active.values().chain(self.woken.values());
+        let key = ready.find(|key| self.entries.get(*key).is_some_and(|entry| test(&entry.pod)))?.clone();
         self.set(&key, State::Taken, None, "");
         let entry = self.entries.get_mut(&key)?;
         entry.attempts = entry.attempts.saturating_add(1);
@@ -160,7 +162,7 @@ impl Queue {
         })
     }
 
-    /// Undoes a `pop`: the pod keeps its place, and has used no attempt.
+    /// Undoes a `pop_if`: the pod keeps its place, and has used no attempt.
     pub(crate) fn put_back(&mut self, key: &Key) {
         if let Some(entry) = self.entries.get_mut(key) {
             (entry.state, entry.attempts) = (State::Active, entry.attempts.saturating_sub(1));
@@ -168,7 +170,7 @@ impl Queue {
         }
     }
 
-    /// When `pop` next has something to give, if nothing happens before.
+    /// When `pop_if` next has something to give, if nothing happens before.
     pub(crate) fn due_at(&self) -> Option<Time> {
         let is_ready = !self.active.is_empty() || !self.woken.is_empty();
         if is_ready { Some(Time::default()) } else { self.timers.first().map(|(at, _)| *at) }
@@ -314,7 +316,9 @@ mod tests {
     }
 
     fn drain(queue: &mut Queue, second: i64) -> String {
-        std::iter::from_fn(|| queue.pop(at(second))).map(|turn| turn.pod.key.name.to_string()).collect()
+        std::iter::from_fn(|| queue.pop_if(at(second), |_| true))
+            .map(|turn| turn.pod.key.name.to_string())
+            .collect()
     }
 
     #[test]
@@ -338,7 +342,7 @@ mod tests {
     fn a_woken_pod_yields_to_others_until_its_backoff_ends() {
         for (second, order) in [(0, "ba"), (1, "ab")] {
             let mut queue = queue(&[("a", 9), ("b", 0)]);
-            queue.pop(at(0));
+            queue.pop_if(at(0), |_| true);
             queue.park(&Key::new("", "a"), vec!["F"], None, at(0));
             queue.wake_if("", |rejected_by| rejected_by == ["F"], |_, _| true);
             assert_eq!(drain(&mut queue, second), order);
@@ -349,7 +353,7 @@ mod tests {
     fn a_parked_pod_is_tried_after_five_minutes_or_when_the_clock_is_set_back() {
         for (second, tried) in [(299, ""), (300, "a"), (-60, "a")] {
             let mut queue = queue(&[("a", 0)]);
-            queue.pop(at(0));
+            queue.pop_if(at(0), |_| true);
             queue.park(&Key::new("", "a"), Vec::new(), None, at(0));
             assert_eq!(drain(&mut queue, second), tried);
         }

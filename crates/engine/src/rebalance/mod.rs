@@ -40,6 +40,10 @@ pub enum Obstacle {
     NoDestination,
     /// It would take more moves than the policy has left.
     RateLimit,
+    /// The pods that would cure it are all that their workloads have to serve, or are not Ready.
+    WouldInterruptService,
+    /// The API server has refused to evict the pods that would cure it.
+    Refused,
 }
 
 impl fmt::Display for Obstacle {
@@ -48,6 +52,10 @@ impl fmt::Display for Obstacle {
             Self::NothingToMove => "the pods that are measured and may be moved use too little",
             Self::NoDestination => "no other node would stay within its limits with its pods",
             Self::RateLimit => "it would take more moves than maxMoves has left",
+            Self::WouldInterruptService => {
+                "the pods that would cure it are not Ready, or have no Ready replica"
+            }
+            Self::Refused => "the API server has refused to evict the pods that would cure it",
         })
     }
 }
@@ -64,17 +72,19 @@ struct Strained {
     /// It counts as over its threshold from the sample of this time.
     since: Time,
     planned_at: Time,
+    /// A dry run has told its moves, and does not tell them again before this.
+    quiet_until: Time,
     stuck: Option<(Excess, Obstacle)>,
 }
 
 #[derive(Debug)]
 struct Moved {
     at: Time,
+    uid: Name,
     from: Name,
     workload: Workload,
     /// When the node's `now` will have stopped showing the pod.
     shows_until: Time,
-    is_real: bool,
 }
 
 impl Rebalancer {
@@ -82,10 +92,15 @@ impl Rebalancer {
         self.history.retain(|it| it.at.max(it.shows_until) >= before);
     }
 
+    /// Only the moves that were made count.
+    fn undo(&mut self, victim: &Victim) {
+        self.history.retain(|it| it.uid != victim.pod.uid);
+    }
+
     /// A replacement keeps off the node that it was moved from, even if it prefers that one.
     pub(crate) fn shunned_by(&self, pod: &Pod, cluster: &Cluster) -> NodeSet {
         let workload = (!self.history.is_empty()).then(|| pod.workload());
-        let own = self.history.iter().filter(|it| it.is_real && Some(&it.workload) == workload.as_ref());
+        let own = self.history.iter().filter(|it| Some(&it.workload) == workload.as_ref());
         own.filter_map(|it| cluster.nodes.id(&it.from)).collect()
     }
 }
@@ -105,7 +120,8 @@ impl Engine {
                 .unwrap_or(Strained { since: strain.sampled_at, ..Strained::default() });
             let moved = rebalancer.history.iter().filter(|it| it.from == *name);
             state.since = moved.map(|it| it.shows_until).fold(state.since, Time::max);
-            if strain.sampled_at >= state.since + policy.rebalancing.after {
+            let is_quiet = policy.rebalancing.dry_run && now < state.quiet_until;
+            if strain.sampled_at >= state.since + policy.rebalancing.after && !is_quiet {
                 due.push((state.planned_at, node, strain));
             }
             rebalancer.strained.insert(name.clone(), state);
@@ -115,9 +131,12 @@ impl Engine {
         let mut trial = plan::Trial::new(self, now);
         for (_, node, strain) in due.into_iter().take(NODES_PER_ROUND) {
             let stuck = trial.relieve(node, &strain).err().map(|obstacle| (strain.cause, obstacle));
-            let Self { cluster, rebalancer, .. } = trial.engine;
+            let Self { policy, cluster, rebalancer, .. } = trial.engine;
             if let Some(state) = rebalancer.strained.get_mut(cluster.nodes.name(node)) {
                 (state.planned_at, state.stuck) = (now, stuck);
+                if stuck.is_none() && policy.rebalancing.dry_run {
+                    state.quiet_until = now + policy.rebalancing.period;
+                }
             }
         }
         trial.finish()
@@ -126,6 +145,9 @@ impl Engine {
     /// Says how the eviction of a move has ended.
     pub fn move_ended(&mut self, moved: &Move, eviction: Eviction, now: Time) {
         self.preemption.ledger.settle(&moved.victim, eviction, now);
+        if matches!(eviction, Eviction::Refused { .. } | Eviction::Cancelled) {
+            self.rebalancer.undo(&moved.victim);
+        }
     }
 
     /// The nodes that rebalancing cannot cure, each with its figure and the reason.

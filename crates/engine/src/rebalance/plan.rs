@@ -1,20 +1,17 @@
 //! Chooses the pods to move off one node, by trying their replacements out on the cluster's index.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use plimsoll_load::Time;
 use plimsoll_load::estimate::Usage;
 
 use super::{Move, Moved, Obstacle};
-use crate::cluster::{Change, NodeId};
+use crate::cluster::{Change, NodeId, Replicas};
 use crate::load::Strain;
-use crate::model::{Life, Name, OwnerKind, Placement, Pod};
+use crate::model::{Life, Name, Placement, Pod};
 use crate::preemption::Toll;
-use crate::{Engine, Eviction, LoadData, Outcome, Victim};
-
-/// Any other controller may not replace a pod, or may count its eviction as a failure.
-const REPLACING: [OwnerKind; 3] =
-    [OwnerKind::ReplicaSet, OwnerKind::StatefulSet, OwnerKind::ReplicationController];
+use crate::{Engine, Eviction, Outcome, Victim};
 
 /// A pod that may be moved, and what it uses.
 type Candidate = (Arc<Pod>, Usage);
@@ -31,7 +28,7 @@ impl<'a> Trial<'a> {
         Self { engine, now, moves: Vec::new() }
     }
 
-    /// Adds moves that cure the node, or none. A lower priority goes first, however many pods that takes.
+    /// Adds moves that cure the node, or none. The least harm goes first, however many pods that takes.
     pub(super) fn relieve(&mut self, node: NodeId, strain: &Strain) -> Result<(), Obstacle> {
         let Engine { cluster, loads, preemption, .. } = &*self.engine;
         let (mut to_shed, mut candidates) = (strain.to_shed, Vec::new());
@@ -39,16 +36,20 @@ impl<'a> Trial<'a> {
             let Some(usage) = loads.measured(pod, self.now) else { continue };
             if preemption.ledger.leaves_at(pod, self.now).is_some() {
                 to_shed = to_shed.above(usage);
-            } else if is_replaceable(pod) {
+            } else if is_replaceable(pod) && !cluster.extras(pod).is_in_group {
                 candidates.push((pod.clone(), usage));
             }
         }
-        candidates.sort_by(|(a, _), (b, _)| (a.priority, &a.key).cmp(&(b.priority, &b.key)));
-        let (mut result, mut allowed) = (self.choose(node, strain, to_shed, Vec::new()), 0);
-        for peers in candidates.chunk_by(|(a, _), (b, _)| a.priority == b.priority) {
+        let mut by_harm = BTreeMap::<_, Vec<_>>::new();
+        for (pod, usage) in candidates {
+            by_harm.entry((!self.is_dispensable(&pod), pod.priority)).or_default().push((pod, usage));
+        }
+        let (mut result, mut allowed) = (self.choose(node, strain, to_shed, Vec::new()), Vec::new());
+        for mut peers in by_harm.into_values() {
             if result.is_err() {
-                allowed += peers.len();
-                result = self.choose(node, strain, to_shed, candidates[..allowed].to_vec());
+                peers.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key));
+                allowed.extend(peers);
+                result = self.choose(node, strain, to_shed, allowed.clone());
             }
         }
         result
@@ -70,10 +71,28 @@ impl<'a> Trial<'a> {
             match self.try_move(&pod, usage, node, strain) {
                 Ok(()) => to_shed = to_shed.above(usage),
                 Err(Obstacle::NothingToMove) => {}
+                // What stops a pod that could be spared says more.
+                Err(Obstacle::WouldInterruptService) if obstacle != Obstacle::NothingToMove => {}
                 Err(other) => obstacle = other,
             }
         }
         Ok(())
+    }
+
+    /// Whether it is sound, and another replica goes on serving without it. One that is not Ready may be
+    /// starting, when its use says nothing of what is to come.
+    fn is_dispensable(&self, pod: &Pod) -> bool {
+        let (Engine { cluster, preemption, .. }, workload) = (&*self.engine, pod.workload());
+        let serves = |other: &Arc<Pod>| {
+            other.life.is_ready
+                && other.key != pod.key
+                && preemption.ledger.leaves_at(other, self.now).is_none()
+                && other.workload() == workload
+        };
+        pod.life.is_ready
+            && Replicas::of(cluster, pod).is_some_and(|replicas| {
+                replicas.on_nodes().any(|(node, _)| cluster.pods.on(node).iter().any(serves))
+            })
     }
 
     fn try_move(
@@ -83,10 +102,14 @@ impl<'a> Trial<'a> {
         node: NodeId,
         strain: &Strain,
     ) -> Result<(), Obstacle> {
+        if !self.is_dispensable(pod) && !self.engine.cluster.extras(pod).may_interrupt_service {
+            return Err(Obstacle::WouldInterruptService);
+        }
         let Engine { policy, cluster, preemption, rebalancer, .. } = &mut *self.engine;
-        let budget = match preemption.ledger.toll(pod) {
+        let budget = match preemption.ledger.toll(pod, false) {
             Toll::Free => None,
             Toll::Budget(budget) if preemption.ledger.left(&budget) > 0 => Some(budget),
+            Toll::Refused(_) => return Err(Obstacle::Refused),
             _ => return Err(Obstacle::NothingToMove),
         };
         let (from, workload, most) =
@@ -98,22 +121,21 @@ impl<'a> Trial<'a> {
         {
             return Err(Obstacle::RateLimit);
         }
-        let shows_until = self.now + pod.life.grace_period + policy.windows.now;
-        rebalancer.history.push_back(Moved {
-            at: self.now,
-            from: from.clone(),
-            workload,
-            shows_until,
-            is_real: true,
-        });
+        // A grace period of years must not hold a share of `maxMoves` for as long.
+        let shows_until =
+            self.now + pod.life.grace_period.min(policy.rebalancing.period) + policy.windows.now;
+        let uid = pod.uid.clone();
+        rebalancer.history.push_back(Moved { at: self.now, uid, from: from.clone(), workload, shows_until });
 
-        let victim = Victim { pod: pod.clone(), node: from, budget, breaks_budget: false };
+        let victim =
+            Victim { pod: pod.clone(), node: from, budget, breaks_budget: false, may_be_deleted: false };
         self.put(pod, None);
         let life = Life { waiting_since: self.now, bound_at: Some(self.now), ..Life::default() };
         let replacement = Pod { life, ..(**pod).clone() };
-        let Some(destination) = self.destination(&replacement, usage).filter(|it| *it != victim.node) else {
+        let Some(destination) = self.destination(&replacement, usage, strain).filter(|it| *it != victim.node)
+        else {
             self.restore(&victim);
-            self.engine.rebalancer.history.pop_back();
+            self.engine.rebalancer.undo(&victim);
             return Err(Obstacle::NoDestination);
         };
         self.put(pod, Some(Placement { pod: replacement.into(), node: destination.clone() }));
@@ -123,14 +145,15 @@ impl<'a> Trial<'a> {
     }
 
     /// Where the pod would be placed, if that node is known to stay well with it.
-    fn destination(&mut self, pod: &Pod, usage: Usage) -> Option<Name> {
+    fn destination(&mut self, pod: &Pod, usage: Usage, strain: &Strain) -> Option<Name> {
         let decision = self.engine.decide(pod, self.now);
         let Outcome::Place(place) = decision.outcome else { return None };
         let Engine { policy, cluster, loads, .. } = &*self.engine;
         let node = cluster.nodes.id(&place.node)?;
         let (standing, usage) = (loads.standings.get(node), usage.max(decision.estimate?.usage));
-        let is_well =
-            standing.grade == LoadData::Live && !standing.is_in_danger && standing.stays_within_limits(usage);
+        let is_well = loads.measures(&place.node, strain.cause.signal, policy, self.now)
+            && !standing.is_in_danger
+            && standing.stays_within_limits(usage);
         (is_well && loads.strain(cluster, policy, node, self.now).is_none()).then_some(place.node)
     }
 
@@ -148,10 +171,9 @@ impl<'a> Trial<'a> {
     }
 
     fn undo_from(&mut self, first: usize) {
-        for Move { victim, .. } in self.moves.split_off(first) {
-            self.restore(&victim);
-            self.engine.preemption.ledger.settle(&victim, Eviction::Cancelled, self.now);
-            self.engine.rebalancer.history.pop_back();
+        for it in self.moves.split_off(first) {
+            self.restore(&it.victim);
+            self.engine.move_ended(&it, Eviction::Cancelled, self.now);
         }
     }
 
@@ -160,25 +182,18 @@ impl<'a> Trial<'a> {
         for it in &moves {
             self.restore(&it.victim);
         }
-        // A dry run keeps to the rate limits, and has no other effect.
         if self.engine.policy.rebalancing.dry_run {
             for it in &moves {
                 self.engine.move_ended(it, Eviction::Cancelled, self.now);
             }
-            self.engine
-                .rebalancer
-                .history
-                .iter_mut()
-                .rev()
-                .take(moves.len())
-                .for_each(|it| it.is_real = false);
         }
         moves
     }
 }
 
+/// Any other controller may not replace a pod, or may count its eviction as a failure.
 fn is_replaceable(pod: &Pod) -> bool {
-    pod.may_move && !pod.is_system_critical() && REPLACING.into_iter().any(|kind| pod.is_owned_by(kind))
+    pod.may_move && !pod.is_system_critical() && pod.is_replica()
 }
 
 /// The smallest pod that sheds enough alone, or else the one that sheds most. `None` if all together do not.

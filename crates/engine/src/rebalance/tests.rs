@@ -6,7 +6,9 @@ use plimsoll_load::profile::{Profile, Reading};
 use plimsoll_load::{Figures, Fraction};
 
 use super::Obstacle;
-use crate::model::{Budget, HOSTNAME, Key, NodeSelectorTerm, Owner, OwnerKind, Pod, Selector};
+use crate::model::{
+    Budget, HOSTNAME, Key, Life, NodeSelectorTerm, Owner, OwnerKind, Pod, PodExtras, Selector,
+};
 use crate::testing::{at, load, node, pod};
 use crate::{Engine, Eviction, Update};
 
@@ -21,6 +23,7 @@ fn engine(policy: &str, cpu: &[f64]) -> Engine {
 
 fn replica(name: &str) -> Pod {
     Pod {
+        life: Life { is_ready: true, ..Life::default() },
         owner: Some(Owner { kind: OwnerKind::ReplicaSet, name: name.into() }),
         may_move: true,
         ..pod(name, 100)
@@ -34,8 +37,15 @@ impl Engine {
         }
     }
 
-    /// Runs a pod that is measured, for half an hour from second 0, to use so many cores and 4 GiB.
+    /// Runs a pod that has a replica on some other node.
     fn run_using(&mut self, pod: Pod, node: &str, cores: f64) {
+        let name = format!("{}-twin", pod.key.name);
+        self.run(Pod { key: Key::new("default", &name), uid: name.into(), ..pod.clone() }, "elsewhere");
+        self.run_alone(pod, node, cores);
+    }
+
+    /// Runs a pod that is measured, for half an hour from second 0, to use so many cores and 4 GiB.
+    fn run_alone(&mut self, pod: Pod, node: &str, cores: f64) {
         let (mut profile, usage) = (Profile::default(), Usage { cpu: 1000.0 * cores, memory: 4.0 * 1024e6 });
         let (uid, period) = (pod.uid.to_string(), Duration::from_mins(10));
         profile.add(&Reading { uid, started_at: at(-3600), at: at(0), period, usage, ..Reading::default() });
@@ -200,4 +210,76 @@ fn pressure_moves_a_pod_to_a_node_without_any() {
         engine.run_using(replica("web"), "a", 0.1);
         assert_eq!(engine.moves(0).len(), moves);
     }
+}
+
+#[test]
+fn a_sound_replica_goes_rather_than_a_smaller_pod_that_is_alone_or_not_ready() {
+    let starting = Pod { life: Life::default(), ..replica("small") };
+    for (small, has_twin) in [(replica("small"), false), (starting, true)] {
+        let mut engine = engine(ON, &[0.75, 0.1]);
+        if has_twin {
+            engine.run(Pod { key: Key::new("default", "twin"), uid: "twin".into(), ..replica("small") }, "b");
+        }
+        engine.run_alone(small, "a", 1.0);
+        assert_eq!((engine.moves(0), engine.obstacles()), (vec![], vec![Obstacle::WouldInterruptService]));
+        engine.run_using(replica("web"), "a", 1.5);
+        assert_eq!(engine.moves(1), ["web to b"]);
+    }
+}
+
+#[test]
+fn an_only_replica_moves_if_its_owner_allows_and_no_other_pod_would_do() {
+    for (has_other, moved) in [(false, "only to b"), (true, "web to b")] {
+        let mut engine = engine(ON, &[0.75, 0.1]);
+        let extras = PodExtras { may_interrupt_service: true, ..PodExtras::default() };
+        engine.apply(Update::PodExtras(replica("only").key, Some(extras)));
+        engine.run_alone(replica("only"), "a", 1.0);
+        if has_other {
+            engine.run_using(replica("web"), "a", 1.5);
+        }
+        assert_eq!(engine.moves(0), [moved]);
+    }
+}
+
+#[test]
+fn two_replicas_are_never_both_moved() {
+    let mut engine = engine(ON, &[0.85, 0.85, 0.1, 0.1]);
+    let (mut profile, period) = (Profile::default(), Duration::from_mins(1));
+    for node in ["a", "b"] {
+        let usage = Usage { cpu: 2000.0, memory: 0.0 };
+        profile.add(&Reading { uid: node.into(), at: at(0), period, usage, ..Reading::default() });
+        engine.run(Pod { key: Key::new("default", node), uid: node.into(), ..replica("web") }, node);
+    }
+    engine.apply(Update::Profile(replica("web").workload(), Some(profile.into())));
+    assert_eq!((engine.moves(0).len(), engine.obstacles()), (1, vec![Obstacle::WouldInterruptService]));
+    assert_eq!(engine.moves(1), [""; 0]);
+}
+
+#[test]
+fn neither_a_refused_move_nor_a_dry_run_uses_up_max_moves() {
+    const ONE: &str = "rebalancing: {enabled: true, after: 0s, maxMoves: {perCluster: 1}}";
+    let start = |policy: &str| {
+        let mut engine = engine(policy, &[0.85, 0.1]);
+        engine.run_using(replica("web"), "a", 2.0);
+        let moves = engine.rebalance(at(0));
+        (engine, moves)
+    };
+    let (mut engine, moves) = start(ONE);
+    engine.move_ended(&moves[0], Eviction::Refused { by_budget: false }, at(0));
+    assert_eq!((engine.moves(1), engine.obstacles()), (vec![], vec![Obstacle::Refused]));
+    engine.sample(30, &[0.85, 0.1]);
+    assert_eq!(engine.moves(30), ["web to b"]);
+
+    let (mut engine, moves) = start(&ONE.replace("after", "dryRun: true, after"));
+    assert_eq!((moves.len(), engine.moves(1), engine.obstacles()), (1, vec![], vec![]));
+    engine.set_policy(plimsoll_load::Policy::parse(ONE.as_bytes()).unwrap(), at(2));
+    assert_eq!(engine.moves(2), ["web to b"]);
+}
+
+#[test]
+fn a_pod_is_not_moved_to_a_node_whose_figure_is_unknown() {
+    let mut engine = engine(ON, &[0.85, 0.1]);
+    engine.apply(Update::StreamedLoad("b".into(), Some(load(0, &[(MemoryPressure, 0.0)]))));
+    engine.run_using(replica("web"), "a", 2.0);
+    assert_eq!((engine.moves(0), engine.obstacles()), (vec![], vec![Obstacle::NoDestination]));
 }

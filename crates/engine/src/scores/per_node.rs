@@ -13,6 +13,12 @@ impl PerNode {
         Self(vec![0.0; cluster.nodes.all.slots()])
     }
 
+    pub(crate) fn of(cluster: &Cluster, amounts: impl Iterator<Item = (NodeId, i64)>) -> Self {
+        let mut sums = Self::zeros(cluster);
+        amounts.for_each(|(node, amount)| sums.add(node, amount as f64));
+        sums
+    }
+
     pub(crate) fn get(&self, node: NodeId) -> f64 {
         self.0.get(node.index()).copied().unwrap_or(0.0)
     }
@@ -25,10 +31,29 @@ impl PerNode {
     }
 
     /// Adds to each node the amount for its domain.
-    pub(super) fn add_by_domain(&mut self, topology: &Topology, amounts: &[f64]) {
+    pub(crate) fn add_by_domain(&mut self, topology: &Topology, amounts: &[f64]) {
         for (value, domain) in self.0.iter_mut().zip(topology.domains.from(0)) {
             *value += amounts[*domain as usize];
         }
+    }
+
+    /// Adds to each node its score, times `weight`.
+    pub(crate) fn add_scores(&mut self, scorer: &Scorer, weight: f64) {
+        let mut scores = vec![0.0; self.0.len()];
+        scorer(0, &mut scores);
+        for (value, score) in self.0.iter_mut().zip(scores) {
+            *value += weight * score;
+        }
+    }
+
+    /// Those of `nodes` that have the least number.
+    pub(crate) fn least_among(mut self, nodes: &NodeSet) -> NodeSet {
+        self.keep_only(nodes);
+        let (least, _) = self.range();
+        nodes.filter_runs(|first| {
+            let run = self.0[first..].iter().take(RUN).enumerate();
+            run.fold(0, |word, (bit, value)| word | usize::from(*value <= least) << bit)
+        })
     }
 
     /// Makes infinite the number of every node but these.

@@ -73,8 +73,7 @@ fn crowding(
         let (weight, allowance) =
             (|domains: usize| ((domains + 2) as f64).ln(), f64::from(constraint.max_skew - 1));
         if constraint.topology_key == HOSTNAME {
-            let mut counts = PerNode::zeros(cluster);
-            counted(cluster, pod, constraint).for_each(|(node, count)| counts.add(node, count as f64));
+            let counts = PerNode::of(cluster, counted(cluster, pod, constraint));
             add_hosts(&mut raw.0, &counts.0, topology.domains.from(0), weight(scored.len()), allowance);
         } else {
             let contributing = contributing(cluster, pod, constraint, eligible);

@@ -148,6 +148,18 @@ fn a_silent_hot_node_does_not_win_by_escaping_the_filter() {
 }
 
 #[test]
+fn figures_from_the_future_are_not_data() {
+    let mut engine = engine("", &[0.3, 0.9]);
+    engine.apply(Update::StreamedLoad("b".into(), Some(load(3600, &[(Cpu, 0.05)]))));
+    engine.advance(at(0));
+    let summary = engine.load_summary();
+    assert_eq!(
+        summary.per_node.iter().map(|it| it.data).collect::<Vec<_>>(),
+        [LoadData::Live, LoadData::None]
+    );
+}
+
+#[test]
 fn classic_reads_only_annotations_and_neither_estimates_nor_relaxes() {
     let mut engine = engine("preset: classic", &[0.9, 0.0]);
     annotate(&mut engine, "a", &[(Cpu, 0.409), (Memory, 0.5), (Disk, 0.5)]);

@@ -4,6 +4,7 @@ mod beside;
 mod large;
 mod load;
 mod profiles;
+mod spread;
 mod strategies;
 mod volumes;
 mod wake_ups;

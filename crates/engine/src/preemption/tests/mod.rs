@@ -1,12 +1,13 @@
 mod exhaustive;
+mod refusals;
 
 use std::time::Duration;
 
 use plimsoll_load::Signal;
 
 use crate::model::{
-    AccessModes, Budget, Claim, HOSTNAME, Key, Owner, OwnerKind, Placement, Pod, PodVolume, SpreadConstraint,
-    ZONE,
+    AccessModes, Budget, Claim, HOSTNAME, Key, Owner, OwnerKind, Placement, Pod, PodExtras, PodVolume,
+    SpreadConstraint, ZONE,
 };
 use crate::testing::{at, load, node, pod, term};
 use crate::{Decision, Engine, Eviction, Nomination, Outcome, StorageUpdate, Update};
@@ -74,14 +75,16 @@ fn the_lowest_priorities_go_and_no_more_than_are_needed() {
     assert_eq!(engine("", pods).submit(high(5000), 0).plan(), "b: big");
 }
 
+fn owned(name: &str, kind: OwnerKind) -> Pod {
+    Pod { owner: Some(Owner { kind, name: "x".into() }), ..ranked(name, 4000, 0) }
+}
+
 #[test]
-fn equals_daemons_mirrors_and_system_pods_are_never_victims() {
-    let owned = |name, kind| Pod { owner: Some(Owner { kind, name: "x".into() }), ..ranked(name, 4000, 0) };
+fn equals_mirrors_and_system_pods_are_never_victims() {
     let pods = [
-        (owned("daemon", OwnerKind::DaemonSet), "a"),
         (owned("mirror", OwnerKind::Node), "a"),
-        (ranked("dns", 4000, 2_000_000_000), "b"),
-        (ranked("equal", 4000, 2_000_001_000), "b"),
+        (ranked("dns", 4000, 2_000_000_000), "a"),
+        (ranked("equal", 8000, 2_000_001_000), "b"),
     ];
     let message = engine("", pods).submit(ranked("top", 1000, 2_000_001_000), 0).plan();
     assert!(
@@ -90,6 +93,21 @@ fn equals_daemons_mirrors_and_system_pods_are_never_victims() {
         ),
         "{message}"
     );
+}
+
+#[test]
+fn a_daemon_or_a_groups_member_goes_only_for_a_system_critical_pod_and_as_the_last_resort() {
+    for spared in [owned("spared", OwnerKind::DaemonSet), ranked("spared", 4000, 0)] {
+        let plan = |priority, other| {
+            let pods = [(spared.clone(), "a"), (ranked("other", 4000, other), "a")];
+            let mut engine = engine("", pods.into_iter().chain([(ranked("top", 8000, i32::MAX), "b")]));
+            let extras = PodExtras { is_in_group: spared.owner.is_none(), ..PodExtras::default() };
+            engine.apply(Update::PodExtras(spared.key.clone(), Some(extras)));
+            engine.submit(ranked("agent", 1000, priority), 0).plan()
+        };
+        assert_eq!([plan(2_000_001_000, 500), plan(2_000_001_000, i32::MAX)], ["a: other", "a: spared"]);
+        assert!(plan(1_000_000_000, i32::MAX).contains("No preemption victims"));
+    }
 }
 
 #[test]

@@ -3,6 +3,8 @@
 //! With no load data the total is kube-scheduler's. With it, weights are multiplied into tiers, each of
 //! which outweighs all below it, so that one number still both ranks a node and explains its rank.
 
+mod spread;
+
 use fastrand::Rng;
 use multiversion::multiversion;
 use plimsoll_load::Policy;
@@ -17,7 +19,7 @@ use crate::scores::{SCORES, Scorer};
 
 const OUT_OF_DANGER: i64 = 1_000_000_000;
 const ASKED_FOR: i64 = 1_000_000;
-const WITHIN_LIMITS: i64 = 1000;
+const WITHIN_LIMITS: i64 = 5000;
 /// Under the classic preset load ranks, beside what was asked for, and the other scores break ties.
 const CLASSIC: i64 = 10_000;
 
@@ -101,6 +103,7 @@ impl Ranking<'_> {
                 add("Contention", policy.scores.contention.into(), loads.columns.contention(nodes));
                 add("WithinLimits", WITHIN_LIMITS, Some(loads.columns.within_limits(usage)));
                 add("OutOfDanger", OUT_OF_DANGER, Some(loads.columns.out_of_danger()));
+                terms.extend(self.spread(nodes, &terms));
             }
         }
         terms

@@ -1,0 +1,34 @@
+//! Where a pod's replicas are: the pods that it should not be lost together with.
+
+use super::{Cluster, NodeId, Topology};
+use crate::model::{Pod, ZONE};
+
+pub(crate) struct Replicas<'a> {
+    counts: Vec<(NodeId, i64)>,
+    pub(crate) zones: &'a Topology,
+    /// By domain. The nodes without a zone count as one more, the first.
+    pub(crate) in_zones: Vec<i64>,
+}
+
+impl<'a> Replicas<'a> {
+    /// `None` if the pod has none that is placed and staying.
+    pub(crate) fn of(cluster: &'a Cluster, pod: &Pod) -> Option<Self> {
+        let selector = Some(cluster.owners.replicas(pod)).filter(|selector| !selector.is_empty())?;
+        let groups = cluster.pods.groups.matching(&pod.key.namespace, &selector).into_iter();
+        let counts: Vec<_> =
+            groups.filter(|(group, _)| !group.is_terminating).flat_map(|(_, counts)| counts.iter()).collect();
+        let zones = cluster.nodes.topology(ZONE);
+        let mut in_zones = zones.sum(counts.iter().copied()).sums;
+        in_zones[0] = counts.iter().map(|(_, count)| count).sum::<i64>() - in_zones.iter().sum::<i64>();
+        (!counts.is_empty()).then_some(Self { counts, zones, in_zones })
+    }
+
+    /// How many are on each node that has any. A node may come up more than once.
+    pub(crate) fn on_nodes(&self) -> impl Iterator<Item = (NodeId, i64)> {
+        self.counts.iter().copied()
+    }
+
+    pub(crate) fn in_zone_of(&self, node: NodeId) -> i64 {
+        self.in_zones[*self.zones.domains.get(node) as usize]
+    }
+}
