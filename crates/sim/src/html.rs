@@ -11,8 +11,9 @@ const STYLE: &str = "body{font:15px/1.5 system-ui,sans-serif;max-width:60rem;mar
     td:first-child,th:first-child{text-align:left}svg{max-width:100%;height:auto}\
     .key{display:inline-block;margin:0 1rem .3rem 0;padding-left:.4rem;border-left:1.2rem solid}";
 const METHOD: &str = "Balance is the standard deviation over nodes of 50 cpu + 40 memory + 10 disk. The ratio is to \
-    the first contender. A stacked pod shares its node with another replica of its application. crane and Koordinator \
-    are models of their published rules and delays, and not the programs themselves.";
+    the first contender. A replica is stacked by node if another of its application was there first, and by zone if \
+    it would have to change zones for them to be even. crane and Koordinator are models of their published rules and \
+    delays, and not the programs themselves.";
 /// Okabe and Ito's palette, which the colour-blind can tell apart.
 const COLOURS: [RGBColor; 8] = [
     RGBColor(153, 153, 153),

@@ -12,6 +12,7 @@ mod html;
 mod report;
 mod run;
 pub mod scenario;
+mod stacking;
 #[cfg(test)]
 mod tests;
 pub mod trace;

@@ -30,10 +30,15 @@ pub struct Standing {
 impl Report {
     /// Sums up each contender's runs, which must be in the same order of seeds.
     pub fn new(scenario: String, contenders: impl IntoIterator<Item = (String, Vec<Run>)>) -> Self {
-        let standing = |(name, runs): (String, Vec<Run>)| Standing {
-            name,
-            mean: Figures::mean(&runs.iter().map(|it| it.figures).collect::<Vec<_>>()),
-            runs,
+        let contenders: Vec<_> = contenders.into_iter().collect();
+        let first = contenders.first().map(|(_, runs)| runs.clone()).unwrap_or_default();
+        let standing = |(name, mut runs): (String, Vec<Run>)| {
+            runs.iter_mut().zip(&first).for_each(|(run, first)| run.compare_with(first));
+            Standing {
+                name,
+                mean: Figures::mean(&runs.iter().map(|it| it.figures).collect::<Vec<_>>()),
+                runs,
+            }
         };
         Self { scenario, contenders: contenders.into_iter().map(standing).collect() }
     }
@@ -53,6 +58,7 @@ impl Report {
         });
         let mut tables = vec![
             (format!("Means over {} seeds; less is better", first.runs.len()), self.means(first)),
+            ("Replicas that are stacked at the end".into(), self.stacking(first)),
             ("Balance for each seed".into(), [header("Seed")].into_iter().chain(by_seed).collect()),
         ];
 
@@ -90,9 +96,18 @@ impl Report {
         (rows.len() > 1).then(|| (format!("Rebalancing, against {ADAPTIVE}"), rows))
     }
 
+    fn stacking(&self, first: &Standing) -> Vec<Vec<String>> {
+        let worse = format!("Applications worse than under {}", first.name);
+        let header = ["Contender", "By node", "By zone", &worse].map(String::from).into();
+        let rows = self.contenders.iter().map(|Standing { name, mean, .. }| {
+            let figures = [mean.stacked, mean.stacked_by_zone, mean.more_stacked];
+            [name.clone()].into_iter().chain(figures.map(|figure| format!("{figure:.1}"))).collect()
+        });
+        [header].into_iter().chain(rows).collect()
+    }
+
     fn means(&self, first: &Standing) -> Vec<Vec<String>> {
-        let header =
-            ["Contender", "Balance", "Ratio", "Above 90%", "Unplaced", "Mean wait", "Stacked", "Nodes used"];
+        let header = ["Contender", "Balance", "Ratio", "Above 90%", "Unplaced", "Mean wait", "Nodes used"];
         let rows = self.contenders.iter().map(|Standing { name, mean, .. }| {
             vec![
                 name.clone(),
@@ -105,7 +120,6 @@ impl Report {
                 format!("{:.3}%", 100.0 * mean.overloaded),
                 format!("{:.1}", mean.unplaced),
                 format!("{:.0}s", mean.waiting_seconds),
-                format!("{:.1}", mean.stacked),
                 format!("{:.1}", mean.nodes_used),
             ]
         });

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::Contender;
 use crate::scenario::{Measured, Scenario, Use};
+use crate::stacking::Stacking;
 use crate::world::{self, Past, TICK, World};
 
 /// About how many points a timeline has.
@@ -29,6 +30,10 @@ pub struct Figures {
     pub waiting_seconds: f64,
     /// The pods at the end that were not the first of their application on their node.
     pub stacked: f64,
+    /// The pods at the end that would have had to change zones for their application to be even over them.
+    pub stacked_by_zone: f64,
+    /// The applications that ended more stacked, by node or by zone, than under the report's first contender.
+    pub more_stacked: f64,
     /// The nodes that had a pod at the end.
     pub nodes_used: f64,
     /// The pods that rebalancing evicted.
@@ -44,6 +49,8 @@ impl Figures {
             unplaced: mean(|it| it.unplaced),
             waiting_seconds: mean(|it| it.waiting_seconds),
             stacked: mean(|it| it.stacked),
+            stacked_by_zone: mean(|it| it.stacked_by_zone),
+            more_stacked: mean(|it| it.more_stacked),
             nodes_used: mean(|it| it.nodes_used),
             moved: mean(|it| it.moved),
         }
@@ -81,6 +88,9 @@ pub struct Run {
     /// Each node's mean of 50·cpu + 40·memory + 10·disk over the measured time.
     #[serde(skip)]
     pub(crate) loads: Vec<f64>,
+    /// By application.
+    #[serde(skip)]
+    stacking: BTreeMap<String, Stacking>,
     #[serde(skip)]
     measurements: usize,
 }
@@ -138,6 +148,14 @@ impl Run {
         run.finish(&world)
     }
 
+    /// Compares it with the first contender's run through the same scenario.
+    pub(crate) fn compare_with(&mut self, first: &Self) {
+        let is_worse = |(application, own): &(&String, &Stacking)| {
+            first.stacking.get(*application).is_some_and(|theirs| own.exceeds(*theirs))
+        };
+        self.figures.more_stacked = self.stacking.iter().filter(is_worse).count() as f64;
+    }
+
     fn note(&mut self, past: &Past, scenario: &Scenario, elapsed: Duration) {
         let workers = past.nodes.iter().zip(&scenario.nodes).filter(|(_, node)| !node.is_control_plane);
         let loads: Vec<Use> = workers.map(|((_, load), _)| *load).collect();
@@ -171,16 +189,11 @@ impl Run {
             *sum /= self.measurements.max(1) as f64;
         }
         figures.waiting_seconds /= self.pods.max(1) as f64;
-        let pods = || {
-            world
-                .running
-                .iter()
-                .zip(&world.scenario.pods)
-                .filter_map(|(it, pod)| Some((it.as_ref()?.node, pod)))
-        };
-        let replicas = || pods().filter_map(|(node, pod)| Some((node, pod.application.as_ref()?)));
-        figures.stacked = (replicas().count() - replicas().collect::<BTreeSet<_>>().len()) as f64;
-        figures.nodes_used = pods().map(|(node, _)| node).collect::<BTreeSet<_>>().len() as f64;
+        self.stacking = Stacking::of_each(world);
+        figures.stacked = self.stacking.values().map(|it| it.by_node as f64).sum();
+        figures.stacked_by_zone = self.stacking.values().map(|it| it.by_zone as f64).sum();
+        figures.nodes_used =
+            world.running.iter().flatten().map(|it| it.node).collect::<BTreeSet<_>>().len() as f64;
         self
     }
 }

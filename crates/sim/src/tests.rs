@@ -88,7 +88,7 @@ fn the_page_needs_nothing_else_and_keeps_names_as_text() {
         [10, 20, 30, 40, 50]
     );
     let page = Report::new("<script>".into(), [("<img src=x>".into(), vec![run])]).html();
-    assert_eq!((page.matches("<svg").count(), page.matches("&lt;img").count()), (2, 5));
+    assert_eq!((page.matches("<svg").count(), page.matches("&lt;img").count()), (2, 7));
     assert!(!["<script", "<img", "<link", "href"].iter().any(|it| page.contains(it)));
 }
 
@@ -96,11 +96,14 @@ fn the_page_needs_nothing_else_and_keeps_names_as_text() {
 fn rebalancing_cures_a_node_whose_pods_have_grown_and_the_report_says_at_what_cost() {
     let mut trace = "workload,application,step,cpu,memory,cpu_request,arrival\n".to_owned();
     for (pod, step) in (0..5).flat_map(|pod| (0..48).map(move |step| (pod, step))) {
-        writeln!(trace, "pod{pod},app{pod},{step},{},1,0.1,0", if step < 36 { 0.1 } else { 1.5 }).unwrap();
+        writeln!(trace, "pod{pod},app,{step},{},1,0.1,0", if step < 36 { 0.1 } else { 1.5 }).unwrap();
     }
     let scenario = replay(&trace, "cpu,memory,count\n8,32,2");
     let runs = [("adaptive", false), ("moving", true)].map(|(name, enabled)| {
-        let policy = Policy::parse(format!("strategy: pack\nrebalancing: {{enabled: {enabled}}}").as_bytes());
+        let policy = Policy::parse(
+            format!("strategy: pack\nrebalancing: {{enabled: {enabled}, maxMoves: {{perWorkload: 2}}}}")
+                .as_bytes(),
+        );
         (name.to_owned(), vec![Run::of(&Contender::plimsoll(name, policy.unwrap()), &scenario)])
     });
     // The overload lasts an hour, or else the five minutes of `after` and the time for the average to rise.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use plimsoll_engine::model::{
     Effect, HOSTNAME, Key, Life, Name, Node, Owner, OwnerKind, Placement, Pod, Requests, Resources, Taint,
+    ZONE,
 };
 use plimsoll_engine::{Engine, Update};
 use plimsoll_load::Time;
@@ -89,7 +90,7 @@ fn node(machine: &Machine) -> Node {
     let taint = Taint::new("node-role.kubernetes.io/control-plane".into(), Effect::NoSchedule);
     Node {
         name: machine.name.as_str().into(),
-        labels: [(HOSTNAME, &machine.name)].into_iter().collect(),
+        labels: machine.zone.iter().map(|zone| (ZONE, zone)).chain([(HOSTNAME, &machine.name)]).collect(),
         taints: machine.is_control_plane.then_some(taint).into_iter().collect(),
         allocatable: resources.clone(),
         capacity: resources,

@@ -47,6 +47,8 @@ impl Use {
 pub struct Machine {
     /// Its name.
     pub name: String,
+    /// Its zone, if the cluster has any.
+    pub zone: Option<String>,
     /// What it has.
     pub capacity: Use,
     /// What it uses apart from pods.
@@ -58,15 +60,17 @@ pub struct Machine {
 impl Machine {
     pub(crate) fn new(name: String, cpu: f64, memory: f64) -> Self {
         let capacity = Use { cpu, memory, disk: 100.0 * GIB, io: 1.0 };
-        Self { name, capacity, system: Use::default(), is_control_plane: false }
+        Self { name, zone: None, capacity, system: Use::default(), is_control_plane: false }
     }
 
-    /// 30 nodes of 8 cores and 32 GiB, and 10 of twice that.
+    /// 30 nodes of 8 cores and 32 GiB, and 10 of twice that, dealt in turn into three zones.
     pub fn standard() -> Vec<Self> {
-        let size = |index| if index < 30 { 1.0 } else { 2.0 };
-        (0..40)
-            .map(|index| Self::new(format!("node-{index}"), 8000.0 * size(index), 32.0 * GIB * size(index)))
-            .collect()
+        let machine = |index| {
+            let size = if index < 30 { 1.0 } else { 2.0 };
+            let zone = Some(format!("zone-{}", index % 3));
+            Self { zone, ..Self::new(format!("node-{index}"), 8000.0 * size, 32.0 * GIB * size) }
+        };
+        (0..40).map(machine).collect()
     }
 }
 

@@ -153,10 +153,11 @@ impl Trace {
     }
 }
 
-/// Reads the columns `cpu` (cores) and `memory` (GiB), and if they are there `node`, `disk` (GiB) and `count`.
+/// Reads the columns `cpu` (cores) and `memory` (GiB), and if they are there `node`, `zone`, `disk` (GiB) and `count`.
 pub fn parse_nodes(bytes: &[u8]) -> Result<Vec<Machine>, Error> {
     let table = Table::new(bytes, &["cpu", "memory"])?;
-    let [cpu, memory, disk, count] = ["cpu", "memory", "disk", "count"].map(|name| table.column(&[name]));
+    let [cpu, memory, disk, zone, count] =
+        ["cpu", "memory", "disk", "zone", "count"].map(|name| table.column(&[name]));
     let (name, mut nodes) = (table.column(&["node", "name"]), BTreeMap::new());
     for (index, row) in table.rows().enumerate() {
         let row = row?;
@@ -164,6 +165,7 @@ pub fn parse_nodes(bytes: &[u8]) -> Result<Vec<Machine>, Error> {
         let name = row.text(name).map_or_else(|| format!("node-{index}"), String::from);
         let mut machine =
             Machine::new(name, size(cpu, Amount::Cpu(1000.0))?, size(memory, Amount::Bytes(GIB))?);
+        machine.zone = row.text(zone).map(String::from);
         machine.capacity.disk = row.amount(disk, Amount::Bytes(GIB))?.unwrap_or(machine.capacity.disk);
         if [machine.capacity.cpu, machine.capacity.memory, machine.capacity.disk]
             .iter()
