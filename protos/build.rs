@@ -6,11 +6,17 @@ use std::{env, fs};
 
 use prost::Message;
 
+/// The messages that can gain fields. The others can be built literally, so a new field would break their users.
+const GROWING: [&str; 3] = ["GetStackingRequest", "GetStackingResponse", "Stacked"];
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=plimsoll");
-    let files = ["checkpoint", "decision", "inspect", "load", "profile", "status"]
+    let files = ["checkpoint", "decision", "inspect", "load", "profile", "shadow", "status"]
         .map(|name| format!("plimsoll/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["."])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
-    Ok(tonic_prost_build::configure().compile_fds(descriptors)?)
+    let builder = GROWING.iter().fold(tonic_prost_build::configure(), |builder, message| {
+        builder.message_attribute(format!(".plimsoll.v1.{message}"), "#[non_exhaustive]")
+    });
+    Ok(builder.compile_fds(descriptors)?)
 }

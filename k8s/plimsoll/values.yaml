@@ -25,7 +25,7 @@ logLevel: info
 # For every pod but the host collector's, which runs on every node.
 nodeSelector: {}
 tolerations: []
-# An existing PriorityClass. Without one the chart makes its own.
+# An existing PriorityClass. Without one the chart makes its own, whose pods never preempt.
 priorityClassName: ""
 
 # The address that the services listen on. Use "[::]" where pods have only IPv6.

@@ -9,6 +9,7 @@ use kube::api::ListParams;
 use kube::client::UpgradeConnectionError::ProtocolSwitch;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
+use plimsoll_kube::Lenient;
 use serde::de::DeserializeOwned;
 
 const PAGE: u32 = 500;
@@ -116,17 +117,25 @@ impl Cluster {
         })
     }
 
+    pub(crate) async fn get<K: Clone + Debug + DeserializeOwned>(
+        &self,
+        api: &Api<Lenient<K>>,
+        name: &str,
+    ) -> Result<K> {
+        self.call(api.get(name)).await.map(Lenient::into_inner)
+    }
+
     /// What `keep` makes of each object. Only one page of whole objects is held at a time.
     pub(crate) async fn list<K: Clone + Debug + DeserializeOwned, T>(
         &self,
-        api: &Api<K>,
+        api: &Api<Lenient<K>>,
         params: ListParams,
         mut keep: impl FnMut(K) -> Option<T>,
     ) -> Result<Vec<T>> {
         let (mut params, mut kept) = (params.limit(PAGE), Vec::new());
         loop {
             let page = self.call(api.list(&params)).await?;
-            kept.extend(page.items.into_iter().filter_map(&mut keep));
+            kept.extend(page.items.into_iter().map(Lenient::into_inner).filter_map(&mut keep));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(kept);
@@ -135,7 +144,7 @@ impl Cluster {
     }
 
     /// Objects of one namespace, or of all.
-    pub(crate) fn api<K>(&self, namespace: Option<&str>) -> Api<K>
+    pub(crate) fn api<K>(&self, namespace: Option<&str>) -> Api<Lenient<K>>
     where
         K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
     {

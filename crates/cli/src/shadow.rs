@@ -3,6 +3,8 @@
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
 use plimsoll_load::Time;
+use plimsoll_protos::v1::inspect_service_client::InspectServiceClient;
+use plimsoll_protos::v1::shadow_service_client::ShadowServiceClient;
 use plimsoll_protos::{time, v1};
 use serde::Serialize;
 use tonic::Code;
@@ -26,6 +28,46 @@ struct Report {
     unplaced: Group,
     actual_cpu: Option<f64>,
     proposed_cpu: Option<f64>,
+    /// Null from a scheduler that is older than this command.
+    stacking: Option<Stacking>,
+}
+
+#[derive(Serialize)]
+struct Stacking {
+    replicas: u64,
+    actual: Stacked,
+    proposed: Stacked,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Stacked {
+    by_node: u64,
+    by_zone: u64,
+}
+
+impl From<v1::GetStackingResponse> for Stacking {
+    fn from(response: v1::GetStackingResponse) -> Self {
+        let [actual, proposed] = [response.actual, response.proposed]
+            .map(Option::unwrap_or_default)
+            .map(|v1::Stacked { by_node, by_zone, .. }| Stacked { by_node, by_zone });
+        Self { replicas: response.replicas, actual, proposed }
+    }
+}
+
+impl Stacking {
+    fn text(&self) -> String {
+        let Self { replicas, actual, proposed } = self;
+        let rows = [
+            ("on a node that had one", actual.by_node, proposed.by_node),
+            ("in a zone that had more than another", actual.by_zone, proposed.by_zone),
+        ];
+        section(
+            &format!("Stacking, of {} with a replica already placed:", count(*replicas, "pod")),
+            ["WHERE", "THEIRS", "PLIMSOLL'S"],
+            rows.map(|(place, actual, proposed)| [place.into(), actual.to_string(), proposed.to_string()]),
+        )
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -35,13 +77,18 @@ struct Group {
 }
 
 pub(crate) async fn run(access: &Access, format: Format) -> Result<()> {
-    let mut scheduler = access.inspector::<Pod>().await?;
+    let channel = access.scheduler_for::<Pod>().await?;
+    let (mut scheduler, mut shadow) =
+        (InspectServiceClient::new(channel.clone()), ShadowServiceClient::new(channel));
     let call = async {
         unless(Code::FailedPrecondition, scheduler.get_shadow_report(v1::GetShadowReportRequest {}).await)
     };
     let it = access.call(SCHEDULER, call).await?;
     let it = it
         .context("the scheduler is not in shadow: install the chart with shadow=true, or pass it --shadow")?;
+    let call =
+        async { unless(Code::Unimplemented, shadow.get_stacking(v1::GetStackingRequest::default()).await) };
+    let stacking = access.call(SCHEDULER, call).await?.map(Stacking::from);
     let group = |it: Option<v1::ShadowGroup>| {
         it.map(|v1::ShadowGroup { pods, examples }| Group { pods, examples }).unwrap_or_default()
     };
@@ -59,6 +106,7 @@ pub(crate) async fn run(access: &Access, format: Format) -> Result<()> {
         unplaced: group(it.unplaced),
         actual_cpu: it.actual_cpu,
         proposed_cpu: it.proposed_cpu,
+        stacking,
     };
     format.print(&report, |report| report.text(since))
 }
@@ -112,10 +160,11 @@ impl Report {
                 "Cost:",
                 &[
                     ("would have been held for load", &self.held),
-                    ("not supported (resource claims)", &self.unsupported),
+                    ("not supported (gangs, claims, new fields)", &self.unsupported),
                     ("would have found no node", &self.unplaced),
                 ],
             ),
+            self.stacking.as_ref().filter(|it| it.replicas > 0).map(Stacking::text).unwrap_or_default(),
             cpu.unwrap_or_default(),
             if self.without_data > 0 { blind } else { String::new() },
             "\n\n`plimsoll explain POD` shows any one of them.".into(),

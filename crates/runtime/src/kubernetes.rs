@@ -1,29 +1,27 @@
-//! The way to the API server: a client, deadlines, and watches that never end.
+//! The way to the API server: a client, and deadlines.
 
-use std::collections::HashSet;
 use std::fmt::Debug;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures::{Stream, StreamExt, stream};
+use futures::{Stream, StreamExt};
 use kube::config::KubeConfigOptions;
-use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client, Config, Resource, ResourceExt};
+use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 
 use crate::settings::Kubeconfig;
-use crate::{Backoff, Check, describe};
+use crate::watch::{Event, Watch};
+use crate::{Check, describe};
 
 /// How long a call may take.
-const DEADLINE: Duration = Duration::from_secs(10);
+pub(crate) const DEADLINE: Duration = Duration::from_secs(10);
 /// How long one watch request lasts, and so how long a dead connection can go unnoticed.
-const WATCH_SECONDS: u32 = 60;
-/// How many objects are listed at a time. A page is in memory twice, as text and decoded.
-const PAGE: u32 = 200;
-/// How often an API that the server lacks is looked for again.
-const ABSENT_RETRY: Duration = Duration::from_mins(1);
+pub(crate) const WATCH_SECONDS: u32 = 60;
+/// The last release of Kubernetes whose fields for placement are each honoured or refused by name.
+const NEWEST_KNOWN: u32 = 37;
 
 impl Kubeconfig {
     /// A client. No request is made yet, so the API server need not be up.
@@ -79,13 +77,20 @@ impl CallError {
 
 /// Makes a call, with a deadline.
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
-    match tokio::time::timeout(DEADLINE, request).await {
+    call_within(DEADLINE, request).await
+}
+
+pub(crate) async fn call_within<T>(
+    deadline: Duration,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, CallError> {
+    match tokio::time::timeout(deadline, request).await {
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(kube::Error::Api(status))) => {
             Err(CallError::Refused { code: status.code, message: status.message })
         }
         Ok(Err(error)) => Err(CallError::Unanswered(describe(&error))),
-        Err(_) => Err(CallError::Unanswered(format!("timed out after {DEADLINE:?}"))),
+        Err(_) => Err(CallError::Unanswered(format!("timed out after {deadline:?}"))),
     }
 }
 
@@ -105,7 +110,7 @@ pub enum Watched<K> {
     Absent,
 }
 
-/// Watches the objects that match `fields`, for ever. `check` passes while the watch is up to date.
+/// A [`Watch`] of an API that may be absent, without its word on when it is behind.
 pub fn watch<K>(api: Api<K>, fields: &str, check: Check) -> impl Stream<Item = Watched<K>> + Send + use<K>
 where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
@@ -123,100 +128,15 @@ pub fn watch_and_relist<K>(
 where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
 {
-    let config = watcher::Config::default().fields(fields).timeout(WATCH_SECONDS).page_size(PAGE);
-    let start = move || watcher::watcher(api.clone(), config.clone()).boxed();
-    let state = (start(), Tracker::new(check), start, relist);
-    stream::unfold(state, async |(mut events, mut tracker, start, relist)| {
-        tracker.pause().await;
-        let reports = tokio::select! {
-            event = events.next() => tracker.translate(event?),
-            () = relist.notified() => {
-                events = start();
-                Vec::new()
-            }
-        };
-        Some((stream::iter(reports), (events, tracker, start, relist)))
+    Watch::new(api, check).fields(fields).relist_on(relist).optional().events().filter_map(|event| {
+        ready(match event {
+            Event::Applied(object) => Some(Watched::Applied(object)),
+            Event::Deleted(key) | Event::Unreadable(key, _) => Some(Watched::Deleted(key)),
+            Event::Listed(_) => Some(Watched::Listed),
+            Event::Absent => Some(Watched::Absent),
+            Event::Behind | Event::Resumed => None,
+        })
     })
-    .flatten()
-}
-
-/// Remembers which objects exist, to tell which went unseen.
-struct Tracker {
-    check: Check,
-    known: HashSet<Key>,
-    /// During a list: the objects that were known before it, and have not come up yet.
-    unconfirmed: HashSet<Key>,
-    health: Health,
-    backoff: Backoff,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Health {
-    Working,
-    Failed,
-    Absent,
-}
-
-impl Tracker {
-    fn new(check: Check) -> Self {
-        let (known, unconfirmed) = Default::default();
-        Self { check, known, unconfirmed, health: Health::Working, backoff: Backoff::default() }
-    }
-
-    async fn pause(&mut self) {
-        match std::mem::replace(&mut self.health, Health::Working) {
-            Health::Working => {}
-            Health::Failed => self.backoff.wait().await,
-            Health::Absent => tokio::time::sleep(ABSENT_RETRY).await,
-        }
-    }
-
-    fn translate<K: Resource>(&mut self, event: watcher::Result<Event<K>>) -> Vec<Watched<K>> {
-        let key = |object: &K| (object.meta().namespace.clone().unwrap_or_default(), object.name_any());
-        match event {
-            Ok(Event::Init) => {
-                self.unconfirmed.extend(self.known.drain());
-                Vec::new()
-            }
-            Ok(Event::InitApply(object) | Event::Apply(object)) => {
-                let key = key(&object);
-                self.unconfirmed.remove(&key);
-                self.known.insert(key);
-                vec![Watched::Applied(object)]
-            }
-            Ok(Event::Delete(object)) => {
-                self.known.remove(&key(&object));
-                if self.known.capacity() > 1024 + 8 * self.known.len() {
-                    self.known.shrink_to_fit();
-                }
-                vec![Watched::Deleted(key(&object))]
-            }
-            Ok(Event::InitDone) => {
-                self.backoff.reset();
-                self.check.pass("listed");
-                std::mem::take(&mut self.unconfirmed)
-                    .into_iter()
-                    .map(Watched::Deleted)
-                    .chain([Watched::Listed])
-                    .collect()
-            }
-            Err(watcher::Error::InitialListFailed(kube::Error::Api(status))) if status.code == 404 => {
-                self.health = Health::Absent;
-                self.check.pass("the API server does not have this API, so what needs it is turned off");
-                vec![Watched::Absent]
-            }
-            Err(error) => {
-                self.health = Health::Failed;
-                // A broken watch resumes where it was, and says nothing when it does.
-                if matches!(error, watcher::Error::InitialListFailed(_)) {
-                    self.check.fail(describe(&error));
-                } else {
-                    tracing::warn!(error = describe(&error), "a watch broke, and will resume");
-                }
-                Vec::new()
-            }
-        }
-    }
 }
 
 /// Keeps `check` in step with whether the API server answers.
@@ -231,29 +151,23 @@ pub async fn probe(client: Client, check: Check) {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use k8s_openapi::api::core::v1::Node;
-
-    use super::*;
-    use crate::Status;
-
-    #[test]
-    fn what_went_during_a_gap_is_reported_as_deleted() {
-        let node = |name: &str| {
-            let mut node = Node::default();
-            node.metadata.name = Some(name.into());
-            Event::InitApply(node)
+/// Keeps `check` in step with whether the API server is of a release that Plimsoll knows.
+pub async fn compare_version(client: Client, check: Check) {
+    check.pass("not known yet");
+    let mut ticker = crate::ticker(Duration::from_mins(1));
+    loop {
+        ticker.tick().await;
+        let Ok(version) = call(client.apiserver_version()).await else {
+            ticker.reset_after(Duration::from_secs(5));
+            continue;
         };
-        let mut tracker = Tracker::new(Status::default().optional("nodes"));
-        let first = [Event::Init, node("a"), node("b"), Event::InitDone];
-        let interrupted = [Event::Init, node("b")];
-        let second = [Event::Init, node("a"), Event::InitDone];
-        let reports =
-            first.into_iter().chain(interrupted).chain(second).flat_map(|it| tracker.translate(Ok(it)));
-        let deleted: Vec<_> = reports
-            .filter_map(|it| if let Watched::Deleted((_, name)) = it { Some(name) } else { None })
-            .collect();
-        assert_eq!(deleted, ["b"]);
+        let version = version.git_version;
+        if version.split('.').nth(1).and_then(|minor| minor.parse().ok()) > Some(NEWEST_KNOWN) {
+            check.fail(format!(
+                "Kubernetes {version} is newer than 1.{NEWEST_KNOWN}, and may have rules for placement that are ignored"
+            ));
+        } else {
+            check.pass(format!("Kubernetes {version} is known"));
+        }
     }
 }

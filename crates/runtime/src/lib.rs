@@ -2,6 +2,7 @@
 
 mod backoff;
 pub mod bus;
+mod clock;
 pub mod kubernetes;
 pub mod lease;
 pub mod metrics;
@@ -11,16 +12,20 @@ mod server;
 mod service;
 pub mod settings;
 mod status;
+mod tasks;
 pub mod telemetry;
 pub mod throttle;
 pub mod tls;
+pub mod watch;
 
 use std::time::SystemTime;
 
 pub use backoff::Backoff;
+pub use clock::Clock;
 use plimsoll_load::Time;
 pub use service::{Service, main};
 pub use status::{Check, Status};
+pub use tasks::Tasks;
 
 /// The wall clock.
 pub fn now() -> Time {

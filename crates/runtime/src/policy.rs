@@ -48,7 +48,7 @@ impl Follower {
             path,
         };
         let (sender, receiver) = watch::channel(follower.parse(&read_small(&follower.path)?)?);
-        tokio::spawn(follower.run(sender));
+        service.tasks.spawn("policy", follower.run(sender));
         Ok(receiver)
     }
 

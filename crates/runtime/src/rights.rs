@@ -1,4 +1,4 @@
-//! Asks the API server whether a service may make its writes, so that a missing right shows before it is needed.
+//! Asks the API server whether a service has the rights that it uses, so that a missing right shows before it is needed.
 
 use std::time::Duration;
 
@@ -16,34 +16,38 @@ pub type Right = [&'static str; 3];
 
 /// Keeps `check` in step with whether the client has all of `rights` in every namespace.
 pub async fn review(client: Client, rights: &[Right], check: Check) {
-    let reviews = Api::all(client);
     loop {
-        match missing(&reviews, rights).await {
-            Ok(missing) => check.list("it may not", missing, "it may make all of its writes"),
+        match missing(&client, rights).await {
+            Ok(missing) => check.list("it may not", missing, "it has every right that it uses"),
             Err(error) => check.fail(format!("cannot ask for its rights: {error}")),
         }
         tokio::time::sleep(Duration::from_secs(if check.passes() { 60 } else { 2 })).await;
     }
 }
 
-async fn missing(reviews: &Api<SelfSubjectAccessReview>, rights: &[Right]) -> Result<Vec<String>, CallError> {
+async fn missing(client: &Client, rights: &[Right]) -> Result<Vec<String>, CallError> {
     let mut missing = Vec::new();
-    for &[verb, group, path] in rights {
-        let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
-        let [group, resource, subresource] = [group, resource, subresource].map(|it| Some(it.into()));
-        let attributes = ResourceAttributes {
-            verb: Some(verb.into()),
-            group,
-            resource,
-            subresource,
-            ..Default::default()
-        };
-        let spec =
-            SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
-        let review = SelfSubjectAccessReview { spec, ..Default::default() };
-        if !call(reviews.create(&PostParams::default(), &review)).await?.status.is_some_and(|it| it.allowed) {
+    for &right @ [verb, _, path] in rights {
+        if !allows(client.clone(), right, None).await? {
             missing.push(format!("{verb} {path}"));
         }
     }
     Ok(missing)
+}
+
+/// Whether the client has a right in one namespace, or else in all.
+pub async fn allows(
+    client: Client,
+    [verb, group, path]: Right,
+    namespace: Option<&str>,
+) -> Result<bool, CallError> {
+    let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
+    let [verb, group, resource, subresource] = [verb, group, resource, subresource].map(|it| Some(it.into()));
+    let namespace = namespace.map(Into::into);
+    let attributes =
+        ResourceAttributes { verb, group, resource, subresource, namespace, ..Default::default() };
+    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
+    let review = SelfSubjectAccessReview { spec, ..Default::default() };
+    let answer = call(Api::all(client).create(&PostParams::default(), &review)).await?;
+    Ok(answer.status.is_some_and(|status| status.allowed))
 }

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use plimsoll_load::Policy;
 use plimsoll_protos::{timestamp, v1};
 use prometheus_client::metrics::info::Info;
@@ -19,7 +19,7 @@ use crate::server::{self, Reporter};
 use crate::settings::Common;
 use crate::telemetry::Telemetry;
 use crate::tls::Clients;
-use crate::{Status, install_crypto, now};
+use crate::{Status, Tasks, install_crypto, now};
 
 /// How long the work may take to finish once it is told to. Kubernetes allows 30 s by default.
 const DRAIN: Duration = Duration::from_secs(15);
@@ -40,6 +40,8 @@ pub struct Service {
     pub status: Status,
     /// Cancelled when the service should stop.
     pub shutdown: CancellationToken,
+    /// Starts the tasks that it cannot do without.
+    pub tasks: Tasks,
 }
 
 /// Runs a service as the whole of a process.
@@ -63,7 +65,11 @@ fn run_to_end(
     let workers = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let telemetry = runtime.block_on(async { Telemetry::install(name, settings) })?;
-    let result = runtime.block_on(async { run(Service::new(name, settings.clone())?).await });
+    let result = runtime.block_on(async {
+        let service = Service::new(name, settings.clone())?;
+        service.tasks.fail_on_panic();
+        run(service).await
+    });
     telemetry.flush();
     // A read of a hung filesystem cannot be cancelled, and must not keep the process alive.
     runtime.shutdown_background();
@@ -87,7 +93,8 @@ impl Service {
             Info::new([("service", name), ("version", VERSION)]),
         );
         let identity = format!("{}_{:012x}", hostname(), fastrand::u64(..1 << 48));
-        Ok(Self { name, settings, policy: None, identity, registry, status: Status::default(), shutdown })
+        let (status, tasks) = (Status::default(), Tasks::new(shutdown.clone()));
+        Ok(Self { name, settings, policy: None, identity, registry, status, shutdown, tasks })
     }
 
     /// This machine's name, in lower case, as the kubelet would name its Node.
@@ -98,7 +105,7 @@ impl Service {
     /// Serves `routes`, and what every service serves, while `work` runs. `work` should end soon after
     /// [`shutdown`](Self::shutdown) is cancelled.
     pub async fn serve(self, routes: Routes, work: impl Future<Output = Result<()>>) -> Result<()> {
-        let Self { name, settings, policy, identity, registry, status, shutdown } = self;
+        let Self { name, settings, policy, identity, registry, status, shutdown, tasks } = self;
         let bind = async |flag, address| {
             TcpListener::bind(address).await.with_context(|| format!("{flag}: cannot listen on {address}"))
         };
@@ -138,10 +145,46 @@ impl Service {
         stop_serving.cancel();
         // A client may hold a stream open for ever.
         let _ = tokio::time::timeout(LINGER, grpc).await;
-        result
+        tasks.failure().map_or(result, |cause| Err(anyhow!("{cause}")))
     }
 }
 
 fn hostname() -> String {
     rustix::system::uname().nodename().to_string_lossy().to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        common: Common,
+    }
+
+    /// How a service ends whose work waits for shutdown, beside a task that `start` makes.
+    async fn ending<F: Future<Output = ()> + Send + 'static>(
+        start: fn(CancellationToken) -> F,
+    ) -> Result<()> {
+        let flags = Flags::parse_from(["test", "--grpc-addr=127.0.0.1:0", "--http-addr=127.0.0.1:0"]);
+        let service = Service::new("test", flags.common)?;
+        let shutdown = service.shutdown.clone();
+        service.tasks.spawn("watch", start(shutdown.clone()));
+        let work = async {
+            shutdown.cancelled().await;
+            Ok(())
+        };
+        service.serve(Routes::default(), work).await
+    }
+
+    #[tokio::test]
+    async fn a_task_that_ends_or_panics_fails_the_service_unless_that_is_stopping() {
+        assert_eq!(ending(|_| async {}).await.unwrap_err().to_string(), "the task watch has ended");
+        let error = ending(|_| async { panic!("out of range") }).await.unwrap_err().to_string();
+        assert!(error.starts_with("the task watch has failed") && error.contains("out of range"), "{error}");
+        ending(|shutdown| async move { shutdown.cancel() }).await.unwrap();
+    }
 }

@@ -46,6 +46,12 @@ impl Status {
         self.0.borrow().values().all(|check| check.passing || !check.required)
     }
 
+    /// The name of each check that fails, and whether it is required.
+    pub(crate) fn failing(&self) -> Vec<(Arc<str>, bool)> {
+        let checks = self.0.borrow();
+        checks.iter().filter(|(_, it)| !it.passing).map(|(name, it)| (name.clone(), it.required)).collect()
+    }
+
     /// What keeps the service from being ready.
     pub(crate) fn obstacles(&self) -> Vec<String> {
         let checks = self.0.borrow();
@@ -59,6 +65,11 @@ impl Status {
 }
 
 impl Check {
+    /// Adds a check that is only reported, and is named after this one.
+    pub(crate) fn detail_check(&self, suffix: &str) -> Self {
+        self.status.optional(&format!("{}/{suffix}", self.name))
+    }
+
     /// Whether it passes now.
     pub fn passes(&self) -> bool {
         self.status.0.borrow().get(&self.name).is_some_and(|check| check.passing)

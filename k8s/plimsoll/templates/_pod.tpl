@@ -1,7 +1,7 @@
 {{/* What every pod's spec has. They are for the cluster's own scheduler, so that none waits for Plimsoll. */}}
 {{- define "plimsoll.podSettings" -}}
 schedulerName: default-scheduler
-priorityClassName: {{ .Values.priorityClassName | default (include "plimsoll.name" .) }}
+priorityClassName: {{ .Values.priorityClassName | default (print (include "plimsoll.name" .) "-non-preempting") }}
 enableServiceLinks: false
 {{- with .Values.imagePullSecrets }}
 imagePullSecrets: {{ toJson . }}

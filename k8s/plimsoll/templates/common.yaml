@@ -8,7 +8,8 @@ data:
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
-  name: {{ include "plimsoll.name" . }}
-description: The highest priority that is not the system's own, for Plimsoll's pods.
+  name: {{ include "plimsoll.name" . }}-non-preempting
+description: For Plimsoll's pods. They go first and are not preempted by workloads, but evict nobody.
 value: 1000000000
+preemptionPolicy: Never
 {{- end }}

@@ -6,11 +6,11 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
   {{- if not .Values.shadow }}
-  # Deleting is for breaking a disruption budget as the last resort.
+  # Deleting is for a victim that cannot be evicted, as the last resort.
   - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
   - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   {{- end }}
 ---
 {{- if and $scheduler.staticPod (or .Values.shadow (include "plimsoll.webhook" .)) }}

@@ -21,9 +21,9 @@ use plimsoll_load::Shard;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::load_service_server::LoadServiceServer;
 use plimsoll_protos::v1::profile_service_server::ProfileServiceServer;
-use plimsoll_runtime::Service;
 use plimsoll_runtime::bus::{Bus, Delivery, PROFILES, Position, follow_loads};
 use plimsoll_runtime::settings::{Common, MAX_REQUEST_BYTES, PolicyFile, interval};
+use plimsoll_runtime::{Clock, Service};
 use prost::Message;
 use tokio::task::JoinSet;
 use tonic::service::Routes;
@@ -56,9 +56,10 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let (load_board, profile_board) = (Board::new(policy.clone()), Board::new(policy.clone()));
     let loads = follow_loads(&bus, &mut service.registry)
         .filter_map(|it| ready(it.filter_map(|it| Some(it.message))));
+    let clock = bus.clock().clone();
     let profiles = bus
         .follow(PROFILES, PROFILES.all(), Position::default())
-        .filter_map(|it| ready(it.filter_map(profile)));
+        .filter_map(|it| ready(it.filter_map(|delivery| profile(delivery, &clock))));
     let (loads_check, profiles_check) =
         (service.status.required("load"), service.status.optional("profiles"));
     profiles_check
@@ -68,7 +69,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         identity: service.identity.clone(),
         policy,
         checkpoint_interval: settings.checkpoint_interval,
-        clocks: Clocks::new(&mut service),
+        clocks: Clocks::new(clock.clone(), &mut service),
         metrics: shard::Metrics::new(&mut service.registry),
         shutdown: service.shutdown.clone(),
     });
@@ -98,6 +99,13 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     service.serve(routes, work).await
 }
 
-fn profile(delivery: Delivery) -> Option<v1::Profile> {
-    v1::Profile::decode(delivery.payload).ok().filter(|profile| profile.restore().is_ok())
+/// A profile that is sound, with its times on our own clock.
+fn profile(delivery: Delivery, broker: &Clock) -> Option<v1::Profile> {
+    let message = v1::Profile::decode(delivery.payload).ok()?;
+    let (workload, mut profile) = message.restore().ok()?;
+    if broker.millis_ahead() == 0 {
+        return Some(message);
+    }
+    profile.map_times(|time| broker.to_ours(time));
+    Some(v1::Profile::new(&workload, &profile, message.epoch))
 }

@@ -110,9 +110,11 @@ impl Heartbeats {
         if identity != me {
             return None;
         }
-        self.0.retain(|_, (identity, last)| !identity.is_empty() && at.since(*last) < LIFETIME);
+        // The broker's clock may have been set back, and a heartbeat from before that must not last for ever.
+        let is_recent = |last: Time| at.since(last).max(last.since(at)) < LIFETIME;
+        self.0.retain(|_, (identity, last)| !identity.is_empty() && is_recent(*last));
         // After a gap the others may have taken our shards, or may be about to come back themselves.
-        if previous.is_some_and(|(_, last)| at.since(last) >= LIFETIME) {
+        if previous.is_some_and(|(_, last)| !is_recent(last)) {
             return Some(Roster::default());
         }
         let mut alive: Vec<_> = self.0.values().map(|(identity, _)| identity.clone()).collect();
@@ -146,5 +148,7 @@ mod tests {
             [hear("me", "me", 6), hear("me", "me", 11), hear("me", "me", 12)].map(Option::unwrap),
             ["me", "", "me"]
         );
+        hear("dead", "dead", 3600);
+        assert_eq!(hear("me", "me", 13).unwrap(), "me");
     }
 }

@@ -9,15 +9,18 @@ use futures::StreamExt;
 use futures::stream::{BoxStream, FuturesUnordered};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Patch, PatchParams};
+use kube::core::PartialObjectMeta;
 use kube::{Api, Client, ResourceExt};
+use plimsoll_kube::Lenient;
 use plimsoll_load::Policy;
 use plimsoll_load::budget::{Planner, Write};
 use plimsoll_runtime::bus::{Followed, LoadUpdate};
-use plimsoll_runtime::kubernetes::{CallError, Watched, watch_and_relist};
+use plimsoll_runtime::kubernetes::CallError;
 use plimsoll_runtime::lease::Mandate;
 use plimsoll_runtime::metrics::{Counter, Gauge, Labelled, register};
 use plimsoll_runtime::telemetry::TraceParent;
-use plimsoll_runtime::{Check, Service, now, ticker};
+use plimsoll_runtime::watch::{Event, Watch};
+use plimsoll_runtime::{Check, Clock, Service, ticker};
 use serde_json::json;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
@@ -30,10 +33,14 @@ const CONCURRENCY: usize = 32;
 /// How many nodes' traces are kept for a write that may follow.
 const TRACES: usize = 16_384;
 
+/// For patches, of whose answers only the metadata is needed.
+type Nodes = Api<Lenient<PartialObjectMeta<Node>>>;
 type Finished = (Write, Result<BTreeMap<String, String>, CallError>);
 
 pub(crate) struct Annotator {
-    nodes: Api<Node>,
+    client: Client,
+    /// The API server's. Annotations state times on it, as their readers can all see it.
+    clock: Clock,
     tainter: Tainter,
     planner: Planner,
     policy: watch::Receiver<Policy>,
@@ -58,6 +65,7 @@ impl Annotator {
     pub(crate) fn new(
         policy: watch::Receiver<Policy>,
         client: Client,
+        clock: Clock,
         mandate: Mandate,
         service: &mut Service,
     ) -> Self {
@@ -70,10 +78,11 @@ impl Annotator {
         };
         checks.writes.pass("none has failed");
         Self {
-            nodes: Api::all(client),
+            client,
             policy,
-            tainter: Tainter::new(first.clone(), mandate.clone(), status.optional("taints")),
-            planner: Planner::new(first, now()),
+            tainter: Tainter::new(first.clone(), clock.clone(), mandate.clone(), status.optional("taints")),
+            planner: Planner::new(first, clock.now()),
+            clock,
             mandate,
             traces: HashMap::new(),
             has_nodes: false,
@@ -99,8 +108,8 @@ impl Annotator {
         shutdown: &CancellationToken,
     ) {
         let relist = Arc::new(Notify::new());
-        let mut nodes =
-            pin!(watch_and_relist(self.nodes.clone(), "", self.checks.nodes.clone(), relist.clone()));
+        let watch = Watch::new(Api::all(self.client.clone()), self.checks.nodes.clone());
+        let mut nodes = pin!(watch.relist_on(relist.clone()).events());
         let mut taint_writes = FuturesUnordered::new();
         let (mut ticker, mut writes) = (ticker(PLAN_INTERVAL), FuturesUnordered::new());
         loop {
@@ -120,14 +129,14 @@ impl Annotator {
                     // Taints go first, and go on without NATS, so that stale ones are removed.
                     if self.mandate.holds() {
                         let room = CONCURRENCY - taint_writes.len();
-                        taint_writes.extend(self.tainter.writes(&self.nodes, &mut self.planner, room));
+                        taint_writes.extend(self.tainter.writes(&self.client, &mut self.planner, room));
                     }
                     if self.mandate.holds() && self.has_loads {
-                        for write in self.planner.plan(now(), CONCURRENCY - writes.len()) {
+                        for write in self.planner.plan(self.clock.now(), CONCURRENCY - writes.len()) {
                             writes.push(self.start(write));
                         }
                     } else {
-                        self.planner.forget_stale(now());
+                        self.planner.forget_stale(self.clock.now());
                     }
                     self.report();
                 }
@@ -136,10 +145,10 @@ impl Annotator {
         tokio::join!(writes.count(), taint_writes.count());
     }
 
-    fn observe_node(&mut self, event: Watched<Node>) {
+    fn observe_node(&mut self, event: Event<Node>) {
         match event {
-            Watched::Applied(node) => {
-                self.planner.observe_node(&node.name_any(), node.annotations(), now(), |error| {
+            Event::Applied(node) => {
+                self.planner.observe_node(&node.name_any(), node.annotations(), self.clock.now(), |error| {
                     tracing::debug!(node = node.name_any(), %error, "an annotation will be replaced");
                     self.malformed.inc();
                 });
@@ -147,16 +156,18 @@ impl Annotator {
                     .observe_labels(&node.name_any(), |key| node.labels().get(key).map(String::as_str));
                 self.tainter.observe(node);
             }
-            Watched::Deleted((_, name)) => {
+            Event::Deleted((_, name)) | Event::Unreadable((_, name), _) => {
                 self.planner.forget_node(&name);
                 self.tainter.forget(&name);
             }
-            Watched::Listed | Watched::Absent => self.has_nodes = true,
+            Event::Behind => self.has_nodes = false,
+            Event::Listed(_) | Event::Resumed => self.has_nodes = true,
+            _ => {}
         }
     }
 
     fn observe_load(&mut self, followed: Followed<LoadUpdate>) {
-        let Followed::Message(LoadUpdate { message, load, trace }) = followed else {
+        let Followed::Message(LoadUpdate { message, mut load, trace }) = followed else {
             self.has_loads = true;
             return;
         };
@@ -166,6 +177,8 @@ impl Annotator {
             }
             self.traces.insert(message.node.clone(), trace);
         }
+        (load.sampled_at, load.expires_at) =
+            (self.clock.from_ours(load.sampled_at), self.clock.from_ours(load.expires_at));
         self.planner.observe_load(message.node, load);
     }
 
@@ -174,20 +187,20 @@ impl Annotator {
         let span = self.traces.remove(&write.node).map_or_else(Span::none, |trace| {
             trace.adopt(tracing::info_span!("annotate", node = write.node, cause = write.cause.name()))
         });
-        let (nodes, mandate) = (self.nodes.clone(), self.mandate.clone());
+        let (nodes, mandate) = (Nodes::all(self.client.clone()), self.mandate.clone());
         let patch = async move {
             let params =
                 PatchParams { field_manager: Some("plimsoll-annotator".into()), ..PatchParams::default() };
             let patch = Patch::Merge(json!({"metadata": {"annotations": write.annotations}}));
-            let result = mandate.call(nodes.patch_metadata(&write.node, &params, &patch)).await;
-            (write, result.map(|node| node.metadata.annotations.unwrap_or_default()))
+            let result = mandate.call(nodes.patch(&write.node, &params, &patch)).await;
+            (write, result.map(|node| node.into_inner().metadata.annotations.unwrap_or_default()))
         };
         patch.instrument(span)
     }
 
     fn finish(&mut self, (write, result): Finished) {
         self.count(&write.node, write.cause.name(), &result);
-        self.planner.finished(&write, result.as_ref().ok(), now());
+        self.planner.finished(&write, result.as_ref().ok(), self.clock.now());
     }
 
     fn count<T>(&self, node: &str, cause: &'static str, result: &Result<T, CallError>) {

@@ -3,15 +3,18 @@
 mod annotator;
 mod tainter;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 use plimsoll_runtime::bus::{Bus, follow_loads};
 use plimsoll_runtime::lease::Leadership;
+use plimsoll_runtime::rights::Right;
 use plimsoll_runtime::settings::{Common, Election, Kubeconfig, PolicyFile};
-use plimsoll_runtime::{Service, kubernetes, rights};
+use plimsoll_runtime::{Clock, Service, kubernetes, rights};
 use tonic::service::Routes;
 
 use crate::annotator::Annotator;
+
+const RIGHTS: &[Right] = &[["list", "", "nodes"], ["watch", "", "nodes"], ["patch", "", "nodes"]];
 
 /// Writes each node's load onto its Node.
 #[derive(Debug, Parser)]
@@ -33,18 +36,20 @@ pub struct Settings {
 /// Runs the annotator until it is told to stop.
 pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let policy = settings.policy.follow(&mut service)?;
-    let client = settings.kubeconfig.client().await?;
+    let clock = Clock::default();
+    let client = clock
+        .client(settings.kubeconfig.config().await?)
+        .context("cannot make a client from the kubeconfig")?;
     let bus = Bus::of(&settings.common, service.status.required("nats")).await?;
     let loads = follow_loads(&bus, &mut service.registry);
-    tokio::spawn(kubernetes::probe(client.clone(), service.status.required("api-server")));
-    tokio::spawn(rights::review(
-        client.clone(),
-        &[["patch", "", "nodes"]],
-        service.status.optional("permissions"),
-    ));
+    let Service { tasks, status, .. } = &service;
+    tasks.spawn("api-server", kubernetes::probe(client.clone(), status.required("api-server")));
+    tasks.spawn("permissions", rights::review(client.clone(), RIGHTS, status.optional("permissions")));
+    // Without NATS it can still remove stale taints.
+    let (name, handicaps) = ("plimsoll-annotator", &["nats", "writes"]);
     let leadership =
-        Leadership::campaign(&mut service, &settings.election, client.clone(), "plimsoll-annotator");
-    let annotator = Annotator::new(policy, client, leadership.mandate(), &mut service);
+        Leadership::campaign_when_fit(&mut service, &settings.election, client.clone(), name, handicaps);
+    let annotator = Annotator::new(policy, client, clock, leadership.mandate(), &mut service);
 
     let shutdown = service.shutdown.clone();
     let work = async {

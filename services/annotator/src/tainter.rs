@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::api::{Patch, PatchParams};
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
+use plimsoll_kube::Lenient;
 use plimsoll_load::budget::Planner;
 use plimsoll_load::taints::{Condition, Subject, TaintSet, is_ours, plan_in_pools};
 use plimsoll_load::{Policy, Time};
 use plimsoll_runtime::kubernetes::CallError;
 use plimsoll_runtime::lease::Mandate;
-use plimsoll_runtime::{Check, now};
+use plimsoll_runtime::{Check, Clock};
 use serde_json::json;
 
 /// How long after a write the next for that Node waits, unless the watch shows a new version first.
@@ -22,36 +23,43 @@ struct Seen {
     ours: TaintSet,
     theirs: Vec<Taint>,
     conditions: Vec<Condition>,
+    /// By condition: its heartbeat as the node's clock has dated it, and when we first saw that.
+    heartbeats: HashMap<String, (Time, Time)>,
     /// What a write that the watch does not show yet has set, and when.
     written: Option<(TaintSet, Time)>,
 }
 
 pub(crate) struct Tainter {
     pub(crate) policy: Policy,
+    clock: Clock,
     mandate: Mandate,
     nodes: HashMap<String, Seen>,
     check: Check,
 }
 
 impl Tainter {
-    pub(crate) fn new(policy: Policy, mandate: Mandate, check: Check) -> Self {
+    pub(crate) fn new(policy: Policy, clock: Clock, mandate: Mandate, check: Check) -> Self {
         check.pass("none is withheld");
-        Self { policy, mandate, nodes: HashMap::new(), check }
+        Self { policy, clock, mandate, nodes: HashMap::new(), check }
     }
 
     pub(crate) fn observe(&mut self, node: Node) {
         let (name, version) = (node.name_any(), node.resource_version().unwrap_or_default());
         let taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
         let (ours, theirs): (Vec<_>, _) = taints.into_iter().partition(|taint| is_ours(&taint.key));
-        let conditions =
-            node.status.and_then(|status| status.conditions).into_iter().flatten().map(|it| Condition {
-                kind: it.type_,
-                status: it.status,
-                heartbeat_at: it.last_heartbeat_time.map(|at| at.0.into()),
+        let (now, before) = (self.clock.now(), self.nodes.remove(&name).map(|seen| seen.heartbeats));
+        let (mut conditions, mut heartbeats) = (Vec::new(), HashMap::new());
+        for it in node.status.and_then(|status| status.conditions).into_iter().flatten() {
+            let heartbeat_at = it.last_heartbeat_time.map(|dated| {
+                let dated = Time::from(dated.0);
+                let seen_at = first_seen(dated, before.as_ref().and_then(|all| all.get(&it.type_)), now);
+                heartbeats.insert(it.type_.clone(), (dated, seen_at));
+                seen_at
             });
+            conditions.push(Condition { kind: it.type_, status: it.status, heartbeat_at });
+        }
         let ours = ours.into_iter().map(|taint| (taint.key, taint.effect)).collect();
-        self.nodes
-            .insert(name, Seen { version, ours, theirs, conditions: conditions.collect(), written: None });
+        self.nodes.insert(name, Seen { version, ours, theirs, conditions, heartbeats, written: None });
     }
 
     pub(crate) fn forget(&mut self, node: &str) {
@@ -61,11 +69,11 @@ impl Tainter {
     /// The writes to start now: at most `room`, and each paid for out of the planner's budget.
     pub(crate) fn writes(
         &mut self,
-        api: &Api<Node>,
+        client: &Client,
         planner: &mut Planner,
         room: usize,
     ) -> Vec<impl Future<Output = (String, Result<(), CallError>)> + use<>> {
-        let (now, taints) = (now(), &self.policy.taints);
+        let (now, taints) = (self.clock.now(), &self.policy.taints);
         if !taints.overloaded
             && taints.conditions.is_empty()
             && self.nodes.values().all(|it| it.ours.is_empty())
@@ -106,7 +114,7 @@ impl Tainter {
             // The list is replaced whole, so the version makes sure that nobody has added to it.
             let patch = json!({"metadata": {"resourceVersion": seen.version}, "spec": {"taints": seen.theirs.iter().cloned().chain(ours).collect::<Vec<_>>()}});
             seen.written = Some((taints, now));
-            let (api, mandate) = (api.clone(), self.mandate.clone());
+            let (api, mandate) = (Api::<Lenient<Node>>::all(client.clone()), self.mandate.clone());
             Some(async move {
                 let result =
                     mandate.call(api.patch(&name, &PatchParams::default(), &Patch::Merge(patch))).await;
@@ -114,5 +122,27 @@ impl Tainter {
             })
         };
         changes.writes.into_iter().filter_map(start).take(room).collect()
+    }
+}
+
+/// A heartbeat that changes before our eyes is new, whatever the node's clock says.
+fn first_seen(dated: Time, before: Option<&(Time, Time)>, now: Time) -> Time {
+    match before {
+        Some((earlier, seen_at)) if *earlier == dated => *seen_at,
+        Some(_) => now,
+        None => dated.min(now),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_heartbeat_ages_from_when_it_was_seen_to_change() {
+        let [slow, then, now, fast] = [1000, 5000, 6000, 9000].map(Time::from_millis);
+        assert_eq!([first_seen(slow, None, now), first_seen(fast, None, now)], [slow, now]);
+        assert_eq!(first_seen(slow + RETRY, Some(&(slow, slow)), now), now);
+        assert_eq!(first_seen(fast, Some(&(fast, then)), now), then);
     }
 }

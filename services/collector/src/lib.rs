@@ -13,9 +13,9 @@ mod sink;
 mod snapshot;
 mod targets;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::FutureExt;
-use futures::future::join_all;
+use futures::future::select_all;
 use plimsoll_load::Source;
 use plimsoll_runtime::Service;
 use plimsoll_runtime::bus::{Bus, Outbox};
@@ -50,12 +50,15 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
 
     let shutdown = service.shutdown.clone();
     let work = async {
-        tokio::join!(
-            shutdown.run_until_cancelled(join_all(sources)),
-            outbox.deliver(bus.clone(), shutdown.clone()),
-            usage.deliver(bus, shutdown.clone())
-        );
-        Ok(())
+        let collect = async {
+            let ended = shutdown.run_until_cancelled(select_all(sources)).await;
+            shutdown.cancel();
+            ensure!(ended.is_none(), "a source has ended");
+            Ok(())
+        };
+        let deliveries =
+            (outbox.deliver(bus.clone(), shutdown.clone()), usage.deliver(bus, shutdown.clone()));
+        tokio::join!(collect, deliveries.0, deliveries.1).0
     };
     service.serve(Routes::default(), work).await
 }

@@ -10,7 +10,7 @@ use kube::{Api, ResourceExt};
 use plimsoll_engine::model::Quantity;
 use plimsoll_load::{Shard, is_left_out};
 use plimsoll_runtime::Check;
-use plimsoll_runtime::kubernetes::{Watched, watch};
+use plimsoll_runtime::watch::{Event, Watch};
 
 use crate::Settings;
 
@@ -63,14 +63,16 @@ pub(crate) async fn watch_nodes(
     check: Check,
 ) -> Result<impl Stream<Item = (String, Option<Addresses>)> + use<>> {
     let fields = only.map(|name| format!("metadata.name={name}")).unwrap_or_default();
-    let nodes = watch(Api::<Node>::all(settings.kubeconfig.client().await?), &fields, check);
+    let nodes =
+        Watch::new(Api::<Node>::all(settings.kubeconfig.client().await?), check).fields(&fields).events();
     Ok(nodes.filter_map(async |event| match event {
-        Watched::Applied(node) if is_left_out(|key| node.labels().get(key).map(String::as_str)) => {
+        Event::Applied(node) if is_left_out(|key| node.labels().get(key).map(String::as_str)) => {
             Some((node.name_any(), None))
         }
-        Watched::Applied(node) => Some((node.name_any(), Some(addresses(node)))),
-        Watched::Deleted((_, name)) => Some((name, None)),
-        Watched::Listed | Watched::Absent => None,
+        Event::Applied(node) => Some((node.name_any(), Some(addresses(node)))),
+        Event::Deleted((_, name)) => Some((name, None)),
+        // One that has become unreadable is still where it was.
+        _ => None,
     }))
 }
 

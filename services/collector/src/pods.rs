@@ -11,7 +11,8 @@ use parking_lot::RwLock;
 use plimsoll_load::profile::{Reading, Workload, revision};
 use plimsoll_protos::{timestamp, v1};
 use plimsoll_runtime::bus::{Letter, Outbox, Stream, USAGE};
-use plimsoll_runtime::kubernetes::{Key, Watched, watch};
+use plimsoll_runtime::kubernetes::Key;
+use plimsoll_runtime::watch::{Event, Watch};
 use plimsoll_runtime::{Check, now};
 use prost::Message;
 
@@ -53,17 +54,14 @@ impl Pods {
     /// Keeps up with the pods of one node, or of all, for ever.
     pub(crate) async fn follow(&self, client: Client, node: Option<&str>, check: Check) {
         let on_node = node.map(|node| format!(",spec.nodeName={node}")).unwrap_or_default();
-        let events = watch(
-            Api::<PartialObjectMeta<Pod>>::all(client),
-            &format!("status.phase=Running{on_node}"),
-            check,
-        );
+        let events =
+            Watch::new(Api::all(client), check).fields(&format!("status.phase=Running{on_node}")).events();
         events.for_each(async |event| self.observe(event)).await;
     }
 
-    fn observe(&self, event: Watched<PartialObjectMeta<Pod>>) {
+    fn observe(&self, event: Event<PartialObjectMeta<Pod>>) {
         match event {
-            Watched::Applied(pod) => {
+            Event::Applied(pod) => {
                 let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
                 let revision = revision(|key| pod.labels().get(key).map(String::as_str));
                 let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
@@ -73,8 +71,8 @@ impl Pods {
                     Identity { uid: pod.uid().unwrap_or_default(), revision: revision.into(), workload };
                 self.known.write().insert((namespace, name), identity);
             }
-            Watched::Deleted(key) => drop(self.known.write().remove(&key)),
-            Watched::Listed | Watched::Absent => {}
+            Event::Deleted(key) | Event::Unreadable(key, _) => drop(self.known.write().remove(&key)),
+            _ => {}
         }
     }
 

@@ -17,6 +17,8 @@ use prost::Message;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Result, Status};
 
+use crate::record;
+
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(5000).unwrap();
 /// With NATS the older ones are a request away.
 const REMEMBERED_BESIDE_NATS: NonZeroUsize = NonZeroUsize::new(1000).unwrap();
@@ -64,10 +66,12 @@ impl Decisions {
 
     /// `rest` is more of the decision, already encoded: protobuf merges messages that follow one another.
     pub(crate) fn record(&self, decision: &v1::Decision, rest: &[u8], trace: Option<TraceParent>) {
-        let (key, bytes) = (
-            Key::new(&decision.namespace, &decision.pod),
-            Bytes::from([&decision.encode_to_vec(), rest].concat()),
-        );
+        let mut encoded = decision.encode_to_vec();
+        if encoded.len() > record::MAX_BYTES {
+            encoded = record::shortened(decision.clone()).encode_to_vec();
+        }
+        let (key, bytes) =
+            (Key::new(&decision.namespace, &decision.pod), Bytes::from([&encoded, rest].concat()));
         self.recent.lock().put(key.clone(), bytes.clone());
         if let Some((_, outbox)) = &self.durable {
             outbox.push(Stored(key, bytes), trace);

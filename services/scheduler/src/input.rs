@@ -1,14 +1,18 @@
 //! What the watches and the load stream tell the scheduler's task.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use k8s_openapi::api::core::v1 as api;
-use plimsoll_engine::model::{Key, Name, Placement, Pod};
+use plimsoll_engine::model::{Key, Name, Placement, Pod, Requests};
 use plimsoll_engine::{Nomination, Update};
-use plimsoll_runtime::now;
+use plimsoll_load::Time;
+use serde::Deserialize;
 
 use crate::convert;
 use crate::inspect::Question;
+use crate::record::bounded;
+use crate::slim::Slim;
 
 /// The annotation on a nominee that records whom it evicts.
 pub(crate) const VICTIMS: &str = "plimsoll.dev/victims";
@@ -23,8 +27,10 @@ pub(crate) enum Input {
     Question(Question),
     /// A pod that is ours, but has scheduling gates.
     Gated(Key),
-    /// This source has reported everything that it had at its start.
-    Synced(Name),
+    /// What this source has reported may be out of date, until it is synced.
+    Behind(Name),
+    /// This source has reported everything that it had at this moment.
+    Synced(Name, Instant),
 }
 
 /// A pending pod, as the API server last showed it.
@@ -33,6 +39,9 @@ pub(crate) struct Seen {
     pub(crate) pod: Arc<Pod>,
     pub(crate) version: Name,
     pub(crate) generation: Option<i64>,
+    pub(crate) nominated: Option<Name>,
+    /// The UIDs of the pods that are evicted for it.
+    pub(crate) victims: Vec<Name>,
     /// Its `PodScheduled` condition, if that is false.
     pub(crate) report: Option<Report>,
 }
@@ -50,11 +59,21 @@ pub(crate) struct Report {
 impl Report {
     pub(crate) fn unschedulable(message: String, nomination: Option<&Nomination>) -> Self {
         let (nominated, victims) = nomination.map(|it| (it.node.clone(), it.record.clone())).unzip();
-        Self { reason: "Unschedulable".into(), message, nominated, victims: victims.unwrap_or_default() }
+        Self {
+            reason: "Unschedulable".into(),
+            message: bounded(message),
+            nominated,
+            victims: victims.unwrap_or_default(),
+        }
     }
 
     pub(crate) fn error(message: String) -> Self {
-        Self { reason: "SchedulerError".into(), message, nominated: None, victims: Vec::new() }
+        Self {
+            reason: "SchedulerError".into(),
+            message: bounded(message),
+            nominated: None,
+            victims: Vec::new(),
+        }
     }
 
     /// The value of the annotation that records the plan: the format's version, then the UIDs.
@@ -65,10 +84,11 @@ impl Report {
 
 impl Input {
     /// Sorts a pod by what a scheduler of this name has to do with it. One in shadow has no name.
-    pub(crate) fn of_pod(object: api::Pod, scheduler: Option<&str>) -> Self {
+    pub(crate) fn of_pod(slim: Slim<api::Pod>, scheduler: Option<&str>, now: Time) -> Self {
+        let (pod, Slim(object, _)) = (convert::pod(&slim, now), slim);
         let is_ours = scheduler.is_some()
             && object.spec.as_ref().and_then(|it| it.scheduler_name.as_deref()) == scheduler;
-        let mut pod = Pod { may_move: is_ours && convert::may_move(&object), ..convert::pod(&object) };
+        let mut pod = Pod { may_move: is_ours && convert::may_move(&object), ..pod };
         let (spec, status) = (object.spec.unwrap_or_default(), object.status.unwrap_or_default());
         if let Some(node) = spec.node_name.filter(|node| !node.is_empty()) {
             return Self::Update(Update::Placed(Placement { pod: pod.into(), node: node.into() }));
@@ -97,20 +117,43 @@ impl Input {
             return Self::Gated(pod.key);
         }
         let plan = object.metadata.annotations.as_ref().and_then(|it| it.get(VICTIMS)?.strip_prefix("v1 "));
+        let victims: Vec<_> = plan.into_iter().flat_map(|uids| uids.split(' ')).map(Name::from).collect();
         let report = condition.map(|it| Report {
             reason: it.reason.unwrap_or_default().into(),
             message: it.message.unwrap_or_default(),
-            nominated,
-            victims: plan.into_iter().flat_map(|uids| uids.split(' ')).map(Name::from).collect(),
+            nominated: nominated.clone(),
+            victims: victims.clone(),
         });
         if report.as_ref().is_some_and(|report| report.reason == "SchedulingGated") {
-            pod.life.waiting_since = now();
+            pod.life.waiting_since = now;
         }
         Self::Pending(Box::new(Seen {
             pod: pod.into(),
             version: object.metadata.resource_version.unwrap_or_default().into(),
             generation: object.metadata.generation,
+            nominated,
+            victims,
             report,
         }))
+    }
+
+    /// A pod that cannot be read is never placed. If it has a node, it may take any amount of that, so it takes all.
+    pub(crate) fn of_unreadable_pod(key: Key, json: &str) -> Self {
+        #[derive(Deserialize)]
+        struct Object {
+            spec: Spec,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Spec {
+            node_name: String,
+        }
+
+        let Ok(Object { spec }) = serde_json::from_str(json) else {
+            return Self::Update(Update::PodGone(key));
+        };
+        let requests = Requests { other: vec![("pods".into(), i64::MAX)], ..Requests::default() };
+        let pod = Pod { key, priority: i32::MAX, requests, ..Pod::default() };
+        Self::Update(Update::Placed(Placement { pod: pod.into(), node: spec.node_name.into() }))
     }
 }

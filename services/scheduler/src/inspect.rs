@@ -1,18 +1,18 @@
-//! `InspectService`: puts questions to the scheduler's task, which alone may read the engine.
+//! `InspectService` and `ShadowService`: they put questions to the scheduler's task, which alone may read the engine.
 
 use futures::stream::{self, BoxStream, StreamExt};
+use k8s_openapi::api::core::v1::Pod;
 use plimsoll_engine::NodeSummary;
-use plimsoll_engine::model::Pod;
 use plimsoll_load::estimate::Usage;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::inspect_service_server::InspectService;
-use plimsoll_runtime::now;
+use plimsoll_protos::v1::shadow_service_server::ShadowService;
 use tokio::sync::{mpsc, oneshot};
 use tonic::{Request, Response, Result, Status};
 
 use crate::input::Input;
+use crate::record;
 use crate::slim::Slim;
-use crate::{convert, record};
 
 /// A manifest's pod, with room for the rest of the request.
 pub(crate) const MAX_REQUEST_BYTES: usize = (1 << 20) + 1024;
@@ -22,10 +22,12 @@ const PAGE: usize = 500;
 #[derive(Debug)]
 pub(crate) enum Question {
     Nodes(oneshot::Sender<Vec<NodeSummary>>),
-    Rehearse(Box<Pod>, oneshot::Sender<v1::Decision>),
+    Rehearse(Slim<Pod>, oneshot::Sender<v1::Decision>),
     Shadow(oneshot::Sender<Option<v1::GetShadowReportResponse>>),
+    Stacking(oneshot::Sender<Option<v1::GetStackingResponse>>),
 }
 
+#[derive(Clone)]
 pub(crate) struct Inspector(pub(crate) mpsc::Sender<Input>);
 
 impl Inspector {
@@ -52,11 +54,9 @@ impl InspectService for Inspector {
         &self,
         request: Request<v1::RehearseRequest>,
     ) -> Result<Response<v1::RehearseResponse>> {
-        let Slim(object) = serde_json::from_slice(&request.into_inner().pod)
+        let pod = plimsoll_kube::from_slice(&request.into_inner().pod)
             .map_err(|error| Status::invalid_argument(format!("not a Pod: {error}")))?;
-        let mut pod = convert::pod(&object);
-        pod.life.waiting_since = now();
-        let decision = self.ask(|answer| Question::Rehearse(pod.into(), answer)).await?;
+        let decision = self.ask(|answer| Question::Rehearse(pod, answer)).await?;
         Ok(Response::new(v1::RehearseResponse { decision: Some(decision) }))
     }
 
@@ -64,9 +64,22 @@ impl InspectService for Inspector {
         &self,
         _: Request<v1::GetShadowReportRequest>,
     ) -> Result<Response<v1::GetShadowReportResponse>> {
-        let report = self.ask(Question::Shadow).await?;
-        report.map(Response::new).ok_or_else(|| Status::failed_precondition("the scheduler is not in shadow"))
+        in_shadow(self.ask(Question::Shadow).await?)
     }
+}
+
+#[tonic::async_trait]
+impl ShadowService for Inspector {
+    async fn get_stacking(
+        &self,
+        _: Request<v1::GetStackingRequest>,
+    ) -> Result<Response<v1::GetStackingResponse>> {
+        in_shadow(self.ask(Question::Stacking).await?)
+    }
+}
+
+fn in_shadow<T>(answer: Option<T>) -> Result<Response<T>> {
+    answer.map(Response::new).ok_or_else(|| Status::failed_precondition("the scheduler is not in shadow"))
 }
 
 fn state(node: &NodeSummary) -> v1::NodeState {

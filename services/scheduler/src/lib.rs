@@ -31,26 +31,27 @@ use plimsoll_engine::Engine;
 use plimsoll_load::Policy;
 use plimsoll_protos::v1::decision_service_server::DecisionServiceServer;
 use plimsoll_protos::v1::inspect_service_server::InspectServiceServer;
+use plimsoll_protos::v1::shadow_service_server::ShadowServiceServer;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::lease::Leadership;
 use plimsoll_runtime::metrics::{Counter, register};
 use plimsoll_runtime::settings::{
     Common, Election, Kubeconfig, MAX_REQUEST_BYTES, PolicyFile, http_url, object_name,
 };
-use plimsoll_runtime::throttle::Throttle;
 use plimsoll_runtime::tls::TlsFolder;
-use plimsoll_runtime::{Service, kubernetes, rights};
+use plimsoll_runtime::{Clock, Service, Status, kubernetes, rights};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use url::Url;
 
+use crate::api::{Throttled, Writer};
 use crate::decisions::Decisions;
 use crate::events::Events;
 use crate::input::Input;
 use crate::inspect::Inspector;
 use crate::metrics::Metrics;
-use crate::scheduler::{Audience, Scheduler, Sources};
+use crate::scheduler::{Audience, Freshness, Scheduler, Sources, WriteHealth};
 use crate::shadow::Shadow;
 use crate::stream::{Feed, Follower, SampleTraces};
 use crate::watches::Watches;
@@ -96,21 +97,23 @@ pub struct Settings {
 /// Runs the scheduler until it is told to stop.
 pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let (policy, name) = (settings.policy.follow(&mut service)?, &settings.scheduler_name);
-    let throttle = Throttle::default();
-    let client = throttle
-        .client(settings.kubeconfig.config().await?)
-        .context("cannot make a client from the kubeconfig")?;
+    let (config, clock) = (settings.kubeconfig.config().await?, Clock::default());
+    let client = clock.client(config.clone()).context("cannot make a client from the kubeconfig")?;
     let bus = match &settings.common.nats_url {
         Some(_) => Some(Bus::of(&settings.common, service.status.optional("nats")).await?),
         None => None,
     };
     let (sender, inputs) = mpsc::channel(INPUTS);
-    let sources = start_sources(settings, policy.clone(), client.clone(), (&sender, inputs), &mut service)?;
-    tokio::spawn(kubernetes::probe(client.clone(), service.status.required("api-server")));
+    let sources =
+        start_sources(settings, policy.clone(), (&client, &clock), (&sender, inputs), &mut service)?;
+    let Service { tasks, status, .. } = &service;
+    tasks.spawn("api-server", kubernetes::probe(client.clone(), status.required("api-server")));
+    tasks.spawn("kubernetes", kubernetes::compare_version(client.clone(), status.optional("kubernetes")));
+    let write_health = WriteHealth::new(status.optional("writes"));
     // One in shadow must not keep the Lease from one that places pods.
     let lease = if settings.shadow { format!("{name}-shadow") } else { name.clone() };
     let leadership =
-        Leadership::campaign_when_ready(&mut service, &settings.election, client.clone(), &lease);
+        Leadership::campaign_when_fit(&mut service, &settings.election, client.clone(), &lease, &["writes"]);
     let shadow = if settings.shadow {
         service
             .status
@@ -123,21 +126,25 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     };
 
     let decisions = Arc::new(Decisions::new(bus, &mut service.registry));
-    let (events, write_events) = Events::new(client.clone(), throttle.clone(), name, &mut service);
-    let audience = Audience {
-        decisions: decisions.clone(),
-        events,
-        metrics: Metrics::new(&mut service.registry, &name.into()),
+    let writer = Writer {
+        binds: Throttled::new(config.clone())?,
+        reports: Throttled::new(config.clone())?,
+        clock: clock.clone(),
+        scheduler: name.into(),
+        mandate: leadership.mandate(),
     };
-    let scheduler = Scheduler::new(
-        Engine::new(policy.borrow().clone(), fastrand::u64(..)),
-        api::Writer { client, scheduler: name.into(), mandate: leadership.mandate(), throttle },
-        audience,
-        shadow,
-    );
+    let (events, write_events) =
+        Events::new(Throttled::new(config)?, writer.binds.throttle.clone(), name, &mut service);
+    let metrics = Metrics::new(&mut service.registry, &name.into(), clock.clone());
+    let audience = Audience { decisions: decisions.clone(), events, metrics };
+    let engine = Engine::new(policy.borrow().clone(), fastrand::u64(..));
+    let scheduler = Scheduler::new(engine, writer, audience, shadow, write_health);
 
     let routes = Routes::new(
         DecisionServiceServer::from_arc(decisions.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
+    )
+    .add_service(
+        ShadowServiceServer::new(Inspector(sender.clone())).max_decoding_message_size(MAX_REQUEST_BYTES),
     )
     .add_service(
         InspectServiceServer::new(Inspector(sender)).max_decoding_message_size(inspect::MAX_REQUEST_BYTES),
@@ -159,16 +166,23 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     service.serve(routes, work).await
 }
 
-/// Watches over the rights to write, and starts the webhook if there is to be one.
+/// Watches over its rights, and starts the webhook if there is to be one.
 async fn prepare_to_place(
     settings: &Settings,
     client: &Client,
     leadership: &Leadership,
     service: &mut Service,
 ) -> Result<()> {
-    let permissions = service.status.optional("permissions");
-    tokio::spawn(rights::review(client.clone(), api::RIGHTS, permissions.clone()));
+    let review = |rights: Vec<_>, check| {
+        let client = client.clone();
+        service.tasks.spawn("permissions", async move { rights::review(client, &rights, check).await });
+    };
+    let writes = api::BASIC_RIGHTS.iter().chain(api::FURTHER_RIGHTS).copied();
+    review(writes.chain(watches::rights()).collect(), service.status.optional("permissions"));
     if let Some((address, tls)) = settings.webhook_addr.zip(settings.webhook_tls_dir.clone()) {
+        // The check that is reported covers these too.
+        let permissions = Status::default().optional("basic permissions");
+        review(api::BASIC_RIGHTS.into(), permissions.clone());
         let webhook = Webhook {
             scheduler: settings.scheduler_name.clone(),
             own_namespace: client.default_namespace().into(),
@@ -181,7 +195,7 @@ async fn prepare_to_place(
                 "New pods, by whether they were routed",
             ),
         };
-        tokio::spawn(tls.https(address, webhook.router()).await.context("the webhook")?);
+        service.tasks.spawn("webhook", tls.https(address, webhook.router()).await.context("the webhook")?);
     }
     Ok(())
 }
@@ -189,12 +203,12 @@ async fn prepare_to_place(
 fn start_sources(
     settings: &Settings,
     policy: watch::Receiver<Policy>,
-    client: Client,
+    (client, clock): (&Client, &Clock),
     (sender, inputs): (&mpsc::Sender<Input>, mpsc::Receiver<Input>),
     service: &mut Service,
 ) -> Result<Sources> {
-    let Service { registry, status, .. } = service;
-    let mut watches = Watches::new(client, status.clone(), sender.clone());
+    let mut watches = Watches::new(client.clone(), clock.clone(), service, sender.clone());
+    let Service { registry, status, tasks, .. } = service;
     watches.pods((!settings.shadow).then(|| settings.scheduler_name.clone()));
     watches.nodes(
         policy.clone(),
@@ -217,14 +231,16 @@ fn start_sources(
                 inputs: sender.clone(),
                 check: status.optional(feed.name()),
                 malformed: malformed.clone(),
+                clock: clock.clone(),
+                their_clock: Clock::default(),
             };
-            tokio::spawn(follower.follow());
+            tasks.spawn(feed.name(), follower.follow());
             unsynced.push(feed.name().into());
         }
     }
     Ok(Sources {
         inputs,
-        unsynced,
+        freshness: Freshness::new(unsynced),
         relist_pods,
         relist_nodes,
         policy,

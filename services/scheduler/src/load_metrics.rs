@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicU64;
 
 use plimsoll_engine::LoadSummary;
+use plimsoll_runtime::Clock;
 use plimsoll_runtime::metrics::{Gauge, Labelled, Registry, register};
 
 use crate::node_metrics::NodeMetrics;
@@ -18,8 +19,8 @@ pub(crate) struct LoadMetrics {
 }
 
 impl LoadMetrics {
-    pub(crate) fn new(registry: &mut Registry) -> Self {
-        let per_node = NodeMetrics::default();
+    pub(crate) fn new(registry: &mut Registry, clock: Clock) -> Self {
+        let per_node = NodeMetrics(std::sync::Arc::default(), clock);
         registry.register_collector(Box::new(per_node.clone()));
         Self {
             load_data: register(

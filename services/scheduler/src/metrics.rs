@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use plimsoll_engine::model::Name;
 use plimsoll_engine::{QueueSummary, Turn};
+use plimsoll_runtime::Clock;
 use plimsoll_runtime::metrics::{Counter, Gauge, Labelled, Registry, register};
-use plimsoll_runtime::now;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Metric;
@@ -29,6 +29,7 @@ impl Ending {
 }
 
 pub(crate) struct Metrics {
+    clock: Clock,
     attempts: Labelled<Counter>,
     attempt_duration: Histograms<1>,
     stage_duration: Histograms<2>,
@@ -58,7 +59,7 @@ fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metri
 }
 
 impl Metrics {
-    pub(crate) fn new(registry: &mut Registry, scheduler: &Name) -> Self {
+    pub(crate) fn new(registry: &mut Registry, scheduler: &Name, clock: Clock) -> Self {
         let profile = registry.sub_registry_with_label(("profile".into(), scheduler.to_string().into()));
         let metrics = Self {
             attempts: register(profile, "scheduler_schedule_attempts", "Attempts to schedule pods"),
@@ -131,7 +132,8 @@ impl Metrics {
                 "plimsoll_scheduler_collisions",
                 "Pods that another scheduler has bound to room that was taken",
             ),
-            load: LoadMetrics::new(registry),
+            load: LoadMetrics::new(registry, clock.clone()),
+            clock,
         };
         // A rate needs its series to exist before the first event.
         for ending in [Ending::Scheduled, Ending::Unschedulable, Ending::Error] {
@@ -173,7 +175,7 @@ impl Metrics {
             self.attempts_per_pod.observe(turn.attempt.into());
             self.pod_duration
                 .get_or_create(&[("attempts", attempts)])
-                .observe(now().since(turn.first_tried_at).as_secs_f64());
+                .observe(self.clock.now().since(turn.first_tried_at).as_secs_f64());
         }
     }
 

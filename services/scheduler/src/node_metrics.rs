@@ -6,17 +6,17 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use plimsoll_engine::NodeSummary;
 use plimsoll_load::{Signal, balance};
-use plimsoll_runtime::now;
+use plimsoll_runtime::Clock;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct NodeMetrics(pub(crate) Arc<Mutex<Arc<Vec<NodeSummary>>>>);
+#[derive(Clone, Debug)]
+pub(crate) struct NodeMetrics(pub(crate) Arc<Mutex<Arc<Vec<NodeSummary>>>>, pub(crate) Clock);
 
 impl Collector for NodeMetrics {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let (nodes, now) = (self.0.lock().clone(), now());
+        let (nodes, now) = (self.0.lock().clone(), self.1.now());
         let average = |node: &NodeSummary, signal| Some(node.load.as_ref()?.signals[signal]?.average.get());
 
         let mut load = encoder.encode_descriptor(

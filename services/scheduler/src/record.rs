@@ -5,10 +5,37 @@ use plimsoll_engine::{Decision, LoadData, Outcome, Victim};
 use plimsoll_load::Time;
 use plimsoll_load::outlook::Excess;
 use plimsoll_protos::{timestamp, v1};
+use prost::Message;
 
 const VERSION: u32 = 1;
 /// Keeps a record within the size that its stream accepts.
 pub(crate) const MAX_VICTIMS: usize = 32;
+/// That size, less the room for candidates and headers.
+pub(crate) const MAX_BYTES: usize = 48 << 10;
+const MAX_MESSAGE_BYTES: usize = 4 << 10;
+
+/// Cuts a message that names each of a pod's hundreds of resources.
+pub(crate) fn bounded(mut message: String) -> String {
+    if message.len() > MAX_MESSAGE_BYTES {
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        message.push('…');
+    }
+    message
+}
+
+/// Cuts a record's message and its lists until it is within [`MAX_BYTES`].
+pub(crate) fn shortened(mut record: v1::Decision) -> v1::Decision {
+    record.message = bounded(record.message);
+    let mut most = record.rejections.len().max(MAX_VICTIMS);
+    while record.encoded_len() > MAX_BYTES && most > 0 {
+        most /= 2;
+        record.rejections.truncate(most);
+        record.victims.truncate(most);
+        record.evicted.truncate(most);
+        record.awaited.truncate(most);
+    }
+    record
+}
 
 /// The record of a decision. That of a placement says that the pod is bound, until it is told otherwise.
 pub(crate) fn describe(
@@ -80,7 +107,7 @@ pub(crate) fn propose(pod: &Pod, decision: &Decision, now: Time) -> v1::Decision
     if record.outcome() == v1::Outcome::Bound {
         record.set_outcome(v1::Outcome::Proposed);
     }
-    record
+    shortened(record)
 }
 
 pub(crate) fn load_data(data: LoadData) -> v1::LoadData {

@@ -10,6 +10,7 @@ const EXAMPLES: usize = 3;
 
 pub(crate) struct Shadow {
     pub(crate) report: v1::GetShadowReportResponse,
+    pub(crate) stacking: v1::GetStackingResponse,
     /// How many pods are behind the means of CPU.
     compared: u32,
     pods: Labelled<Counter, 2>,
@@ -20,6 +21,7 @@ impl Shadow {
         let help = "Pods that other schedulers have placed, by what Plimsoll would have done";
         Self {
             report: v1::GetShadowReportResponse { since: Some(timestamp(now())), ..Default::default() },
+            stacking: v1::GetStackingResponse::default(),
             compared: 0,
             pods: register(registry, "plimsoll_scheduler_shadow_pods", help),
         }
@@ -48,6 +50,15 @@ impl Shadow {
             for (mean, level) in [&mut report.actual_cpu, &mut report.proposed_cpu].into_iter().zip(levels) {
                 let mean = mean.get_or_insert_default();
                 *mean += (level - *mean) / f64::from(self.compared);
+            }
+        }
+        if let Some(both) = review.stacking {
+            let v1::GetStackingResponse { replicas, actual, proposed, .. } = &mut self.stacking;
+            *replicas += 1;
+            for (sum, stacking) in [actual, proposed].into_iter().zip(both) {
+                let sum = sum.get_or_insert_default();
+                sum.by_node += u64::from(stacking.by_node);
+                sum.by_zone += u64::from(stacking.by_zone);
             }
         }
         let node = if review.excess.is_some() { "over_limit" } else { "within_limits" };

@@ -2,20 +2,21 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use plimsoll_engine::Update;
 use plimsoll_engine::model::Name;
-use plimsoll_load::NodeLoad;
-use plimsoll_protos::v1;
+use plimsoll_load::{NodeLoad, Time};
 use plimsoll_protos::v1::load_service_client::LoadServiceClient;
 use plimsoll_protos::v1::profile_service_client::ProfileServiceClient;
+use plimsoll_protos::v1::status_service_client::StatusServiceClient;
+use plimsoll_protos::{time, v1};
 use plimsoll_runtime::metrics::Counter;
 use plimsoll_runtime::telemetry::TraceParent;
 use plimsoll_runtime::tls::TlsFolder;
-use plimsoll_runtime::{Backoff, Check, describe};
+use plimsoll_runtime::{Backoff, Check, Clock, describe, now};
 use rustc_hash::FxHashMap;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -45,6 +46,8 @@ impl Feed {
 /// How long each step up to the end of the snapshot may take, and so about how long a start waits for it.
 const DEADLINE: Duration = Duration::from_secs(3);
 const KEEPALIVE: Duration = Duration::from_secs(5);
+/// How often the aggregator's clock is read.
+const CLOCK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(crate) struct Follower {
     pub(crate) feed: Feed,
@@ -53,6 +56,10 @@ pub(crate) struct Follower {
     pub(crate) inputs: mpsc::Sender<Input>,
     pub(crate) check: Check,
     pub(crate) malformed: Counter,
+    /// The API server's, which the engine runs on.
+    pub(crate) clock: Clock,
+    /// That of the aggregator at the other end.
+    pub(crate) their_clock: Clock,
 }
 
 /// Where an aggregator is, and how to speak to it.
@@ -110,27 +117,66 @@ impl Follower {
     pub(crate) async fn follow(self) {
         let mut backoff = Backoff::default();
         loop {
-            let (what, Err(error)) = match self.feed {
-                Feed::Load => ("live load", self.read_loads(&mut backoff).await),
-                Feed::Profiles => ("profiles", self.read_profiles(&mut backoff).await),
+            let what = match self.feed {
+                Feed::Load => "live load",
+                Feed::Profiles => "profiles",
             };
+            let Err(error) = self.session(&mut backoff).await;
             self.check.fail(format!("no {what} from {}: {}", self.address.endpoint.uri(), describe(&*error)));
             // Scheduling goes on without us.
-            if self.inputs.send(Input::Synced(self.feed.name().into())).await.is_err() {
+            if self.inputs.send(Input::Synced(self.feed.name().into(), Instant::now())).await.is_err() {
                 return;
             }
             backoff.wait().await;
         }
     }
 
-    async fn read_loads(&self, backoff: &mut Backoff) -> Result<Infallible> {
-        let mut client = LoadServiceClient::new(self.address.connect().await?);
+    async fn session(&self, backoff: &mut Backoff) -> Result<Infallible> {
+        let channel = self.address.connect().await?;
+        self.read_clock(channel.clone()).await?;
+        let read = async {
+            match self.feed {
+                Feed::Load => self.read_loads(channel.clone(), backoff).await,
+                Feed::Profiles => self.read_profiles(channel.clone(), backoff).await,
+            }
+        };
+        let keep_time = async {
+            loop {
+                tokio::time::sleep(CLOCK_INTERVAL).await;
+                // The stream's pings find a dead connection.
+                let _ = self.read_clock(channel.clone()).await;
+            }
+        };
+        tokio::select! {
+            result = read => result,
+            never = keep_time => never,
+        }
+    }
+
+    /// Only silence is a failure. The stream is of use even from a server that will not tell its time.
+    async fn read_clock(&self, channel: Channel) -> Result<()> {
+        let (asked_at, mut client) = (now(), StatusServiceClient::new(channel));
+        let status = timeout(DEADLINE, client.get_status(v1::GetStatusRequest {})).await?;
+        if let Some(theirs) = status.ok().and_then(|status| time(status.into_inner().now, "now").ok()) {
+            self.their_clock.observe(theirs, asked_at..now());
+        }
+        Ok(())
+    }
+
+    fn on_our_clock(&self, time: Time) -> Time {
+        self.clock.from_ours(self.their_clock.to_ours(time))
+    }
+
+    async fn read_loads(&self, channel: Channel, backoff: &mut Backoff) -> Result<Infallible> {
+        let mut client = LoadServiceClient::new(channel);
         let stream = timeout(DEADLINE, client.watch_load(v1::WatchLoadRequest {})).await??;
         self.read(stream.into_inner(), backoff, |response, updates| {
             for message in response.loads {
                 self.traces.note(&message);
                 match NodeLoad::try_from(&message) {
-                    Ok(load) => {
+                    Ok(mut load) => {
+                        load.sampled_at = self.on_our_clock(load.sampled_at);
+                        load.expires_at = self.on_our_clock(load.expires_at);
                         let (node, watts) =
                             (Name::from(message.node), message.watts.filter(|it| it.is_finite()));
                         updates.extend([
@@ -150,14 +196,15 @@ impl Follower {
         .await
     }
 
-    async fn read_profiles(&self, backoff: &mut Backoff) -> Result<Infallible> {
-        let mut client = ProfileServiceClient::new(self.address.connect().await?);
+    async fn read_profiles(&self, channel: Channel, backoff: &mut Backoff) -> Result<Infallible> {
+        let mut client = ProfileServiceClient::new(channel);
         let stream = timeout(DEADLINE, client.watch_profiles(v1::WatchProfilesRequest {})).await??;
         self.read(stream.into_inner(), backoff, |response, updates| {
-            let kept = response
-                .profiles
-                .iter()
-                .map(|it| it.restore().map(|(workload, it)| (workload, Some(it.into()))));
+            let kept = response.profiles.iter().map(|message| {
+                let (workload, mut profile) = message.restore()?;
+                profile.map_times(|time| self.on_our_clock(time));
+                Ok((workload, Some(profile.into())))
+            });
             let gone = response
                 .forgotten
                 .iter()
@@ -193,7 +240,7 @@ impl Follower {
                 deadline = Duration::MAX;
                 backoff.reset();
                 self.check.pass("streaming");
-                self.inputs.send(Input::Synced(self.feed.name().into())).await?;
+                self.inputs.send(Input::Synced(self.feed.name().into(), Instant::now())).await?;
             }
         }
     }

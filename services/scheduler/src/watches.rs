@@ -1,21 +1,23 @@
 //! A task for each kind of object that scheduling reads. Each converts what it sees, and passes it on.
 
-use std::fmt::Debug;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::StreamExt;
 use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::{self as api, Namespace, ReplicationController};
-use k8s_openapi::api::storage::v1::CSIDriver;
+use k8s_openapi::api::storage::v1::{CSIDriver, CSINode};
 use kube::{Api, Client, Resource, ResourceExt};
-use plimsoll_engine::model::{Key, Name, OwnerKind};
+use plimsoll_engine::model::{Budget, Key, Name, OwnerKind, PodExtras};
 use plimsoll_engine::{StorageUpdate, Update};
 use plimsoll_load::Policy;
 use plimsoll_load::annotations::Format;
-use plimsoll_runtime::kubernetes::{Watched, watch_and_relist};
 use plimsoll_runtime::metrics::Counter;
-use plimsoll_runtime::{Status, now};
+use plimsoll_runtime::rights::Right;
+use plimsoll_runtime::watch::{Event, Watch};
+use plimsoll_runtime::{Clock, Service, Status, Tasks};
+use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, mpsc, watch};
 
@@ -24,11 +26,40 @@ use crate::input::Input;
 use crate::slim::Slim;
 
 pub(crate) const PODS: &str = "pods";
+const NODES: &str = "nodes";
+/// The only API that a server which Plimsoll supports may lack.
 const CAPACITIES: &str = "csistoragecapacities";
+
+/// Each API group, with the resources in it that are watched.
+const WATCHED: [(&str, &[&str]); 4] = [
+    (
+        "",
+        &[
+            PODS,
+            NODES,
+            "namespaces",
+            "services",
+            "replicationcontrollers",
+            "persistentvolumes",
+            "persistentvolumeclaims",
+        ],
+    ),
+    ("apps", &["replicasets", "statefulsets"]),
+    ("policy", &["poddisruptionbudgets"]),
+    ("storage.k8s.io", &["storageclasses", "csinodes", "csidrivers", CAPACITIES, "volumeattachments"]),
+];
+
+pub(crate) fn rights() -> impl Iterator<Item = Right> {
+    let watched =
+        WATCHED.into_iter().flat_map(|(group, all)| all.iter().map(move |resource| (group, *resource)));
+    watched.flat_map(|(group, resource)| ["list", "watch"].map(|verb| [verb, group, resource]))
+}
 
 pub(crate) struct Watches {
     client: Client,
+    clock: Clock,
     status: Status,
+    tasks: Tasks,
     inputs: mpsc::Sender<Input>,
     /// The name of each watch that has been started.
     pub(crate) names: Vec<Name>,
@@ -39,14 +70,31 @@ pub(crate) struct Watches {
 }
 
 /// What can be watched.
-trait Object: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static {}
-impl<K> Object for K where K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static {}
+trait Object: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {}
+impl<K> Object for K where K: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {}
+
+/// An object's new state.
+enum State<K> {
+    Read(K),
+    /// With its JSON.
+    Unreadable(String),
+    Gone,
+}
+
+impl<K> State<K> {
+    /// A node, claim or volume that cannot be read counts as absent, so that no pod is placed by it.
+    fn read(self) -> Option<K> {
+        if let Self::Read(object) = self { Some(object) } else { None }
+    }
+}
 
 impl Watches {
-    pub(crate) fn new(client: Client, status: Status, inputs: mpsc::Sender<Input>) -> Self {
+    pub(crate) fn new(client: Client, clock: Clock, service: &Service, inputs: mpsc::Sender<Input>) -> Self {
         Self {
             client,
-            status,
+            clock,
+            status: service.status.clone(),
+            tasks: service.tasks.clone(),
             inputs,
             names: Vec::new(),
             relist_pods: Arc::default(),
@@ -55,113 +103,144 @@ impl Watches {
     }
 
     pub(crate) fn pods(&mut self, scheduler: Option<String>) {
-        self.spawn(
-            "status.phase!=Succeeded,status.phase!=Failed",
-            self.relist_pods.clone(),
-            move |key, pod| {
-                [pod.map_or_else(
-                    || Input::Update(Update::PodGone(key)),
-                    |Slim(pod)| Input::of_pod(*pod, scheduler.as_deref()),
-                )]
-            },
-        );
+        let (clock, mut with_extras) = (self.clock.clone(), FxHashSet::default());
+        self.spawn(move |key, state: State<Slim<api::Pod>>| {
+            let (extras, input) = match state {
+                State::Read(pod) => (
+                    Some(convert::extras(&pod)).filter(|extras| *extras != PodExtras::default()),
+                    Input::of_pod(pod, scheduler.as_deref(), clock.now()),
+                ),
+                State::Unreadable(json) => (None, Input::of_unreadable_pod(key.clone(), &json)),
+                State::Gone => (None, Input::Update(Update::PodGone(key.clone()))),
+            };
+            // Few pods have any, and the others are spared a second input.
+            let had_extras = with_extras.remove(&key);
+            with_extras.extend(extras.is_some().then(|| key.clone()));
+            let extras =
+                (had_extras || extras.is_some()).then(|| Input::Update(Update::PodExtras(key, extras)));
+            extras.into_iter().chain([input])
+        });
     }
 
     pub(crate) fn nodes(&mut self, policy: watch::Receiver<Policy>, malformed: Counter) {
-        self.spawn("", self.relist_nodes.clone(), move |Key { name, .. }, node: Option<Slim<api::Node>>| {
-            let node = node.map(|Slim(node)| *node);
+        let clock = self.clock.clone();
+        self.each(move |Key { name, .. }, node: Option<Slim<api::Node>>| {
+            let node = node.map(|Slim(node, _)| *node);
             let load = node.as_ref().and_then(|node| {
-                Format::new(&policy.borrow()).read(node.annotations(), now(), |error| {
+                Format::new(&policy.borrow()).read(node.annotations(), clock.now(), |error| {
                     tracing::debug!(node = %name, %error, "an annotation was skipped");
                     malformed.inc();
                 })
             });
             // Load goes first, so that a new node is never judged without it.
             [Update::AnnotatedLoad(name.clone(), load), Update::Node(name, node.as_ref().map(convert::node))]
-                .map(Input::Update)
         });
     }
 
     pub(crate) fn selectors(&mut self) {
         self.each(|key, it: Option<Namespace>| {
-            Update::Namespace(key.name, it.map(|it| convert::labels(&it.metadata)))
+            [Update::Namespace(key.name, it.map(|it| convert::labels(&it.metadata)))]
         });
         self.each(|key, it: Option<api::Service>| {
-            Update::Service(key, it.and_then(|it| Some(it.spec?.selector?.into_iter().collect())))
+            [Update::Service(key, it.and_then(|it| Some(it.spec?.selector?.into_iter().collect())))]
         });
         self.each(|key, it: Option<ReplicationController>| {
-            Update::Controller(
-                OwnerKind::ReplicationController,
-                key,
-                it.and_then(|it| Some(it.spec?.selector?.into_iter().collect())),
-            )
+            let selector = it.and_then(|it| Some(it.spec?.selector?.into_iter().collect()));
+            [Update::Controller(OwnerKind::ReplicationController, key, selector)]
         });
         self.each(|key, it: Option<Slim<ReplicaSet>>| {
-            Update::Controller(
-                OwnerKind::ReplicaSet,
-                key,
-                it.and_then(|Slim(it)| Some(convert::selector(Some(&it.spec?.selector)))),
-            )
+            let selector = it.and_then(|Slim(it, _)| Some(convert::selector(Some(&it.spec?.selector))));
+            [Update::Controller(OwnerKind::ReplicaSet, key, selector)]
         });
-        self.each(|key, it: Option<StatefulSet>| {
-            Update::Controller(
-                OwnerKind::StatefulSet,
-                key,
-                it.and_then(|it| Some(convert::selector(Some(&it.spec?.selector)))),
-            )
+        self.each(|key, it: Option<Slim<StatefulSet>>| {
+            let selector = it.and_then(|Slim(it, _)| Some(convert::selector(Some(&it.spec?.selector))));
+            [Update::Controller(OwnerKind::StatefulSet, key, selector)]
         });
     }
 
     pub(crate) fn budgets(&mut self) {
-        self.each(|key, it| Update::Budget(key, it.map(convert::budget)));
+        self.spawn(|key, state| {
+            let budget = match state {
+                State::Read(budget) => Some(convert::budget(budget)),
+                // It may cover any pod of its namespace, and allow nothing.
+                State::Unreadable(_) => Some(Budget::default()),
+                State::Gone => None,
+            };
+            [Input::Update(Update::Budget(key, budget))]
+        });
     }
 
     pub(crate) fn storage(&mut self) {
-        let reports_capacity = |driver: CSIDriver| driver.spec.storage_capacity == Some(true);
-        self.each(|key, it| Update::Storage(StorageUpdate::Claim(key, it.map(storage::claim))));
-        self.each(|key, it| Update::Storage(StorageUpdate::Volume(key.name, it.map(storage::volume))));
-        self.each(|key, it| Update::Storage(StorageUpdate::Class(key.name, it.map(storage::class))));
-        self.each(|key, it| {
-            Update::Storage(StorageUpdate::AttachLimits(key.name, it.map(storage::attach_limits)))
+        self.each_of_storage(|key, it| [StorageUpdate::Claim(key, it.map(storage::claim))]);
+        self.each_of_storage(|key, it| [StorageUpdate::Volume(key.name, it.map(storage::volume))]);
+        self.each_of_storage(|key, it| [StorageUpdate::Class(key.name, it.map(storage::class))]);
+        self.each_of_storage(|Key { name, .. }, it: Option<CSINode>| {
+            [
+                StorageUpdate::InstalledDrivers(name.clone(), it.as_ref().map(storage::drivers)),
+                StorageUpdate::AttachLimits(name, it.map(storage::attach_limits)),
+            ]
         });
-        self.each(move |key, it| {
-            Update::Storage(StorageUpdate::ReportsCapacity(key.name, it.map(reports_capacity)))
+        self.each_of_storage(|Key { name, .. }, it: Option<Slim<CSIDriver>>| {
+            let is_required = it.as_ref().is_some_and(|Slim(_, newer)| newer.requires_installation);
+            [
+                StorageUpdate::RequiresInstallation(name.clone(), is_required),
+                StorageUpdate::ReportsCapacity(
+                    name,
+                    it.map(|Slim(it, _)| it.spec.storage_capacity == Some(true)),
+                ),
+            ]
         });
-        self.each(|key, it| Update::Storage(StorageUpdate::Capacity(key, it.and_then(storage::capacity))));
-        self.each(|key, it| {
-            Update::Storage(StorageUpdate::Attachment(key.name, it.and_then(storage::attachment)))
+        self.each_of_storage(|key, it| [StorageUpdate::Capacity(key, it.and_then(storage::capacity))]);
+        self.each_of_storage(|key, it| {
+            [StorageUpdate::Attachment(key.name, it.and_then(storage::attachment))]
         });
     }
 
-    fn each<K: Object>(&mut self, convert: impl Fn(Key, Option<K>) -> Update + Send + 'static) {
-        self.spawn("", Arc::default(), move |key, object| [Input::Update(convert(key, object))]);
-    }
-
-    fn spawn<K: Object, const N: usize>(
+    fn each_of_storage<K: Object, const N: usize>(
         &mut self,
-        fields: &str,
-        relist: Arc<Notify>,
-        convert: impl Fn(Key, Option<K>) -> [Input; N] + Send + 'static,
+        convert: fn(Key, Option<K>) -> [StorageUpdate; N],
+    ) {
+        self.each(move |key, object| convert(key, object).map(Update::Storage));
+    }
+
+    fn each<K: Object, const N: usize>(
+        &mut self,
+        convert: impl Fn(Key, Option<K>) -> [Update; N] + Send + 'static,
+    ) {
+        self.spawn(move |key, state: State<K>| convert(key, state.read()).map(Input::Update));
+    }
+
+    fn spawn<K: Object, I: IntoIterator<Item = Input>>(
+        &mut self,
+        mut convert: impl FnMut(Key, State<K>) -> I + Send + 'static,
     ) {
         let (name, inputs) = (Name::from(K::plural(&())), self.inputs.clone());
         self.names.push(name.clone());
-        let events =
-            watch_and_relist(Api::<K>::all(self.client.clone()), fields, self.status.required(&name), relist);
-        tokio::spawn(async move {
-            let mut events = pin!(events);
+        let watch = Watch::new(Api::<K>::all(self.client.clone()), self.status.required(&name)).exact();
+        let watch = match name.as_str() {
+            PODS => watch
+                .fields("status.phase!=Succeeded,status.phase!=Failed")
+                .relist_on(self.relist_pods.clone()),
+            NODES => watch.relist_on(self.relist_nodes.clone()),
+            CAPACITIES => watch.optional(),
+            _ => watch,
+        };
+        self.tasks.spawn(&name.clone(), async move {
+            let (mut events, mut converted) = (pin!(watch.events()), Vec::new());
             while let Some(event) = events.next().await {
-                let converted = match event {
-                    Watched::Applied(object) => convert(convert::key(object.meta()), Some(object)).into(),
-                    Watched::Deleted((namespace, name)) => convert(Key::new(namespace, name), None).into(),
-                    Watched::Listed | Watched::Absent if name == CAPACITIES => {
-                        vec![
-                            Input::Update(Update::HasCapacityApi(matches!(event, Watched::Listed))),
-                            Input::Synced(name.clone()),
-                        ]
+                let key = |(namespace, name)| Key::new(namespace, name);
+                match event {
+                    Event::Applied(it) => converted.extend(convert(convert::key(it.meta()), State::Read(it))),
+                    Event::Unreadable(it, json) => {
+                        converted.extend(convert(key(it), State::Unreadable(json)))
                     }
-                    Watched::Listed | Watched::Absent => vec![Input::Synced(name.clone())],
-                };
-                for input in converted {
+                    Event::Deleted(it) => converted.extend(convert(key(it), State::Gone)),
+                    Event::Behind => converted.push(Input::Behind(name.clone())),
+                    Event::Listed(since) => converted.extend(synced(&name, true, since)),
+                    Event::Absent => converted.extend(synced(&name, false, Instant::now())),
+                    _ => {}
+                }
+                for input in converted.drain(..) {
                     if inputs.send(input).await.is_err() {
                         return;
                     }
@@ -169,4 +248,9 @@ impl Watches {
             }
         });
     }
+}
+
+fn synced(name: &Name, is_served: bool, since: Instant) -> impl Iterator<Item = Input> {
+    let has_capacities = (name == CAPACITIES).then_some(Input::Update(Update::HasCapacityApi(is_served)));
+    has_capacities.into_iter().chain([Input::Synced(name.clone(), since)])
 }

@@ -16,6 +16,7 @@ use plimsoll_runtime::{Check, Status};
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::convert;
 use crate::slim::Slim;
 
 const OPT_OUT: &str = "plimsoll.dev/opt-out";
@@ -48,7 +49,7 @@ struct Request {
 
 impl Webhook {
     pub(crate) fn router(self) -> axum::Router {
-        let answer = async move |body: Bytes| match serde_json::from_slice(&body) {
+        let answer = async move |body: Bytes| match plimsoll_kube::from_slice(&body) {
             Ok(Review { request }) => {
                 ([(header::CONTENT_TYPE, "application/json")], self.answer(&request)).into_response()
             }
@@ -74,7 +75,8 @@ impl Webhook {
 
     fn reason_to_skip(&self, request: &Request) -> Option<&'static str> {
         let pod = request.object.as_ref().filter(|_| request.operation == "CREATE");
-        let Some((pod, spec)) = pod.and_then(|Slim(pod)| Some((pod, pod.spec.as_ref()?))) else {
+        let Some((slim @ Slim(pod, _), spec)) = pod.and_then(|slim| Some((slim, slim.0.spec.as_ref()?)))
+        else {
             return Some("not_a_new_pod");
         };
         let opts_out = [pod.labels(), pod.annotations()]
@@ -90,6 +92,8 @@ impl Webhook {
             ("has_a_node", spec.node_name.is_some()),
             ("daemon_set", pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet")),
             ("resource_claims", spec.resource_claims.iter().flatten().next().is_some()),
+            ("gang", convert::gang_mark(pod).is_some()),
+            ("unsupported", convert::extras(slim).unsupported.is_some()),
             ("no_leader", !(self.pulse.beats() && self.status.is_ready() && self.permissions.passes())),
         ];
         reasons.into_iter().find_map(|(reason, holds)| holds.then_some(reason))

@@ -12,6 +12,15 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
             "See that the service may create, get and update its Lease. Without one, no replica works."
         }
         "policy" => "Mend the file: `plimsoll policy check FILE` reads it as the service does.",
+        _ if name.ends_with("/unreadable") => {
+            "Mend or delete those objects. Until then they are left alone, and no pod goes to such a pod's node."
+        }
+        "kubernetes" => {
+            "Upgrade Plimsoll, or keep pods that use that release's new fields with kube-scheduler."
+        }
+        "clocks" if detail.contains("set back") => {
+            "Run NTP on the node of NATS. The nodes' windows fill again by themselves."
+        }
         "clocks" => {
             "Run NTP on those nodes and on that of NATS. Meanwhile their samples are moved by the difference."
         }
@@ -37,8 +46,20 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
         }
         "load" => "Mend the findings about the collectors, NATS and the aggregator, in that order.",
         "budget" => "Raise annotations.maxPerSecond or annotations.heartbeat in the policy.",
+        "writes" if detail.starts_with("pods") => {
+            "See what stands between that replica and the API server. It offers its Lease to the others."
+        }
+        _ if detail.starts_with("cannot watch") || detail.starts_with("cannot list") => {
+            "See what stands between the service and the API server. A leader that cannot see gives up its Lease."
+        }
         "writes" | "taints" => {
             "See that no admission policy refuses the patches of Nodes, and that taints.maxShare is enough."
+        }
+        "rebalancing" if detail.contains("refused to evict") => {
+            "The pods' FailedRebalance Events say who has refused. Let the scheduler evict them."
+        }
+        "rebalancing" if detail.contains("no Ready replica") => {
+            "Give those pods a second replica, or annotate them cluster-autoscaler.kubernetes.io/safe-to-evict=true."
         }
         "rebalancing" => {
             "Add nodes, spread those pods' work over more replicas, or raise rebalancing.maxMoves."

@@ -57,7 +57,7 @@ async fn recall(name: &str, args: &Args, access: &Access) -> Result<Report> {
     let namespace = namespace(access).await;
     let read = async {
         let cluster = access.cluster().await?;
-        found(cluster.call(cluster.api::<Pod>(Some(&namespace)).get(name)).await)
+        found(cluster.get(&cluster.api::<Pod>(Some(&namespace)), name).await)
     };
     let (pod, is_gone) = match read.await {
         Ok(pod) => (pod.clone(), pod.is_none()),

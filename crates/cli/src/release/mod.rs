@@ -12,6 +12,7 @@ use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use plan::{LABEL, Plan, Scope, Waiting};
+use plimsoll_kube::Lenient;
 use serde_json::json;
 
 use crate::cluster::{self, Cluster, code, found};
@@ -82,8 +83,10 @@ async fn each<T>(items: &[T], step: impl AsyncFn(&T) -> Result<()>) -> usize {
 }
 
 async fn unlabel(cluster: &Cluster, name: &str) -> Result<()> {
-    let (namespaces, patch) =
-        (Api::<Namespace>::all(cluster.client.clone()), json!({"metadata": {"labels": {LABEL: null}}}));
+    let (namespaces, patch) = (
+        Api::<Lenient<Namespace>>::all(cluster.client.clone()),
+        json!({"metadata": {"labels": {LABEL: null}}}),
+    );
     found(cluster.call(namespaces.patch(name, &PatchParams::default(), &Patch::Merge(patch))).await).map(drop)
 }
 
@@ -124,9 +127,9 @@ async fn delete(cluster: &Cluster, pod: &Waiting) -> Result<()> {
 }
 
 async fn clear(cluster: &Cluster, name: &str) -> Result<()> {
-    let (nodes, mut rounds) = (Api::<Node>::all(cluster.client.clone()), 1..ROUNDS);
+    let (nodes, mut rounds) = (Api::<Lenient<Node>>::all(cluster.client.clone()), 1..ROUNDS);
     loop {
-        let Some(patch) = found(cluster.call(nodes.get(name)).await)?.and_then(plan::clearing) else {
+        let Some(patch) = found(cluster.get(&nodes, name).await)?.and_then(plan::clearing) else {
             return Ok(());
         };
         match cluster.call(nodes.patch(name, &PatchParams::default(), &Patch::Merge(patch))).await {

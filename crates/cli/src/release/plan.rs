@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, ResourceExt};
+use plimsoll_kube::Lenient;
 use plimsoll_load::{annotations, taints};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -56,7 +57,7 @@ impl Scope<'_> {
         let is_routed = |it: &Namespace| it.labels().get(LABEL).is_some_and(|it| it == self.scheduler);
         let (api, keep) = (Api::all(cluster.client.clone()), |it| is_routed(&it).then(|| it.name_any()));
         let namespaces = match self.namespace {
-            Some(name) => keep(cluster.call(api.get(name)).await?).into_iter().collect(),
+            Some(name) => keep(cluster.get(&api, name).await?).into_iter().collect(),
             None => cluster.list(&api, ListParams::default().labels(LABEL), keep).await?,
         };
         let mut nodes = Vec::new();
@@ -108,7 +109,7 @@ impl Scope<'_> {
             _ => return Ok(Some("its controller may not replace it: delete it yourself if it does")),
         };
         let controller =
-            found(self.cluster.call(self.api(Some(namespace), group, &owner.kind).get(&owner.name)).await)?;
+            found(self.cluster.get(&self.api(Some(namespace), group, &owner.kind), &owner.name).await)?;
         let controller = controller
             .filter(|it| it.uid().as_ref() == Some(&owner.uid) && it.metadata.deletion_timestamp.is_none());
         Ok(controller
@@ -143,7 +144,7 @@ impl Scope<'_> {
             .any(|it| it["template"]["spec"]["schedulerName"] == self.scheduler)
     }
 
-    fn api(&self, namespace: Option<&str>, group: &str, kind: &str) -> Api<DynamicObject> {
+    fn api(&self, namespace: Option<&str>, group: &str, kind: &str) -> Api<Lenient<DynamicObject>> {
         let (client, resource) =
             (self.cluster.client.clone(), ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)));
         match namespace {

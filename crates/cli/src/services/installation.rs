@@ -132,7 +132,7 @@ impl<'a> Installation<'a> {
                 "the {component} {name} does not run ({trouble}): see `kubectl -n {namespace} describe pod {name}`"
             );
         }
-        let read = async || cluster.call(cluster.api::<Secret>(Some(namespace)).get(client_secret)).await;
+        let read = async || cluster.get(&cluster.api::<Secret>(Some(namespace)), client_secret).await;
         let secret = self.certificate.get_or_try_init(read).await;
         let secret =
             secret.context("cannot read the client's certificate (the chart's Role `reader` allows it)")?;
@@ -140,7 +140,8 @@ impl<'a> Installation<'a> {
             let value = secret.data.as_ref().and_then(|data| data.get(key));
             Ok(value.with_context(|| format!("the Secret {client_secret} has no {key}"))?.0.clone())
         })?;
-        let forwarded = cluster.call(cluster.api::<Pod>(Some(namespace)).portforward(name, &[*port])).await;
+        let pods = kube::Api::<Pod>::namespaced(cluster.client.clone(), namespace);
+        let forwarded = cluster.call(pods.portforward(name, &[*port])).await;
         let mut stream =
             forwarded.with_context(|| format!("cannot forward a port to {name}"))?.take_stream(*port);
         let connector = tower::service_fn(move |_| {

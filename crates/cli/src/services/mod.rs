@@ -7,8 +7,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 pub(crate) use installation::{Installation, Replica};
-use kube::api::ListParams;
+use kube::api::{ListParams, PartialObjectMeta};
 use kube::{Api, Resource};
+use plimsoll_kube::Lenient;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::inspect_service_client::InspectServiceClient;
 use serde::de::DeserializeOwned;
@@ -68,18 +69,28 @@ impl Access {
         }
     }
 
-    /// A scheduler, for a user who may list what its answer is about.
     pub(crate) async fn inspector<K>(&self) -> Result<InspectServiceClient<Channel>>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        self.scheduler_for::<K>().await.map(InspectServiceClient::new)
+    }
+
+    /// A scheduler, for a user who may list what its answer is about.
+    pub(crate) async fn scheduler_for<K>(&self) -> Result<Channel>
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
     {
         if self.scheduler_url.is_none() {
             let cluster = self.cluster().await?;
             cluster
-                .call(Api::<K>::all(cluster.client.clone()).list_metadata(&ListParams::default().limit(1)))
+                .call(
+                    Api::<Lenient<PartialObjectMeta<K>>>::all(cluster.client.clone())
+                        .list(&ListParams::default().limit(1)),
+                )
                 .await?;
         }
-        self.connect(SCHEDULER).await.map(InspectServiceClient::new)
+        self.connect(SCHEDULER).await
     }
 
     pub(crate) async fn dial(&self, component: &str, url: &str) -> Result<Channel> {

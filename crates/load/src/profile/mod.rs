@@ -128,6 +128,15 @@ impl Profile {
         }
     }
 
+    /// Replaces each of its times, as when they are put on another clock.
+    pub fn map_times(&mut self, map: impl Fn(Time) -> Time) {
+        let own =
+            [&mut self.revision_sampled_at, &mut self.last_start, &mut self.since, &mut self.sampled_at];
+        for time in own.into_iter().chain(self.pods.values_mut().map(|(_, expires_at)| expires_at)) {
+            *time = map(*time);
+        }
+    }
+
     /// Drops the readings of the pods that have stopped reporting while others go on.
     pub fn forget_departed(&mut self) {
         self.pods.retain(|_, (_, expires_at)| *expires_at >= self.sampled_at);

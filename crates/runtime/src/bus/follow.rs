@@ -3,21 +3,24 @@
 //! The client's own ordered consumer resumes by sequence alone, and so goes deaf when a stream is made
 //! again. This one notices, and starts from the new stream's beginning.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, pull};
+use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pull};
+use async_nats::jetstream::stream::Stream as OpenStream;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use plimsoll_load::Time;
 use tokio::sync::watch;
 
 use super::{Bus, DEADLINE, Stream, within};
-use crate::Backoff;
 use crate::telemetry::{TRACEPARENT, TraceParent};
+use crate::{Backoff, Clock, now};
 
 /// How many messages may be on their way to one reader.
 const BATCH: usize = 256;
+/// The server's clock is not read more often than this for messages that belie it.
+const DOUBT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A place in a stream. The default is before the first message of any.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -91,6 +94,43 @@ impl Bus {
         let follower = Follower { bus: self.clone(), stream, filter, position, session: None };
         stream::unfold(follower, async |mut follower| Some((follower.next().await, follower))).boxed()
     }
+
+    /// Makes a consumer that lasts while it is read. Its time of creation is the only reading of the server's
+    /// clock that NATS 2.9 gives.
+    async fn consume(&self, stream: &OpenStream, filter: &str, from: DeliverPolicy) -> Result<PullConsumer> {
+        let asked_at = now();
+        let consumer = within(stream.create_consumer(pull::Config {
+            deliver_policy: from,
+            ack_policy: AckPolicy::None,
+            filter_subject: filter.into(),
+            inactive_threshold: Duration::from_secs(30),
+            memory_storage: true,
+            num_replicas: 1,
+            ..Default::default()
+        }))
+        .await?;
+        self.clock.observe(SystemTime::from(consumer.cached_info().created).into(), asked_at..now());
+        Ok(consumer)
+    }
+
+    /// Reads the server's clock again if a message that has just been stored disagrees with it.
+    async fn check_clock(&self, stream: Stream, stored_at: Time) {
+        let now = self.clock.now();
+        if (now - Clock::TOLERANCE * 2..now + Clock::TOLERANCE).contains(&stored_at) {
+            return;
+        }
+        {
+            let mut doubted_at = self.doubted_at.lock();
+            if doubted_at.is_some_and(|at| at.elapsed() < DOUBT_INTERVAL) {
+                return;
+            }
+            *doubted_at = Some(Instant::now());
+        }
+        let read = async { self.consume(&self.open(stream).await?, &stream.all(), DeliverPolicy::New).await };
+        if let Err(error) = read.await {
+            tracing::debug!("the clock of NATS was not read: {error:#}");
+        }
+    }
 }
 
 impl Follower {
@@ -133,9 +173,13 @@ impl Follower {
         let info = message.info().map_err(|error| anyhow!(error))?;
         session.delivered += 1;
         ensure!(info.consumer_sequence == session.delivered, "a message was lost on the way");
+        let is_live = session.backlog.is_none() && info.pending == 0;
         session.backlog = session.backlog.map(|left| (left - 1).min(info.pending));
         self.position.sequence = info.stream_sequence;
         let stored_at = SystemTime::from(info.published).into();
+        if is_live {
+            self.bus.check_clock(self.stream, stored_at).await;
+        }
         let async_nats::Message { subject, payload, headers, .. } = message.message;
         let trace = headers.and_then(|it| Some(TraceParent::from_header(it.get(TRACEPARENT)?.as_str())));
         Ok(Some(Followed::Message(Delivery { subject, payload, stored_at, position: self.position, trace })))
@@ -153,16 +197,8 @@ impl Follower {
         {
             self.position = Position { stream_created_at, sequence: 0 };
         }
-        let consumer = within(stream.create_consumer(pull::Config {
-            deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: self.position.sequence + 1 },
-            ack_policy: AckPolicy::None,
-            filter_subject: self.filter.clone(),
-            inactive_threshold: Duration::from_secs(30),
-            memory_storage: true,
-            num_replicas: 1,
-            ..Default::default()
-        }))
-        .await?;
+        let from = DeliverPolicy::ByStartSequence { start_sequence: self.position.sequence + 1 };
+        let consumer = self.bus.consume(&stream, &self.filter, from).await?;
         let backlog = Some(consumer.cached_info().num_pending);
         let messages = within(
             consumer

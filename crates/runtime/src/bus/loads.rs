@@ -7,10 +7,11 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use plimsoll_load::{NodeLoad, Time};
-use plimsoll_protos::{Invalid, v1};
+use plimsoll_protos::{Invalid, timestamp, v1};
 use prost::Message;
 
 use super::{Bus, Delivery, Followed, LOAD, Position};
+use crate::Clock;
 use crate::metrics::{Counter, Labelled, Registry, register};
 use crate::telemetry::TraceParent;
 
@@ -25,18 +26,30 @@ pub struct LoadUpdate {
     pub trace: Option<TraceParent>,
 }
 
-/// Every node's last load, and then each change.
+impl LoadUpdate {
+    fn on_our_clock(mut self, theirs: &Clock) -> Self {
+        let Self { message, load, .. } = &mut self;
+        (load.sampled_at, load.expires_at) =
+            (theirs.to_ours(load.sampled_at), theirs.to_ours(load.expires_at));
+        (message.sampled_at, message.expires_at) =
+            (Some(timestamp(load.sampled_at)), Some(timestamp(load.expires_at)));
+        self
+    }
+}
+
+/// Every node's last load, and then each change, with their times on our own clock.
 pub fn follow_loads(bus: &Bus, registry: &mut Registry) -> BoxStream<'static, Followed<LoadUpdate>> {
     let dropped: Labelled<Counter> =
         register(registry, "plimsoll_load_messages_dropped", "Load messages that were not used");
-    let mut fence = Fence::default();
+    let (mut fence, clock) = (Fence::default(), bus.clock().clone());
     let mut accept = move |delivery: Delivery| {
         let stored_at = delivery.stored_at;
         let reason = match decode(delivery) {
+            Ok(update) if update.load.sampled_at > clock.now() + Clock::TOLERANCE * 2 => "future",
             Ok(update)
                 if fence.admits(&update.message.node, update.message.epoch, &update.load, stored_at) =>
             {
-                return Some(update);
+                return Some(update.on_our_clock(&clock));
             }
             Ok(_) => "superseded",
             Err(_) => "malformed",
@@ -65,6 +78,8 @@ fn decode(delivery: Delivery) -> Result<LoadUpdate, Invalid> {
 struct Fence {
     newest: HashMap<String, ((u64, Time), Time)>,
     swept_at: Time,
+    /// Of the last message.
+    stored_at: Time,
 }
 
 impl Fence {
@@ -73,6 +88,10 @@ impl Fence {
     const MEMORY: Duration = Duration::from_mins(1);
 
     fn admits(&mut self, node: &str, epoch: u64, load: &NodeLoad, stored_at: Time) -> bool {
+        if stored_at + Clock::TOLERANCE < std::mem::replace(&mut self.stored_at, stored_at) {
+            // The server's clock has been set back, and what came before would pass for newer.
+            *self = Self { stored_at, ..Self::default() };
+        }
         if stored_at.since(self.swept_at) >= Self::MEMORY {
             self.newest.retain(|_, (_, at)| stored_at.since(*at) < Self::MEMORY);
             self.swept_at = stored_at;
@@ -107,5 +126,6 @@ mod tests {
         };
         assert_eq!([admits(1, 0), admits(2, 1), admits(1, 2), admits(2, 3)], [true, true, false, true]);
         assert!(admits(1, 200));
+        assert_eq!([admits(1, 3800), admits(1, 205)], [true, true], "the clock has been ahead for a moment");
     }
 }

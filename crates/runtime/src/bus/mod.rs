@@ -5,7 +5,8 @@ mod loads;
 mod outbox;
 mod streams;
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use async_nats::jetstream::context::{PublishAckFuture, PublishErrorKind};
@@ -16,6 +17,7 @@ use bytes::Bytes;
 pub use follow::{Delivery, Followed, Position};
 pub use loads::{LoadUpdate, follow_loads};
 pub use outbox::{Letter, Outbox};
+use parking_lot::Mutex;
 pub use streams::{CHECKPOINTS, DECISIONS, LOAD, MEMBERS, PROFILES, SAMPLES, Stream, USAGE};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -23,7 +25,7 @@ use url::Url;
 
 use crate::settings::Common;
 use crate::telemetry::{TRACEPARENT, TraceParent};
-use crate::{Check, backoff};
+use crate::{Check, Clock, backoff};
 
 /// How long a call may take.
 pub const DEADLINE: Duration = Duration::from_secs(5);
@@ -35,6 +37,9 @@ pub struct Bus {
     jetstream: jetstream::Context,
     connected: watch::Receiver<bool>,
     check: Check,
+    clock: Clock,
+    /// When a message last gave cause to read that clock.
+    doubted_at: Arc<Mutex<Option<Instant>>>,
 }
 
 /// A message on its way to a stream.
@@ -87,7 +92,12 @@ impl Bus {
         }
         let client = options.connect(url.as_str()).await.context("--nats-url")?;
         let jetstream = jetstream::ContextBuilder::new().timeout(DEADLINE).build(client.clone());
-        Ok(Self { client, jetstream, connected, check })
+        Ok(Self { client, jetstream, connected, check, clock: Clock::default(), doubted_at: Arc::default() })
+    }
+
+    /// The server's clock, which every time in a stream is on. It is known once a stream is followed.
+    pub fn clock(&self) -> &Clock {
+        &self.clock
     }
 
     /// Whether the server is there.

@@ -4,6 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
+use async_nats::jetstream::context::{PublishError, PublishErrorKind};
+use async_nats::jetstream::{self, ErrorCode};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -15,6 +18,8 @@ use crate::metrics::{Counter, Gauge, Registry, register};
 use crate::telemetry::TraceParent;
 
 const BATCH: usize = 256;
+/// NATS closes the connection of a client that sends a line of 4 KiB before a message.
+const MAX_SUBJECT_BYTES: usize = 3 << 10;
 /// How long the last messages may take to go at shutdown.
 const FLUSH: Duration = Duration::from_secs(2);
 
@@ -32,7 +37,8 @@ pub trait Letter: Send + Sync + 'static {
     fn encode(&self) -> Vec<u8>;
 }
 
-/// A bounded queue in front of a stream. When it is full the oldest message is dropped, and counted.
+/// A bounded queue in front of a stream. When it is full the oldest message is dropped, and counted. So is
+/// one that is too large for NATS.
 pub struct Outbox<T> {
     queue: Mutex<VecDeque<(T, Option<TraceParent>)>>,
     capacity: usize,
@@ -50,7 +56,11 @@ impl<T: Letter> Outbox<T> {
             capacity,
             filled: Notify::new(),
             sent: register(registry, &format!("{metric}_published"), "Messages that JetStream has stored"),
-            dropped: register(registry, &format!("{metric}_dropped"), "Messages dropped from a full buffer"),
+            dropped: register(
+                registry,
+                &format!("{metric}_dropped"),
+                "Messages dropped from a full buffer, or as too large",
+            ),
             waiting: register(registry, &format!("{metric}_buffered"), "Messages that wait for NATS"),
         })
     }
@@ -102,21 +112,19 @@ impl<T: Letter> Outbox<T> {
         }
     }
 
-    /// Returns whether all were stored. Those that were not go back to the front.
+    /// Returns whether all are done with. Those that are not go back to the front.
     async fn send_batch(&self, bus: &Bus) -> bool {
         bus.connected().await;
         let batch: Vec<_> = self.edit(|queue| queue.drain(..queue.len().min(BATCH)).collect());
-        let results = join_all(batch.iter().map(async |(letter, trace)| {
-            bus.publish(T::STREAM, letter.subject(), letter.encode().into(), trace.as_ref())
-                .await?
-                .stored()
-                .await
-        }))
-        .await;
+        let results = join_all(batch.iter().map(|(letter, trace)| send(bus, letter, trace.as_ref()))).await;
         let mut all_stored = true;
         for (entry, result) in batch.into_iter().zip(results).rev() {
             match result {
                 Ok(()) => drop(self.sent.inc()),
+                Err(error) if is_too_large(&error) => {
+                    tracing::warn!(stream = T::STREAM.name, "a message was dropped: {error:#}");
+                    self.dropped.inc();
+                }
                 Err(error) => {
                     tracing::debug!(stream = T::STREAM.name, "a message will be sent again: {error:#}");
                     all_stored = false;
@@ -126,4 +134,23 @@ impl<T: Letter> Outbox<T> {
         }
         all_stored
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("its subject is too long")]
+struct LongSubject;
+
+async fn send<T: Letter>(bus: &Bus, letter: &T, trace: Option<&TraceParent>) -> Result<()> {
+    let subject = letter.subject();
+    ensure!(subject.len() <= MAX_SUBJECT_BYTES, LongSubject);
+    bus.publish(T::STREAM, subject, letter.encode().into(), trace).await?.stored().await
+}
+
+fn is_too_large(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let code = cause.downcast_ref().map(jetstream::Error::error_code);
+        cause.is::<LongSubject>()
+            || code == Some(ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM)
+            || cause.downcast_ref().map(PublishError::kind) == Some(PublishErrorKind::MaxPayloadExceeded)
+    })
 }

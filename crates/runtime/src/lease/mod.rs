@@ -3,12 +3,16 @@
 //! Every write carries the resourceVersion that was read. Another holder's lease has expired when it
 //! has not changed for its duration on our own monotonic clock, so wall clocks need not agree.
 
+mod fitness;
+
 use std::time::Duration;
 
+use fitness::{Fitness, Stance};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::api::PostParams;
 use kube::{Api, Client};
+use plimsoll_kube::Lenient;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -60,6 +64,11 @@ impl Mandate {
         self.0.as_ref().is_none_or(|until| until.borrow().is_some_and(|until| Instant::now() < until))
     }
 
+    /// Whether it comes from a Lease, so that another replica may have had it before.
+    pub fn is_elected(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// Makes a call if it holds. If not, nothing is sent, and the call counts as forbidden.
     pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
         if !self.holds() {
@@ -80,21 +89,39 @@ struct Campaign {
 impl Leadership {
     /// Starts to compete for the Lease `name`. With elections off, this process always leads.
     pub fn campaign(service: &mut Service, settings: &Election, client: Client, name: &str) -> Self {
-        Self::start(service, settings, client, name, Status::default())
+        Self::start(service, settings, client, name, Fitness::new(Status::default(), &[]))
     }
 
-    /// The same, but it takes the Lease only while the service is ready, so that it keeps it from none that is.
+    /// The same, but it holds the Lease only while the service is ready, so that it keeps it from none that is.
     pub fn campaign_when_ready(
         service: &mut Service,
         settings: &Election,
         client: Client,
         name: &str,
     ) -> Self {
-        let status = service.status.clone();
-        Self::start(service, settings, client, name, status)
+        Self::campaign_when_fit(service, settings, client, name, &[])
     }
 
-    fn start(service: &mut Service, settings: &Election, client: Client, name: &str, needs: Status) -> Self {
+    /// The same, but with one of the checks in `handicaps` failing it is still better than no leader. It then
+    /// offers the Lease to the other replicas now and then, and takes it back if none does.
+    pub fn campaign_when_fit(
+        service: &mut Service,
+        settings: &Election,
+        client: Client,
+        name: &str,
+        handicaps: &'static [&'static str],
+    ) -> Self {
+        let fitness = Fitness::new(service.status.clone(), handicaps);
+        Self::start(service, settings, client, name, fitness)
+    }
+
+    fn start(
+        service: &mut Service,
+        settings: &Election,
+        client: Client,
+        name: &str,
+        fitness: Fitness,
+    ) -> Self {
         let leading: Gauge = register(&mut service.registry, "plimsoll_leader", "Whether this replica leads");
         if !settings.leader_elect {
             leading.set(1);
@@ -104,7 +131,8 @@ impl Leadership {
             settings.leader_elect_namespace.as_deref().unwrap_or(client.default_namespace()).to_owned();
         let (pulse, other_leads_until) = watch::channel(None);
         let elector = Elector {
-            needs,
+            fitness,
+            shutdown: service.shutdown.clone(),
             pulse,
             leases: Api::namespaced(client, &namespace),
             name: name.to_owned(),
@@ -137,10 +165,10 @@ impl Leadership {
 }
 
 struct Elector {
-    /// It takes the Lease only while this is ready.
-    needs: Status,
+    fitness: Fitness,
+    shutdown: CancellationToken,
     pulse: watch::Sender<Option<Instant>>,
-    leases: Api<Lease>,
+    leases: Api<Lenient<Lease>>,
     name: String,
     identity: String,
     /// The lease as last read, and since when it has been so.
@@ -158,7 +186,15 @@ impl Elector {
         let mut ticker = ticker(RETRY);
         while resign.run_until_cancelled(ticker.tick()).await.is_some() {
             let started = Instant::now();
-            let attempt = tokio::time::timeout(ATTEMPT_DEADLINE, self.acquire()).await;
+            let stance = match self.fitness.stance(leading.get() == 1) {
+                // A service that is stopping is unready, and resigns once it has finished its writes.
+                _ if self.shutdown.is_cancelled() => Stance::Hold,
+                stance => stance,
+            };
+            if stance == Stance::StepDown {
+                leads_until.send_replace(None);
+            }
+            let attempt = tokio::time::timeout(ATTEMPT_DEADLINE, self.acquire(stance)).await;
             match attempt.unwrap_or_else(|_| {
                 Err(CallError::Unanswered(format!("timed out after {ATTEMPT_DEADLINE:?}")))
             }) {
@@ -188,15 +224,15 @@ impl Elector {
     }
 
     /// Takes or renews the lease, or else returns who or what it waits for.
-    async fn acquire(&mut self) -> Result<Option<String>, CallError> {
-        let unready = (!self.needs.is_ready()).then(|| "its own readiness".to_owned());
-        let Some(mut lease) = call(self.leases.get_opt(&self.name)).await? else {
+    async fn acquire(&mut self, stance: Stance) -> Result<Option<String>, CallError> {
+        let unready = (stance != Stance::Compete).then(|| "its own readiness".to_owned());
+        let Some(mut lease) = call(self.leases.get_opt(&self.name)).await?.map(Lenient::into_inner) else {
             if unready.is_some() {
                 return Ok(unready);
             }
             let metadata = ObjectMeta { name: Some(self.name.clone()), ..Default::default() };
             let lease = Lease { metadata, spec: Some(self.renewed(&LeaseSpec::default())) };
-            return call(self.leases.create(&PostParams::default(), &lease)).await.map(|_| None);
+            return call(self.leases.create(&PostParams::default(), &lease.into())).await.map(|_| None);
         };
         let spec = lease.spec.take().unwrap_or_default();
         let has_changed = self.seen.as_ref().is_some_and(|(seen, _)| *seen != spec);
@@ -214,11 +250,13 @@ impl Elector {
         if other.is_some() && since.elapsed() < duration {
             return Ok(other.cloned());
         }
-        if unready.is_some() && spec.holder_identity.as_ref() != Some(&self.identity) {
-            return Ok(unready);
+        match (stance, spec.holder_identity.as_ref() == Some(&self.identity)) {
+            (Stance::StepDown, true) => return self.release().await.map(|()| unready),
+            (Stance::StepDown | Stance::Hold, false) => return Ok(unready),
+            _ => {}
         }
         lease.spec = Some(self.renewed(&spec));
-        call(self.leases.replace(&self.name, &PostParams::default(), &lease)).await.map(|_| None)
+        call(self.leases.replace(&self.name, &PostParams::default(), &lease.into())).await.map(|_| None)
     }
 
     fn renewed(&self, old: &LeaseSpec) -> LeaseSpec {
@@ -237,12 +275,12 @@ impl Elector {
     }
 
     async fn release(&self) -> Result<(), CallError> {
-        let mut lease = call(self.leases.get(&self.name)).await?;
+        let mut lease = call(self.leases.get(&self.name)).await?.into_inner();
         if let Some(spec) =
             lease.spec.as_mut().filter(|it| it.holder_identity.as_ref() == Some(&self.identity))
         {
             spec.holder_identity = None;
-            call(self.leases.replace(&self.name, &PostParams::default(), &lease)).await?;
+            call(self.leases.replace(&self.name, &PostParams::default(), &lease.into())).await?;
         }
         Ok(())
     }

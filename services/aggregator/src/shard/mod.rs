@@ -154,7 +154,7 @@ impl Task {
                 Some(followed) = samples.next() => match followed {
                     Followed::Message(delivery) => {
                         position = delivery.position;
-                        if let Some(node) = self.nodes.add(&delivery).filter(|_| !is_replaying) {
+                        if let Some(node) = self.nodes.add(&delivery, is_replaying).filter(|_| !is_replaying) {
                             let span = delivery.trace.map(|it| it.adopt(tracing::info_span!("aggregate", node)));
                             self.nodes.publish(&node, epoch, span.as_ref().and_then(TraceParent::of).as_ref()).await?;
                         }

@@ -11,11 +11,11 @@ use plimsoll_load::windows::NodeWindows;
 use plimsoll_load::{Sample, Shard, Time};
 use plimsoll_protos::{Invalid, time, v1};
 use plimsoll_runtime::bus::{CHECKPOINTS, Delivery, Followed, LOAD, Position, SAMPLES};
-use plimsoll_runtime::now;
 use plimsoll_runtime::telemetry::TraceParent;
 use prost::Message;
 
 use super::Context;
+use crate::clocks::Clocks;
 
 /// With 64 shards, this allows for over 250,000 nodes.
 const MAX_NODES: usize = 4096;
@@ -63,6 +63,7 @@ impl Nodes {
         while let Some(Followed::Message(delivery)) = messages.next().await {
             let read = v1::Checkpoint::decode(delivery.payload).map_err(Invalid::from);
             match read.and_then(|it| Ok((it.restore(&self.windows)?, it))) {
+                Ok((windows, _)) if is_from_the_future(&windows, &context.clocks) => {}
                 Ok((_, checkpoint))
                     if stored.get(&checkpoint.node).is_some_and(|(epoch, _)| *epoch > checkpoint.epoch) => {}
                 Ok((windows, checkpoint)) => {
@@ -81,11 +82,17 @@ impl Nodes {
     }
 
     /// Folds in a sample. Returns its node if it told anything new.
-    pub(super) fn add(&mut self, delivery: &Delivery) -> Option<String> {
+    pub(super) fn add(&mut self, delivery: &Delivery, is_replaying: bool) -> Option<String> {
+        let context = self.context.clone();
         let (result, node) = match self.decode(delivery) {
+            // There is no telling when it was really taken.
+            Ok(_) if is_replaying && context.clocks.rejects(delivery.stored_at) => ("future", None),
             Ok((sample, watts)) => {
                 let windows = self.follow_policy();
                 let changed = self.entry(&sample.node).map(|node| {
+                    if is_from_the_future(&node.windows, &context.clocks) {
+                        *node = Node::default();
+                    }
                     node.is_checkpointed = false;
                     node.power = watts.map(|watts| (watts, sample.at + sample.period * 3)).or(node.power);
                     node.windows.add(&windows, &sample)
@@ -120,7 +127,8 @@ impl Nodes {
         if *delivery.subject != SAMPLES.sharded_subject(&sample.node) {
             return Err(Invalid::Field("node"));
         }
-        self.context.clocks.correct(&mut sample, time(message.sent_at, "sent_at").ok(), delivery.stored_at);
+        let clocks = &self.context.clocks;
+        clocks.correct(&mut sample, time(message.sent_at, "sent_at").ok(), clocks.stored_at(delivery));
         Ok((sample, message.watts.filter(|watts| (0.0..1e6).contains(watts))))
     }
 
@@ -174,8 +182,12 @@ impl Nodes {
     }
 
     async fn forget_silent(&mut self) -> Result<()> {
-        let (now, peak) = (now(), self.follow_policy().peak);
-        let is_silent = |node: &Node| node.windows.load().is_none_or(|load| load.is_forgotten(now, peak));
+        let (peak, clocks) = (self.follow_policy().peak, &self.context.clocks);
+        let is_silent = |node: &Node| {
+            node.windows
+                .load()
+                .is_none_or(|it| it.is_forgotten(clocks.now(), peak) || clocks.rejects(it.sampled_at))
+        };
         let silent: Vec<_> =
             self.by_name.iter().filter(|(_, node)| is_silent(node)).map(|(name, _)| name.clone()).collect();
         for name in silent {
@@ -186,4 +198,8 @@ impl Nodes {
         }
         Ok(())
     }
+}
+
+fn is_from_the_future(windows: &NodeWindows, clocks: &Clocks) -> bool {
+    windows.sampled_at().is_some_and(|end| clocks.rejects(end))
 }

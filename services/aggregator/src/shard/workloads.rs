@@ -11,11 +11,11 @@ use plimsoll_load::profile::{Profile, Reading, Workload};
 use plimsoll_load::{Shard, Time};
 use plimsoll_protos::{Invalid, time, v1};
 use plimsoll_runtime::bus::{Delivery, Followed, PROFILES, Position, USAGE};
-use plimsoll_runtime::{now, ticker};
+use plimsoll_runtime::ticker;
 use prost::Message;
 
 use super::Context;
-use crate::clocks;
+use crate::clocks::{self, Clocks};
 
 /// With 64 shards, this allows for over 60,000 workloads.
 const MAX_WORKLOADS: usize = 1024;
@@ -30,6 +30,18 @@ struct Entry {
     published_at: Time,
     /// When it is to be published, if it has changed.
     due_at: Option<Time>,
+}
+
+impl Entry {
+    /// A week of history is worth keeping through a clock's jump, so only its times are brought back.
+    fn rewind_if_ahead(&mut self, clocks: &Clocks) {
+        if clocks.rejects(self.profile.sampled_at.max(self.published_at)) {
+            let mut profile = std::mem::take(&mut self.profile);
+            profile.pods.clear();
+            profile.map_times(|time| time.min(clocks.now()));
+            *self = Self { profile, due_at: Some(Time::default()), ..Self::default() };
+        }
+    }
 }
 
 pub(super) struct Workloads {
@@ -85,7 +97,10 @@ impl Workloads {
                 Err(error) => tracing::warn!(subject = %delivery.subject, %error, "a profile was skipped"),
             }
         }
-        self.entries.values_mut().for_each(|entry| entry.replayed_until = entry.profile.sampled_at);
+        for entry in self.entries.values_mut() {
+            entry.rewind_if_ahead(&self.context.clocks);
+            entry.replayed_until = entry.profile.sampled_at;
+        }
     }
 
     fn entry(&mut self, workload: Workload) -> Option<&mut Entry> {
@@ -95,7 +110,8 @@ impl Workloads {
             } else {
                 let (idlest, entry) =
                     self.entries.iter().min_by_key(|(_, entry)| entry.profile.sampled_at)?;
-                let idlest = (now().since(entry.profile.sampled_at) > IDLE).then(|| idlest.clone())?;
+                let idlest = (self.context.clocks.now().since(entry.profile.sampled_at) > IDLE)
+                    .then(|| idlest.clone())?;
                 self.entries.remove(&idlest);
             }
         }
@@ -103,8 +119,11 @@ impl Workloads {
     }
 
     fn add(&mut self, delivery: &Delivery, is_replaying: bool) {
-        let result = match decode(delivery).map(|(workload, readings)| (self.entry(workload), readings)) {
+        let context = self.context.clone();
+        let read = decode(delivery, context.clocks.stored_at(delivery));
+        let result = match read.map(|(workload, readings)| (self.entry(workload), readings)) {
             Ok((Some(entry), readings)) => {
+                entry.rewind_if_ahead(&context.clocks);
                 for reading in readings.iter().filter(|it| !is_replaying || it.at > entry.replayed_until) {
                     if entry.profile.add(reading) {
                         entry.due_at.get_or_insert(entry.published_at + reading.period / 2);
@@ -122,7 +141,7 @@ impl Workloads {
     }
 
     async fn publish(&mut self, epoch: u64) -> Result<()> {
-        let (now, bus) = (now(), &self.context.bus);
+        let (now, bus) = (self.context.clocks.now(), &self.context.bus);
         let subject = |workload: &Workload| PROFILES.sharded_subject(&workload.to_string());
         let gone =
             self.entries.extract_if(|workload, entry| workload.is_forgotten(entry.profile.sampled_at, now));
@@ -142,14 +161,14 @@ impl Workloads {
     }
 }
 
-fn decode(delivery: &Delivery) -> Result<(Workload, Vec<Reading>), Invalid> {
+fn decode(delivery: &Delivery, stored_at: Time) -> Result<(Workload, Vec<Reading>), Invalid> {
     let message = v1::Usage::decode(&delivery.payload[..])?;
     let workload = v1::Workload::read(message.workload.as_ref())?;
     if *delivery.subject != USAGE.sharded_subject(&workload.to_string()) {
         return Err(Invalid::Field("workload"));
     }
-    let ahead = clocks::error(time(message.sent_at, "sent_at")?, delivery.stored_at).unwrap_or(0);
-    let correct = |time: Time| Time::from_millis(time.millis() - ahead).min(delivery.stored_at);
+    let ahead = clocks::error(time(message.sent_at, "sent_at")?, stored_at).unwrap_or(0);
+    let correct = |time: Time| Time::from_millis(time.millis() - ahead).min(stored_at);
     let readings = message.pods.iter().map(|pod| {
         Reading::try_from(pod).map(|it| Reading {
             at: correct(it.at),

@@ -1,14 +1,18 @@
 //! The scheduler's writes. Each names the UID or resourceVersion that it was decided on, so none can land
 //! on anything else.
 
+mod evict;
+
+pub(crate) use evict::{Failure, Removal};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
-use kube::{Api, Client};
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::{Api, Client, Config, ResourceExt};
 use plimsoll_engine::model::{self, Key, Name};
-use plimsoll_engine::{Choice, ClaimBinding, Victim};
+use plimsoll_engine::{Choice, ClaimBinding};
+use plimsoll_kube::Lenient;
+use plimsoll_runtime::Clock;
 use plimsoll_runtime::kubernetes::CallError;
 use plimsoll_runtime::lease::Mandate;
-use plimsoll_runtime::now;
 use plimsoll_runtime::rights::Right;
 use plimsoll_runtime::throttle::Throttle;
 use serde::de::IgnoredAny;
@@ -19,27 +23,54 @@ use crate::input::{Report, Seen, VICTIMS};
 
 const TRACE_ID: &str = "plimsoll.dev/trace-id";
 
-/// What placing and preempting need. The watches report their own rights.
-pub(crate) const RIGHTS: &[Right] = &[
+const EVICT: Right = ["create", "", "pods/eviction"];
+/// What any pod may need. The webhook routes none without them.
+pub(crate) const BASIC_RIGHTS: &[Right] = &[
     ["create", "", "pods/binding"],
-    ["create", "", "pods/eviction"],
+    EVICT,
     ["patch", "", "pods/status"],
     ["create", "events.k8s.io", "events"],
 ];
+/// Those of the other writes.
+pub(crate) const FURTHER_RIGHTS: &[Right] = &[
+    ["get", "", "pods"],
+    ["delete", "", "pods"],
+    ["patch", "", "persistentvolumes"],
+    ["patch", "", "persistentvolumeclaims"],
+    ["patch", "events.k8s.io", "events"],
+];
 
+/// A client for one kind of write, so that a pause which the API server asks of that kind holds up no other.
 #[derive(Clone)]
-pub(crate) struct Writer {
+pub(crate) struct Throttled {
     pub(crate) client: Client,
-    pub(crate) scheduler: Name,
-    pub(crate) mandate: Mandate,
     pub(crate) throttle: Throttle,
 }
 
-impl Writer {
-    fn pods(&self, key: &Key) -> Api<Pod> {
-        Api::namespaced(self.client.clone(), &key.namespace)
+impl Throttled {
+    pub(crate) fn new(config: Config) -> kube::Result<Self> {
+        let throttle = Throttle::default();
+        Ok(Self { client: throttle.client(config)?, throttle })
     }
 
+    fn pods(&self, key: &Key) -> Api<Lenient<Pod>> {
+        Api::namespaced(self.client.clone(), &key.namespace)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Writer {
+    /// For binds, and for the claims and evictions that lead to them. Its pause holds up every other write too.
+    pub(crate) binds: Throttled,
+    /// For pods' statuses.
+    pub(crate) reports: Throttled,
+    /// The API server's, by which the scheduler keeps all of its times.
+    pub(crate) clock: Clock,
+    pub(crate) scheduler: Name,
+    pub(crate) mandate: Mandate,
+}
+
+impl Writer {
     /// The API server copies a Binding's annotations to the pod, so the trace's ID costs no second write.
     pub(crate) async fn bind(&self, seen: &Seen, node: &str, trace_id: &str) -> Result<(), CallError> {
         let name = seen.pod.key.name.as_str();
@@ -54,12 +85,12 @@ impl Writer {
             },
             "target": {"apiVersion": "v1", "kind": "Node", "name": node},
         });
-        let pods = self.pods(&seen.pod.key);
+        let pods = self.binds.pods(&seen.pod.key);
         let IgnoredAny = self
             .mandate
             .call(pods.create_subresource("binding", name, &PostParams::default(), &binding))
             .await?;
-        if seen.report.as_ref().is_some_and(|it| it.nominated.as_ref().is_some_and(|other| other != node)) {
+        if seen.nominated.as_ref().is_some_and(|other| other != node) {
             self.tidy(&seen.pod, json!({"nominatedNodeName": null})).await;
         }
         Ok(())
@@ -76,7 +107,7 @@ impl Writer {
             "observedGeneration": seen.generation,
         });
         if seen.report.is_none() {
-            condition["lastTransitionTime"] = now().to_string().into();
+            condition["lastTransitionTime"] = self.clock.now().to_string().into();
         }
         let patch = Patch::Strategic(json!({
             "metadata": {"uid": *seen.pod.uid, "resourceVersion": *seen.version, "annotations": {VICTIMS: report.plan()}},
@@ -84,63 +115,13 @@ impl Writer {
         }));
         let pod = self
             .mandate
-            .call(self.pods(&seen.pod.key).patch_status(&seen.pod.key.name, &PatchParams::default(), &patch))
+            .call(self.reports.pods(&seen.pod.key).patch_status(
+                &seen.pod.key.name,
+                &PatchParams::default(),
+                &patch,
+            ))
             .await?;
-        Ok(pod.metadata.resource_version.unwrap_or_default().into())
-    }
-
-    /// Evicts this very pod, or deletes it if its budget is to be broken.
-    pub(crate) async fn preempt(&self, victim: &Victim) -> Result<(), CallError> {
-        let (pods, name, uid) =
-            (self.pods(&victim.pod.key), victim.pod.key.name.as_str(), victim.pod.uid.as_str());
-        if victim.breaks_budget {
-            // A deletion sets no condition, and the pod may be gone at once.
-            self.mark_preempted(&victim.pod).await;
-            let preconditions = Preconditions { uid: Some(uid.into()), resource_version: None };
-            return self
-                .mandate
-                .call(pods.delete(name, &DeleteParams::default().preconditions(preconditions)))
-                .await
-                .map(drop);
-        }
-        self.evict(victim).await?;
-        // The eviction has set the condition, with a reason of its own.
-        self.mark_preempted(&victim.pod).await;
-        Ok(())
-    }
-
-    /// Evicts this very pod, if its budget allows.
-    pub(crate) async fn evict(&self, victim: &Victim) -> Result<(), CallError> {
-        let (pods, name, uid) =
-            (self.pods(&victim.pod.key), victim.pod.key.name.as_str(), victim.pod.uid.as_str());
-        // An eviction with the wrong UID is refused, but spends the budget all the same.
-        if victim.budget.is_some()
-            && self.mandate.call(pods.get_metadata(name)).await?.metadata.uid.as_deref() != Some(uid)
-        {
-            return Err(CallError::Refused { code: 409, message: "another pod has taken its name".into() });
-        }
-        let eviction = json!({
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": name},
-            "deleteOptions": {"preconditions": {"uid": uid}},
-        });
-        let IgnoredAny = self
-            .mandate
-            .call(pods.create_subresource("eviction", name, &PostParams::default(), &eviction))
-            .await?;
-        Ok(())
-    }
-
-    async fn mark_preempted(&self, pod: &model::Pod) {
-        let condition = json!({
-            "type": "DisruptionTarget",
-            "status": "True",
-            "reason": "PreemptionByScheduler",
-            "message": format!("{}: preempting to accommodate a higher priority pod", self.scheduler),
-            "lastTransitionTime": now().to_string(),
-        });
-        self.tidy(pod, json!({"conditions": [condition]})).await;
+        Ok(pod.resource_version().unwrap_or_default().into())
     }
 
     /// Patches a status that nothing depends on.
@@ -148,7 +129,7 @@ impl Writer {
         let patch = Patch::Strategic(json!({"metadata": {"uid": *pod.uid}, "status": status}));
         if let Err(error) = self
             .mandate
-            .call(self.pods(&pod.key).patch_status(&pod.key.name, &PatchParams::default(), &patch))
+            .call(self.reports.pods(&pod.key).patch_status(&pod.key.name, &PatchParams::default(), &patch))
             .await
         {
             tracing::debug!(pod = %pod.key, %error, "a status was not updated");
@@ -177,7 +158,7 @@ impl Writer {
                             json!({"pv.kubernetes.io/bound-by-controller": "yes"});
                     }
                     self.mandate
-                        .call(Api::<PersistentVolume>::all(self.client.clone()).patch(
+                        .call(Api::<Lenient<PersistentVolume>>::all(self.binds.client.clone()).patch(
                             volume,
                             &params,
                             &Patch::Merge(patch),
@@ -186,8 +167,10 @@ impl Writer {
                 }
                 Choice::Provision => {
                     let patch = json!({"metadata": {"resourceVersion": version, "annotations": {SELECTED_NODE: node}}});
-                    let claims =
-                        Api::<PersistentVolumeClaim>::namespaced(self.client.clone(), &claim.namespace);
+                    let claims = Api::<Lenient<PersistentVolumeClaim>>::namespaced(
+                        self.binds.client.clone(),
+                        &claim.namespace,
+                    );
                     self.mandate.call(claims.patch(&claim.name, &params, &Patch::Merge(patch))).await?;
                 }
             }

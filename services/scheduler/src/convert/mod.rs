@@ -3,20 +3,25 @@
 
 mod affinity;
 mod budget;
+mod extras;
+mod migration;
 mod node;
 mod pod;
 pub(crate) mod storage;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
 pub(crate) use budget::budget;
+pub(crate) use extras::{extras, gang_mark, may_move};
 use k8s_openapi::apimachinery::pkg::api::resource;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 pub(crate) use node::node;
 use plimsoll_engine::model::{
     Effect, Key, Labels, Name, Operator, Quantity, Requirement, Resources, Selector,
 };
-pub(crate) use pod::{may_move, pod};
+pub(crate) use pod::pod;
 
 pub(crate) fn key(metadata: &ObjectMeta) -> Key {
     Key::new(name(metadata.namespace.as_ref()), name(metadata.name.as_ref()))

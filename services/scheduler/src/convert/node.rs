@@ -12,11 +12,10 @@ pub(crate) fn node(node: &api::Node) -> Node {
         .into_iter()
         .flat_map(|spec| spec.taints.iter().flatten())
         .filter(|taint| taint.key != OVERLOADED);
-    let taints = taints.filter_map(|taint| {
-        Some(Taint {
-            value: name(taint.value.as_ref()),
-            ..Taint::new((&taint.key).into(), effect(&taint.effect)?)
-        })
+    let taints = taints.map(|taint| Taint {
+        value: name(taint.value.as_ref()),
+        // An effect that is not known may well keep pods off.
+        ..Taint::new((&taint.key).into(), effect(&taint.effect).unwrap_or(Effect::NoSchedule))
     });
     let conditions = status.into_iter().flat_map(|status| status.conditions.iter().flatten());
     let images = status.into_iter().flat_map(|status| status.images.iter().flatten());

@@ -6,12 +6,15 @@ use plimsoll_engine::model::{
     Container, ContainerKind, HostPort, Life, Name, Owner, OwnerKind, Pod, Requests, Toleration,
 };
 use plimsoll_load::Time;
+use plimsoll_runtime::Clock;
+use rustc_hash::FxHashMap;
 
 use super::affinity::{Author, node_selector, node_term};
 use super::{annotation, controller, effect, key, labels, name, stated, storage, wanted};
+use crate::slim::{Newer, Slim};
 
-/// What scheduling reads of a Pod.
-pub(crate) fn pod(pod: &api::Pod) -> Pod {
+/// What scheduling reads of a Pod. `now` is by the API server's clock.
+pub(crate) fn pod(Slim(pod, newer): &Slim<api::Pod>, now: Time) -> Pod {
     let (no_spec, no_status, no_affinity) = Default::default();
     let (spec, status) = (pod.spec.as_ref().unwrap_or(&no_spec), pod.status.as_ref().unwrap_or(&no_status));
     let affinity: &api::Affinity = spec.affinity.as_ref().unwrap_or(&no_affinity);
@@ -39,7 +42,7 @@ pub(crate) fn pod(pod: &api::Pod) -> Pod {
         priority: spec.priority.unwrap_or(0),
         never_preempts: spec.preemption_policy.as_deref() == Some("Never"),
         is_best_effort: status.qos_class.as_deref() == Some("BestEffort"),
-        requests: requests(spec, status),
+        requests: requests(spec, status, newer),
         images: containers(spec).filter_map(|(_, it)| it.image.as_deref()).map(tagged).collect(),
         ports: ports(spec),
         tolerations: spec.tolerations.iter().flatten().filter_map(toleration).collect(),
@@ -63,21 +66,10 @@ pub(crate) fn pod(pod: &api::Pod) -> Pod {
             .collect(),
         has_resource_claims: spec.resource_claims.iter().flatten().next().is_some(),
         may_move: false,
-        life: life(&pod.metadata, spec, status),
+        life: life(&pod.metadata, spec, status, now),
         key,
         labels,
     }
-}
-
-/// Whether the pod has no data on its node, and has not asked to be left where it is.
-pub(crate) fn may_move(pod: &api::Pod) -> bool {
-    const OPT_OUTS: [&str; 3] =
-        ["plimsoll.dev/do-not-move", "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"];
-    let is_false = |key| annotation(&pod.metadata, key).map(|value| value.eq_ignore_ascii_case("false"));
-    let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-    !volumes.any(|it| it.empty_dir.is_some() || it.host_path.is_some() || it.ephemeral.is_some())
-        && OPT_OUTS.into_iter().all(|key| is_false(key) != Some(false))
-        && is_false("cluster-autoscaler.kubernetes.io/safe-to-evict") != Some(true)
 }
 
 fn owner(metadata: &meta::ObjectMeta) -> Option<Owner> {
@@ -112,15 +104,16 @@ fn condition<'a>(status: &'a api::PodStatus, kind: &str) -> Option<&'a api::PodC
     status.conditions.iter().flatten().find(|condition| condition.type_ == kind)
 }
 
-fn requests(spec: &api::PodSpec, status: &api::PodStatus) -> Requests {
+fn requests(spec: &api::PodSpec, status: &api::PodStatus, newer: &Newer) -> Requests {
     let requested =
         |resources: Option<&api::ResourceRequirements>| wanted(resources.and_then(|it| it.requests.as_ref()));
     let is_infeasible =
         condition(status, "PodResizePending").is_some_and(|it| it.reason.as_deref() == Some("Infeasible"));
+    let resized: FxHashMap<_, _> =
+        statuses(status).filter(|it| it.resources.is_some()).map(|it| (&it.name, it)).collect();
     let container = |(kind, container): (_, &api::Container)| {
         let is_resizable = spec.node_name.is_some() && kind != ContainerKind::Init;
-        let status =
-            statuses(status).find(|it| is_resizable && it.name == container.name && it.resources.is_some());
+        let status = resized.get(&container.name).filter(|_| is_resizable);
         let granted =
             status.map(|it| vec![requested(it.resources.as_ref()), wanted(it.allocated_resources.as_ref())]);
         // The kubelet has refused the resize, so the spec will not come true.
@@ -131,6 +124,11 @@ fn requests(spec: &api::PodSpec, status: &api::PodStatus) -> Requests {
     pod_level.retain(|resource, _| {
         matches!(resource.as_str(), "cpu" | "memory") || resource.starts_with("hugepages-")
     });
+    for held in newer.held.iter().map(|held| wanted(held.as_ref())) {
+        for (resource, amount) in &mut pod_level {
+            *amount = held.get(resource).map_or(*amount, |held| *held.max(amount));
+        }
+    }
     Requests::new(
         &containers(spec).map(container).collect::<Vec<_>>(),
         &pod_level,
@@ -170,22 +168,25 @@ fn toleration(toleration: &api::Toleration) -> Option<Toleration> {
     })
 }
 
-fn life(metadata: &meta::ObjectMeta, spec: &api::PodSpec, status: &api::PodStatus) -> Life {
-    let time = |time: &Option<meta::Time>| time.as_ref().map(|time| Time::from(time.0));
-    let created_at = time(&metadata.creation_timestamp).unwrap_or_default();
+/// A kubelet dates things by its own clock, so a time that cannot be true gives way to one that can.
+fn life(metadata: &meta::ObjectMeta, spec: &api::PodSpec, status: &api::PodStatus, now: Time) -> Life {
+    let any_time = |time: &Option<meta::Time>| time.as_ref().map(|time| Time::from(time.0));
+    let time = |time| any_time(time).filter(|time| *time <= now + Clock::TOLERANCE);
+    let created_at = any_time(&metadata.creation_timestamp).unwrap_or_default().min(now);
     let scheduled = condition(status, "PodScheduled");
     let bound_at = spec
         .node_name
         .as_ref()
         .map(|_| scheduled.and_then(|it| time(&it.last_transition_time)).unwrap_or(created_at));
     let started = statuses(status).filter_map(|it| time(&it.state.as_ref()?.running.as_ref()?.started_at));
+    let started_at = started.max().or(time(&status.start_time)).or(bound_at).max(scheduled.and(bound_at));
     let is_running = status.phase.as_deref() == Some("Running");
     Life {
         // Nothing else says when a gate was lifted, so our condition keeps that time.
         waiting_since: scheduled.and_then(|it| time(&it.last_probe_time)).unwrap_or(created_at),
         bound_at,
-        started_at: started.max().or(time(&status.start_time)).or(bound_at).filter(|_| is_running),
-        ends_at: time(&metadata.deletion_timestamp),
+        started_at: started_at.filter(|_| is_running),
+        ends_at: any_time(&metadata.deletion_timestamp),
         grace_period: Duration::from_secs(spec.termination_grace_period_seconds.unwrap_or(30).max(0) as u64),
         is_ready: condition(status, "Ready").is_some_and(|it| it.status == "True"),
     }

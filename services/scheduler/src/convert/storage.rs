@@ -8,7 +8,9 @@ use plimsoll_engine::model::{
 };
 
 use super::affinity::node_selector;
-use super::{amount, annotation, controller, labels, name, offered, requirement, selector, stated, wanted};
+use super::{
+    amount, annotation, controller, labels, migration, name, offered, requirement, selector, stated, wanted,
+};
 
 /// Tells a provisioner which node a claim's volume is for.
 pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
@@ -99,9 +101,15 @@ pub(crate) fn volume(volume: api::PersistentVolume) -> Volume {
         .csi
         .as_ref()
         .map(|csi| CsiVolume { driver: (&csi.driver).into(), handle: (&csi.volume_handle).into() });
+    let mut node_affinity =
+        spec.node_affinity.as_ref().and_then(|it| it.required.as_ref()).map(node_selector);
+    let (labels, in_tree) = (labels(metadata), migrated!(spec));
+    if let Some(CsiVolume { driver, .. }) = &in_tree {
+        node_affinity = migration::translate(driver, node_affinity, &labels);
+    }
     Volume {
         version: name(metadata.resource_version.as_ref()),
-        labels: labels(metadata),
+        labels,
         is_deleted: metadata.deletion_timestamp.is_some(),
         is_available: volume.status.is_some_and(|status| status.phase.as_deref() == Some("Available")),
         claim: spec.claim_ref.as_ref().map(|claim| ClaimRef {
@@ -113,8 +121,8 @@ pub(crate) fn volume(volume: api::PersistentVolume) -> Volume {
         size: offered(spec.capacity.as_ref()).remove("storage").unwrap_or(0),
         access_modes: spec.access_modes.iter().flatten().collect(),
         is_block: spec.volume_mode.as_deref() == Some("Block"),
-        node_affinity: spec.node_affinity.as_ref().and_then(|it| it.required.as_ref()).map(node_selector),
-        csi: csi.or_else(|| migrated!(spec)),
+        node_affinity,
+        csi: csi.or(in_tree),
     }
 }
 
@@ -138,6 +146,10 @@ pub(crate) fn class(class: storage::StorageClass) -> StorageClass {
         allowed_topologies: (class.allowed_topologies.filter(|terms| !terms.is_empty()))
             .map(|terms| NodeSelector(terms.into_iter().map(term).collect())),
     }
+}
+
+pub(crate) fn drivers(node: &storage::CSINode) -> Vec<Name> {
+    node.spec.drivers.iter().map(|driver| (&driver.name).into()).collect()
 }
 
 pub(crate) fn attach_limits(node: storage::CSINode) -> Vec<(Name, usize)> {

@@ -2,7 +2,6 @@
 
 use plimsoll_engine::Update;
 use plimsoll_engine::model::{Key, Placement};
-use plimsoll_runtime::now;
 
 use super::Scheduler;
 use crate::record;
@@ -19,11 +18,12 @@ impl Scheduler {
 
     /// Another scheduler has placed a pod that was seen waiting for it.
     pub(super) fn see_foreign_bound(&mut self, placement: &Placement, is_synced: bool) {
+        let now = self.writer.clock.now();
         if let Some(shadow) = self.shadow.as_mut().filter(|_| is_synced)
-            && let Some(review) = self.engine.review(placement, now())
+            && let Some(review) = self.engine.review(placement, now)
         {
             shadow.count(&placement.pod.key, &review);
-            let mut record = record::propose(&placement.pod, &review.decision, now());
+            let mut record = record::propose(&placement.pod, &review.decision, now);
             record.actual_node = placement.node.to_string();
             if self.writer.mandate.holds() {
                 self.audience.decisions.record(&record, &[], None);

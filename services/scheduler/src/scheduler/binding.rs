@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use plimsoll_engine::model::{Key, Life, Placement, Pod};
 use plimsoll_engine::{Outcome, Update};
 use plimsoll_runtime::kubernetes::CallError;
-use plimsoll_runtime::now;
 use tracing::Instrument;
 
 use super::Scheduler;
 use super::attempt::Attempt;
 use super::pending::{Lane, Pending, Phase};
 use super::requests::{Answer, Reply, Written};
+use super::slots::Flow;
 use crate::input::{Report, Seen};
 
 /// How long a pod waits for its volumes, as under kube-scheduler.
@@ -75,14 +75,12 @@ impl Scheduler {
         self.list(&key);
     }
 
-    /// Until we have judged a pod ourselves, what an earlier leader wrote on it stands.
+    /// Until we have judged a pod ourselves, what an earlier leader, or anyone else, wrote on it stands.
     fn adopt_nomination(&mut self, key: &Key) {
         let Some(Pending { seen, report: None, .. }) = self.pending.get(key) else { return };
-        self.engine.apply(match seen.report.clone() {
-            Some(Report { nominated: Some(node), victims, .. }) => {
-                Update::Nominated(Placement { pod: seen.pod.clone(), node }, victims)
-            }
-            _ => Update::Unnominated(key.clone()),
+        self.engine.apply(match seen.nominated.clone() {
+            Some(node) => Update::Nominated(Placement { pod: seen.pod.clone(), node }, seen.victims.clone()),
+            None => Update::Unnominated(key.clone()),
         });
     }
 
@@ -104,13 +102,14 @@ impl Scheduler {
 
     /// Puts a pod in line, if a request is due for it.
     pub(super) fn list(&mut self, key: &Key) {
-        if let Some(lane) = self.pending.get(key).and_then(Pending::due) {
-            self.requests.list(lane, key);
+        if let Some((pending, lane)) = self.pending.get(key).and_then(|it| Some((it, it.due()?))) {
+            self.requests.list(lane, &pending.seen.pod);
         }
     }
 
     pub(super) fn send_due(&mut self) {
-        for lane in [Lane::Bind, Lane::Report, Lane::Evict] {
+        let may_report = self.writer.reports.throttle.left().is_none();
+        for lane in Lane::ALL.into_iter().filter(|lane| may_report || *lane != Lane::Report) {
             while let Some(key) = self.requests.take(lane) {
                 self.send(lane, key);
             }
@@ -123,10 +122,10 @@ impl Scheduler {
             return self.evict_next(&key);
         }
         let (writer, seen) = (self.writer.clone(), pending.seen.clone());
-        let (uid, version) = (seen.pod.uid.clone(), seen.version.clone());
+        let (uid, version, flow) = (seen.pod.uid.clone(), seen.version.clone(), Flow::of(&seen.pod));
         let answer = move |reply| Answer::Written(Written { key, uid, version, reply });
         match (&pending.phase, pending.attempt.take(), pending.report.clone()) {
-            (Phase::Binding { .. }, Some(attempt), _) => self.requests.start(lane, async move {
+            (Phase::Binding { .. }, Some(attempt), _) => self.requests.start(lane, flow, async move {
                 let (started, span) = (Instant::now(), tracing::info_span!(parent: &attempt.span, "bind"));
                 let result =
                     writer.bind(&seen, &attempt.record.node, &attempt.record.trace_id).instrument(span).await;
@@ -137,14 +136,16 @@ impl Scheduler {
                 let span = tracing::info_span!(parent: &attempt.span, "claim volumes");
                 self.requests.start(
                     lane,
+                    flow,
                     async move { answer(Reply::Claimed(writer.claim_volumes(&node, &claims).await)) }
                         .instrument(span),
                 );
                 pending.attempt = Some(attempt);
             }
             (_, attempt, Some(report)) => {
-                self.requests
-                    .start(lane, async move { answer(Reply::Reported(writer.report(&seen, &report).await)) });
+                self.requests.start(lane, flow, async move {
+                    answer(Reply::Reported(writer.report(&seen, &report).await))
+                });
                 pending.attempt = attempt;
             }
             (_, _, None) => return,
@@ -153,7 +154,11 @@ impl Scheduler {
     }
 
     pub(super) fn take_write(&mut self, Written { key, uid, version, reply }: Written) {
+        if let Reply::Reported(result) = &reply {
+            self.write_health.reported(result);
+        }
         if let Reply::Bound(attempt, took, result) = &reply {
+            self.write_health.bound(result);
             self.audience.metrics.stage("Bind", result.is_ok(), *took);
             // An answer can be lost although the bind has happened, and the watch may have said so already.
             if result.is_ok()
@@ -279,21 +284,14 @@ impl Scheduler {
         if let Some(attempt) = pending.attempt.take() {
             self.audience.bind_failed(&attempt, &message);
         }
-        self.engine.bind_failed(pending.seen.pod.clone(), now());
+        self.engine.bind_failed(pending.seen.pod.clone(), self.writer.clock.now());
         self.report(key, Report::error(message));
     }
 
-    /// A pod that fails again for the same reason gets no second write and no second Event.
+    /// A pod that fails again for the same reason gets no second write, and keeps its Event.
     fn report(&mut self, key: &Key, report: Report) {
         let Some(pending) = self.pending.get_mut(key) else { return };
-        if pending
-            .report
-            .as_ref()
-            .or(pending.seen.report.as_ref())
-            .is_none_or(|old| old.message != report.message)
-        {
-            self.audience.events.failed(&pending.seen.pod, &report.message);
-        }
+        self.audience.events.failed(&pending.seen.pod, &report.message, &mut pending.series);
         pending.report = Some(report);
         self.list(key);
     }

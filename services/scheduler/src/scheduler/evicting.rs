@@ -2,18 +2,23 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use plimsoll_engine::model::{Key, Pod};
 use plimsoll_engine::{Eviction, Nomination, Victim};
 use plimsoll_protos::v1;
-use plimsoll_runtime::kubernetes::CallError;
-use plimsoll_runtime::now;
 use tracing::{Instrument, Span};
 
 use super::Scheduler;
 use super::pending::Lane;
 use super::requests::Answer;
+use super::slots::Flow;
+use crate::api::{Failure, Removal};
 use crate::record::{self, MAX_VICTIMS};
+
+/// How long a victim is left alone after its eviction has been denied, and after it has failed.
+const AFTER_DENIAL: Duration = Duration::from_secs(30);
+const AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 /// What is left to do of a pod's plan.
 #[derive(Debug, Default)]
@@ -36,7 +41,7 @@ impl Evictions {
 pub(super) struct Evicted {
     preemptor: Arc<Pod>,
     victim: Victim,
-    result: Result<(), CallError>,
+    result: Result<Removal, Failure>,
 }
 
 impl Scheduler {
@@ -58,7 +63,7 @@ impl Scheduler {
         pending.evictions.victims.retain(|(victim, _)| {
             let is_spared = test(victim);
             if is_spared {
-                self.engine.eviction_ended(key, victim, Eviction::Cancelled, now());
+                self.engine.eviction_ended(key, victim, Eviction::Cancelled, self.writer.clock.now());
             }
             !is_spared
         });
@@ -71,23 +76,37 @@ impl Scheduler {
         let (writer, preemptor) = (self.writer.clone(), pending.seen.pod.clone());
         let span =
             tracing::info_span!(parent: &parent, "evict", victim = %victim.pod.key, victim.breaks_budget);
+        let flow = Flow::of(&victim.pod);
         let evict = async move {
             let result = writer.preempt(&victim).await;
             Answer::Evicted(Evicted { preemptor, victim, result })
         };
-        self.requests.start(Lane::Evict, evict.instrument(span));
+        self.requests.start(Lane::Evict, flow, evict.instrument(span));
     }
 
     pub(super) fn take_eviction(&mut self, Evicted { preemptor, victim, result }: Evicted) {
-        let key = &preemptor.key;
-        let (eviction, label, may_go_on) = judge(&result);
-        let label = if result.is_ok() && victim.breaks_budget { "broke_budget" } else { label };
-        self.audience.metrics.evicted(label);
-        self.engine.eviction_ended(key, &victim, eviction, now());
+        let (key, now) = (&preemptor.key, self.writer.clock.now());
+        let (eviction, label) = judge(&result);
+        self.audience.metrics.evicted(if result.is_ok() && victim.breaks_budget {
+            "broke_budget"
+        } else {
+            label
+        });
         match &result {
-            Ok(()) => self.audience.events.preempted(&victim, &preemptor),
-            Err(error) => {
-                tracing::warn!(victim = %victim.pod.key, preemptor = %key, %error, "an eviction has failed")
+            Err(Failure::Denied(reason)) => self.engine.eviction_refused(&victim, reason, now + AFTER_DENIAL),
+            Err(Failure::Failed(reason)) => {
+                self.engine.eviction_refused(&victim, reason, now + AFTER_FAILURE)
+            }
+            _ => self.engine.eviction_ended(key, &victim, eviction, now),
+        }
+        match &result {
+            Ok(_) => self.audience.events.preempted(&victim, &preemptor),
+            Err(failure) => {
+                tracing::warn!(victim = %victim.pod.key, preemptor = %key, %failure, "an eviction has failed");
+                // Its nomination stands, so nothing else would tell why it waits.
+                if let Failure::Unanswered(cause) = failure {
+                    self.audience.events.not_evicted(&victim, &preemptor, cause);
+                }
             }
         }
         let Some(pending) = self.pending.get_mut(key).filter(|it| it.seen.pod.uid == preemptor.uid) else {
@@ -97,22 +116,21 @@ impl Scheduler {
         if result.is_ok() && pending.evictions.done.len() < MAX_VICTIMS {
             pending.evictions.done.push(record::victim(&victim));
         }
-        if !may_go_on {
+        if !matches!(result, Ok(_) | Err(Failure::Gone)) {
             self.spare(key, |_| true);
         }
         self.list(key);
     }
 }
 
-/// What an answer means, its label in metrics, and whether the rest of a plan may go on.
-pub(super) fn judge(result: &Result<(), CallError>) -> (Eviction, &'static str, bool) {
-    match result.as_ref().map_err(CallError::code) {
-        Ok(()) => (Eviction::Accepted, "evicted", true),
-        Err(Some(404 | 409)) => (Eviction::Unknown, "gone", true),
-        // 500 is the answer for a pod under two budgets.
-        Err(Some(code @ (400..=407 | 410..=500))) => {
-            (Eviction::Refused { by_budget: matches!(code, 429 | 500) }, "refused", false)
-        }
-        Err(_) => (Eviction::Unknown, "unanswered", false),
+/// What an answer means, and its label in metrics.
+pub(super) fn judge(result: &Result<Removal, Failure>) -> (Eviction, &'static str) {
+    match result {
+        Ok(Removal::Evicted) => (Eviction::Accepted, "evicted"),
+        Ok(Removal::Deleted) => (Eviction::Accepted, "deleted"),
+        Err(Failure::Gone) => (Eviction::Unknown, "gone"),
+        Err(Failure::Budget(_)) => (Eviction::Refused { by_budget: true }, "refused"),
+        Err(Failure::Denied(_) | Failure::Failed(_)) => (Eviction::Refused { by_budget: false }, "refused"),
+        Err(Failure::Unanswered(_)) => (Eviction::Unknown, "unanswered"),
     }
 }

@@ -1,37 +1,39 @@
 //! Carries out rebalancing: one round at a time, and one eviction at a time.
 
-use plimsoll_engine::Move;
+use plimsoll_engine::{Eviction, Move};
 use plimsoll_load::outlook::Excess;
-use plimsoll_runtime::kubernetes::CallError;
-use plimsoll_runtime::{Check, now};
+use plimsoll_runtime::Check;
 use tracing::Instrument;
 
 use super::Scheduler;
 use super::evicting::judge;
 use super::pending::Lane;
 use super::requests::Answer;
+use super::slots::Flow;
+use crate::api::{Failure, Removal};
 
 /// A move, and how its eviction went.
-pub(super) type Moved = (Move, Result<(), CallError>);
+pub(super) type Moved = (Move, Result<Removal, Failure>);
 
 impl Scheduler {
     pub(super) fn rebalance(&mut self, is_dry_run: bool) {
-        if self.is_moving || self.writer.throttle.left().is_some() {
+        if self.is_moving || self.writer.binds.throttle.left().is_some() {
             return;
         }
-        let (moves, writer) = (self.engine.rebalance(now()), self.writer.clone());
+        let (moves, writer) = (self.engine.rebalance(self.writer.clock.now()), self.writer.clone());
         if is_dry_run {
             for it in &moves {
                 self.tell(it, "WouldRebalance", "Would be evicted", "dry_run");
             }
         } else if !moves.is_empty() {
             self.is_moving = true;
-            self.requests.start(Lane::Evict, async move {
+            self.requests.start(Lane::Evict, Flow::default(), async move {
                 let mut results = Vec::new();
                 for it in moves {
                     let span =
                         tracing::info_span!("rebalance", pod = %it.victim.pod.key, node = %it.victim.node);
-                    let result = writer.evict(&it.victim).instrument(span).await;
+                    let result =
+                        writer.evict(&it.victim, None).instrument(span).await.map(|()| Removal::Evicted);
                     results.push((it, result));
                 }
                 Answer::Moved(results)
@@ -42,13 +44,16 @@ impl Scheduler {
     pub(super) fn take_moves(&mut self, results: Vec<Moved>) {
         self.is_moving = false;
         for (it, result) in results {
-            let (eviction, label, _) = judge(&result);
-            self.engine.move_ended(&it, eviction, now());
+            let (eviction, label) = judge(&result);
+            // A pod that had gone by itself was no move of ours.
+            let eviction = if matches!(result, Err(Failure::Gone)) { Eviction::Cancelled } else { eviction };
+            self.engine.move_ended(&it, eviction, self.writer.clock.now());
             match result {
-                Ok(()) => self.tell(&it, "Rebalanced", "Evicted", label),
+                Ok(_) => self.tell(&it, "Rebalanced", "Evicted", label),
                 Err(error) => {
                     tracing::warn!(pod = %it.victim.pod.key, %error, "a pod was not moved");
                     self.audience.metrics.moved(label);
+                    self.audience.events.not_moved(&it.victim, &error.to_string());
                 }
             }
         }

@@ -17,6 +17,7 @@ use plimsoll_engine::model::Name;
 
 use super::attempt::Attempt;
 use super::evicting::Evictions;
+use crate::events::Series;
 use crate::input::{Report, Seen};
 
 #[derive(Debug)]
@@ -29,6 +30,8 @@ pub(super) struct Pending {
     pub(super) attempt: Option<Box<Attempt>>,
     /// What the pod's condition should say.
     pub(super) report: Option<Report>,
+    /// The Event that says the same.
+    pub(super) series: Option<Series>,
     pub(super) evictions: Evictions,
     pub(super) is_busy: bool,
     /// A version that the API server has moved on from.
@@ -66,6 +69,10 @@ pub(super) enum Lane {
     Evict,
 }
 
+impl Lane {
+    pub(super) const ALL: [Self; 3] = [Self::Bind, Self::Report, Self::Evict];
+}
+
 impl Pending {
     pub(super) fn new(seen: Seen) -> Self {
         Self {
@@ -74,6 +81,7 @@ impl Pending {
             queued_at: SystemTime::now(),
             attempt: None,
             report: None,
+            series: None,
             evictions: Evictions::default(),
             is_busy: false,
             superseded: None,

@@ -1,0 +1,104 @@
+//! Fields of a Kubernetes that is newer than our types. One that restricts placement must not go unnoticed.
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+
+use super::{Container, CsiDriver, Map, Pod, PodSpec, Widen};
+
+/// What an object says in such fields.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Newer {
+    /// The first field of a pod that restricts its placement.
+    pub(crate) restriction: Option<String>,
+    pub(crate) is_in_group: bool,
+    /// What a pod still holds as a whole, during a resize.
+    pub(crate) held: Vec<Map<Quantity>>,
+    /// Whether a CSIDriver's pods must keep off the nodes that lack it.
+    pub(crate) requires_installation: bool,
+}
+
+/// A part of a pod that is all about placement, with the first of its fields that is not known.
+#[derive(Default)]
+pub(super) struct Whole<T>(T, Option<String>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Whole<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut unknown = None;
+        let value = serde_ignored::deserialize(deserializer, |path| {
+            unknown.get_or_insert_with(|| format!("{:.200}", path.to_string().replace("?.", "")));
+        })?;
+        Ok(Self(value, unknown))
+    }
+}
+
+impl<T> Widen for Whole<T> {
+    type Full = T;
+
+    fn widen(self) -> T {
+        self.0
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct RestartRule {
+    action: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct VolumeMount {
+    bind_mount_options: Option<IgnoredAny>,
+}
+
+impl Newer {
+    pub(super) fn of_pod(pod: &mut Pod) -> Self {
+        let held = pod.status.iter_mut().flat_map(|status| {
+            [status.allocated_resources.take(), status.resources.take().and_then(|it| it.requests)]
+        });
+        Self {
+            held: held.filter(Option::is_some).collect(),
+            restriction: pod.spec.as_ref().and_then(PodSpec::restriction),
+            is_in_group: pod.spec.as_ref().and_then(PodSpec::group).is_some(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn of_driver(driver: &mut CsiDriver) -> Self {
+        Self {
+            requires_installation: driver.spec.prevent_pod_scheduling_if_missing == Some(true),
+            ..Self::default()
+        }
+    }
+}
+
+impl PodSpec {
+    fn group(&self) -> Option<&'static str> {
+        let fields =
+            [(self.workload_ref, "spec.workloadRef"), (self.scheduling_group, "spec.schedulingGroup")];
+        fields.into_iter().find_map(|(value, name)| value.map(|_| name))
+    }
+
+    fn restriction(&self) -> Option<String> {
+        let mut containers = self.containers.iter().chain(self.init_containers.iter().flatten());
+        let needs_a_node_feature = (self.host_network == Some(true) && self.host_users == Some(false))
+            .then_some("spec.hostUsers: false with spec.hostNetwork")
+            .or_else(|| containers.find_map(Container::restriction));
+        let unknown = |name, field: &Option<String>| field.as_ref().map(|path| format!("spec.{name}.{path}"));
+        (self.group().or(needs_a_node_feature).map(String::from))
+            .or_else(|| unknown("affinity", &self.affinity.1))
+            .or_else(|| unknown("topologySpreadConstraints", &self.topology_spread_constraints.1))
+    }
+}
+
+impl Container {
+    /// Each of these needs a node that declares a feature.
+    fn restriction(&self) -> Option<&'static str> {
+        let mut actions = self.restart_policy_rules.iter().flatten().map(|rule| rule.action.as_deref());
+        if actions.any(|action| action == Some("RestartAllContainers")) {
+            return Some("restartPolicyRules with the action RestartAllContainers");
+        }
+        let mut mounts = self.volume_mounts.iter().flatten();
+        mounts.any(|mount| mount.bind_mount_options.is_some()).then_some("volumeMounts with bindMountOptions")
+    }
+}
