@@ -41,17 +41,21 @@ impl Quantity {
             return None;
         }
         let (shift, exponent) = scale(suffix)?;
-        let (mut mantissa, mut exponent, mut inexact) = (0_u128, exponent - fraction.len() as i64, false);
-        for digit in whole.bytes().chain(fraction.bytes()) {
-            // Twenty digits leave room for the largest shift. Any beyond them only round up.
-            if mantissa < 10_u128.pow(19) {
-                mantissa = mantissa * 10 + u128::from(digit - b'0');
-            } else {
-                exponent += 1;
-                inexact |= digit != b'0';
-            }
+        let (mut mantissa, mut exponent) = (0_u128, exponent - fraction.len() as i64);
+        let mut digits = whole.bytes().chain(fraction.bytes()).map(|digit| u128::from(digit - b'0'));
+        // Twenty digits leave room for the largest shift.
+        while mantissa < 10_u128.pow(19)
+            && let Some(digit) = digits.next()
+        {
+            mantissa = mantissa * 10 + digit;
         }
-        Some(Self { mantissa: (mantissa + u128::from(inexact)) << shift, exponent })
+        // Any beyond them are rounded up, but only after the shift, which would multiply the error.
+        let mut carry = 0;
+        for digit in digits.rev() {
+            carry = ((digit << shift) + carry).div_ceil(10);
+            exponent += 1;
+        }
+        Some(Self { mantissa: (mantissa << shift) + carry, exponent })
     }
 }
 
@@ -104,6 +108,13 @@ mod tests {
             assert_eq!(parse(text).units(), units, "{text}");
         }
         assert_eq!(["0.1", "1n", "2"].map(|text| parse(text).millis()), [100, 1, 2000]);
+    }
+
+    #[test]
+    fn a_binary_suffix_does_not_magnify_the_rounding_of_a_long_number() {
+        assert_eq!(parse(".0021474836476474719014034Ei").millis(), 2_475_880_078_164_323_324);
+        // One byte exactly.
+        assert_eq!(parse("0.000000000931322574615478515625Gi").units(), 1);
     }
 
     #[test]
