@@ -5,7 +5,7 @@ mod tests;
 
 use std::borrow::Cow;
 
-/// One sample. Its timestamp and exemplar, if it has them, are checked for form and not kept.
+/// One sample. Its timestamp and exemplar, if it has them, are not kept.
 #[derive(Debug, PartialEq)]
 pub struct Line<'a> {
     /// The metric's name.
@@ -31,6 +31,10 @@ impl<'a> Line<'a> {
             return Ok(None);
         }
         let name = cursor.name().ok_or(Malformed("a metric's name"))?;
+        // Or `load1.5 2` would pass for a value of `load1`, with a timestamp.
+        if !cursor.0.starts_with(BLANK) && !cursor.0.starts_with('{') {
+            return Err(Malformed("a blank or `{` after a metric's name"));
+        }
         let labels = if cursor.eat('{') { cursor.labels()? } else { Vec::new() };
         let sample = cursor.0.split_once(" # ").map_or(cursor.0, |(sample, _exemplar)| sample);
         let mut numbers = sample.split(BLANK).filter(|word| !word.is_empty()).map(str::parse::<f64>);

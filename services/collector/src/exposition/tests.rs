@@ -25,6 +25,13 @@ fn malformed_lines_are_refused() {
     }
 }
 
+#[test]
+fn the_end_of_a_name_is_never_taken_for_its_value() {
+    for text in ["t+Inf", "node_load1.5 2", "a-1"] {
+        assert_eq!(Line::parse(text), Err(Malformed("a blank or `{` after a metric's name")), "{text}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
