@@ -102,7 +102,7 @@ impl Format {
             let [average, peak] = self.keys[signal].as_ref()?.each_ref().map(&mut figure);
             // The peak is never below the average, so neither can stand in for the other as "idle".
             let average = average.or(peak)?;
-            Some(Figures { now: None, average, peak: peak.unwrap_or(average) })
+            Some(Figures { now: None, average, peak: peak.map_or(average, |peak| peak.max(average)) })
         });
         Some(NodeLoad { sampled_at, expires_at: sampled_at + self.stale_after, signals })
     }
@@ -140,6 +140,12 @@ mod tests {
             let known: Vec<_> = load.unwrap().signals.known().map(|(signal, _)| signal).collect();
             assert_eq!((known, malformed), (vec![Signal::Memory], 1), "{value}");
         }
+    }
+
+    #[test]
+    fn a_peak_below_its_average_is_raised_to_it() {
+        let (load, _) = read(&[("cpu-avg-5m", "1"), ("cpu-max-1h", "-0"), AT]);
+        assert_eq!(load.unwrap().signals[Signal::Cpu].unwrap().peak, Fraction::clamped(1.0));
     }
 
     #[test]
