@@ -25,9 +25,18 @@ fn number(value: &Value) -> Option<f64> {
 
 fn time(value: &Value) -> Option<Duration> {
     match value {
-        Value::String(text) => humantime::parse_duration(text.trim()).ok(),
+        Value::String(text) => sum_of_terms(text.trim()),
         _ => (value.as_u64() == Some(0)).then_some(Duration::ZERO),
     }
+}
+
+/// humantime panics on terms that add up to exactly 2⁶⁴ seconds, so they are first added up here.
+fn sum_of_terms(text: &str) -> Option<Duration> {
+    let mut terms = text.as_bytes().chunk_by(|a, b| !a.is_ascii_alphabetic() || b.is_ascii_alphabetic());
+    terms.try_fold(Duration::ZERO, |sum, term| {
+        sum.checked_add(humantime::parse_duration(str::from_utf8(term).ok()?).ok()?)
+    })?;
+    humantime::parse_duration(text).ok()
 }
 
 pub(super) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
@@ -130,5 +139,18 @@ impl<'de> Deserialize<'de> for ConditionStatus {
             Value::Bool(false) => Some(Self::False),
             _ => [Self::True, Self::False, Self::Unknown].into_iter().find(|status| value == status.name()),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_that_is_just_too_long_to_hold_is_refused() {
+        for text in ["18446744073709551615s1000ms", "500ms 18446744073709551615s 500000µs"] {
+            assert_eq!(time(&text.into()), None, "{text}");
+        }
+        assert_eq!(time(&"18446744073709551615s 999999999ns".into()), Some(Duration::MAX));
     }
 }
