@@ -5,6 +5,7 @@
 pub mod chart;
 mod cli;
 mod cluster;
+pub mod compat;
 mod control_plane;
 pub mod e2e;
 pub mod faults;

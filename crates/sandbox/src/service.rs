@@ -1,6 +1,6 @@
 //! One of Plimsoll's services, run from the binary that was built beside this one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -37,8 +37,13 @@ impl Service {
 
     /// Starts `plimsoll-<name>` on free ports, as its own user of NATS, and does not wait for it.
     pub fn spawn(sandbox: &Sandbox, name: &str, args: &[&str]) -> Result<Self> {
+        Self::spawn_from(&Self::binary(&format!("plimsoll-{name}"))?, sandbox, name, args)
+    }
+
+    /// The same, from this binary.
+    pub(crate) fn spawn_from(binary: &Path, sandbox: &Sandbox, name: &str, args: &[&str]) -> Result<Self> {
         let [grpc, http] = [free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
-        let mut command = Command::new(Self::binary(&format!("plimsoll-{name}"))?);
+        let mut command = Command::new(binary);
         command.args(["--grpc-addr", &grpc, "--http-addr", &http]).args(args);
         command.env("PLIMSOLL_NATS_USER", name).env("PLIMSOLL_NATS_PASSWORD", sandbox.password(name));
         Ok(Self {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 use plimsoll_sandbox::e2e::{compose, kubelet};
-use plimsoll_sandbox::faults;
+use plimsoll_sandbox::{compat, faults};
 
 /// Runs Plimsoll for real.
 #[derive(Parser)]
@@ -28,6 +28,12 @@ enum Run {
         #[arg(long, default_value_t = 1)]
         seed: u64,
     },
+    /// For `cargo xtask compat`: compare flags with those of the release's binaries
+    #[command(hide = true)]
+    Flags { binaries: PathBuf },
+    /// For `cargo xtask compat`: upgrade from the release's binaries, and roll back
+    #[command(hide = true)]
+    Upgrade { binaries: PathBuf, protos: PathBuf },
 }
 
 #[tokio::main]
@@ -37,6 +43,8 @@ async fn main() -> Result<()> {
         Run::Kubelet { images: None } => kubelet::run(),
         Run::Kubelet { images: Some(images) } => kubelet::run_isolated(&images).await,
         Run::Faults { count, seed } => suffer(count, seed).await,
+        Run::Flags { binaries } => compat::flags::check(&binaries),
+        Run::Upgrade { binaries, protos } => compat::upgrade(&binaries, &protos).await,
     }
 }
 
