@@ -21,6 +21,7 @@ mod profiles;
 mod prometheus;
 mod queue;
 mod rebalancing;
+mod released;
 mod services;
 mod simulate;
 mod support;
