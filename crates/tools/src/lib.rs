@@ -2,6 +2,7 @@
 //!
 //! Everything goes into one folder, without root: `PLIMSOLL_TOOLS`, or else the user's cache.
 
+mod cargo;
 mod conda;
 mod debian;
 
@@ -23,6 +24,7 @@ pub struct Tool {
 enum Origin {
     Conda { package: &'static str, version: &'static str },
     Debian { package: &'static str },
+    Cargo { version: &'static str },
 }
 
 const KUBERNETES: &str = "1.34.3";
@@ -48,6 +50,8 @@ impl Tool {
     pub const RUFF: Self = Self::conda("ruff", "ruff", "0.16.9");
     pub const MYPY: Self = Self::conda("mypy", "mypy", "2.3.0");
     pub const SHELLCHECK: Self = Self::conda("shellcheck", "shellcheck", "0.11.0");
+    pub const CARGO_SEMVER_CHECKS: Self = Self::cargo("cargo-semver-checks", "0.51.0");
+    pub const CARGO_FUZZ: Self = Self::cargo("cargo-fuzz", "0.13.2");
 }
 
 impl Tool {
@@ -57,6 +61,10 @@ impl Tool {
 
     const fn debian(program: &'static str, package: &'static str) -> Self {
         Self { program, origin: Origin::Debian { package } }
+    }
+
+    const fn cargo(program: &'static str, version: &'static str) -> Self {
+        Self { program, origin: Origin::Cargo { version } }
     }
 
     /// The program's name.
@@ -81,6 +89,7 @@ impl Tool {
         match self.origin {
             Origin::Conda { package, version } => folder.join(format!("{package}-{version}")),
             Origin::Debian { package } => folder.join(format!("{package}-deb")),
+            Origin::Cargo { version } => folder.join(format!("{}-{version}", self.program)),
         }
     }
 
@@ -124,6 +133,7 @@ pub fn install(tools: &[Tool]) -> Result<()> {
         match tool.origin {
             Origin::Conda { package, version } => conda::install(&folder, package, version, &prefix),
             Origin::Debian { package } => debian::unpack(&folder, package, &prefix),
+            Origin::Cargo { version } => cargo::install(tool.program, version, &prefix),
         }
         .with_context(|| {
             format!("cannot install {}; put your own copy in {} instead", tool.program, folder.display())

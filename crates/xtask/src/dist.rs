@@ -12,7 +12,7 @@ use crate::{built, cargo, root};
 const COMMANDS: [&str; 2] = ["plimsoll", "kubectl-plimsoll"];
 const SERVICES: [&str; 4] =
     ["plimsoll-collector", "plimsoll-aggregator", "plimsoll-annotator", "plimsoll-scheduler"];
-const UNPUBLISHED: [&str; 4] = ["plimsoll-sandbox", "plimsoll-tests", "plimsoll-tools", "xtask"];
+pub(crate) const UNPUBLISHED: [&str; 4] = ["plimsoll-sandbox", "plimsoll-tests", "plimsoll-tools", "xtask"];
 
 fn name() -> String {
     format!("plimsoll-{}-{}-{}", env!("CARGO_PKG_VERSION"), env::consts::ARCH, env::consts::OS)

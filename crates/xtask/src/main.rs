@@ -1,6 +1,8 @@
 //! Plimsoll's development commands: `cargo xtask --help`.
 
+mod compat;
 mod dist;
+mod fuzz;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -59,13 +61,20 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// See that programs and data of the last release still work
+    Compat {
+        /// Run only these parts
+        parts: Vec<compat::Part>,
+    },
+    /// Fuzz the parsers
+    Fuzz(fuzz::Args),
     /// Build the archive of binaries, with the chart and the docs
     Dist {
         /// Also see that the archive, `cargo install --git` and `cargo package` work
         #[arg(long)]
         check: bool,
     },
-    /// Install every program that the other commands need
+    /// Install every program that the other commands need, but for the two that must be compiled
     Tools,
 }
 
@@ -101,6 +110,8 @@ fn main() -> Result<()> {
             build("--bins")?;
             replace_process(Command::new(built("debug", "plimsoll-e2e")?).args(args))
         }
+        Task::Compat { parts } => compat::check(&parts),
+        Task::Fuzz(args) => fuzz::run_targets(&args),
         Task::Dist { check: false } => dist::archive().map(|path| println!("{}", path.display())),
         Task::Dist { check: true } => {
             install(DEMO)?;
@@ -122,7 +133,8 @@ fn lint() -> Result<()> {
     tool(Tool::RUFF, &["format", "--no-cache", "--check", SCRIPT])?;
     tool(Tool::MYPY, &["--strict", "--cache-dir=/dev/null", SCRIPT])?;
     tool(Tool::HELM, &["lint", "--strict", "--quiet", "k8s/plimsoll"])?;
-    tool(Tool::SHELLCHECK, &[".ci/run"])?;
+    tool(Tool::SHELLCHECK, &[".ci/run", compat::RUSTDOC])?;
+    fuzz::lint()?;
     run(cargo()?.args(["clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings"]))
 }
 
