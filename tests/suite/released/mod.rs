@@ -48,7 +48,7 @@ impl List {
     }
 
     /// The same for names that appear over time. It looks until it has seen all that are listed.
-    async fn comes_to_match(&self, look: impl AsyncFn() -> Result<Names>) -> Result<()> {
+    async fn comes_to_match(self, look: impl AsyncFn() -> Result<Names>) -> Result<()> {
         let mut seen = Names::new();
         until(async || {
             seen.extend(look().await.with_context(|| format!("cannot see the names of {}", self.name))?);

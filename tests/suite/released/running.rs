@@ -16,13 +16,13 @@ use crate::support::credentials::secret;
 async fn metrics_checks_subjects_annotations_and_json_keys() -> Result<()> {
     let scene = Scene::start().await?;
     let (offline, chart) = (offline_json(&scene).await?, chart_keys()?);
-    let results = [
-        List::open("metrics.txt")?.comes_to_match(async || metrics(&scene).await).await,
-        List::open("checks.txt")?.comes_to_match(async || checks(&scene).await).await,
-        List::open("bus.txt")?.comes_to_match(async || bus(&scene).await).await,
-        List::open("keys.txt")?.comes_to_match(async || Ok(&object_keys(&scene).await? | &chart)).await,
-        List::open("json.txt")?.comes_to_match(async || Ok(&json(&scene).await? | &offline)).await,
-    ];
+    let results = <[_; 5]>::from(tokio::join!(
+        List::open("metrics.txt")?.comes_to_match(async || metrics(&scene).await),
+        List::open("checks.txt")?.comes_to_match(async || checks(&scene).await),
+        List::open("bus.txt")?.comes_to_match(async || bus(&scene).await),
+        List::open("keys.txt")?.comes_to_match(async || Ok(&object_keys(&scene).await? | &chart)),
+        List::open("json.txt")?.comes_to_match(async || Ok(&json(&scene).await? | &offline)),
+    ));
     let errors: Vec<_> = results.into_iter().filter_map(Result::err).map(|it| format!("{it:#}")).collect();
     ensure!(errors.is_empty(), "{}", errors.join("\n\n"));
     Ok(())

@@ -41,7 +41,8 @@ pub(super) async fn check(release: &Build, today: &Build, protos: &Path) -> Resu
     for stream in [SAMPLES, USAGE] {
         store.bus.purge(stream, stream.all()).await?;
     }
-    let expected = store.read_by(release).await?;
+    let expected =
+        store.read_by(release).await.context("what the release has stored, read back from the release")?;
     for (build, what) in [(today, "the release"), (release, "today's build")] {
         let failure = || format!("{} does not read whole what {what} has stored", build.name);
         ensure_whole(&expected, &store.read_by(build).await.with_context(failure)?).with_context(failure)?;
