@@ -80,7 +80,7 @@ async fn shadow_writes_to_no_node_and_no_pod_and_sums_up_gain_and_cost() -> Resu
     Ok(())
 }
 
-async fn bind(cluster: &Cluster, pod: &str, node: &str) -> Result<()> {
+pub(crate) async fn bind(cluster: &Cluster, pod: &str, node: &str) -> Result<()> {
     let binding = named("v1", "Binding", pod).with(json!({"target": {"name": node}}));
     let request = http::Request::post(format!("/api/v1/namespaces/default/pods/{pod}/binding"));
     Ok(cluster.client().request_text(request.body(binding.to_string().into_bytes())?).await.map(drop)?)
@@ -142,6 +142,12 @@ async fn the_webhook_skips_what_it_should_fails_open_and_stops_while_nobody_lead
         (json!({"metadata": {"namespace": "default"}}), "default-scheduler"),
         (json!({"metadata": {"namespace": "kube-public"}}), "default-scheduler"),
         (json!({"spec": {"resourceClaims": [{"name": "a", "resourceClaimName": "a"}]}}), "default-scheduler"),
+        (json!({"metadata": {"labels": {"scheduling.x-k8s.io/pod-group": "job"}}}), "default-scheduler"),
+        (json!({"metadata": {"annotations": {"scheduling.k8s.io/group-name": "job"}}}), "default-scheduler"),
+        (
+            json!({"metadata": {"annotations": {"gang.scheduling.koordinator.sh/name": "job"}}}),
+            "default-scheduler",
+        ),
         (json!({"spec": {"schedulerName": "other"}}), "other"),
         (json!({"metadata": {"labels": {"plimsoll.dev/opt-out": "false"}}}), "plimsoll"),
     ] {

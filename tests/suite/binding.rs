@@ -254,3 +254,28 @@ async fn binds_in_flight_have_a_limit_and_events_give_way_to_them() -> Result<()
         .await
         .map(drop)
 }
+
+#[tokio::test]
+async fn the_event_of_a_pod_that_goes_on_failing_is_kept_up_even_once_it_has_expired() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let filler = on("a", pod("filler", "8"));
+    cluster.create_all([node("a"), filler, pod("kept", "1"), pod("expired", "1")]).await?;
+    let _scheduler = lone_scheduler(&cluster, &[]).await?;
+    let api = Api::<Event>::default_namespaced(cluster.client());
+    let of = |pod| ListParams::default().fields(&format!("regarding.name={pod}"));
+    for pod in ["kept", "expired"] {
+        events(&cluster, pod, "FailedScheduling").await?;
+    }
+    api.delete_collection(&kube::api::DeleteParams::default(), &of("expired")).await?;
+    for name in ["kept", "expired"] {
+        cluster.patch(&pod(name, "1"), json!({"metadata": {"labels": {"nudge": "1"}}})).await?;
+        until(async || {
+            let counts: Vec<_> =
+                api.list(&of(name)).await?.into_iter().map(|it| it.series.map(|it| it.count)).collect();
+            ensure!(counts == [Some(2)], "{name} has {counts:?}");
+            Ok(())
+        })
+        .await?;
+    }
+    Ok(())
+}

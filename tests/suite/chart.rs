@@ -9,12 +9,12 @@ use plimsoll_runtime::tls::TlsFolder;
 use plimsoll_sandbox::chart::{parse, render, repository};
 use plimsoll_sandbox::objects::{With, named, node, pod};
 use plimsoll_sandbox::samples::{publish, steady};
-use plimsoll_sandbox::{Cli, Cluster, Nats, Sandbox, Service, until};
+use plimsoll_sandbox::{Cli, Cluster, Nats, Sandbox, Service, User, until};
 use serde_json::{Value, json};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
 use crate::support::credentials::{mount, run_job, secret};
-use crate::support::{has_nodes, lone_scheduler};
+use crate::support::{has_nodes, lone_scheduler, on};
 
 fn pod_templates(objects: &[Value]) -> impl Iterator<Item = &Value> {
     objects.iter().map(|object| &object["spec"]["template"]).filter(|template| template.is_object())
@@ -45,6 +45,20 @@ fn it_renders_the_same_every_time_with_pods_that_never_wait_for_plimsoll() -> Re
         let error = render(&values).err().context("it was accepted")?.to_string();
         assert!(error.contains(complaint), "{error}");
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn installing_it_on_a_full_node_evicts_nothing() -> Result<()> {
+    let (cluster, chart) = (Cluster::start().await?, parse(&render(&json!({"shadow": true}))?)?);
+    let (running, _scheduler) = (on("a", pod("running", "8")), cluster.kube_scheduler(User::Admin, &[])?);
+    cluster.create_all([node("a"), running.clone()]).await?;
+    cluster.create_all(chart.iter().filter(|it| it["kind"] == "PriorityClass").cloned()).await?;
+    for (index, template) in pod_templates(&chart).enumerate() {
+        let own = cluster.create(&template.clone().with(named("v1", "Pod", &format!("own-{index}")))).await?;
+        cluster.waits_with(&own, "preemptionPolicy=Never").await?;
+    }
+    assert!(cluster.get(&running).await?["metadata"]["deletionTimestamp"].is_null());
     Ok(())
 }
 

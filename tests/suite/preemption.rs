@@ -20,29 +20,29 @@ async fn every_scenario_comes_right() -> Result<()> {
     Ok(())
 }
 
-fn ranked(name: &str, cpu: &str, class: &str) -> Value {
+pub(crate) fn ranked(name: &str, cpu: &str, class: &str) -> Value {
     pod(name, cpu).spec(json!({"priorityClassName": class}))
 }
 
-fn high() -> Value {
+pub(crate) fn high() -> Value {
     ranked("high", "8", "high")
 }
 
 /// A pod of low priority on node `a`, which stays terminating until the test removes it.
-fn low(name: &str, cpu: &str) -> Value {
+pub(crate) fn low(name: &str, cpu: &str) -> Value {
     let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
     on("a", ranked(name, cpu, "low"))
         .with(json!({"spec": {"terminationGracePeriodSeconds": 600}, "status": running}))
 }
 
-async fn start(pods: &[Value]) -> Result<Cluster> {
+pub(crate) async fn start(pods: &[Value]) -> Result<Cluster> {
     let cluster = Cluster::start().await?;
     cluster.create_all(priority_classes().into_iter().chain([node("a")]).chain(pods.iter().cloned())).await?;
     Ok(cluster)
 }
 
 /// Has the real controller keep a budget for the pods of `app`.
-async fn budget(cluster: &Cluster, app: &str, min_available: u32) -> Result<(Value, Process)> {
+pub(crate) async fn budget(cluster: &Cluster, app: &str, min_available: u32) -> Result<(Value, Process)> {
     let controller = cluster.controller_manager(&["--controllers=disruption"])?;
     let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}});
     let budget = cluster.create(&named("policy/v1", "PodDisruptionBudget", app).spec(spec)).await?;
@@ -53,11 +53,11 @@ async fn budget(cluster: &Cluster, app: &str, min_available: u32) -> Result<(Val
     Ok((budget, controller))
 }
 
-async fn is_terminating(cluster: &Cluster, pod: &Value) -> Result<bool> {
+pub(crate) async fn is_terminating(cluster: &Cluster, pod: &Value) -> Result<bool> {
     Ok(cluster.get(pod).await?["metadata"]["deletionTimestamp"].is_string())
 }
 
-async fn until_terminating(cluster: &Cluster, pod: &Value) -> Result<()> {
+pub(crate) async fn until_terminating(cluster: &Cluster, pod: &Value) -> Result<()> {
     until(async || is_terminating(cluster, pod).await?.then_some(()).context("it is not terminating")).await
 }
 
@@ -245,4 +245,13 @@ async fn another_schedulers_nomination_is_honoured_until_it_is_withdrawn() -> Re
     cluster.waits_with(&web, "Insufficient cpu").await?;
     cluster.patch(&theirs, json!({"status": {"nominatedNodeName": null}})).await?;
     cluster.node_of(&web).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_nomination_without_a_condition_holds_its_room() -> Result<()> {
+    let nominee = pod("z-nominee", "8").with(json!({"status": {"nominatedNodeName": "a"}}));
+    let cluster = start(&[pod("a-equal", "8"), nominee.clone()]).await?;
+    let _scheduler = lone_scheduler(&cluster, &[]).await?;
+    cluster.waits_with(&pod("a-equal", "8"), "Insufficient cpu").await?;
+    cluster.node_of(&nominee).await.map(drop)
 }

@@ -10,14 +10,16 @@ use kube::{Api, ResourceExt};
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_runtime::now;
-use plimsoll_sandbox::objects::{With, controller, named, pod, using};
+use plimsoll_sandbox::objects::{With, controller, named, node, pod, using};
 use plimsoll_sandbox::{Cluster, Service, StandIn, until};
 use serde_json::{Value, json};
 
+use crate::refusals::deny_evictions;
 use crate::support::{Suite, cpu_is, has_nodes};
 
 /// The average lags far behind `now`.
 const BASE: &str = "windows: {now: 1s, average: 12s}\n";
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 struct Scene {
     suite: Suite,
@@ -26,13 +28,24 @@ struct Scene {
     collectors: Vec<Service>,
 }
 
-/// A pod that uses so much CPU, and prefers `node`.
+/// A pod that uses so much CPU and prefers `node`. Its owner lets it be moved although it has no replica.
 fn fond_of(node: &str, name: &str, cpu: &str) -> Value {
+    unmarked(node, name, cpu).with(json!({"metadata": {"annotations": {SAFE_TO_EVICT: "true"}}}))
+}
+
+fn unmarked(node: &str, name: &str, cpu: &str) -> Value {
     let term =
         json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
     let affinity =
         json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]});
     using(cpu, pod(name, "10m")).spec(json!({"affinity": {"nodeAffinity": affinity}}))
+}
+
+async fn until_running(nodes: &[StandIn], pods: usize) -> Result<()> {
+    until(async || {
+        (nodes.iter().map(StandIn::pods).sum::<usize>() == pods).then_some(()).context("not all run")
+    })
+    .await
 }
 
 impl Scene {
@@ -46,12 +59,7 @@ impl Scene {
         // Without load data, every pod gets the node that it prefers.
         let scheduler = suite.scheduler(0).await?;
         suite.cluster.create_all(pods.iter().map(|pod| controller("Deployment", pod))).await?;
-        until(async || {
-            (nodes.iter().map(StandIn::pods).sum::<usize>() == pods.len())
-                .then_some(())
-                .context("not all run")
-        })
-        .await?;
+        until_running(&nodes, pods.len()).await?;
         let collectors = try_join_all(nodes.iter().map(|node| suite.local_kubelet(node))).await?;
         for name in pods.iter().filter_map(|pod| pod["metadata"]["name"].as_str()) {
             until(async || suite.aggregator.profile(name).await).await?;
@@ -61,9 +69,7 @@ impl Scene {
     }
 
     fn rebalance(&self, settings: &str) -> Result<()> {
-        let policy = format!(
-            "{BASE}rebalancing: {{enabled: true, after: 2s, maxMoves: {{perNode: 9, perWorkload: 9}}, {settings}}}"
-        );
+        let policy = format!("{BASE}rebalancing: {{enabled: true, after: 2s, {settings}}}");
         self.suite.cluster.sandbox.write("policy.yaml", policy).map(drop)
     }
 
@@ -94,7 +100,7 @@ async fn r3_r4_r6_one_pod_moves_once_and_lands_elsewhere_although_it_prefers_the
     // 6.2 cores of 8 are in use: one more than the limit.
     scene.nodes[0].set_cpu(0.5);
     cpu_is(&scene.suite.aggregator, "a", 77).await?;
-    scene.rebalance("")?;
+    scene.rebalance("maxMoves: {perNode: 9, perWorkload: 9}")?;
     scene.has_events("Rebalanced", &["large"]).await?;
     until(async || {
         (scene.nodes.each_ref().map(StandIn::pods).iter().sum::<usize>() == 6 && scene.nodes[0].pods() == 5)
@@ -114,9 +120,9 @@ async fn r2_r7_pods_that_are_too_large_or_protected_stay_and_a_dry_run_evicts_no
     };
     let scene = Scene::start(vec![
         annotated("karpenter", "karpenter.sh/do-not-disrupt", "true"),
-        annotated("autoscaler", "cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+        annotated("autoscaler", SAFE_TO_EVICT, "false"),
         annotated("opted", "plimsoll.dev/do-not-move", "true"),
-        fond_of("a", "cache", "800m").spec(json!({"volumes": [{"name": "data", "emptyDir": {}}]})),
+        unmarked("a", "cache", "800m").spec(json!({"volumes": [{"name": "data", "emptyDir": {}}]})),
         fond_of("a", "guarded", "800m"),
         fond_of("b", "giant", "6"),
     ])
@@ -173,4 +179,50 @@ async fn r5_a_node_whose_data_has_frozen_keeps_its_pods_while_another_is_cured()
         (scene.nodes.each_ref().map(StandIn::pods) == [1, 0, 1]).then_some(()).context("it has not moved")
     })
     .await
+}
+
+#[tokio::test]
+async fn a_sound_replica_goes_and_not_an_only_one_nor_one_that_is_starting() -> Result<()> {
+    // Each has the emptyDir that a service mesh adds.
+    let meshed = |name, cpu| {
+        unmarked("a", name, cpu)
+            .spec(json!({"volumes": [{"name": "envoy", "emptyDir": {"medium": "Memory"}}]}))
+    };
+    let scene =
+        Scene::start(vec![meshed("only", "1"), meshed("starting", "1"), meshed("web", "1100m")]).await?;
+    let cluster = &scene.suite.cluster;
+    let starting = cluster.pods().await?.into_iter().find(|pod| pod.name_any().starts_with("starting"));
+    let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    cluster.patch(&pod(&starting.context("no pod")?.name_any(), "0"), unready).await?;
+    // With `a` cordoned, the further replicas start elsewhere.
+    cluster.patch(&node("a"), json!({"spec": {"unschedulable": true}})).await?;
+    for (name, replicas) in [("starting", 2), ("web", 3)] {
+        cluster.patch(&named("apps/v1", "Deployment", name), json!({"spec": {"replicas": replicas}})).await?;
+    }
+    until_running(&scene.nodes, 6).await?;
+    scene.nodes[0].set_cpu(0.36);
+    cpu_is(&scene.suite.aggregator, "a", 75).await?;
+    scene.rebalance("evictAbove: {cpu: 0.65}")?;
+    scene.has_events("Rebalanced", &["web"]).await
+}
+
+#[tokio::test]
+async fn neither_a_dry_run_nor_a_refused_move_uses_up_the_only_move_allowed() -> Result<()> {
+    const ONE: &str = "maxMoves: {perCluster: 1}";
+    let volumes = json!({"volumes": [{"name": "cache", "emptyDir": {}}]});
+    let scene =
+        Scene::start(vec![fond_of("a", "one", "1200m"), fond_of("a", "two", "1400m").spec(volumes)]).await?;
+    let cluster = &scene.suite.cluster;
+    scene.nodes[0].set_cpu(0.425);
+    cpu_is(&scene.suite.aggregator, "a", 75).await?;
+    scene.rebalance(&format!("{ONE}, dryRun: true"))?;
+    scene.has_events("WouldRebalance", &["one"]).await?;
+
+    deny_evictions(cluster, &cluster.pods().await?[0].name_any()).await?;
+    scene.rebalance(ONE)?;
+    scene.has_events("FailedRebalance", &["one", "two"]).await?;
+    scene.scheduler.reports("rebalancing", false, "has refused to evict").await?;
+    let doctor = scene.suite.cli(&scene.scheduler).run("doctor").await?.stdout;
+    assert!(doctor.contains("FailedRebalance") && !doctor.contains("Add nodes"), "{doctor}");
+    Ok(())
 }

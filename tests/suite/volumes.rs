@@ -40,6 +40,32 @@ fn user(name: &str) -> Value {
         .spec(json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}))
 }
 
+/// A claim that is bound to the volume of its name, and a pod that uses it.
+pub(crate) fn bound_claim(name: &str) -> (Value, Value) {
+    let completed = json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}});
+    (claim(name).spec(json!({"volumeName": name})).with(completed), user(name))
+}
+
+#[tokio::test]
+async fn a_migrated_disk_is_reached_through_its_drivers_zone_label() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let (gce, ebs) = ("topology.gke.io/zone", "topology.ebs.csi.aws.com/zone");
+    let nodes = [("a", "west"), ("b", "east"), ("c", "north")];
+    cluster.create_all(nodes.map(|(name, zone)| node(name).labels(json!({gce: zone, ebs: zone})))).await?;
+    let _scheduler = lone_scheduler(&cluster, &[]).await?;
+    let zone = json!({"key": "failure-domain.beta.kubernetes.io/zone", "operator": "In", "values": ["east"]});
+    let in_east = json!({"csi": null, "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [zone]}]}}});
+    for (name, source) in [
+        ("gce", json!({"gcePersistentDisk": {"pdName": "disk"}})),
+        ("ebs", json!({"awsElasticBlockStore": {"volumeID": "aws://east/vol-1"}})),
+    ] {
+        let (claim, user) = bound_claim(name);
+        cluster.create_all([volume(name, "5Gi", "").spec(in_east.clone()).spec(source), claim]).await?;
+        assert_eq!(cluster.place(&user).await?, "b");
+    }
+    Ok(())
+}
+
 async fn selected_node(cluster: &Cluster, claim: &Value) -> Result<String> {
     until(async || {
         cluster.get(claim).await?["metadata"]["annotations"][SELECTED_NODE]

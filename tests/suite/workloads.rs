@@ -7,26 +7,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use plimsoll_engine::model::Quantity;
 use plimsoll_sandbox::objects::{With, container, controller, hoarder, named, node, pod};
-use plimsoll_sandbox::{Cluster, StandIns, User, chart, until, until_within};
+use plimsoll_sandbox::{Cluster, StandIns, until, until_within};
 use plimsoll_tools::Tool;
 use serde_json::{Value, json};
 
 use crate::support::{Suite, lone_scheduler, public_data};
 
-const AS_THE_DEFAULT: &[&str] = &["--scheduler-name=default-scheduler"];
-
-fn is_placed(pod: &Pod) -> bool {
-    pod.spec.iter().any(|spec| spec.node_name.is_some())
-}
-
-fn is_rejected(pod: &Pod) -> bool {
-    let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    !is_placed(pod) && conditions.into_iter().any(|it| it.reason.as_deref() == Some("Unschedulable"))
-}
+pub(crate) const AS_THE_DEFAULT: &[&str] = &["--scheduler-name=default-scheduler"];
 
 #[tokio::test]
 async fn in_kube_schedulers_place_every_kind_of_workload_runs() -> Result<()> {
@@ -77,91 +67,6 @@ async fn the_main_job_passes_on_the_oldest_api_server() -> Result<()> {
             .context("no annotation")
     })
     .await
-}
-
-fn manifests(folder: &Path) -> Result<Vec<Value>> {
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    paths.sort();
-    let mut objects = Vec::new();
-    for path in paths {
-        objects.extend(chart::parse(&fs::read_to_string(path)?.replace("policy/v1beta1", "policy/v1"))?);
-    }
-    Ok(objects)
-}
-
-/// How many pods of each controller end up placed, and how many Pending.
-async fn outcome_of(objects: &[Value], has_plimsoll: bool) -> Result<BTreeMap<String, [usize; 2]>> {
-    let cluster = Cluster::start_with_controllers().await?;
-    let _kubelet = StandIns::start(&cluster)?;
-    let _scheduler = if has_plimsoll {
-        lone_scheduler(&cluster, AS_THE_DEFAULT).await?.process
-    } else {
-        cluster.kube_scheduler(User::Admin, &[])?
-    };
-    // Two nodes, so that three replicas which must be apart cannot be.
-    for (name, zone) in [("a", "us-east-2c"), ("b", "us-east-2a")] {
-        cluster.create(&node(name).labels(json!({"topology.kubernetes.io/zone": zone}))).await?;
-    }
-    cluster.create(&named("v1", "Namespace", "monitoring")).await?;
-    for object in objects {
-        let account = object["spec"]["template"]["spec"]["serviceAccountName"].as_str();
-        let account = account.map(|name| {
-            named("v1", "ServiceAccount", name)
-                .with(json!({"metadata": {"namespace": object["metadata"]["namespace"]}}))
-        });
-        for object in account.iter().chain([object]) {
-            if cluster.get(object).await.is_err() {
-                cluster.create(object).await?;
-            }
-        }
-    }
-    let controllers = objects
-        .iter()
-        .filter(|it| ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| it["kind"] == *kind));
-    until(async || {
-        let pods = cluster.pods().await?;
-        let mut outcome = BTreeMap::<_, [usize; 2]>::new();
-        for controller in controllers.clone() {
-            let (name, spec) =
-                (controller["metadata"]["name"].as_str().context("no name")?, &controller["spec"]);
-            let selector = spec["selector"]["matchLabels"].as_object().context("no selector")?;
-            let is_own = |pod: &&Pod| {
-                selector.iter().all(|(key, value)| pod.labels().get(key).is_some_and(|it| value == it))
-            };
-            let [placed, rejected] = [is_placed, is_rejected]
-                .map(|test| pods.iter().filter(is_own).filter(|pod| test(pod)).count());
-            let wanted = if controller["kind"] == "DaemonSet" {
-                2
-            } else {
-                spec["replicas"].as_u64().unwrap_or(1) as usize
-            };
-            // A StatefulSet stops at its first pod that does not run.
-            ensure!(
-                placed + rejected == wanted || (controller["kind"] == "StatefulSet" && rejected > 0),
-                "{name} is not settled"
-            );
-            outcome.insert(name.to_owned(), [placed, rejected]);
-        }
-        // A pod that was rejected while the nodes were new and tainted has not had its answer yet.
-        ensure!(
-            !pods.iter().any(|pod| format!("{:?}", pod.status).contains("untolerated")),
-            "a pod has yet to be tried again"
-        );
-        Ok(outcome)
-    })
-    .await
-}
-
-#[tokio::test]
-async fn public_manifests_end_with_the_same_pods_placed_and_pending_under_both_schedulers() -> Result<()> {
-    let Some(folder) = public_data("manifests") else { return Ok(()) };
-    let objects = manifests(&folder)?;
-    let (ours, theirs) = (outcome_of(&objects, true).await?, outcome_of(&objects, false).await?);
-    assert_eq!(ours, theirs);
-    let [placed, pending] = [0, 1].map(|column| ours.values().map(|counts| counts[column]).sum::<usize>());
-    println!("{placed} placed and {pending} Pending");
-    assert!(placed > 20 && pending > 0, "{ours:?}");
-    Ok(())
 }
 
 /// Each row's name, and its CPU, memory and whole GPUs as a resource list.

@@ -37,8 +37,12 @@ pub(crate) struct Flags {
         default_value = "15s",
         value_name = "DURATION"
     )]
-    #[arg(value_parser = humantime::parse_duration)]
+    #[arg(value_parser = timeout)]
     pub(crate) request_timeout: Duration,
+}
+
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    plimsoll_load::parse_duration(text).ok_or("expected a duration with its unit, such as 10s")
 }
 
 /// Names become parts of paths.

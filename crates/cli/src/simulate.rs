@@ -207,8 +207,7 @@ fn quantity(text: &str) -> Result<Quantity, &'static str> {
 fn half_minutes(text: &str) -> Result<Duration, &'static str> {
     let is_allowed =
         |it: &Duration| it.as_millis().is_multiple_of(30_000) && (30..=86_400).contains(&it.as_secs());
-    humantime::parse_duration(text)
-        .ok()
+    plimsoll_load::parse_duration(text)
         .filter(is_allowed)
         .ok_or("expected a multiple of 30s up to 24h, such as 5m")
 }

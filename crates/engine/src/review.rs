@@ -87,7 +87,7 @@ impl Engine {
         let fewest = replicas.zones.occupied(&nodes.all).map(|zone| replicas.in_zones[zone]).min();
         let [theirs, ours] = names.map(|name| {
             nodes.id(name).map(|node| Stacking {
-                by_node: replicas.on_nodes().any(|(other, _)| other == node),
+                by_node: replicas.on(node) > 0,
                 by_zone: fewest.is_some_and(|fewest| replicas.in_zone_of(node) > fewest),
             })
         });

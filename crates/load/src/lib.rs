@@ -24,4 +24,4 @@ pub use node::{Figures, NodeLoad, Sample, Source, Window, balance, is_left_out, 
 pub use policy::Policy;
 pub use shard::Shard;
 pub use signal::{PerSignal, Signal};
-pub use time::Time;
+pub use time::{Time, parse_duration};

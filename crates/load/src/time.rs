@@ -27,6 +27,16 @@ impl Time {
     }
 }
 
+/// A duration as people write it, such as `30s` or `1h 30m`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    // humantime panics on terms that add up to exactly 2⁶⁴ seconds, so they are first added up here.
+    let mut terms = text.as_bytes().chunk_by(|a, b| !a.is_ascii_alphabetic() || b.is_ascii_alphabetic());
+    terms.try_fold(Duration::ZERO, |sum, term| {
+        sum.checked_add(humantime::parse_duration(str::from_utf8(term).ok()?).ok()?)
+    })?;
+    humantime::parse_duration(text).ok()
+}
+
 /// A duration's milliseconds, small enough to add to a time without overflow.
 pub(crate) fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).map_or(Time::MAX.0, |millis| millis.min(Time::MAX.0))

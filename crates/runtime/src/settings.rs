@@ -121,7 +121,7 @@ fn url(text: &str, schemes: &[&str; 2]) -> Result<Url, String> {
 /// Parses a flag that holds the time between two rounds of work.
 pub fn interval(text: &str) -> Result<Duration, String> {
     let allowed = Duration::from_millis(100)..=Duration::from_mins(5);
-    let interval = humantime::parse_duration(text).ok().filter(|interval| allowed.contains(interval));
+    let interval = plimsoll_load::parse_duration(text).filter(|interval| allowed.contains(interval));
     interval.ok_or_else(|| "expected a duration from 100ms to 5m with its unit, such as 2s".into())
 }
 

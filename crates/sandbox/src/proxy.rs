@@ -1,4 +1,4 @@
-//! Stands between a service and the real API server, to delay requests and lose answers.
+//! Stands between a service and the real API server, to delay requests and to lose or change answers.
 
 use std::future::ready;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use futures::future::OptionFuture;
-use futures::{FutureExt, StreamExt, stream};
+use futures::{AsyncBufReadExt, FutureExt, StreamExt, TryStreamExt, stream};
 use http::StatusCode;
 use kube::Client;
 use parking_lot::Mutex;
@@ -28,6 +28,10 @@ const EXPIRED: &str = r#"
 pub enum Meddle {
     /// It gets this status, and goes no further.
     Refuse(u16),
+    /// It gets 429, and is asked to wait for so many seconds.
+    Throttle(u32),
+    /// Each text in its answer is replaced by the other, as if the API server were of another release.
+    Rewrite(&'static [(&'static str, &'static str)]),
     /// It takes effect, but is answered with a timeout.
     LoseAnswer,
     /// It is passed on once the token is cancelled.
@@ -161,6 +165,8 @@ impl Shared {
         match meddle {
             None => forward.await,
             Some(Meddle::Refuse(status)) => Ok(failure(status)),
+            Some(Meddle::Throttle(seconds)) => Ok(([("retry-after", seconds)], failure(429)).into_response()),
+            Some(Meddle::Rewrite(texts)) => forward.await.map(|answer| rewrite(answer, texts)),
             Some(Meddle::LoseAnswer) => forward.await.map(|_| failure(504)),
             Some(Meddle::Hold(token)) => {
                 token.cancelled().await;
@@ -175,6 +181,16 @@ impl Shared {
             }
         }
     }
+}
+
+fn rewrite(mut answer: Response, texts: &'static [(&str, &str)]) -> Response {
+    answer.headers_mut().remove("content-length");
+    answer.map(|body| {
+        let lines = body.into_data_stream().map_err(std::io::Error::other).into_async_read().lines();
+        Body::from_stream(
+            lines.map_ok(|line| texts.iter().fold(line, |line, (old, new)| line.replace(old, new)) + "\n"),
+        )
+    })
 }
 
 fn failure(code: u16) -> Response {

@@ -52,7 +52,7 @@ pub async fn measured(objects: &Objects, name: &str) -> Result<String> {
     .await
 }
 
-/// Waits until the workload runs, checks that it has followed the load, and returns each pod's node.
+/// Waits until the workload runs, checks that it has followed the load and is kept apart, and returns each pod's node.
 pub async fn outcome(objects: &Objects) -> Result<BTreeMap<String, String>> {
     let placed = until(async || {
         let pods = objects.pods().await?.into_iter().filter(|pod| !pod.owner_references().is_empty());
@@ -73,5 +73,25 @@ pub async fn outcome(objects: &Objects) -> Result<BTreeMap<String, String>> {
         on("hot") == 0 && on("idle") >= on("busy").max(1),
         "the pods did not follow the load: {placed:?}"
     );
+    for (app, ..) in DEPLOYMENTS {
+        let counts = ["idle", "light", "busy"].map(|node| replicas_on(&placed, app, node));
+        ensure!(
+            counts.iter().max().zip(counts.iter().min()).is_some_and(|(most, least)| most - least <= 1),
+            "the replicas of {app} were not kept apart: {placed:?}"
+        );
+    }
     Ok(placed)
+}
+
+fn replicas_on(placed: &BTreeMap<String, String>, app: &str, node: &str) -> usize {
+    placed.iter().filter(|(pod, on)| pod.starts_with(app) && *on == node).count()
+}
+
+/// How many replicas of each Deployment each node has.
+pub fn table(placed: &BTreeMap<String, String>) -> String {
+    let row = |node: &str, cells: [String; 2]| format!("{node:<15}{:<6}{}\n", cells[0], cells[1]);
+    let nodes = STAND_INS.iter().map(|it| it.0).chain([THIS_MACHINE]);
+    let rows =
+        nodes.map(|node| row(node, DEPLOYMENTS.map(|(app, ..)| replicas_on(placed, app, node).to_string())));
+    row("NODE", DEPLOYMENTS.map(|(app, ..)| app.to_uppercase())) + &rows.collect::<String>()
 }

@@ -11,6 +11,7 @@ use plimsoll_protos::v1::decision_service_client::DecisionServiceClient;
 use plimsoll_protos::v1::load_service_client::LoadServiceClient;
 use plimsoll_protos::v1::profile_service_client::ProfileServiceClient;
 use plimsoll_protos::v1::status_service_client::StatusServiceClient;
+use plimsoll_tools::Tool;
 use tonic::transport::{Channel, Endpoint};
 
 use crate::servers::get;
@@ -40,10 +41,21 @@ impl Service {
         Self::spawn_from(&Self::binary(&format!("plimsoll-{name}"))?, sandbox, name, args)
     }
 
+    /// The same, with a wall clock that is so many minutes ahead of this machine's.
+    pub fn spawn_skewed(minutes: i64, sandbox: &Sandbox, name: &str, args: &[&str]) -> Result<Self> {
+        let mut command = Command::new(Self::binary(&format!("plimsoll-{name}"))?);
+        command.env("LD_PRELOAD", Tool::FAKETIME.path()?).env("FAKETIME", format!("{minutes:+}m"));
+        command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        Self::spawn_as(command, sandbox, name, args)
+    }
+
     /// The same, from this binary.
     pub(crate) fn spawn_from(binary: &Path, sandbox: &Sandbox, name: &str, args: &[&str]) -> Result<Self> {
+        Self::spawn_as(Command::new(binary), sandbox, name, args)
+    }
+
+    fn spawn_as(mut command: Command, sandbox: &Sandbox, name: &str, args: &[&str]) -> Result<Self> {
         let [grpc, http] = [free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
-        let mut command = Command::new(binary);
         command.args(["--grpc-addr", &grpc, "--http-addr", &http]).args(args);
         command.env("PLIMSOLL_NATS_USER", name).env("PLIMSOLL_NATS_PASSWORD", sandbox.password(name));
         Ok(Self {

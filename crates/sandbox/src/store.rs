@@ -12,7 +12,7 @@ use crate::objects::{With, named, pod};
 use crate::{control_plane, until};
 
 /// The kinds in use here that are in no namespace.
-const CLUSTER_WIDE: [&str; 14] = [
+const CLUSTER_WIDE: [&str; 16] = [
     "CSIDriver",
     "CSINode",
     "ClusterRole",
@@ -25,6 +25,8 @@ const CLUSTER_WIDE: [&str; 14] = [
     "PriorityClass",
     "RuntimeClass",
     "StorageClass",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
     "ValidatingWebhookConfiguration",
     "VolumeAttachment",
 ];

@@ -81,6 +81,23 @@ fn a_seed_fixes_a_run_and_adaptive_balances_generated_workloads_best() {
 }
 
 #[test]
+fn no_application_is_more_stacked_than_by_requests_alone_although_nodes_differ_in_load() {
+    let mut nodes = Machine::standard()[24..36].to_vec();
+    let mut scenario = Scenario::steady(nodes.clone(), 1);
+    // With a third of the pods, every node can stay within its limits.
+    let first: Vec<_> =
+        scenario.pods[..scenario.pods.len() / 3].iter().map(|it| it.application.clone()).collect();
+    scenario.pods.retain(|pod| first.contains(&pod.application));
+    nodes.iter_mut().skip(1).for_each(|node| node.system.cpu = 0.25 * node.capacity.cpu);
+    scenario.nodes = nodes;
+    let runs = Contender::standard().into_iter().map(|it| (it.name.clone(), vec![Run::of(&it, &scenario)]));
+    let worse: Vec<_> =
+        Report::new(String::new(), runs).contenders.iter().map(|it| it.mean.more_stacked > 0.0).collect();
+    // `classic` has no Spread tier.
+    assert_eq!([worse[1], worse[4], worse[5]], [true, false, false]);
+}
+
+#[test]
 fn the_page_needs_nothing_else_and_keeps_names_as_text() {
     let run = Run::of(&Contender::requests_only(), &Scenario::four_node(1, Duration::ZERO));
     assert_eq!(

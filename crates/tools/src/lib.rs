@@ -46,6 +46,7 @@ impl Tool {
     pub const JAEGER: Self = Self::conda("jaeger-all-in-one", "jaeger-all-in-one", "1.31.0");
     pub const PROMTOOL: Self = Self::debian("promtool", "prometheus");
     pub const BUSYBOX: Self = Self::debian("busybox", "busybox-static");
+    pub const FAKETIME: Self = Self::debian("libfaketimeMT.so.1", "libfaketime");
     pub const BUF: Self = Self::conda("buf", "buf", "1.66.0");
     pub const RUFF: Self = Self::conda("ruff", "ruff", "0.16.9");
     pub const MYPY: Self = Self::conda("mypy", "mypy", "2.3.0");
@@ -97,7 +98,8 @@ impl Tool {
         let prefix = self.prefix(folder);
         let mut places = Vec::new();
         if prefix.join(COMPLETE).exists() {
-            places.extend(["bin", "usr/bin", "usr/sbin"].map(|bin| prefix.join(bin)));
+            let library = format!("usr/lib/{}-linux-gnu/faketime", env::consts::ARCH);
+            places.extend(["bin", "usr/bin", "usr/sbin", &library].map(|bin| prefix.join(bin)));
         }
         // Programs that the user supplies have no version in their path, so none can stand for an old one.
         if !matches!(self.origin, Origin::Conda { package: "kubernetes-server", version } if version != KUBERNETES)

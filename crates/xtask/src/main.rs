@@ -27,6 +27,7 @@ const PEERS: &[Tool] = &[
     Tool::PROMETHEUS,
     Tool::NODE_EXPORTER,
     Tool::BUSYBOX,
+    Tool::FAKETIME,
 ];
 const LINTERS: &[Tool] = &[Tool::BUF, Tool::HELM, Tool::RUFF, Tool::MYPY, Tool::SHELLCHECK];
 

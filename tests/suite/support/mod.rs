@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 pub(crate) use front::Front;
+use plimsoll_engine::model::ZONE;
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_load::{NodeLoad, Signal};
 use plimsoll_protos::{timestamp, v1};
 use plimsoll_runtime::bus::USAGE;
 use plimsoll_runtime::now;
-use plimsoll_sandbox::objects::{With, node};
+use plimsoll_runtime::rights::{self, Right};
+use plimsoll_sandbox::objects::{With, named, node};
 pub(crate) use plimsoll_sandbox::samples::{publish, steady};
 use plimsoll_sandbox::{Cli, Cluster, Nats, Service, StandIn, StandIns, User, until};
 pub(crate) use plimsoll_sandbox::{Meddle, Proxy, once};
@@ -74,6 +76,30 @@ pub(crate) fn snapshot(name: &str, text: &str) {
 
 pub(crate) fn on(node: &str, pod: Value) -> Value {
     pod.spec(json!({"nodeName": node}))
+}
+
+/// Takes a verb on a resource out of the scheduler's role, and waits until the API server goes by that.
+pub(crate) async fn revoke(cluster: &Cluster, right @ [verb, _, resource]: Right) -> Result<()> {
+    let role =
+        cluster.get(&named("rbac.authorization.k8s.io/v1", "ClusterRole", "plimsoll-scheduler")).await?;
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let mut rules = Vec::new();
+    for rule in list(&role["rules"]) {
+        for (own, its) in list(&rule["verbs"])
+            .iter()
+            .flat_map(|own| list(&rule["resources"]).into_iter().map(move |its| (own, its)))
+        {
+            if *own != verb || its != resource {
+                rules.push(json!({"apiGroups": rule["apiGroups"], "resources": [its], "verbs": [own]}));
+            }
+        }
+    }
+    cluster.patch(&role, json!({"rules": rules})).await?;
+    let client = cluster.client_of(User::Scheduler).await?;
+    until(async || {
+        (!rights::allows(client.clone(), right, None).await?).then_some(()).context("it is allowed")
+    })
+    .await
 }
 
 /// A signal's average, in whole percent.
@@ -160,6 +186,16 @@ impl Suite {
             );
         }
         publish(&self.nats.bus().await?, samples).await
+    }
+
+    /// Adds such nodes `a`, `b` and so on, dealt in turn into three zones.
+    pub(crate) async fn zoned_nodes(&self, cpu: &[f64]) -> Result<()> {
+        for ((name, zone), cpu) in ('a'..).map(String::from).zip(["1", "2", "3"].iter().cycle()).zip(cpu) {
+            self.steady_node(&name, *cpu).await?;
+            self.cluster.patch(&node(&name), json!({"metadata": {"labels": {ZONE: zone}}})).await?;
+            self.is_untainted(&name).await?;
+        }
+        Ok(())
     }
 
     /// The command, with the addresses of this scheduler and of the aggregator.

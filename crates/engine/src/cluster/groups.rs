@@ -33,6 +33,10 @@ impl Groups {
         self.0.keys()
     }
 
+    pub(super) fn has_namespace(&self, namespace: &Name) -> bool {
+        self.0.contains_key(namespace)
+    }
+
     /// The groups in `namespace` that `selector` matches, each with its pods on each node.
     pub(crate) fn matching(&self, namespace: &Name, selector: &Selector) -> Vec<(&Group, &Counts)> {
         let Some(groups) = self.0.get(namespace) else { return Vec::new() };

@@ -139,7 +139,7 @@ impl Cluster {
         let Some(first) = terms.first() else { return Vec::new() };
         let mut namespaces: Vec<_> = match first.namespace_selector {
             Some(_) => self.pods.groups.namespaces().collect(),
-            None => first.namespaces.iter().collect(),
+            None => first.namespaces.iter().filter(|it| self.pods.groups.has_namespace(it)).collect(),
         };
         namespaces.sort_unstable();
         namespaces.dedup();

@@ -32,18 +32,25 @@ impl Owners {
     /// Selects the pods that share all of the pod's Services, and its controller.
     pub(crate) fn siblings(&self, pod: &Pod) -> Selector {
         let services = self.services.get(&pod.key.namespace).into_iter().flat_map(FxHashMap::values);
-        let controller =
-            pod.owner.as_ref().and_then(|it| self.controllers.get(&(it.kind, pod.key.sibling(&it.name))));
+        let controller = self.controller(pod);
         let selectors = services.filter(|selector| selector.matches(&pod.labels)).chain(controller);
         Selector(selectors.flat_map(|selector| selector.0.iter().cloned()).collect())
     }
 
-    /// The same, even while the pod's controller has yet to come through its own watch.
+    /// Selects the pods of its workload. Unlike [`siblings`](Self::siblings), it is not narrowed by a Service for
+    /// the pod alone, and does not need the controller to have come through its watch yet.
     pub(crate) fn replicas(&self, pod: &Pod) -> Selector {
-        let siblings = self.siblings(pod);
-        if !siblings.is_empty() || !pod.is_replica() {
-            return siblings;
-        }
-        pod.labels.iter().filter(|(key, _)| !INDIVIDUAL.contains(&key.as_str())).cloned().collect()
+        let mut selector = match self.controller(pod) {
+            Some(selector) => return selector.clone(),
+            None if pod.is_replica() => pod.labels.iter().cloned().collect(),
+            None => self.siblings(pod),
+        };
+        selector.0.retain(|requirement| !INDIVIDUAL.contains(&requirement.key.as_str()));
+        selector
+    }
+
+    fn controller(&self, pod: &Pod) -> Option<&Selector> {
+        let owner = pod.owner.as_ref()?;
+        self.controllers.get(&(owner.kind, pod.key.sibling(&owner.name)))
     }
 }

@@ -28,6 +28,10 @@ impl<'a> Replicas<'a> {
         self.counts.iter().copied()
     }
 
+    pub(crate) fn on(&self, node: NodeId) -> i64 {
+        self.on_nodes().filter(|(other, _)| *other == node).map(|(_, count)| count).sum()
+    }
+
     pub(crate) fn in_zone_of(&self, node: NodeId) -> i64 {
         self.in_zones[*self.zones.domains.get(node) as usize]
     }

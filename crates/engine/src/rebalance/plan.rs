@@ -21,11 +21,13 @@ pub(super) struct Trial<'a> {
     pub(super) engine: &'a mut Engine,
     now: Time,
     moves: Vec<Move>,
+    /// Whether a move may leave a pod beside more of its replicas than it was.
+    may_stack: bool,
 }
 
 impl<'a> Trial<'a> {
     pub(super) fn new(engine: &'a mut Engine, now: Time) -> Self {
-        Self { engine, now, moves: Vec::new() }
+        Self { engine, now, moves: Vec::new(), may_stack: false }
     }
 
     /// Adds moves that cure the node, or none. The least harm goes first, however many pods that takes.
@@ -46,10 +48,13 @@ impl<'a> Trial<'a> {
         }
         let (mut result, mut allowed) = (self.choose(node, strain, to_shed, Vec::new()), Vec::new());
         for mut peers in by_harm.into_values() {
-            if result.is_err() {
-                peers.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key));
-                allowed.extend(peers);
-                result = self.choose(node, strain, to_shed, allowed.clone());
+            peers.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key));
+            allowed.extend(peers);
+            for may_stack in [false, true] {
+                if result.is_err() {
+                    self.may_stack = may_stack;
+                    result = self.choose(node, strain, to_shed, allowed.clone());
+                }
             }
         }
         result
@@ -132,8 +137,7 @@ impl<'a> Trial<'a> {
         self.put(pod, None);
         let life = Life { waiting_since: self.now, bound_at: Some(self.now), ..Life::default() };
         let replacement = Pod { life, ..(**pod).clone() };
-        let Some(destination) = self.destination(&replacement, usage, strain).filter(|it| *it != victim.node)
-        else {
+        let Some(destination) = self.destination(&replacement, usage, node, strain) else {
             self.restore(&victim);
             self.engine.rebalancer.undo(&victim);
             return Err(Obstacle::NoDestination);
@@ -145,11 +149,17 @@ impl<'a> Trial<'a> {
     }
 
     /// Where the pod would be placed, if that node is known to stay well with it.
-    fn destination(&mut self, pod: &Pod, usage: Usage, strain: &Strain) -> Option<Name> {
+    fn destination(&mut self, pod: &Pod, usage: Usage, from: NodeId, strain: &Strain) -> Option<Name> {
         let decision = self.engine.decide(pod, self.now);
         let Outcome::Place(place) = decision.outcome else { return None };
         let Engine { policy, cluster, loads, .. } = &*self.engine;
-        let node = cluster.nodes.id(&place.node)?;
+        let node = cluster.nodes.id(&place.node).filter(|node| *node != from)?;
+        let stacks = |replicas: Replicas| {
+            replicas.on(node) > replicas.on(from) || replicas.in_zone_of(node) > replicas.in_zone_of(from)
+        };
+        if !self.may_stack && Replicas::of(cluster, pod).is_some_and(stacks) {
+            return None;
+        }
         let (standing, usage) = (loads.standings.get(node), usage.max(decision.estimate?.usage));
         let is_well = loads.measures(&place.node, strain.cause.signal, policy, self.now)
             && !standing.is_in_danger

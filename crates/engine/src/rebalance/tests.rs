@@ -283,3 +283,16 @@ fn a_pod_is_not_moved_to_a_node_whose_figure_is_unknown() {
     engine.run_using(replica("web"), "a", 2.0);
     assert_eq!((engine.moves(0), engine.obstacles()), (vec![], vec![Obstacle::NoDestination]));
 }
+
+#[test]
+fn a_move_that_keeps_replicas_apart_goes_before_one_that_stacks_them() {
+    for (has_other, moved) in [(true, "other to b"), (false, "web to b")] {
+        let mut engine = engine(ON, &[0.75, 0.1]);
+        engine.run(Pod { key: Key::new("default", "twin"), uid: "twin".into(), ..replica("web") }, "b");
+        engine.run_alone(replica("web"), "a", 1.0);
+        if has_other {
+            engine.run_using(replica("other"), "a", 1.5);
+        }
+        assert_eq!(engine.moves(0), [moved]);
+    }
+}

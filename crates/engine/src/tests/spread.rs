@@ -72,6 +72,18 @@ fn replicas_go_apart_before_their_controller_has_been_seen() {
 }
 
 #[test]
+fn a_service_for_each_replica_alone_does_not_stack_them() {
+    let mut engine = engine("", &THREE_ZONES);
+    let labels = |index: usize| [("app", "web".into()), ("member", index.to_string())];
+    for index in 0..3 {
+        let selector = Some(labels(index).into_iter().collect());
+        engine.apply(Update::Service(Key::new("default", index.to_string()), selector));
+    }
+    let member = |index| Pod { labels: labels(index).into_iter().collect(), ..replica(index) };
+    assert_eq!(place(&mut engine, 3, member), "abc");
+}
+
+#[test]
 fn pack_and_a_weight_of_zero_and_pods_without_replicas_go_by_load_alone() {
     let nodes = [("1", 0.1), ("2", 0.5)];
     assert_eq!(place(&mut engine("strategy: pack", &nodes), 3, replica), "bbb");

@@ -25,18 +25,9 @@ fn number(value: &Value) -> Option<f64> {
 
 fn time(value: &Value) -> Option<Duration> {
     match value {
-        Value::String(text) => sum_of_terms(text.trim()),
+        Value::String(text) => crate::parse_duration(text.trim()),
         _ => (value.as_u64() == Some(0)).then_some(Duration::ZERO),
     }
-}
-
-/// humantime panics on terms that add up to exactly 2⁶⁴ seconds, so they are first added up here.
-fn sum_of_terms(text: &str) -> Option<Duration> {
-    let mut terms = text.as_bytes().chunk_by(|a, b| !a.is_ascii_alphabetic() || b.is_ascii_alphabetic());
-    terms.try_fold(Duration::ZERO, |sum, term| {
-        sum.checked_add(humantime::parse_duration(str::from_utf8(term).ok()?).ok()?)
-    })?;
-    humantime::parse_duration(text).ok()
 }
 
 pub(super) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

@@ -11,13 +11,14 @@
 mod decode;
 mod known;
 
+use std::future::ready;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use decode::{Item, Line, Page};
 use futures::stream::{self, BoxStream};
-use futures::{AsyncBufReadExt, Stream, StreamExt};
+use futures::{AsyncBufReadExt, Stream, StreamExt, TryStreamExt};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use known::Known;
 use kube::api::{ListParams, WatchParams};
@@ -147,7 +148,13 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
             let mut request = request.map_err(kube::Error::BuildRequest)?;
             // A compressed stream would be cut short after its first event.
             request.headers_mut().insert("accept-encoding", http::HeaderValue::from_static("identity"));
-            Ok(self.client.request_stream(request).await?.lines().boxed())
+            Ok(self
+                .client
+                .request_stream(request)
+                .await?
+                .lines()
+                .try_filter(|line| ready(!line.trim().is_empty()))
+                .boxed())
         })
         .await
     }

@@ -1,5 +1,7 @@
 //! The demo: a local cluster, the four services, and a workload that is placed by load.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use plimsoll_protos::v1;
@@ -74,7 +76,12 @@ async fn main() -> Result<()> {
 
     println!("\nCreating Deployments with `schedulerName: plimsoll`");
     cluster.create_all(sample::workload()).await?;
-    let first = first_decision(&cluster, &scheduler).await?;
+    let placed = sample::outcome(&cluster).await?;
+    println!("\n{}", sample::table(&placed));
+    println!(
+        "No replica went to `hot`. Each Deployment is spread over the nodes within their limits, the coolest first."
+    );
+    let first = first_decision(placed, &scheduler).await?;
     until(async || find_trace(&jaeger.url, &format!("/{}", first.trace_id)).await).await?;
     show(&cli, &format!("explain {}", first.pod), "went to").await?;
 
@@ -122,9 +129,9 @@ async fn show(cli: &Cli, args: &str, expected: &str) -> Result<()> {
 }
 
 /// Checks that every pod was placed by live load.
-async fn first_decision(cluster: &Cluster, scheduler: &Service) -> Result<v1::Decision> {
+async fn first_decision(placed: BTreeMap<String, String>, scheduler: &Service) -> Result<v1::Decision> {
     let mut decisions = Vec::new();
-    for (pod, node) in sample::outcome(cluster).await? {
+    for (pod, node) in placed {
         let decision = until(async || scheduler.decision(&pod).await).await?;
         ensure!(
             decision.node == node && decision.load_data() == v1::LoadData::Live,

@@ -82,5 +82,6 @@ fn workloads_and_nodes_have_files_of_their_own() {
     let nodes: Vec<_> =
         nodes.iter().map(|it| (it.name.as_str(), (it.capacity.memory / GIB) as i64)).collect();
     assert_eq!(nodes, [("large", 64), ("small-0", 4), ("small-1", 4)]);
+    assert_eq!(parse_nodes(b"cpu,memory,Zone\n2,4, east").unwrap()[0].zone.as_deref(), Some("east"));
     assert!(parse_nodes(b"cpu,memory\n0,4").is_err());
 }
