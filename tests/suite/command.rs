@@ -250,7 +250,7 @@ async fn discovery_says_which_pod_does_not_run() -> Result<()> {
         "Pod",
         "scheduler-0",
     ));
-    cluster.create_all([named_so("PriorityClass", "plimsoll")?.clone(), scheduler]).await?;
+    cluster.create_all([named_so("PriorityClass", "plimsoll-non-preempting")?.clone(), scheduler]).await?;
     let cli = Cli::new(&cluster.kubeconfig(User::Admin));
     snapshot(
         "discovery",

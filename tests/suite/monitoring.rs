@@ -77,7 +77,7 @@ async fn a_decision_is_one_trace_that_links_to_the_sample_behind_it() -> Result<
     let score = span(&decision, "score");
     assert_eq!(
         [tag(score, "winner"), tag(score, "runner-up"), tag(score, "runner-up.WithinLimits")],
-        [Some("a"), Some("b"), Some("100.0 × 1000")]
+        [Some("a"), Some("b"), Some("100.0 × 5000")]
     );
     let link = span(&decision, "schedule")["references"][0]["traceID"].as_str().context("no link")?;
     let sample =
