@@ -56,6 +56,24 @@ async fn a_leader_whose_watch_of_pods_is_refused_resigns_and_recovers() -> Resul
 }
 
 #[tokio::test]
+async fn a_leader_that_steps_down_keeps_the_lease_until_its_binds_have_ended() -> Result<()> {
+    let (cluster, never) = (Cluster::start().await?, CancellationToken::new());
+    let (proxy, leader, standby) = two_schedulers(&cluster).await?;
+    proxy.set_rule(move |line| {
+        let hold = line.contains("/binding").then(|| Meddle::Hold(never.clone()));
+        hold.or(is_watch_of("nodes", line).then_some(Meddle::Refuse(503)))
+    });
+    cluster.create(&pod("second", "1")).await?;
+    proxy.has_received("/second/binding").await?;
+    proxy.expire_watches();
+    standby.reports("lease", true, "leading").await?;
+    let labels = [("extension_point", "Bind"), ("status", "Error")];
+    let ended = leader.metric("scheduler_framework_extension_point_duration_seconds_count", &labels).await?;
+    assert!(ended > 0.0);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_leader_whose_writes_to_pods_all_fail_makes_way() -> Result<()> {
     let cluster = Cluster::start().await?;
     let (proxy, leader, _standby) = two_schedulers(&cluster).await?;

@@ -11,7 +11,7 @@ use crate::decide::Attempt;
 use crate::decision::{Candidate, Decision, Outcome, Place, Stage};
 use crate::load::{LoadData, LoadSummary, Loads};
 use crate::model::{Key, Life, Name, Placement, Pod, PodExtras};
-use crate::preemption::{BUDGET, DeadEnds, Eviction, PREEMPTION, Preemption, Victim};
+use crate::preemption::{BUDGET, DeadEnds, Eviction, PREEMPTION, Preemption, Refusal, Victim};
 use crate::queue::{Queue, QueueSummary, Turn};
 use crate::rank::Ranking;
 use crate::rebalance::Rebalancer;
@@ -262,9 +262,9 @@ impl Engine {
     }
 
     /// Says that something other than a budget has refused an eviction. Plans are made without that victim
-    /// `until` then, and a pod that has no other plan gives the `reason`.
-    pub fn eviction_refused(&mut self, victim: &Victim, reason: &str, until: Time) {
-        self.preemption.ledger.refuse(victim, reason, until);
+    /// for a while, and a pod that has no other plan quotes the refusal.
+    pub fn eviction_refused(&mut self, victim: &Victim, refusal: &Refusal, now: Time) {
+        self.preemption.ledger.refuse(victim, refusal, now);
         self.wake_preemptors();
     }
 

@@ -36,7 +36,7 @@ pub use decision::{Candidate, Decision, NodeExcess, Outcome, Place, Rejection, S
 pub use engine::Engine;
 pub use load::gate::Relaxed;
 pub use load::{LoadData, LoadSummary, NodeSummary};
-pub use preemption::{Eviction, Nomination, Victim};
+pub use preemption::{Eviction, Nomination, Refusal, Victim};
 pub use queue::{QueueSummary, Turn};
 pub use rebalance::{Move, Obstacle};
 pub use review::{Review, Stacking, Verdict};

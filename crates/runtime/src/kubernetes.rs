@@ -131,10 +131,10 @@ where
     Watch::new(api, check).fields(fields).relist_on(relist).optional().events().filter_map(|event| {
         ready(match event {
             Event::Applied(object) => Some(Watched::Applied(object)),
-            Event::Deleted(key) | Event::Unreadable(key, _) => Some(Watched::Deleted(key)),
+            Event::Deleted(key) => Some(Watched::Deleted(key)),
             Event::Listed(_) => Some(Watched::Listed),
             Event::Absent => Some(Watched::Absent),
-            Event::Behind | Event::Resumed => None,
+            Event::Unreadable(..) | Event::Behind | Event::Resumed => None,
         })
     })
 }

@@ -130,6 +130,9 @@ impl Annotator {
                     if self.mandate.holds() {
                         let room = CONCURRENCY - taint_writes.len();
                         taint_writes.extend(self.tainter.writes(&self.client, &mut self.planner, room));
+                    } else {
+                        // It could never show that it has recovered.
+                        self.checks.writes.pass("a standby makes none");
                     }
                     if self.mandate.holds() && self.has_loads {
                         for write in self.planner.plan(self.clock.now(), CONCURRENCY - writes.len()) {

@@ -5,13 +5,14 @@ use std::time::Duration;
 use plimsoll_load::Time;
 use rustc_hash::FxHashMap;
 
-use super::{Eviction, Victim};
+use super::{Eviction, Refusal, Victim};
 use crate::model::{Budget, Key, Name, Pod};
 
 /// How long a watch may take to show an eviction.
 const WATCH_LAG: Duration = Duration::from_secs(10);
-/// How long a pod is left alone after its eviction has been refused.
+/// How long a pod is left alone after its eviction has been refused, and after that has failed.
 const RESPITE: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_secs(10);
 /// How much of a refusal goes into a pod's message.
 const MAX_REASON_BYTES: usize = 400;
 
@@ -23,8 +24,8 @@ pub(crate) enum Toll {
     Budget(Key),
     /// The Eviction API will refuse because of this budget, whatever that allows.
     Barred(Key),
-    /// It has refused for some other reason, in these words.
-    Refused(Name),
+    /// It has refused for some other reason.
+    Refused(Refusal),
 }
 
 #[derive(Debug)]
@@ -47,7 +48,7 @@ enum State {
     /// This budget has refused its eviction.
     Barred(Key),
     Refused {
-        reason: Name,
+        refusal: Refusal,
         /// Whether deleting it was tried as well.
         is_final: bool,
     },
@@ -103,8 +104,8 @@ impl Ledger {
     pub(crate) fn toll(&self, pod: &Pod, may_delete: bool) -> Toll {
         match self.state(pod) {
             Some(State::Barred(budget)) => return Toll::Barred(budget.clone()),
-            Some(State::Refused { reason, is_final }) if *is_final || !may_delete => {
-                return Toll::Refused(reason.clone());
+            Some(State::Refused { refusal, is_final }) if *is_final || !may_delete => {
+                return Toll::Refused(refusal.clone());
             }
             _ => {}
         }
@@ -175,16 +176,22 @@ impl Ledger {
             (Eviction::Refused { by_budget: true }, Some(budget)) => {
                 self.replace(victim, Some((State::Barred(budget.clone()), now + RESPITE)))
             }
-            (Eviction::Refused { .. }, _) => self.refuse(victim, "the API server said no", now + RESPITE),
+            (Eviction::Refused { .. }, _) => {
+                self.refuse(victim, &Refusal::Denied("the API server said no".into()), now)
+            }
             (Eviction::Cancelled, _) => self.replace(victim, None),
         }
     }
 
-    /// Leaves the victim alone `until` then, because something other than a budget has refused.
-    pub(crate) fn refuse(&mut self, victim: &Victim, reason: &str, until: Time) {
-        let reason = reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].into();
+    /// Leaves the victim alone for a while, because something other than a budget has refused.
+    pub(crate) fn refuse(&mut self, victim: &Victim, refusal: &Refusal, now: Time) {
+        let shorten = |words: &str| words[..words.floor_char_boundary(MAX_REASON_BYTES)].into();
+        let (refusal, pause) = match refusal {
+            Refusal::Denied(words) => (Refusal::Denied(shorten(words)), RESPITE),
+            Refusal::Failed(words) => (Refusal::Failed(shorten(words)), RETRY),
+        };
         let is_final = victim.may_be_deleted || victim.breaks_budget;
-        self.replace(victim, Some((State::Refused { reason, is_final }, until)));
+        self.replace(victim, Some((State::Refused { refusal, is_final }, now + pause)));
     }
 
     fn entry(&mut self, victim: &Victim) -> Option<&mut Entry> {

@@ -80,6 +80,16 @@ pub enum Eviction {
     Cancelled,
 }
 
+/// Why something other than a budget has refused an eviction, in the server's words.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// Authorization or admission has said no, and will again.
+    Denied(Name),
+    /// The server, or a webhook that it calls, has failed for now.
+    Failed(Name),
+}
+
 /// What preemption has come to for one attempt.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Verdict {
@@ -178,7 +188,7 @@ impl Preemption {
                      another scheduler may be refilling it."
                 ))
             },
-            (Err(Obstacles { reasons, is_blocked_by_budget }), None) => Verdict {
+            (Err(Obstacles { reasons, is_blocked_by_budget, .. }), None) => Verdict {
                 waits_on: is_blocked_by_budget.then_some(BUDGET).into_iter().collect(),
                 is_dead_end: nominated.is_none(),
                 ..Verdict::remark(tally(

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use plimsoll_load::Time;
 
+use super::Refusal;
 use super::search::{Failure, Removal, Rules, is_last_resort, search};
 use crate::cluster::{Cluster, NodeId, NodeSet};
 use crate::load::Loads;
@@ -47,6 +48,8 @@ pub(super) struct Obstacles {
     /// How many nodes failed for each reason.
     pub(super) reasons: BTreeMap<String, usize>,
     pub(super) is_blocked_by_budget: bool,
+    /// Whether some node lacks a plan only for now. Nothing worse is done meanwhile.
+    may_pass: bool,
 }
 
 pub(super) struct Planner<'a> {
@@ -68,7 +71,7 @@ impl Planner<'_> {
         }
         let plan = match self.best(nodes, self.rules) {
             // A node may have no network, or no DNS, without such a pod.
-            Err(_) if self.rules.pod.is_system_critical() => {
+            Err(obstacles) if self.rules.pod.is_system_critical() && !obstacles.may_pass => {
                 self.rules.is_desperate = true;
                 return self.best(nodes, self.rules);
             }
@@ -92,6 +95,10 @@ impl Planner<'_> {
             }
             match self.try_node(node, Rules { may_break_budgets: false, ..rules }, &mut steps) {
                 Ok(plan) => plans.push(plan),
+                Err(failure) if failure.may_pass() => {
+                    obstacles.may_pass = true;
+                    obstacles.add(self.explain(node, failure));
+                }
                 Err(failure) if failure.met_budget => guarded.push(node),
                 Err(failure) => obstacles.add(self.explain(node, failure)),
             }
@@ -99,9 +106,10 @@ impl Planner<'_> {
         // Breaking a budget is the last resort. For a pod that may not, this finds the budget to name.
         if plans.is_empty() {
             steps = 0;
+            let may_break = rules.may_break_budgets && !obstacles.may_pass;
             for node in guarded {
                 match self.try_node(node, Rules { may_break_budgets: true, ..rules }, &mut steps) {
-                    Ok(plan) => match plan.broken_budgets().first().filter(|_| !rules.may_break_budgets) {
+                    Ok(plan) => match plan.broken_budgets().first().filter(|_| !may_break) {
                         Some(budget) => {
                             obstacles.is_blocked_by_budget = true;
                             obstacles.add(format!(
@@ -127,8 +135,8 @@ impl Planner<'_> {
     fn explain(&self, node: NodeId, failure: Failure) -> String {
         let has_victims =
             self.cluster.pods.on(node).iter().any(|pod| self.rules.may_be_victim(self.cluster, pod));
-        if let Some(refusal) = failure.refusal {
-            return format!("node(s) had victims whose eviction was refused ({refusal})");
+        if let Some(Refusal::Denied(words) | Refusal::Failed(words)) = failure.refusal {
+            return format!("node(s) had victims whose eviction was refused ({words})");
         }
         match failure.reason {
             _ if failure.is_exhausted => TOO_LONG.into(),
@@ -186,7 +194,7 @@ impl Planner<'_> {
             .map(|top| (!self.resumes(plan), top, priorities().count(), priorities().sum::<i64>()));
         let oldest = plan.victims().filter_map(|victim| victim.blocker.pod.life.started_at).min();
         (
-            plan.victims().filter(|victim| is_last_resort(self.cluster, &victim.blocker.pod)).count(),
+            plan.victims().filter(|victim| is_last_resort(&victim.blocker.pod)).count(),
             plan.broken_budgets().len(),
             harm,
             plan.ready_at().since(self.rules.now).as_secs(),

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use plimsoll_load::Time;
 
+use super::Refusal;
 use super::ledger::{Ledger, Toll};
 use crate::cluster::{Cluster, NodeId, NodeSet};
 use crate::filters::{self, Blocker, Reason};
@@ -40,18 +41,20 @@ pub(super) struct Rules<'a> {
 }
 
 impl Rules<'_> {
-    /// A mirror pod only stands for one that its kubelet would go on running.
+    /// A mirror pod only stands for one that its kubelet would go on running, and a group may be of no use
+    /// without one of its members.
     pub(super) fn may_be_victim(&self, cluster: &Cluster, pod: &Pod) -> bool {
         pod.priority < self.pod.priority
             && !pod.is_system_critical()
             && !pod.is_owned_by(OwnerKind::Node)
-            && (self.is_desperate || !is_last_resort(cluster, pod))
+            && !cluster.extras(pod).is_in_group
+            && (self.is_desperate || !is_last_resort(pod))
     }
 }
 
-/// A DaemonSet's pod has no other node to go to, and a group may be of no use without one of its members.
-pub(super) fn is_last_resort(cluster: &Cluster, pod: &Pod) -> bool {
-    pod.is_owned_by(OwnerKind::DaemonSet) || cluster.extras(pod).is_in_group
+/// A DaemonSet's pod has no other node to go to.
+pub(super) fn is_last_resort(pod: &Pod) -> bool {
+    pod.is_owned_by(OwnerKind::DaemonSet)
 }
 
 /// A pod that a plan does without.
@@ -83,8 +86,15 @@ pub(super) struct Failure {
     /// Whether a budget ruled out some pod.
     pub(super) met_budget: bool,
     /// Why some pod's eviction was refused, if not for a budget.
-    pub(super) refusal: Option<Name>,
+    pub(super) refusal: Option<Refusal>,
     pub(super) is_exhausted: bool,
+}
+
+impl Failure {
+    /// Whether it rests on an eviction that may well work when it is tried again.
+    pub(super) fn may_pass(&self) -> bool {
+        matches!(self.refusal, Some(Refusal::Failed(_)))
+    }
 }
 
 struct Search<'a> {
@@ -217,8 +227,10 @@ impl Search<'_> {
             return None;
         }
         let toll = ledger.toll(pod, self.rules.may_delete);
-        if let Toll::Refused(reason) = toll {
-            self.failure.refusal.get_or_insert(reason);
+        if let Toll::Refused(refusal) = toll {
+            if !self.failure.may_pass() {
+                self.failure.refusal = Some(refusal);
+            }
             return None;
         }
         let breaks_budget = self.breaks_budget(&toll, &self.removed);
@@ -250,7 +262,7 @@ impl Search<'_> {
     fn reluctance(&self, option: &Removal, needed: i64) -> impl Ord + use<> {
         let Blocker { pod, amount, .. } = &option.blocker;
         let as_victim = option.toll.as_ref().map(|_| {
-            let harm = (is_last_resort(self.cluster, pod), option.breaks_budget);
+            let harm = (is_last_resort(pod), option.breaks_budget);
             (harm, !self.rules.recorded.contains(&pod.uid), pod.priority, *amount < needed)
         });
         (

@@ -23,11 +23,13 @@ pub(super) struct Trial<'a> {
     moves: Vec<Move>,
     /// Whether a move may leave a pod beside more of its replicas than it was.
     may_stack: bool,
+    /// Whether that has ruled out a move.
+    would_stack: bool,
 }
 
 impl<'a> Trial<'a> {
     pub(super) fn new(engine: &'a mut Engine, now: Time) -> Self {
-        Self { engine, now, moves: Vec::new(), may_stack: false }
+        Self { engine, now, moves: Vec::new(), may_stack: false, would_stack: false }
     }
 
     /// Adds moves that cure the node, or none. The least harm goes first, however many pods that takes.
@@ -50,11 +52,13 @@ impl<'a> Trial<'a> {
         for mut peers in by_harm.into_values() {
             peers.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key));
             allowed.extend(peers);
-            for may_stack in [false, true] {
-                if result.is_err() {
-                    self.may_stack = may_stack;
-                    result = self.choose(node, strain, to_shed, allowed.clone());
-                }
+            if result.is_err() {
+                (self.may_stack, self.would_stack) = (false, false);
+                result = self.choose(node, strain, to_shed, allowed.clone());
+            }
+            if result.is_err() && self.would_stack {
+                self.may_stack = true;
+                result = self.choose(node, strain, to_shed, allowed.clone());
             }
         }
         result
@@ -158,6 +162,7 @@ impl<'a> Trial<'a> {
             replicas.on(node) > replicas.on(from) || replicas.in_zone_of(node) > replicas.in_zone_of(from)
         };
         if !self.may_stack && Replicas::of(cluster, pod).is_some_and(stacks) {
+            self.would_stack = true;
             return None;
         }
         let (standing, usage) = (loads.standings.get(node), usage.max(decision.estimate?.usage));

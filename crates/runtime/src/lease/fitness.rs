@@ -16,8 +16,19 @@ const TERM: Duration = Duration::from_mins(2);
 pub(super) struct Fitness {
     status: Status,
     handicaps: &'static [&'static str],
-    unwell_since: Option<Instant>,
+    unfit: Spell,
+    handicapped: Spell,
     offered_at: Option<Instant>,
+}
+
+/// Since when something has been so without a break.
+struct Spell(Option<Instant>);
+
+impl Spell {
+    fn has_lasted(&mut self, is_so: bool) -> bool {
+        self.0 = is_so.then(|| self.0.unwrap_or_else(Instant::now));
+        self.0.is_some_and(|since| since.elapsed() >= PATIENCE)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,21 +41,21 @@ pub(super) enum Stance {
 
 impl Fitness {
     pub(super) fn new(status: Status, handicaps: &'static [&'static str]) -> Self {
-        Self { status, handicaps, unwell_since: None, offered_at: None }
+        Self { status, handicaps, unfit: Spell(None), handicapped: Spell(None), offered_at: None }
     }
 
     pub(super) fn stance(&mut self, leads: bool) -> Stance {
         let failing = self.status.failing();
         let is_handicap = |name: &str| self.handicaps.contains(&name);
         let is_unfit = failing.iter().any(|(name, is_required)| *is_required && !is_handicap(name));
-        let is_handicapped = failing.iter().any(|(name, _)| is_handicap(name));
-        self.unwell_since =
-            (is_unfit || is_handicapped).then(|| self.unwell_since.unwrap_or_else(Instant::now));
-        let has_lasted = self.unwell_since.is_some_and(|since| since.elapsed() >= PATIENCE);
-        if is_unfit {
-            return if has_lasted { Stance::StepDown } else { Stance::Hold };
+        let is_handicapped = self.handicapped.has_lasted(failing.iter().any(|(name, _)| is_handicap(name)));
+        if self.unfit.has_lasted(is_unfit) {
+            return Stance::StepDown;
         }
-        if leads && has_lasted && self.offered_at.is_none_or(|at| at.elapsed() >= TERM) {
+        if is_unfit {
+            return Stance::Hold;
+        }
+        if leads && is_handicapped && self.offered_at.is_none_or(|at| at.elapsed() >= TERM) {
             self.offered_at = Some(Instant::now());
         }
         if self.offered_at.is_some_and(|at| at.elapsed() < OFFER) {
@@ -52,6 +63,11 @@ impl Fitness {
         } else {
             Stance::Compete
         }
+    }
+
+    /// Starts an offer anew, as nobody could take the Lease yet.
+    pub(super) fn prolong_offer(&mut self) {
+        self.offered_at = self.offered_at.map(|_| Instant::now());
     }
 }
 
@@ -84,5 +100,16 @@ mod tests {
             stances("nats", [0, 6, 3, 100, 17]).await,
             [Compete, StepDown, Compete, Compete, StepDown]
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_handicap_does_not_shorten_the_patience_with_another_fault() {
+        let status = Status::default();
+        status.required("nats");
+        let mut fitness = Fitness::new(status.clone(), &["nats"]);
+        assert_eq!(fitness.stance(false), Compete);
+        tokio::time::advance(PATIENCE).await;
+        status.required("pods");
+        assert_eq!(fitness.stance(false), Hold);
     }
 }

@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::kubernetes::{CallError, call};
 use crate::metrics::{Gauge, register};
@@ -41,7 +42,11 @@ pub struct Leadership(Option<Campaign>);
 
 /// The right to write.
 #[derive(Clone, Debug)]
-pub struct Mandate(Option<watch::Receiver<Option<Instant>>>);
+pub struct Mandate {
+    /// `None` if there is no election.
+    until: Option<watch::Receiver<Option<Instant>>>,
+    calls: TaskTracker,
+}
 
 /// Tells whether any replica is at work.
 #[derive(Clone, Debug)]
@@ -61,16 +66,18 @@ impl Pulse {
 impl Mandate {
     /// Whether it holds now. The answer turns false by itself, even in a process that was paused.
     pub fn holds(&self) -> bool {
-        self.0.as_ref().is_none_or(|until| until.borrow().is_some_and(|until| Instant::now() < until))
+        self.until.as_ref().is_none_or(|until| until.borrow().is_some_and(|until| Instant::now() < until))
     }
 
     /// Whether it comes from a Lease, so that another replica may have had it before.
     pub fn is_elected(&self) -> bool {
-        self.0.is_some()
+        self.until.is_some()
     }
 
     /// Makes a call if it holds. If not, nothing is sent, and the call counts as forbidden.
     pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+        // Taken first, so that the Lease cannot be handed on between the check and the call.
+        let _under_way = self.calls.token();
         if !self.holds() {
             return Err(CallError::Refused { code: 403, message: "this replica has lost its Lease".into() });
         }
@@ -82,6 +89,7 @@ impl Mandate {
 struct Campaign {
     leads_until: watch::Receiver<Option<Instant>>,
     other_leads_until: watch::Receiver<Option<Instant>>,
+    calls: TaskTracker,
     resign: CancellationToken,
     task: JoinHandle<()>,
 }
@@ -130,8 +138,10 @@ impl Leadership {
         let namespace =
             settings.leader_elect_namespace.as_deref().unwrap_or(client.default_namespace()).to_owned();
         let (pulse, other_leads_until) = watch::channel(None);
+        let calls = TaskTracker::new();
         let elector = Elector {
             fitness,
+            calls: calls.clone(),
             shutdown: service.shutdown.clone(),
             pulse,
             leases: Api::namespaced(client, &namespace),
@@ -142,17 +152,21 @@ impl Leadership {
         let ((sender, leads_until), resign) = (watch::channel(None), CancellationToken::new());
         let task =
             tokio::spawn(elector.run(sender, service.status.optional("lease"), leading, resign.clone()));
-        Self(Some(Campaign { leads_until, other_leads_until, resign, task }))
+        Self(Some(Campaign { leads_until, other_leads_until, calls, resign, task }))
     }
 
     /// The means to ask whether this process leads.
     pub fn mandate(&self) -> Mandate {
-        Mandate(self.0.as_ref().map(|campaign| campaign.leads_until.clone()))
+        Mandate {
+            until: self.0.as_ref().map(|campaign| campaign.leads_until.clone()),
+            calls: self.0.as_ref().map(|campaign| campaign.calls.clone()).unwrap_or_default(),
+        }
     }
 
     /// The means to ask whether any replica leads.
     pub fn pulse(&self) -> Pulse {
-        Pulse { own: self.mandate(), others: Mandate(self.0.as_ref().map(|it| it.other_leads_until.clone())) }
+        let until = self.0.as_ref().map(|campaign| campaign.other_leads_until.clone());
+        Pulse { own: self.mandate(), others: Mandate { until, calls: TaskTracker::new() } }
     }
 
     /// Hands the Lease back, so that a standby need not wait for it to expire. Finish all writes first.
@@ -166,6 +180,8 @@ impl Leadership {
 
 struct Elector {
     fitness: Fitness,
+    /// Those that were made under the mandate, and have not ended.
+    calls: TaskTracker,
     shutdown: CancellationToken,
     pulse: watch::Sender<Option<Instant>>,
     leases: Api<Lenient<Lease>>,
@@ -194,10 +210,17 @@ impl Elector {
             if stance == Stance::StepDown {
                 leads_until.send_replace(None);
             }
-            let attempt = tokio::time::timeout(ATTEMPT_DEADLINE, self.acquire(stance)).await;
+            // The next leader lists once, and would not see a write that lands after that.
+            let is_draining = stance == Stance::StepDown && !self.calls.is_empty();
+            let attempt = self.acquire(if is_draining { Stance::Hold } else { stance });
+            let attempt = tokio::time::timeout(ATTEMPT_DEADLINE, attempt).await;
             match attempt.unwrap_or_else(|_| {
                 Err(CallError::Unanswered(format!("timed out after {ATTEMPT_DEADLINE:?}")))
             }) {
+                Ok(None) if is_draining => {
+                    self.fitness.prolong_offer();
+                    ticker.reset_after(STANDBY_POLL);
+                }
                 Ok(None) => {
                     leads_until.send_replace(Some(started + RENEW_DEADLINE));
                     check.pass("leading");

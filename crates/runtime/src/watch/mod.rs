@@ -41,6 +41,7 @@ const PROBATION: Duration = Duration::from_secs(1);
 /// How often an API that the server lacks is looked for again.
 const ABSENT_RETRY: Duration = Duration::from_mins(1);
 const GONE: u16 = 410;
+const BUSY: u16 = 429;
 
 /// What a watch reports.
 #[derive(Debug)]
@@ -218,6 +219,10 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
             State::Opening => match self.watch.open(&self.version).await {
                 Ok(lines) => (Vec::new(), State::Watching { lines, since: Instant::now() }),
                 Err(error) if error.code() == Some(GONE) => self.expire(),
+                // As in client-go: a server that says no may no longer know this version, as after a restore.
+                Err(error) if error.code().is_some_and(|code| code != BUSY) => {
+                    self.fail(error, State::Starting)
+                }
                 Err(error) => self.fail(error, State::Opening),
             },
             State::Watching { lines, since } => self.read(lines, since).await,
@@ -241,7 +246,8 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
                 self.watch
                     .check
                     .pass("the API server does not have this API, so what needs it is turned off");
-                return (vec![Event::Absent], State::Absent);
+                let gone = self.known.end_list().into_iter().map(Event::Deleted);
+                return (gone.chain([Event::Absent]).collect(), State::Absent);
             }
             Err(error) => {
                 self.watch.check.fail(format!("cannot list: {error}"));
@@ -252,7 +258,7 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
         if let continue_token @ Some(_) = metadata.continue_.filter(|token| !token.is_empty()) {
             return (events, State::Listing { continue_token, since });
         }
-        (self.version, self.watch.may_be_absent) = (metadata.resource_version.unwrap_or_default(), false);
+        self.version = metadata.resource_version.unwrap_or_default();
         if !self.is_broken {
             self.watch.check.pass("listed");
         }
@@ -300,11 +306,9 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
     }
 
     fn recover(&mut self, watching: State) -> Step<K> {
-        if self.watch.is_exact {
-            return (Vec::new(), State::Starting);
-        }
+        // A long list must not cost the Lease.
         self.watch.check.pass("resumed");
-        (vec![Event::Resumed], watching)
+        if self.watch.is_exact { (Vec::new(), State::Starting) } else { (vec![Event::Resumed], watching) }
     }
 
     fn expire(&mut self) -> Step<K> {

@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use plimsoll_engine::model::{Key, Pod};
-use plimsoll_engine::{Eviction, Nomination, Victim};
+use plimsoll_engine::{Eviction, Nomination, Refusal, Victim};
 use plimsoll_protos::v1;
 use tracing::{Instrument, Span};
 
@@ -15,10 +14,6 @@ use super::requests::Answer;
 use super::slots::Flow;
 use crate::api::{Failure, Removal};
 use crate::record::{self, MAX_VICTIMS};
-
-/// How long a victim is left alone after its eviction has been denied, and after it has failed.
-const AFTER_DENIAL: Duration = Duration::from_secs(30);
-const AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 /// What is left to do of a pod's plan.
 #[derive(Debug, Default)]
@@ -93,9 +88,11 @@ impl Scheduler {
             label
         });
         match &result {
-            Err(Failure::Denied(reason)) => self.engine.eviction_refused(&victim, reason, now + AFTER_DENIAL),
-            Err(Failure::Failed(reason)) => {
-                self.engine.eviction_refused(&victim, reason, now + AFTER_FAILURE)
+            Err(Failure::Denied(words)) => {
+                self.engine.eviction_refused(&victim, &Refusal::Denied(words.into()), now)
+            }
+            Err(Failure::Failed(words)) => {
+                self.engine.eviction_refused(&victim, &Refusal::Failed(words.into()), now)
             }
             _ => self.engine.eviction_ended(key, &victim, eviction, now),
         }

@@ -10,6 +10,8 @@ use tokio::time::Instant;
 
 /// A request that has taken this long is no longer work for the API server, but waits for something else.
 pub(super) const STALLED_AFTER: Duration = Duration::from_millis(500);
+/// After this long it hangs. Until then the API server may be slow for everyone.
+const HUNG_AFTER: Duration = Duration::from_secs(3);
 /// With stalled requests, a namespace may have so many times the limit, and all together so many.
 const PER_NAMESPACE: usize = 4;
 const IN_ALL: usize = 8;
@@ -19,6 +21,7 @@ const IN_ALL: usize = 8;
 pub(super) struct Flow {
     namespace: u64,
     workload: u64,
+    priority: i32,
 }
 
 impl Flow {
@@ -28,7 +31,7 @@ impl Flow {
             Some(owner) => FxBuildHasher.hash_one((namespace, &owner.name)),
             None => FxBuildHasher.hash_one((namespace, &pod.labels)),
         };
-        Self { namespace, workload }
+        Self { namespace, workload, priority: pod.priority }
     }
 }
 
@@ -39,16 +42,27 @@ pub(super) struct Slots<K = Id> {
 
 /// The namespaces and workloads that have had their share.
 #[derive(Default)]
-pub(super) struct Saturated(Vec<u64>);
+pub(super) struct Saturated {
+    ids: Vec<u64>,
+    /// The highest priority among those that do not hang. A lower one that passed could take their room.
+    priority: Option<i32>,
+}
 
 impl Saturated {
     pub(super) fn admits(&self, flow: Flow) -> bool {
-        !self.0.contains(&flow.namespace) && !self.0.contains(&flow.workload)
+        !self.ids.contains(&flow.namespace) && !self.ids.contains(&flow.workload)
     }
 
     pub(super) fn admits_pod(&self, pod: &Pod) -> bool {
-        self.0.is_empty() || self.admits(Flow::of(pod))
+        self.ids.is_empty() || (Some(pod.priority) >= self.priority && self.admits(Flow::of(pod)))
     }
+}
+
+/// What a namespace or a workload has under way.
+struct Share {
+    left: usize,
+    priority: i32,
+    hangs: bool,
 }
 
 impl<K: Eq + std::hash::Hash> Slots<K> {
@@ -83,14 +97,20 @@ impl<K: Eq + std::hash::Hash> Slots<K> {
         if self.taken.len() + waiting.len() < self.limit {
             return Saturated::default();
         }
-        let mut left = FxHashMap::default();
-        for Flow { namespace, workload } in self.taken.values().map(|(flow, _)| *flow).chain(waiting) {
-            for (id, share) in [(namespace, PER_NAMESPACE * self.limit), (workload, self.limit)] {
-                let left = left.entry(id).or_insert(share);
-                *left = left.saturating_sub(1);
+        let (mut shares, now) = (FxHashMap::default(), Instant::now());
+        for (flow, since) in self.taken.values().copied().chain(waiting.map(|flow| (flow, now))) {
+            for (id, left) in [(flow.namespace, PER_NAMESPACE * self.limit), (flow.workload, self.limit)] {
+                let share = shares.entry(id).or_insert(Share { left, priority: flow.priority, hangs: false });
+                share.left = share.left.saturating_sub(1);
+                share.priority = share.priority.max(flow.priority);
+                share.hangs |= since + HUNG_AFTER <= now;
             }
         }
-        Saturated(left.into_iter().filter(|(_, left)| *left == 0).map(|(id, _)| id).collect())
+        shares.retain(|_, share| share.left == 0);
+        Saturated {
+            priority: shares.values().filter(|share| !share.hangs).map(|share| share.priority).max(),
+            ids: shares.into_keys().collect(),
+        }
     }
 }
 
@@ -134,5 +154,20 @@ mod tests {
         assert!(!slots.has_room(0));
         slots.free(&0);
         assert!(slots.has_room(0) && !slots.has_room(1));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lower_priority_passes_a_workload_whose_binds_hang_but_not_one_whose_binds_are_slow() {
+        let mut slots = Slots::new(2);
+        (0..2).for_each(|request| slots.take(request, flow("shop", 0)));
+        let admitted = |slots: &Slots<i32>| {
+            [0, -1].map(|priority| {
+                slots.saturated(std::iter::empty()).admits_pod(&Pod { priority, ..Pod::default() })
+            })
+        };
+        tokio::time::advance(STALLED_AFTER).await;
+        assert_eq!(admitted(&slots), [true, false]);
+        tokio::time::advance(HUNG_AFTER).await;
+        assert_eq!(admitted(&slots), [true, true]);
     }
 }

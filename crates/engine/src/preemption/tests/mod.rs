@@ -95,19 +95,28 @@ fn equals_mirrors_and_system_pods_are_never_victims() {
     );
 }
 
+/// The plan of a pod of this priority, when only `spared` and a pod of the `other` priority could go.
+fn plan_beside(spared: &Pod, extras: PodExtras, priority: i32, other: i32) -> String {
+    let pods =
+        [(spared.clone(), "a"), (ranked("other", 4000, other), "a"), (ranked("top", 8000, i32::MAX), "b")];
+    let mut engine = engine("", pods);
+    engine.apply(Update::PodExtras(spared.key.clone(), Some(extras)));
+    engine.submit(ranked("agent", 1000, priority), 0).plan()
+}
+
 #[test]
-fn a_daemon_or_a_groups_member_goes_only_for_a_system_critical_pod_and_as_the_last_resort() {
-    for spared in [owned("spared", OwnerKind::DaemonSet), ranked("spared", 4000, 0)] {
-        let plan = |priority, other| {
-            let pods = [(spared.clone(), "a"), (ranked("other", 4000, other), "a")];
-            let mut engine = engine("", pods.into_iter().chain([(ranked("top", 8000, i32::MAX), "b")]));
-            let extras = PodExtras { is_in_group: spared.owner.is_none(), ..PodExtras::default() };
-            engine.apply(Update::PodExtras(spared.key.clone(), Some(extras)));
-            engine.submit(ranked("agent", 1000, priority), 0).plan()
-        };
-        assert_eq!([plan(2_000_001_000, 500), plan(2_000_001_000, i32::MAX)], ["a: other", "a: spared"]);
-        assert!(plan(1_000_000_000, i32::MAX).contains("No preemption victims"));
-    }
+fn a_daemon_goes_only_for_a_system_critical_pod_and_as_the_last_resort() {
+    let daemon = owned("daemon", OwnerKind::DaemonSet);
+    let plan = |priority, other| plan_beside(&daemon, PodExtras::default(), priority, other);
+    assert_eq!([plan(2_000_001_000, 500), plan(2_000_001_000, i32::MAX)], ["a: other", "a: daemon"]);
+    assert!(plan(1_000_000_000, i32::MAX).contains("No preemption victims"));
+}
+
+#[test]
+fn a_groups_member_is_never_a_victim() {
+    let extras = PodExtras { is_in_group: true, ..PodExtras::default() };
+    let plan = plan_beside(&ranked("member", 4000, 0), extras, 2_000_001_000, i32::MAX);
+    assert!(plan.contains("No preemption victims"), "{plan}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Searches that find nothing, and evictions that are refused.
 
 use super::*;
+use crate::Refusal;
 use crate::preemption::search::{Rules, search};
 
 /// Each node has sixteen pods of half a core, under a budget of three.
@@ -54,14 +55,39 @@ fn a_refusal_is_named_and_tried_again_but_stops_only_those_who_may_not_delete() 
     let victim = |decision: Decision| decision.nomination().unwrap().victims[0].clone();
     let first = victim(engine.submit(high(1), 0));
     assert!(!first.may_be_deleted);
-    engine.eviction_refused(&first, "the webhook says no", at(10));
+    engine.eviction_refused(&first, &Refusal::Failed("the webhook says no".into()), at(0));
     assert!(engine.next_plan(0).contains("eviction was refused (the webhook says no)"));
 
     let critical = ranked("dns", 1, 2_000_000_000);
     let second = victim(engine.submit(critical.clone(), 0));
     assert!(second.may_be_deleted && !second.breaks_budget);
-    engine.eviction_refused(&second, "nor may it be deleted", at(10));
+    engine.eviction_refused(&second, &Refusal::Failed("nor may it be deleted".into()), at(0));
     assert!(engine.decide(&critical, at(0)).plan().contains("nor may it be deleted"));
     engine.advance(at(10));
     assert_eq!(engine.next_plan(10), "a: low");
+}
+
+/// The plan that follows when the first one, to evict `plain`, is refused.
+fn plan_after(refusal: &Refusal, policy: &str, other: Pod, priority: i32) -> String {
+    let pods = [(ranked("plain", 8000, 0), "a"), (other, "b"), (ranked("top", 4000, i32::MAX), "b")];
+    let mut engine = engine(policy, pods);
+    engine.set_budget("db", "db", 0);
+    let first = engine.submit(ranked("high", 1000, priority), 0);
+    assert_eq!(first.plan(), "a: plain");
+    engine.eviction_refused(&first.nomination().unwrap().victims[0], refusal, at(0));
+    engine.next_plan(0)
+}
+
+#[test]
+fn an_eviction_that_has_failed_for_now_is_no_reason_to_do_worse() {
+    let (denied, failed) = (Refusal::Denied("no".into()), Refusal::Failed("down".into()));
+    let break_a_budget =
+        |refusal| plan_after(refusal, "preemption: {budgets: bestEffort}", ranked("db-1", 4000, 0), 100);
+    assert_eq!(break_a_budget(&denied), "b: db-1!");
+    assert!(break_a_budget(&failed).contains("eviction was refused (down)"));
+
+    let take_a_daemon =
+        |refusal| plan_after(refusal, "", owned("daemon", OwnerKind::DaemonSet), 2_000_001_000);
+    assert_eq!(take_a_daemon(&denied), "b: daemon");
+    assert!(take_a_daemon(&failed).contains("eviction was refused (down)"));
 }
