@@ -118,7 +118,7 @@ fn every_link_leads_to_a_file_and_a_heading() -> Result<()> {
                 line.trim_start_matches(['#', ' '])
                     .to_lowercase()
                     .replace(' ', "-")
-                    .replace(['`', ',', ':', '\''], "")
+                    .replace(['`', ',', '.', ':', '\''], "")
             };
             let has_heading = || {
                 fs::read_to_string(&target)

@@ -69,15 +69,14 @@ fn pack_leaves_nodes_empty_without_overloading_the_rest() {
 
 #[test]
 fn a_seed_fixes_a_run_and_adaptive_balances_generated_workloads_best() {
-    let nodes = || Machine::standard()[24..32].to_vec();
-    let scenario = Scenario::steady(nodes(), 1);
-    let runs: Vec<_> = Contender::standard().iter().map(|it| Run::of(it, &scenario)).collect();
-    assert_eq!(Run::of(&Contender::standard()[5], &Scenario::steady(nodes(), 1)), runs[5]);
-    assert!(
-        runs[..4].iter().all(|run| runs[5].figures.balance < run.figures.balance),
-        "{:?}",
-        runs.iter().map(|it| it.figures).collect::<Vec<_>>()
-    );
+    // Three zones of one size. Where they differ, keeping replicas even over them costs balance.
+    let scenario = |seed| Scenario::steady(Machine::standard()[24..33].to_vec(), seed);
+    let runs = |contender: &Contender| [1, 2, 3].map(|seed| Run::of(contender, &scenario(seed)));
+    let runs: Vec<_> = Contender::standard().iter().map(runs).collect();
+    assert_eq!(Run::of(&Contender::standard()[5], &scenario(1)), runs[5][0]);
+    let balance: Vec<f64> =
+        runs.iter().map(|runs| runs.iter().map(|run| run.figures.balance).sum()).collect();
+    assert!(balance[..4].iter().all(|peer| balance[5] < *peer), "{balance:?}");
 }
 
 #[test]
@@ -117,8 +116,9 @@ fn rebalancing_cures_a_node_whose_pods_have_grown_and_the_report_says_at_what_co
     }
     let scenario = replay(&trace, "cpu,memory,count\n8,32,2");
     let runs = [("adaptive", false), ("moving", true)].map(|(name, enabled)| {
+        let packing = "strategy: pack\nscores: {podTopologySpread: 0}";
         let policy = Policy::parse(
-            format!("strategy: pack\nrebalancing: {{enabled: {enabled}, maxMoves: {{perWorkload: 2}}}}")
+            format!("{packing}\nrebalancing: {{enabled: {enabled}, maxMoves: {{perWorkload: 2}}}}")
                 .as_bytes(),
         );
         (name.to_owned(), vec![Run::of(&Contender::plimsoll(name, policy.unwrap()), &scenario)])

@@ -37,7 +37,9 @@ impl Known {
     /// The objects that have gone.
     pub(super) fn end_list(&mut self) -> HashSet<Key> {
         let gone = std::mem::take(&mut self.unconfirmed);
-        gone.iter().for_each(|key| self.absolve(key));
+        for key in &gone {
+            self.absolve(key);
+        }
         gone
     }
 

@@ -124,7 +124,7 @@ fn requests(spec: &api::PodSpec, status: &api::PodStatus, newer: &Newer) -> Requ
     pod_level.retain(|resource, _| {
         matches!(resource.as_str(), "cpu" | "memory") || resource.starts_with("hugepages-")
     });
-    for held in newer.held.iter().map(|held| wanted(held.as_ref())) {
+    for held in newer.held.iter().map(|held| wanted(Some(held))) {
         for (resource, amount) in &mut pod_level {
             *amount = held.get(resource).map_or(*amount, |held| *held.max(amount));
         }

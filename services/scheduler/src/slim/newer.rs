@@ -1,10 +1,12 @@
 //! Fields of a Kubernetes that is newer than our types. One that restricts placement must not go unnoticed.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
-use super::{Container, CsiDriver, Map, Pod, PodSpec, Widen};
+use super::{Container, CsiDriver, Pod, PodSpec, Widen};
 
 /// What an object says in such fields.
 #[derive(Clone, Debug, Default)]
@@ -13,7 +15,7 @@ pub(crate) struct Newer {
     pub(crate) restriction: Option<String>,
     pub(crate) is_in_group: bool,
     /// What a pod still holds as a whole, during a resize.
-    pub(crate) held: Vec<Map<Quantity>>,
+    pub(crate) held: Vec<BTreeMap<String, Quantity>>,
     /// Whether a CSIDriver's pods must keep off the nodes that lack it.
     pub(crate) requires_installation: bool,
 }
@@ -57,7 +59,7 @@ impl Newer {
             [status.allocated_resources.take(), status.resources.take().and_then(|it| it.requests)]
         });
         Self {
-            held: held.filter(Option::is_some).collect(),
+            held: held.flatten().collect(),
             restriction: pod.spec.as_ref().and_then(PodSpec::restriction),
             is_in_group: pod.spec.as_ref().and_then(PodSpec::group).is_some(),
             ..Self::default()
