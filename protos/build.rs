@@ -7,11 +7,19 @@ use std::{env, fs};
 use prost::Message;
 
 /// The messages that can gain fields. The others can be built literally, so a new field would break their users.
-const GROWING: [&str; 3] = ["GetStackingRequest", "GetStackingResponse", "Stacked"];
+const GROWING: &[&str] = &[
+    "ExplainRequest",
+    "ExplainResponse",
+    "Ranking",
+    "TermRank",
+    "GetStackingRequest",
+    "GetStackingResponse",
+    "Stacked",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=plimsoll");
-    let files = ["checkpoint", "decision", "inspect", "load", "profile", "shadow", "status"]
+    let files = ["checkpoint", "decision", "explain", "inspect", "load", "profile", "shadow", "status"]
         .map(|name| format!("plimsoll/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["."])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;

@@ -1,6 +1,5 @@
 //! Real load on this machine reaches its Node through each source.
 
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -65,12 +64,7 @@ async fn a_cpu_burner_raises_the_annotation_through_each_source() -> Result<()> 
         .await
     };
     all_are(0.0..0.6).await?;
-    let burner = |_| {
-        let mut command = Command::new("sh");
-        command.args(["-c", "while :; do :; done"]);
-        sandbox.spawn(command)
-    };
-    let burners = (0..std::thread::available_parallelism()?.get()).map(burner).collect::<Result<Vec<_>>>()?;
+    let burners = sandbox.burn_cpus()?;
     all_are(0.85..1.001).await?;
     drop(burners);
     all_are(0.0..0.6).await

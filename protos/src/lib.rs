@@ -1,4 +1,14 @@
 //! Plimsoll's protobuf messages and gRPC services, and their conversions to and from checked types.
+//!
+//! ```
+//! use plimsoll_load::Sample;
+//! use plimsoll_protos::v1;
+//!
+//! // What comes off the wire is checked once, at the edge.
+//! let message = v1::Sample { node: "not a name".into(), ..Default::default() };
+//! let error: plimsoll_protos::Invalid = Sample::try_from(&message).unwrap_err();
+//! println!("dropped: {error}");
+//! ```
 
 mod checkpoint;
 mod load;

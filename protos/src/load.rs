@@ -79,9 +79,9 @@ impl TryFrom<&v1::NodeLoad> for NodeLoad {
                 peak: wire::fraction(figures.peak, "peak")?,
             })
         };
-        let signals = load.signals.iter().filter_map(|it| {
-            let signal = wire::signal(it.signal)?;
-            Some(figures(it).map(|figures| (signal, figures)))
+        let signals = load.signals.iter().filter_map(|windows| {
+            let signal = wire::signal(windows.signal)?;
+            Some(figures(windows).map(|figures| (signal, figures)))
         });
         Ok(Self {
             sampled_at: time(load.sampled_at, "sampled_at")?,
@@ -119,14 +119,14 @@ mod tests {
     #[test]
     fn a_faulty_sample_is_refused() {
         let faults: [fn(&mut v1::Sample); 8] = [
-            |it| it.readings[0].value = None,
-            |it| it.readings[0].value = Some(f64::NAN),
-            |it| it.readings[0].value = Some(-0.5),
-            |it| it.node = "a b".into(),
-            |it| it.source = 0,
-            |it| it.sampled_at = Some(prost_types::Timestamp { seconds: i64::MAX, nanos: 0 }),
-            |it| it.period = Some(prost_types::Duration { seconds: -1, nanos: 0 }),
-            |it| it.period = Some(prost_types::Duration { seconds: i64::MAX, nanos: i32::MAX }),
+            |sample| sample.readings[0].value = None,
+            |sample| sample.readings[0].value = Some(f64::NAN),
+            |sample| sample.readings[0].value = Some(-0.5),
+            |sample| sample.node = "a b".into(),
+            |sample| sample.source = 0,
+            |sample| sample.sampled_at = Some(prost_types::Timestamp { seconds: i64::MAX, nanos: 0 }),
+            |sample| sample.period = Some(prost_types::Duration { seconds: -1, nanos: 0 }),
+            |sample| sample.period = Some(prost_types::Duration { seconds: i64::MAX, nanos: i32::MAX }),
         ];
         for fault in faults {
             let mut message = v1::Sample::new(&sample(), Time::default());

@@ -2,7 +2,7 @@
 
 use plimsoll_load::Sample;
 use plimsoll_load::estimate::Usage;
-use plimsoll_load::profile::{Profile, Reading, Stage, Workload};
+use plimsoll_load::profile::{Reading, Stage, UsageProfile, Workload};
 
 use crate::v1;
 use crate::wire::{self, Invalid, time, timestamp};
@@ -22,7 +22,7 @@ impl v1::Workload {
     pub fn read(field: Option<&Self>) -> Result<Workload, Invalid> {
         let is_name = |name: &String| (1..=253).contains(&name.len()) && !name.contains('/');
         let Self { namespace, kind, name } = field
-            .filter(|it| [&it.namespace, &it.kind, &it.name].into_iter().all(is_name))
+            .filter(|workload| [&workload.namespace, &workload.kind, &workload.name].into_iter().all(is_name))
             .ok_or(Invalid::Field("workload"))?
             .clone();
         Ok(Workload { namespace, kind, name })
@@ -85,8 +85,9 @@ impl TryFrom<&v1::PodUsage> for Reading {
 
 impl v1::Profile {
     /// The message for a workload's profile.
-    pub fn new(workload: &Workload, profile: &Profile, epoch: u64) -> Self {
-        let stage = |it: &Stage| v1::ProfileStage { weight: it.weight, r#use: Some(it.usage.into()) };
+    pub fn new(workload: &Workload, profile: &UsageProfile, epoch: u64) -> Self {
+        let stage =
+            |stage: &Stage| v1::ProfileStage { weight: stage.weight, r#use: Some(stage.usage.into()) };
         let pods = profile.pods.iter().map(|(uid, (usage, expires_at))| v1::LatestUse {
             uid: uid.clone(),
             r#use: Some((*usage).into()),
@@ -112,18 +113,21 @@ impl v1::Profile {
     }
 
     /// The workload and the profile that this holds.
-    pub fn restore(&self) -> Result<(Workload, Profile), Invalid> {
+    pub fn restore(&self) -> Result<(Workload, UsageProfile), Invalid> {
         if self.version != VERSION {
             return Err(Invalid::Version(self.version));
         }
         let stages = self
             .stages
             .iter()
-            .map(|it| Ok(Stage { weight: amount(it.weight, "weight")?, usage: usage(it.r#use)? }));
-        let pods = self.pods.iter().take(Profile::MAX_PODS).map(|it| {
-            Ok::<_, Invalid>((word(&it.uid, "uid")?, (usage(it.r#use)?, time(it.expires_at, "expires_at")?)))
+            .map(|stage| Ok(Stage { weight: amount(stage.weight, "weight")?, usage: usage(stage.r#use)? }));
+        let pods = self.pods.iter().take(UsageProfile::MAX_PODS).map(|pod| {
+            Ok::<_, Invalid>((
+                word(&pod.uid, "uid")?,
+                (usage(pod.r#use)?, time(pod.expires_at, "expires_at")?),
+            ))
         });
-        let mut profile = Profile::default();
+        let mut profile = UsageProfile::default();
         profile.revision = word(&self.revision, "revision")?;
         profile.revision_sampled_at = time(self.revision_sampled_at, "revision_sampled_at")?;
         profile.last_start = time(self.last_start, "last_start")?;
@@ -131,7 +135,7 @@ impl v1::Profile {
         profile.sampled_at = time(self.sampled_at, "sampled_at")?;
         profile.readings = self.readings;
         profile.stages = exactly(stages, "stages")?;
-        profile.peaks = exactly(self.daily_peaks.iter().map(|it| usage(Some(*it))), "daily_peaks")?;
+        profile.peaks = exactly(self.daily_peaks.iter().map(|peak| usage(Some(*peak))), "daily_peaks")?;
         profile.pods = pods.collect::<Result<_, _>>()?;
         Ok((v1::Workload::read(self.workload.as_ref())?, profile))
     }
@@ -154,8 +158,8 @@ mod tests {
     use super::*;
 
     /// A pod that idles for two minutes, and then uses two cores.
-    fn profile() -> (Workload, Profile) {
-        let (mut profile, started_at) = (Profile::default(), Time::from_millis(1_800_000_000_000));
+    fn profile() -> (Workload, UsageProfile) {
+        let (mut profile, started_at) = (UsageProfile::default(), Time::from_millis(1_800_000_000_000));
         for minute in 1..=10 {
             let usage = Usage { cpu: if minute <= 2 { 5.0 } else { 2000.0 }, memory: 1e9 };
             let (at, period) = (started_at + Duration::from_mins(minute), Duration::from_mins(1));
@@ -184,11 +188,11 @@ mod tests {
     #[test]
     fn a_damaged_or_later_profile_is_refused() {
         let faults: [fn(&mut v1::Profile); 5] = [
-            |it| it.version = 2,
-            |it| it.workload = None,
-            |it| it.stages[0].weight = f64::NAN,
-            |it| it.daily_peaks.clear(),
-            |it| it.pods[0].r#use = Some(v1::Use { cpu_millicores: -1.0, memory_bytes: 0.0 }),
+            |profile| profile.version = 2,
+            |profile| profile.workload = None,
+            |profile| profile.stages[0].weight = f64::NAN,
+            |profile| profile.daily_peaks.clear(),
+            |profile| profile.pods[0].r#use = Some(v1::Use { cpu_millicores: -1.0, memory_bytes: 0.0 }),
         ];
         let (workload, profile) = profile();
         for fault in faults {

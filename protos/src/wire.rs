@@ -32,7 +32,8 @@ pub fn timestamp(time: Time) -> Timestamp {
 
 /// The time in a required field.
 pub fn time(timestamp: Option<Timestamp>, field: &'static str) -> Result<Time, Invalid> {
-    let millis = |it: Timestamp| it.seconds.checked_mul(1000)?.checked_add((it.nanos / 1_000_000).into());
+    let millis =
+        |time: Timestamp| time.seconds.checked_mul(1000)?.checked_add((time.nanos / 1_000_000).into());
     let millis = timestamp.and_then(millis).filter(|millis| (0..=Time::MAX.millis()).contains(millis));
     millis.map(Time::from_millis).ok_or(Invalid::Field(field))
 }
@@ -80,9 +81,17 @@ const SOURCES: [(Source, v1::Source); 4] = [
 ];
 
 pub(crate) fn source_number(source: Source) -> i32 {
-    SOURCES.iter().find(|(it, _)| *it == source).map_or(v1::Source::Unspecified, |(_, wire)| *wire).into()
+    SOURCES
+        .iter()
+        .find(|(known, _)| *known == source)
+        .map_or(v1::Source::Unspecified, |(_, wire)| *wire)
+        .into()
 }
 
 pub(crate) fn source(number: i32) -> Result<Source, Invalid> {
-    SOURCES.iter().find(|(_, wire)| *wire as i32 == number).map(|(it, _)| *it).ok_or(Invalid::Field("source"))
+    SOURCES
+        .iter()
+        .find(|(_, wire)| *wire as i32 == number)
+        .map(|(source, _)| *source)
+        .ok_or(Invalid::Field("source"))
 }

@@ -182,8 +182,9 @@ async fn shop_runs(cluster: &Cluster, count: usize, test: impl Fn(&Value) -> boo
 }
 
 #[tokio::test]
+#[ignore = "reads public data: see PLIMSOLL_DATA in docs/contributing.md"]
 async fn an_unchanged_public_manifest_is_placed_by_plimsoll_in_a_labelled_namespace() -> Result<()> {
-    let Some(folder) = public_data("manifests") else { return Ok(()) };
+    let folder = public_data("manifests")?;
     let objects = parse(&std::fs::read_to_string(folder.join("microservices-demo.yaml"))?)?;
     let cluster = Cluster::start_with_controllers().await?;
     let _running = (StandIns::start(&cluster)?, start(&cluster, &install_webhook(&cluster).await?).await?);

@@ -12,6 +12,7 @@ use plimsoll_runtime::now;
 use plimsoll_sandbox::{Nats, Sandbox, Service, until};
 use prost::Message;
 
+use crate::support::assert_fails;
 use crate::support::{cpu_is, publish, steady};
 
 async fn start() -> Result<(Sandbox, Nats, Bus)> {
@@ -152,13 +153,8 @@ async fn malformed_samples_are_counted_and_skipped() -> Result<()> {
     ] {
         bus.publish(SAMPLES, SAMPLES.sharded_subject("a"), payload.into(), None).await?.stored().await?;
     }
-    assert!(
-        bus.publish(SAMPLES, SAMPLES.sharded_subject("a"), vec![0; 5000].into(), None)
-            .await?
-            .stored()
-            .await
-            .is_err()
-    );
+    let too_large = bus.publish(SAMPLES, SAMPLES.sharded_subject("a"), vec![0; 5000].into(), None).await?;
+    assert_fails(too_large.stored().await, "exceeds maximum");
     aggregator
         .metric_reaches("plimsoll_aggregator_samples_total", &[("result", "malformed")], |it| it == 4)
         .await?;
@@ -218,7 +214,8 @@ async fn samples_are_buffered_within_a_bound_and_the_streams_are_made_again() ->
     nats.process.kill();
     collector.metric_reaches("plimsoll_collector_samples_dropped_total", &[], |it| it > 0).await?;
     collector.metric_reaches("plimsoll_collector_samples_buffered", &[], |it| it == 20).await?;
-    assert!(collector.get("/readyz").await.is_err() && collector.get("/livez").await.is_ok());
+    assert_fails(collector.get("/readyz").await, "503");
+    collector.get("/livez").await?;
     let published = collector.metric("plimsoll_collector_samples_published_total", &[]).await? as i64;
     nats.wipe()?;
 

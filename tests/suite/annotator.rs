@@ -7,6 +7,7 @@ use plimsoll_sandbox::objects::{With, named, node};
 use plimsoll_sandbox::{Cluster, Service, User, until};
 use serde_json::{Value, json};
 
+use crate::support::assert_fails;
 use crate::support::{Proxy, Suite, cpu_is, publish, steady};
 
 const CPU: &str = "load.plimsoll.dev/cpu-avg-5m";
@@ -49,7 +50,7 @@ async fn it_writes_its_own_keys_in_one_patch_and_touches_nothing_else() -> Resul
     });
     assert_eq!(annotations(&suite.cluster, "a", "load.plimsoll.dev/sampled-at").await?, expected);
     assert_eq!(proxy.count("PATCH /api/v1/nodes"), 1);
-    assert!(suite.cluster.get(&node("no-such-node")).await.is_err());
+    assert_fails(suite.cluster.get(&node("no-such-node")).await, "not found");
     Ok(())
 }
 
@@ -61,7 +62,10 @@ async fn steady_nodes_are_written_at_the_heartbeat_rate() -> Result<()> {
     let annotator = suite.annotator().await?;
     annotator.metric_reaches("plimsoll_annotator_writes_total", &[], |writes| writes >= 60).await?;
     let writes = annotator.metric("plimsoll_annotator_writes_total", &[]).await?;
-    assert!(annotator.metric("plimsoll_annotator_writes_total", &[("cause", "drift")]).await.is_err());
+    let by_cause =
+        async |cause| annotator.metric("plimsoll_annotator_writes_total", &[("cause", cause)]).await;
+    assert!(by_cause("heartbeat").await? > 0.0);
+    assert_fails(by_cause("drift").await, "there is no");
     // An annotation's time is that of its sample, cut to the second, so it is born up to two seconds old.
     assert!(
         writes <= 20.0 * (1.0 + started.elapsed().as_secs_f64() / 2.0),
@@ -101,7 +105,8 @@ async fn a_standby_writes_only_once_the_leader_has_gone() -> Result<()> {
         annotations(&suite.cluster, name, CPU).await
     };
     add("a").await?;
-    assert!(standby.metric("plimsoll_annotator_writes_total", &[]).await.is_err());
+    leader.metric_reaches("plimsoll_annotator_writes_total", &[], |writes| writes > 0).await?;
+    assert_fails(standby.metric("plimsoll_annotator_writes_total", &[]).await, "there is no");
 
     let identity = leader.status().await?.identity;
     assert!(leader.process.stop().await?.success());

@@ -11,6 +11,7 @@ use plimsoll_sandbox::{Cluster, Nats, Service, User, until};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use crate::support::assert_fails;
 use crate::support::{
     Meddle, Proxy, Suite, has_nodes, lone_scheduler, on, once, publish, scheduler_with, steady,
 };
@@ -195,7 +196,7 @@ async fn a_standby_takes_over_from_a_leader_that_is_killed() -> Result<()> {
     leader.reports("lease", true, "leading").await?;
     let standby = Service::start(&cluster.sandbox, "scheduler", &args).await?;
     cluster.place(&pod("first", "5")).await?;
-    assert!(standby.decision("first").await.is_err());
+    assert_fails(standby.decision("first").await, "no decision is known for default/first");
 
     leader.process.kill();
     cluster.create(&pod("second", "5")).await?;

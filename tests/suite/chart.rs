@@ -13,6 +13,7 @@ use plimsoll_sandbox::{Cli, Cluster, Nats, Sandbox, Service, User, until};
 use serde_json::{Value, json};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
+use crate::support::assert_fails;
 use crate::support::credentials::{mount, run_job, secret};
 use crate::support::{has_nodes, lone_scheduler, on};
 
@@ -107,6 +108,16 @@ async fn read_decisions(scheduler: &Service, tls: Option<ClientTlsConfig>) -> Re
     Ok(client.list_decisions(v1::ListDecisionsRequest::default()).await?.into_inner().decisions.len())
 }
 
+/// The server has taken the connection and ended it. Which layer says so depends on how far the client had got.
+#[track_caller]
+fn assert_is_cut_off(result: Result<usize>) {
+    let is_cut_off = |error: &anyhow::Error| {
+        error.chain().any(<dyn std::error::Error>::is::<tonic::transport::Error>)
+            && !format!("{error:#}").contains("refused")
+    };
+    assert!(result.as_ref().is_err_and(is_cut_off), "{result:?}");
+}
+
 #[tokio::test]
 async fn the_jobs_certificates_guard_grpc_and_new_ones_are_picked_up() -> Result<()> {
     let cluster = Cluster::start().await?;
@@ -148,15 +159,14 @@ async fn the_jobs_certificates_guard_grpc_and_new_ones_are_picked_up() -> Result
     assert!(cli.text(&format!("explain web --tls-dir {client}")).await?.contains("went to a"));
     let authority = Certificate::from_pem(std::fs::read(format!("{client}/ca.crt"))?);
     let anonymous = ClientTlsConfig::new().domain_name("plimsoll-scheduler").ca_certificate(authority);
-    assert!(
-        read_decisions(&scheduler, None).await.is_err()
-            && read_decisions(&scheduler, Some(anonymous)).await.is_err()
-    );
+    for tls in [None, Some(anonymous)] {
+        assert_is_cut_off(read_decisions(&scheduler, tls).await);
+    }
 
     cluster.delete(&secret("ca")).await?;
     run_job(&cluster, &[]).await?;
     mount(&cluster, "scheduler").await?;
-    assert!(read_decisions(&scheduler, with_certificate()).await.is_err());
+    assert_fails(read_decisions(&scheduler, with_certificate()).await, "certificate");
     mount(&cluster, "client").await?;
     read_decisions(&scheduler, with_certificate()).await.map(drop)
 }

@@ -119,8 +119,9 @@ async fn one_exporter_that_hangs_delays_no_other() -> Result<()> {
 }
 
 #[test]
+#[ignore = "reads public data: see PLIMSOLL_DATA in docs/contributing.md"]
 fn the_public_scrapes_and_conformance_cases_parse() -> Result<()> {
-    for folder in ["node-exporter", "openmetrics-valid"].into_iter().filter_map(public_data) {
+    for folder in [public_data("node-exporter")?, public_data("openmetrics-valid")?] {
         let mut samples = 0;
         for file in fs::read_dir(folder)? {
             let path = file?.path();
@@ -136,8 +137,9 @@ fn the_public_scrapes_and_conformance_cases_parse() -> Result<()> {
 }
 
 #[test]
+#[ignore = "reads public data: see PLIMSOLL_DATA in docs/contributing.md"]
 fn each_version_of_node_exporter_gives_the_signals_that_it_has() -> Result<()> {
-    let Some(folder) = public_data("node-exporter") else { return Ok(()) };
+    let folder = public_data("node-exporter")?;
     for (file, signals) in [
         ("e2e-darwin-v1.12.1", ""),
         ("e2e-linux-v0.15.2", "cpu memory disk-io"),

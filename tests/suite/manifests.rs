@@ -16,15 +16,15 @@ use crate::workloads::AS_THE_DEFAULT;
 /// By controller: the nodes of its pods, and how many are Pending.
 type Outcome = BTreeMap<String, (Vec<String>, usize)>;
 
-fn manifests() -> Result<Option<Vec<Value>>> {
-    let Some(folder) = public_data("manifests") else { return Ok(None) };
+fn manifests() -> Result<Vec<Value>> {
+    let folder = public_data("manifests")?;
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
     let mut objects = Vec::new();
     for path in paths {
         objects.extend(chart::parse(&fs::read_to_string(path)?.replace("policy/v1beta1", "policy/v1"))?);
     }
-    Ok(Some(objects))
+    Ok(objects)
 }
 
 fn node_of(pod: &Pod) -> Option<String> {
@@ -105,8 +105,9 @@ async fn counts(objects: &[Value], has_plimsoll: bool) -> Result<BTreeMap<String
 }
 
 #[tokio::test]
+#[ignore = "reads public data: see PLIMSOLL_DATA in docs/contributing.md"]
 async fn they_end_with_the_same_pods_placed_and_pending_under_both_schedulers() -> Result<()> {
-    let Some(objects) = manifests()? else { return Ok(()) };
+    let objects = manifests()?;
     let (ours, theirs) = (counts(&objects, true).await?, counts(&objects, false).await?);
     assert_eq!(ours, theirs);
     let [placed, pending] = [0, 1].map(|column| ours.values().map(|counts| counts[column]).sum::<usize>());
@@ -151,8 +152,9 @@ async fn stacking(objects: &[Value], has_plimsoll: bool) -> Result<BTreeMap<Stri
 }
 
 #[tokio::test]
+#[ignore = "reads public data: see PLIMSOLL_DATA in docs/contributing.md"]
 async fn with_three_replicas_of_each_none_is_more_stacked_than_under_kube_scheduler() -> Result<()> {
-    let Some(mut objects) = manifests()? else { return Ok(()) };
+    let mut objects = manifests()?;
     for object in objects.iter_mut().filter(|it| it["kind"] == "Deployment" || it["kind"] == "StatefulSet") {
         object["spec"]["replicas"] = 3.into();
     }

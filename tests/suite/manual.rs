@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use plimsoll_sandbox::Service;
 use plimsoll_sandbox::chart::{render, repository};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
 
 const SERVICES: [&str; 5] = ["collector", "aggregator", "annotator", "scheduler", "credentials"];
@@ -20,13 +21,45 @@ fn pages() -> Result<Vec<(PathBuf, String)>> {
         .collect()
 }
 
+fn events(page: &str) -> Parser<'_> {
+    Parser::new_ext(page, Options::ENABLE_TABLES)
+}
+
 /// Each line of a shell's block, and each piece of code in the prose.
-fn snippets(page: &str) -> impl Iterator<Item = &str> {
-    page.split("```").enumerate().flat_map(|(index, part)| match part.strip_prefix("sh\n") {
-        Some(script) => script.lines().filter_map(|line| line.split(" #").next()).collect(),
-        None if index % 2 == 0 => part.split('`').skip(1).step_by(2).collect(),
-        None => Vec::new(),
-    })
+fn snippets(page: &str) -> Vec<String> {
+    let (mut snippets, mut is_in_script) = (Vec::new(), false);
+    for event in events(page) {
+        match event {
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) => {
+                is_in_script = &*language == "sh"
+            }
+            Event::End(TagEnd::CodeBlock) => is_in_script = false,
+            Event::Text(script) if is_in_script => {
+                snippets.extend(script.lines().filter_map(|line| line.split(" #").next()).map(String::from));
+            }
+            Event::Code(code) => snippets.push(code.into_string()),
+            _ => {}
+        }
+    }
+    snippets
+}
+
+/// The anchor of each heading, as GitHub spells it.
+fn anchors(page: &str) -> Vec<String> {
+    let (mut anchors, mut heading) = (Vec::new(), String::new());
+    for event in events(page) {
+        match event {
+            Event::Start(Tag::Heading { .. }) => heading.clear(),
+            Event::Text(text) | Event::Code(text) => heading.push_str(&text),
+            Event::End(TagEnd::Heading(_)) => {
+                let mut anchor = heading.to_lowercase().replace(' ', "-");
+                anchor.retain(|letter| letter.is_alphanumeric() || "-_".contains(letter));
+                anchors.push(anchor);
+            }
+            _ => {}
+        }
+    }
+    anchors
 }
 
 fn help(binary: &str, words: &[&str]) -> Result<String> {
@@ -73,7 +106,7 @@ fn every_command_flag_and_chart_value_in_the_docs_exists() -> Result<()> {
                 _ => continue,
             };
             checked += 1;
-            for flag in flags(snippet) {
+            for flag in flags(&snippet) {
                 ensure!(flags(&help).any(|it| it == flag), "{}: `{snippet}` has no {flag}", path.display());
             }
         }
@@ -111,19 +144,15 @@ fn every_flag_of_the_command_is_in_the_docs() -> Result<()> {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() -> Result<()> {
     for (path, page) in pages()? {
-        for link in page.split("](").skip(1).filter_map(|it| it.split(')').next()) {
-            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+        for event in events(&page) {
+            let Event::Start(Tag::Link { dest_url: link, .. } | Tag::Image { dest_url: link, .. }) = event
+            else {
+                continue;
+            };
+            let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
-            let slug = |line: &str| {
-                line.trim_start_matches(['#', ' '])
-                    .to_lowercase()
-                    .replace(' ', "-")
-                    .replace(['`', ',', '.', ':', '\''], "")
-            };
-            let has_heading = || {
-                fs::read_to_string(&target)
-                    .is_ok_and(|it| it.lines().any(|it| it.starts_with('#') && slug(it) == anchor))
-            };
+            let has_heading =
+                || fs::read_to_string(&target).is_ok_and(|page| anchors(&page).contains(&anchor.into()));
             ensure!(
                 target.exists() && (anchor.is_empty() || has_heading()),
                 "{}: {link} leads nowhere",

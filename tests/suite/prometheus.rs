@@ -9,6 +9,7 @@ use plimsoll_sandbox::{Prometheus, Service, StandIn, until, until_within};
 use serde_json::{Value, json};
 
 use crate::exporters::{faults_never_look_idle, has_the_stand_ins_signals};
+use crate::support::assert_fails;
 use crate::support::{Front, Suite, cpu_is};
 
 async fn scrape(suite: &Suite, targets: &[(&StandIn, Value)]) -> Result<Prometheus> {
@@ -55,7 +56,7 @@ async fn nodes_resolve_by_name_or_address_and_the_rest_are_listed() -> Result<()
     has_the_stand_ins_signals(&suite.aggregator, "by-name").await?;
     let listed = collector.reports("prometheus/matching", false, "for: twin-1 (ambiguous").await?;
     assert!(listed.contains("twin-2 (ambiguous") && listed.contains("unscraped (unmatched"), "{listed}");
-    assert!(suite.aggregator.load("twin-1").await.is_err());
+    assert_fails(suite.aggregator.load("twin-1").await, "not found");
     Ok(())
 }
 
@@ -176,7 +177,7 @@ async fn a_selector_picks_the_cluster_and_replicas_count_once() -> Result<()> {
     collector(&suite, &prometheus.url, &[])?
         .reports("prometheus/matching", false, "more than one cluster")
         .await?;
-    assert!(suite.aggregator.load("a").await.is_err());
+    assert_fails(suite.aggregator.load("a").await, "not found");
     let _collector = collector(&suite, &prometheus.url, &[r#"--prometheus-selector=cluster="ours""#])?;
     cpu_is(&suite.aggregator, "a", 40).await.map(drop)
 }

@@ -94,7 +94,7 @@ impl Scene {
 }
 
 #[tokio::test]
-async fn r3_r4_r6_one_pod_moves_once_and_lands_elsewhere_although_it_prefers_the_hot_node() -> Result<()> {
+async fn one_pod_moves_once_and_lands_elsewhere_although_it_prefers_the_hot_node() -> Result<()> {
     let small = (0..5).map(|index| fond_of("a", &format!("small{index}"), "200m"));
     let scene = Scene::start(small.chain([fond_of("a", "large", "1200m")]).collect()).await?;
     // 6.2 cores of 8 are in use: one more than the limit.
@@ -114,7 +114,7 @@ async fn r3_r4_r6_one_pod_moves_once_and_lands_elsewhere_although_it_prefers_the
 }
 
 #[tokio::test]
-async fn r2_r7_pods_that_are_too_large_or_protected_stay_and_a_dry_run_evicts_nothing() -> Result<()> {
+async fn pods_that_are_too_large_or_protected_stay_and_a_dry_run_evicts_nothing() -> Result<()> {
     let annotated = |name, key: &str, value| {
         fond_of("a", name, "800m").with(json!({"metadata": {"annotations": {key: value}}}))
     };
@@ -153,7 +153,7 @@ async fn r2_r7_pods_that_are_too_large_or_protected_stay_and_a_dry_run_evicts_no
 }
 
 #[tokio::test]
-async fn r5_a_node_whose_data_has_frozen_keeps_its_pods_while_another_is_cured() -> Result<()> {
+async fn a_node_whose_data_has_frozen_keeps_its_pods_while_another_is_cured() -> Result<()> {
     let mut scene = Scene::start(vec![fond_of("a", "frozen", "3"), fond_of("b", "live", "2")]).await?;
     scene.nodes[0].set_cpu(0.575);
     scene.nodes[1].set_cpu(0.55);

@@ -93,7 +93,7 @@ async fn without_the_right_to_evict_victims_are_deleted_within_their_budgets() -
     let db = low("db", "8");
     let cluster = start(std::slice::from_ref(&db)).await?;
     let (budget, _controller) = budget(&cluster, "db", 1).await?;
-    revoke(&cluster, ["create", "", "pods/eviction"]).await?;
+    revoke(&cluster, "create", "pods/eviction").await?;
     let _scheduler = lone_scheduler(&cluster, &[]).await?;
     cluster.create(&high()).await?;
     cluster.waits_with(&high(), "PodDisruptionBudget default/db").await?;

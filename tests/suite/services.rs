@@ -13,6 +13,7 @@ use tonic_reflection::pb::v1::ServerReflectionRequest;
 use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
 use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 
+use crate::support::assert_fails;
 use crate::support::has_nodes;
 
 /// The four services, the last in the data's way first, for one node: this machine, as `here`.
@@ -53,7 +54,8 @@ async fn they_start_before_what_they_need_say_so_and_stop_in_good_order() -> Res
     let mut services = spawn_all(&cluster, &nats, &["--log-format=json"])?;
     for service in &services {
         health(service, ServingStatus::NotServing).await?;
-        assert!(service.get("/livez").await.is_ok() && service.get("/readyz").await.is_err());
+        service.get("/livez").await?;
+        assert_fails(service.get("/readyz").await, "503");
     }
 
     nats.process.restart()?;

@@ -15,8 +15,9 @@ fn simulate(args: &[&str]) -> Result<String> {
 }
 
 #[test]
+#[ignore = "reads public data: see PLIMSOLL_DATA in docs/contributing.md"]
 fn adaptive_leads_every_peer_on_one_seed_of_the_standard_replay() -> Result<()> {
-    let Some(folder) = public_data("google-2011") else { return Ok(()) };
+    let folder = public_data("google-2011")?;
     let [trace, workloads] =
         ["usage.csv.gz", "workloads.csv"].map(|name| folder.join(name).display().to_string());
     let report: Value = serde_json::from_str(&simulate(&[

@@ -219,8 +219,8 @@ async fn the_check_of_permissions_misses_no_right_that_the_role_gives() -> Resul
     let role =
         chart.iter().find(|it| it["kind"] == "ClusterRole" && it["metadata"]["name"] == "plimsoll-scheduler");
     let role = role.context("no role")?;
-    revoke(&cluster, ["get", "", "pods"]).await?;
-    revoke(&cluster, ["delete", "", "pods"]).await?;
+    revoke(&cluster, "get", "pods").await?;
+    revoke(&cluster, "delete", "pods").await?;
     let scheduler = lone_scheduler(&cluster, &[]).await?;
     scheduler.reports("permissions", false, "it may not: delete pods; get pods").await?;
 

@@ -82,8 +82,9 @@ fn openb(path: &Path) -> Result<Vec<(String, Value)>> {
 }
 
 #[tokio::test]
+#[ignore = "reads public data: see PLIMSOLL_DATA in docs/contributing.md"]
 async fn a_production_clusters_pods_fill_it_with_no_node_overcommitted() -> Result<()> {
-    let Some(folder) = public_data("openb") else { return Ok(()) };
+    let folder = public_data("openb")?;
     let (nodes, pods) = (
         openb(&folder.join("openb_node_list_all_node.csv"))?,
         openb(&folder.join("openb_pod_list_default.csv"))?,

@@ -9,7 +9,7 @@ use kube::api::ListParams;
 use kube::client::UpgradeConnectionError::ProtocolSwitch;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
-use plimsoll_kube::Lenient;
+use plimsoll_client::Lenient;
 use serde::de::DeserializeOwned;
 
 const PAGE: u32 = 500;
@@ -74,7 +74,7 @@ struct Refusal {
 
 /// The HTTP status behind an error, if the API server has refused.
 pub(crate) fn code(error: &anyhow::Error) -> Option<u16> {
-    error.downcast_ref::<Refusal>().map(|it| it.code)
+    error.downcast_ref::<Refusal>().map(|refusal| refusal.code)
 }
 
 /// `None` if the object is not there.
@@ -152,6 +152,9 @@ impl Cluster {
     where
         K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
     {
-        namespace.map_or_else(|| Api::all(self.client.clone()), |it| Api::namespaced(self.client.clone(), it))
+        namespace.map_or_else(
+            || Api::all(self.client.clone()),
+            |namespace| Api::namespaced(self.client.clone(), namespace),
+        )
     }
 }

@@ -1,4 +1,10 @@
 //! The `plimsoll` command. It shares no I/O with the services, so that it builds where they do not.
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     plimsoll_cli::main("kubectl plimsoll")
+//! }
+//! ```
 
 mod cluster;
 mod doctor;
@@ -64,8 +70,8 @@ enum Command {
 
 /// Runs the command as the whole of a process. `name` is what its users type.
 pub fn main(name: &'static str) -> ExitCode {
-    let cli =
-        Cli::from_arg_matches(&Cli::command().bin_name(name).get_matches()).unwrap_or_else(|it| it.exit());
+    let cli = Cli::from_arg_matches(&Cli::command().bin_name(name).get_matches())
+        .unwrap_or_else(|error| error.exit());
     // An error only says that the provider has been chosen already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

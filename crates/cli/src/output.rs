@@ -26,7 +26,7 @@ impl Format {
         };
         let text = lines(text.trim_end());
         let has_colour =
-            io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+            io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         Ok(writeln!(io::stdout(), "{}", if has_colour && self == Self::Table { paint(&text) } else { text })?)
     }
 }
@@ -46,9 +46,8 @@ fn paint(text: &str) -> String {
 /// One line of text, in which each character that would steer a terminal or reorder text is spelt out. The
 /// spelling is that of JSON and YAML.
 pub(crate) fn plain(text: &str) -> String {
-    let steers =
-        |it: char| it.is_control() || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|it| if steers(it) { format!("\\u{:04x}", u32::from(it)) } else { it.into() }).collect()
+    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if steers(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
 }
 
 fn lines(text: &str) -> String {
@@ -92,11 +91,7 @@ pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
 
 /// An error and its causes, without those that an outer one has repeated.
 pub(crate) fn describe(error: &anyhow::Error) -> String {
-    let causes = error.chain().skip(1).map(ToString::to_string);
-    causes.fold(
-        error.to_string(),
-        |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") },
-    )
+    plimsoll_client::describe(error.as_ref())
 }
 
 #[cfg(test)]

@@ -83,29 +83,29 @@ pub(crate) async fn run(access: &Access, format: Format) -> Result<()> {
     let call = async {
         unless(Code::FailedPrecondition, scheduler.get_shadow_report(v1::GetShadowReportRequest {}).await)
     };
-    let it = access.call(SCHEDULER, call).await?;
-    let it = it
+    let seen = access.call(SCHEDULER, call).await?;
+    let seen = seen
         .context("the scheduler is not in shadow: install the chart with shadow=true, or pass it --shadow")?;
     let call =
         async { unless(Code::Unimplemented, shadow.get_stacking(v1::GetStackingRequest::default()).await) };
     let stacking = access.call(SCHEDULER, call).await?.map(Stacking::from);
-    let group = |it: Option<v1::ShadowGroup>| {
-        it.map(|v1::ShadowGroup { pods, examples }| Group { pods, examples }).unwrap_or_default()
+    let group = |group: Option<v1::ShadowGroup>| {
+        group.map(|v1::ShadowGroup { pods, examples }| Group { pods, examples }).unwrap_or_default()
     };
-    let since = time(it.since, "since")?;
+    let since = time(seen.since, "since")?;
     let report = Report {
         since: since.to_string(),
-        pods: it.pods,
-        without_data: it.without_data,
-        over_limit: group(it.over_limit),
-        avoidable: group(it.avoidable),
-        agreed: group(it.agreed),
-        differed: group(it.differed),
-        held: group(it.held),
-        unsupported: group(it.unsupported),
-        unplaced: group(it.unplaced),
-        actual_cpu: it.actual_cpu,
-        proposed_cpu: it.proposed_cpu,
+        pods: seen.pods,
+        without_data: seen.without_data,
+        over_limit: group(seen.over_limit),
+        avoidable: group(seen.avoidable),
+        agreed: group(seen.agreed),
+        differed: group(seen.differed),
+        held: group(seen.held),
+        unsupported: group(seen.unsupported),
+        unplaced: group(seen.unplaced),
+        actual_cpu: seen.actual_cpu,
+        proposed_cpu: seen.proposed_cpu,
         stacking,
     };
     format.print(&report, |report| report.text(since))
@@ -122,12 +122,12 @@ impl Report {
             return headline;
         }
         let groups = |title, groups: &[(&str, &Group)]| {
-            let rows = groups.iter().map(|(name, it)| {
+            let rows = groups.iter().map(|(name, group)| {
                 [
                     (*name).into(),
-                    it.pods.to_string(),
-                    percent(it.pods as f64 / self.pods as f64),
-                    it.examples.join(" "),
+                    group.pods.to_string(),
+                    percent(group.pods as f64 / self.pods as f64),
+                    group.examples.join(" "),
                 ]
             });
             section(title, ["WHAT", "PODS", "SHARE", "LATEST"], rows)
@@ -164,7 +164,11 @@ impl Report {
                     ("would have found no node", &self.unplaced),
                 ],
             ),
-            self.stacking.as_ref().filter(|it| it.replicas > 0).map(Stacking::text).unwrap_or_default(),
+            self.stacking
+                .as_ref()
+                .filter(|stacking| stacking.replicas > 0)
+                .map(Stacking::text)
+                .unwrap_or_default(),
             cpu.unwrap_or_default(),
             if self.without_data > 0 { blind } else { String::new() },
             "\n\n`plimsoll explain POD` shows any one of them.".into(),

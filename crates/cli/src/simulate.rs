@@ -120,8 +120,10 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
         runs.iter().any(|run| run.pods > 0),
         "no application fits within 55% of the nodes: check --cpu-unit and --memory-unit, or give --nodes"
     );
-    let by_contender =
-        contenders.into_iter().zip(runs.chunks(seeds.len())).map(|(it, runs)| (it.name, runs.to_vec()));
+    let by_contender = contenders
+        .into_iter()
+        .zip(runs.chunks(seeds.len()))
+        .map(|(contender, runs)| (contender.name, runs.to_vec()));
     let report = Report::new(args.describe(&draw(seeds[0]), &runs), by_contender);
     if let Some(path) = &args.html {
         fs::write(path, report.html()).with_context(|| cannot_write(path))?;
@@ -200,13 +202,13 @@ fn race(
 fn quantity(text: &str) -> Result<Quantity, &'static str> {
     text.parse::<Quantity>()
         .ok()
-        .filter(|it| it.millis() > 0)
+        .filter(|quantity| quantity.millis() > 0)
         .ok_or("expected a quantity above 0, such as 1, 20m or 1Gi")
 }
 
 fn half_minutes(text: &str) -> Result<Duration, &'static str> {
     let is_allowed =
-        |it: &Duration| it.as_millis().is_multiple_of(30_000) && (30..=86_400).contains(&it.as_secs());
+        |step: &Duration| step.as_millis().is_multiple_of(30_000) && (30..=86_400).contains(&step.as_secs());
     plimsoll_load::parse_duration(text)
         .filter(is_allowed)
         .ok_or("expected a multiple of 30s up to 24h, such as 5m")
@@ -215,7 +217,7 @@ fn half_minutes(text: &str) -> Result<Duration, &'static str> {
 fn seeds(text: &str) -> Result<RangeInclusive<u64>, String> {
     let (first, last) = text.split_once('-').unwrap_or(("1", text));
     let range = first.parse().ok().zip(last.parse().ok()).map(|(first, last): (u64, u64)| first..=last);
-    let range = range.filter(|it| !it.is_empty() && it.end() - it.start() < MAX_SEEDS);
+    let range = range.filter(|range| !range.is_empty() && range.end() - range.start() < MAX_SEEDS);
     range.ok_or_else(|| {
         format!("expected a count or a range of up to {MAX_SEEDS} seeds, such as 8 or 101-116")
     })

@@ -13,7 +13,7 @@ pub(crate) fn now() -> Time {
 }
 
 pub(crate) fn percent(fraction: impl Into<Option<f64>>) -> String {
-    fraction.into().map_or_else(|| "-".into(), |it| format!("{:.0}%", 100.0 * it))
+    fraction.into().map_or_else(|| "-".into(), |fraction| format!("{:.0}%", 100.0 * fraction))
 }
 
 pub(crate) fn count(count: u64, noun: &str) -> String {
@@ -67,7 +67,9 @@ impl Excess {
     pub(crate) fn new(excess: v1::Excess, at: Time) -> Self {
         Self {
             signal: word(excess.signal().as_str_name(), "SIGNAL_"),
-            age_seconds: time(excess.sampled_at, "sampled_at").ok().map(|it| at.since(it).as_secs()),
+            age_seconds: time(excess.sampled_at, "sampled_at")
+                .ok()
+                .map(|sampled_at| at.since(sampled_at).as_secs()),
             node: excess.node,
             window: excess.window,
             value: excess.value,

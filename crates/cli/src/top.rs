@@ -114,7 +114,7 @@ impl Report {
         ];
         let rows = [header.map(String::from)].into_iter().chain(self.nodes.iter().map(Row::cells));
         let (all, known) = (self.nodes.len(), self.nodes.iter().filter_map(Row::averages).count());
-        let balance = self.balance.map_or_else(|| "unknown".into(), |it| format!("{it:.1}"));
+        let balance = self.balance.map_or_else(|| "unknown".into(), |balance| format!("{balance:.1}"));
         let advice = if known < all || all == 0 { " `plimsoll doctor` says why." } else { "" };
         format!(
             "{}\n\nBalance is {balance} (lower is better), from {known} of {all} nodes.{advice}",
@@ -125,13 +125,16 @@ impl Report {
 
 impl Row {
     fn new(node: v1::NodeState, now: Time) -> Self {
-        let shares = |it: Option<v1::Shares>| {
-            it.map_or(Shares { cpu: 0.0, memory: 0.0 }, |it| Shares { cpu: it.cpu, memory: it.memory })
+        let shares = |shares: Option<v1::Shares>| {
+            shares.map_or(Shares { cpu: 0.0, memory: 0.0 }, |shares| Shares {
+                cpu: shares.cpu,
+                memory: shares.memory,
+            })
         };
-        let signals = node.load.iter().flat_map(|load| &load.signals).map(|it| {
+        let signals = node.load.iter().flat_map(|load| &load.signals).map(|windows| {
             (
-                word(it.signal().as_str_name(), "SIGNAL_"),
-                Windows { now: it.now, average: it.average, peak: it.peak },
+                word(windows.signal().as_str_name(), "SIGNAL_"),
+                Windows { now: windows.now, average: windows.average, peak: windows.peak },
             )
         });
         let sampled_at = node.load.as_ref().and_then(|load| time(load.sampled_at, "sampled_at").ok());
@@ -142,7 +145,7 @@ impl Row {
             signals: signals.collect(),
             arriving_pods: node.arriving_pods,
             arriving: shares(node.arriving),
-            over_limit: node.excess.map(|it| Excess::new(it, now)),
+            over_limit: node.excess.map(|excess| Excess::new(excess, now)),
             name: node.name,
         }
     }
@@ -166,7 +169,7 @@ impl Row {
             windows(self.of("memory")),
             percent(self.of("disk").average),
             if self.arriving_pods > 0 { arriving } else { "-".into() },
-            self.age_seconds.map_or_else(|| "no data".into(), |it| age(Duration::from_secs(it))),
+            self.age_seconds.map_or_else(|| "no data".into(), |seconds| age(Duration::from_secs(seconds))),
             self.over_limit.as_ref().map_or_else(|| "-".into(), Excess::spell),
         ]
     }

@@ -4,19 +4,18 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::{Pod, ResourceRequirements};
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
-use plimsoll_engine::model::Quantity;
+use plimsoll_kube::{Slim, convert};
 use plimsoll_load::estimate::Usage;
-use plimsoll_load::profile::{Profile, Workload, revision};
+use plimsoll_load::profile::{UsageProfile, Workload};
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::profile_service_client::ProfileServiceClient;
 use serde::Serialize;
 
 use crate::output::{Format, table};
 use crate::services::{AGGREGATOR, Access};
-use crate::spell::{MEBIBYTE, age, bytes, count, millicores};
+use crate::spell::{MEBIBYTE, age, bytes, count, millicores, now};
 
 /// Less data than this has not seen a daily peak.
 const ENOUGH: Duration = Duration::from_hours(24);
@@ -71,9 +70,9 @@ pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<
     let cluster = access.cluster().await?;
     let namespace = Some(cluster.namespace.as_str()).filter(|_| !args.all_namespaces);
     let running = ListParams::default().fields("status.phase=Running");
-    let mut workloads = BTreeMap::<_, (Vec<Usage>, Option<Profile>)>::new();
+    let mut workloads = BTreeMap::<_, (Vec<Usage>, Option<UsageProfile>)>::new();
     for (workload, requests) in
-        cluster.list(&cluster.api(namespace), running, |pod| Some((workload(&pod), requests(&pod)))).await?
+        cluster.list(&cluster.api(namespace), running, |pod| Some(workload_and_requests(&pod))).await?
     {
         workloads.entry(workload).or_default().0.push(requests);
     }
@@ -81,7 +80,7 @@ pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<
     let mut aggregator = ProfileServiceClient::new(access.connect(AGGREGATOR).await?);
     let stream = access.call(AGGREGATOR, aggregator.watch_profiles(v1::WatchProfilesRequest {})).await?;
     let take = |page: v1::WatchProfilesResponse| {
-        for (workload, profile) in page.profiles.iter().filter_map(|it| it.restore().ok()) {
+        for (workload, profile) in page.profiles.iter().filter_map(|message| message.restore().ok()) {
             workloads.entry(workload).and_modify(|(_, known)| *known = Some(profile));
         }
         page.snapshot_complete
@@ -92,35 +91,15 @@ pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<
         .into_iter()
         .map(|(workload, (pods, profile))| Row::new(workload, &pods, profile.as_ref()))
         .collect();
-    let idle = |row: &Row| row.measured.as_ref().map_or(-1.0, |it| it.idle.cpu_millicores);
+    let idle = |row: &Row| row.measured.as_ref().map_or(-1.0, |measured| measured.idle.cpu_millicores);
     rows.sort_by(|a, b| idle(b).total_cmp(&idle(a)));
     format.print(&rows, |rows| text(rows, namespace))
 }
 
-fn workload(pod: &Pod) -> Workload {
-    let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
-    let controller = controller.map(|owner| (owner.kind.as_str(), owner.name.as_str()));
-    let revision = revision(|key| pod.labels().get(key).map(String::as_str));
-    Workload::of(&pod.namespace().unwrap_or_default(), &pod.name_any(), controller, revision)
-}
-
-/// Those of the containers that go on running, unless the pod states its own.
-fn requests(pod: &Pod) -> Usage {
-    let Some(spec) = &pod.spec else { return Usage::default() };
-    let sidecars =
-        || spec.init_containers.iter().flatten().filter(|it| it.restart_policy.as_deref() == Some("Always"));
-    let of = |resource: &str, amount: fn(Quantity) -> i64| {
-        let stated = |it: &Option<ResourceRequirements>| {
-            Some(amount(it.as_ref()?.requests.as_ref()?.get(resource)?.0.parse().ok()?) as f64)
-        };
-        stated(&spec.resources).unwrap_or_else(|| {
-            spec.containers
-                .iter()
-                .chain(sidecars())
-                .fold(0.0, |sum, it| sum + stated(&it.resources).unwrap_or(0.0))
-        })
-    };
-    Usage { cpu: of("cpu", Quantity::millis), memory: of("memory", Quantity::units) }
+/// The requests are those that a scheduler counts.
+fn workload_and_requests(pod: &Slim<Pod>) -> (Workload, Usage) {
+    let pod = convert::pod(pod, now());
+    (pod.workload(), Usage { cpu: pod.requests.cpu as f64, memory: pod.requests.memory as f64 })
 }
 
 /// A pod that is short of CPU only slows, and one that is short of memory is killed.
@@ -133,10 +112,14 @@ fn suggest(typical: Usage, peak: Usage) -> Usage {
 }
 
 impl Row {
-    fn new(Workload { namespace, kind, name }: Workload, pods: &[Usage], profile: Option<&Profile>) -> Self {
+    fn new(
+        Workload { namespace, kind, name }: Workload,
+        pods: &[Usage],
+        profile: Option<&UsageProfile>,
+    ) -> Self {
         let mut requested = Usage::default();
-        for it in pods {
-            requested.add(*it, 1.0 / pods.len() as f64);
+        for requests in pods {
+            requested.add(*requests, 1.0 / pods.len() as f64);
         }
         let measured = profile.and_then(|profile| {
             let (typical, peak, span) =
@@ -145,7 +128,7 @@ impl Row {
                 typical: typical.into(),
                 peak: peak.into(),
                 suggested: suggest(typical, peak).into(),
-                idle: pods.iter().map(|it| it.above(typical)).sum::<Usage>().into(),
+                idle: pods.iter().map(|requests| requests.above(typical)).sum::<Usage>().into(),
                 readings: profile.readings,
                 data_seconds: span.as_secs(),
                 has_enough_data: span >= ENOUGH,
@@ -155,16 +138,17 @@ impl Row {
     }
 
     fn cells(&self) -> [String; 9] {
-        let spell = |it: Amount| format!("{} {}", millicores(it.cpu_millicores), bytes(it.memory_bytes));
+        let spell =
+            |amount: Amount| format!("{} {}", millicores(amount.cpu_millicores), bytes(amount.memory_bytes));
         let known = |amount: fn(&Measured) -> Amount| {
-            self.measured.as_ref().map_or_else(|| "-".into(), |it| spell(amount(it)))
+            self.measured.as_ref().map_or_else(|| "-".into(), |measured| spell(amount(measured)))
         };
-        let data = self.measured.as_ref().map(|it| {
-            let caveat = if it.has_enough_data { "" } else { " (under a day)" };
+        let data = self.measured.as_ref().map(|measured| {
+            let caveat = if measured.has_enough_data { "" } else { " (under a day)" };
             format!(
                 "{} in {}{caveat}",
-                count(it.readings, "reading"),
-                age(Duration::from_secs(it.data_seconds))
+                count(measured.readings, "reading"),
+                age(Duration::from_secs(measured.data_seconds))
             )
         });
         [
@@ -172,10 +156,10 @@ impl Row {
             format!("{}/{}", self.kind, self.name),
             self.pods.to_string(),
             spell(self.requested),
-            known(|it| it.typical),
-            known(|it| it.peak),
-            known(|it| it.suggested),
-            known(|it| it.idle),
+            known(|measured| measured.typical),
+            known(|measured| measured.peak),
+            known(|measured| measured.suggested),
+            known(|measured| measured.idle),
             data.unwrap_or_else(|| "not measured".into()),
         ]
     }
@@ -185,18 +169,20 @@ fn text(rows: &[Row], namespace: Option<&str>) -> String {
     if rows.is_empty() {
         return namespace.map_or_else(
             || "No pod runs.".into(),
-            |it| format!("No pod runs in the namespace {it}. Try -A."),
+            |name| format!("No pod runs in the namespace {name}. Try -A."),
         );
     }
     let header =
         ["NAMESPACE", "WORKLOAD", "PODS", "REQUESTED", "TYPICAL", "PEAK", "SUGGESTED", "IDLE IN ALL", "DATA"];
     let cells = [header.map(String::from)].into_iter().chain(rows.iter().map(Row::cells));
-    let idle: Vec<_> = rows.iter().filter_map(|it| Some(it.measured.as_ref()?.idle)).collect();
+    let idle: Vec<_> = rows.iter().filter_map(|row| Some(row.measured.as_ref()?.idle)).collect();
     let footer = if idle.is_empty() {
         "No pod is measured. That needs a collector with the source kubelet or prometheus: run `plimsoll doctor`.".into()
     } else {
-        let (cpu, memory) =
-            (idle.iter().map(|it| it.cpu_millicores).sum(), idle.iter().map(|it| it.memory_bytes).sum());
+        let (cpu, memory) = (
+            idle.iter().map(|idle| idle.cpu_millicores).sum(),
+            idle.iter().map(|idle| idle.memory_bytes).sum(),
+        );
         format!("{} and {} are requested and typically idle.", millicores(cpu), bytes(memory))
     };
     format!("{}\n\n{footer}", table(cells.map(|row| row.into_iter().skip(namespace.iter().len()))))

@@ -1,44 +1,59 @@
-//! Plimsoll's decisions: the cluster index, filters, scores, preemption and queue.
+//! Plimsoll's decisions: where a pod goes, whom it preempts, and which pods move off a hot node.
 //!
-//! Nothing here does I/O, reads a clock or draws an unseeded random number.
+//! Nothing here does I/O, reads a clock or draws an unseeded random number. Tell the [`Engine`] what happens, and
+//! ask it what to do next:
 //!
-//! ```text
-//! Update ─▶ cluster ─▶ Change ─▶ queue: wakes the pods that it could help
-//!
-//! queue ─▶ filters ─▶ load::gate ─▶ scores + load ─▶ rank ─▶ Decision
-//!             └─ no node is left ─▶ preemption ────────────▶ Decision
 //! ```
+//! use plimsoll_engine::model::{Key, Node, Pod, Requests};
+//! use plimsoll_engine::{Engine, Outcome, Update};
+//! use plimsoll_load::{Policy, Time};
+//!
+//! let mut engine = Engine::new(Policy::default(), 1);
+//! for (name, millicores) in [("small", 1000), ("large", 8000)] {
+//!     let allocatable = [("cpu".into(), millicores), ("pods".into(), 110)].into();
+//!     let node = Node { name: name.into(), allocatable, ..Node::default() };
+//!     engine.apply(Update::Node(name.into(), Some(node)));
+//! }
+//! let requests = Requests { cpu: 2000, ..Requests::default() };
+//! engine.apply(Update::Pending(Pod { key: Key::new("shop", "web"), requests, ..Pod::default() }.into()));
+//!
+//! let (_, decision) = engine.schedule_next(Time::default(), |_stage| {}).expect("a pod is ready");
+//! assert!(matches!(decision.outcome, Outcome::Place(place) if place.node == "large"));
+//! assert_eq!(decision.rejections[0].reason, "Insufficient cpu");
+//! ```
+//!
+//! Inside, each module uses only those above it:
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | [`model`] | Kubernetes objects, cut down to what scheduling reads |
+//! | `cache` | The indexed cluster, its load and its budgets; `Txn`, which tries a change out |
+//! | `framework` | The extension points, `SchedulerProfile`, and the scheduling cycle |
+//! | `plugins` | A module for each filter and score, and their registry |
+//! | `queue` | Active, backoff and unschedulable pods |
+//! | `planners` | Rebalancing |
+//! | `engine` | The facade |
 
-mod cluster;
-mod decide;
-mod decision;
+mod cache;
 mod engine;
-mod filters;
-mod load;
+mod framework;
 pub mod model;
-mod preemption;
+mod planners;
+mod plugins;
 mod queue;
-mod rank;
-mod rebalance;
-mod review;
-mod rivals;
-mod scores;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
 mod tests;
-mod thaw;
 mod update;
-mod volumes;
 
-pub use cluster::StorageUpdate;
-pub use decision::{Candidate, Decision, NodeExcess, Outcome, Place, Rejection, Stage, Term, Wait};
-pub use engine::Engine;
-pub use load::gate::Relaxed;
-pub use load::{LoadData, LoadSummary, NodeSummary};
-pub use preemption::{Eviction, Nomination, Refusal, Victim};
-pub use queue::{QueueSummary, Turn};
-pub use rebalance::{Move, Obstacle};
-pub use review::{Review, Stacking, Verdict};
+pub use cache::{
+    Choice, ClaimBinding, Eviction, LoadData, LoadSummary, NodeSummary, Refusal, StorageUpdate, Victim,
+};
+pub use engine::{Engine, Review, Stacking, Verdict};
+pub use framework::{
+    Candidate, Decision, NodeExcess, Nomination, Outcome, Place, Rejection, Relaxed, Stage, Term, Tier, Wait,
+};
+pub use planners::{Move, Obstacle};
+pub use queue::{QueueSummary, QueuedPod, QueuedPod as Turn};
 pub use update::Update;
-pub use volumes::{Choice, ClaimBinding};

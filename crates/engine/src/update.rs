@@ -1,16 +1,18 @@
 use std::sync::Arc;
 
 use plimsoll_load::NodeLoad;
-use plimsoll_load::profile::{Profile, Workload};
+use plimsoll_load::profile::{UsageProfile, Workload};
 
 use crate::StorageUpdate;
-use crate::model::{Budget, Key, Labels, Name, Node, OwnerKind, Placement, Pod, PodExtras, Selector};
+use crate::model::{
+    DisruptionBudget, Key, Labels, Name, Node, OwnerKind, Placement, Pod, PodExtras, Selector,
+};
 
 /// An object's new state, which is `None` once it is gone.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Update {
-    /// A Node.
+    /// A Node. Pods that are on it stay charged to its name once it is gone.
     Node(Name, Option<Node>),
     /// A pod that has a node, whoever gave it one.
     Placed(Placement),
@@ -27,8 +29,8 @@ pub enum Update {
     PodGone(Key),
     /// What else is known of a pod. Apply it before the pod itself. It lasts until it is replaced.
     PodExtras(Key, Option<PodExtras>),
-    /// A PodDisruptionBudget.
-    Budget(Key, Option<Budget>),
+    /// A PodDisruptionBudget, with what its status now allows.
+    Budget(Key, Option<DisruptionBudget>),
     /// A Namespace's labels.
     Namespace(Name, Option<Labels>),
     /// A Service's selector.
@@ -46,5 +48,5 @@ pub enum Update {
     /// The watts that a node draws. They count for as long as its streamed load does.
     Power(Name, Option<f64>),
     /// What the pods of a workload use.
-    Profile(Workload, Option<Box<Profile>>),
+    Profile(Workload, Option<Box<UsageProfile>>),
 }

@@ -45,7 +45,7 @@ impl Format {
         let (average, peak) = (spell(policy.windows.average), spell(policy.windows.peak));
         let keys = |signal: Signal| {
             let keys = || [format!("{PREFIX}{signal}-avg-{average}"), format!("{PREFIX}{signal}-max-{peak}")];
-            policy.variants().any(|it| it.signals[signal].matters()).then(keys)
+            policy.variants().any(|variant| variant.signals[signal].matters()).then(keys)
         };
         Self { keys: PerSignal::from_fn(keys), stale_after: policy.stale_after }
     }

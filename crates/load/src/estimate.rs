@@ -50,7 +50,10 @@ impl Usage {
 
 impl std::iter::Sum for Usage {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        all.fold(Self::default(), |sum, it| Self { cpu: sum.cpu + it.cpu, memory: sum.memory + it.memory })
+        all.fold(Self::default(), |sum, usage| Self {
+            cpu: sum.cpu + usage.cpu,
+            memory: sum.memory + usage.memory,
+        })
     }
 }
 

@@ -31,7 +31,7 @@ impl Fraction {
         Self(value.max(0.0).min(1.0))
     }
 
-    /// The number.
+    /// From 0 to 1, and never NaN.
     pub fn get(self) -> f64 {
         self.0
     }

@@ -1,6 +1,15 @@
 //! Plimsoll's model of load: what is measured, how it is summed up over time, and what it means.
 //!
 //! Nothing here does I/O or reads a clock. A figure that is not known is `None`, never 0 and never 1.
+//!
+//! ```
+//! use plimsoll_load::{Policy, Signal, Window};
+//!
+//! let policy = Policy::parse(b"signals: {cpu: {limits: {average: 70%}}}")?;
+//! let limit = |signal| policy.signals[signal].limits.get(Window::Average).map(|limit| limit.get());
+//! assert_eq!((limit(Signal::Cpu), limit(Signal::Network)), (Some(0.7), None));
+//! # Ok::<(), plimsoll_load::policy::Error>(())
+//! ```
 
 pub mod annotations;
 pub mod budget;

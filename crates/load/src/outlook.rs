@@ -4,6 +4,8 @@ use crate::estimate::Usage;
 use crate::policy::Preset;
 use crate::{Figures, Fraction, PerSignal, Policy, Signal, Window};
 
+pub use self::LoadAssessment as Outlook;
+
 /// The kubelet evicts at 100 MiB of free memory, which is sudden, and at 90% of the disk.
 const DANGER: [(Signal, f64); 2] = [(Signal::Memory, 0.95), (Signal::Disk, 0.89)];
 const CONTENDED: [Signal; 5] =
@@ -24,28 +26,28 @@ pub struct Arriving {
 /// A figure that is over its limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Excess {
-    /// The signal.
+    /// What is measured.
     pub signal: Signal,
-    /// The window.
+    /// Over what time.
     pub window: Window,
     /// The figure, with the pods that are on their way.
     pub value: f64,
-    /// The limit.
+    /// The highest value that the policy allows there.
     pub limit: f64,
 }
 
 /// A node's figures, with the pods that are on their way, as one policy sees them.
 #[derive(Clone, Copy, Debug)]
-pub struct Outlook<'a> {
-    /// The policy.
+pub struct LoadAssessment<'a> {
+    /// The one for the node's pool.
     pub policy: &'a Policy,
-    /// The figures.
+    /// `None` for a signal that is not known.
     pub signals: &'a PerSignal<Option<Figures>>,
     /// What is to be added to them.
     pub arriving: Arriving,
 }
 
-impl Outlook<'_> {
+impl LoadAssessment<'_> {
     fn figure(&self, signal: Signal, window: Window) -> Option<f64> {
         let arriving = if window == Window::Now { self.arriving.now } else { self.arriving.average };
         let added = match signal {
@@ -70,12 +72,17 @@ impl Outlook<'_> {
 
     /// The first figure that is strictly above its limit.
     pub fn excess(&self) -> Option<Excess> {
-        Signal::ALL.into_iter().flat_map(|signal| self.limited(signal)).find(|it| it.value > it.limit)
+        Signal::ALL
+            .into_iter()
+            .flat_map(|signal| self.limited(signal))
+            .find(|figure| figure.value > figure.limit)
     }
 
     /// The fraction of the node that can be added before a limit is passed.
     pub fn headroom(&self) -> Usage {
-        let room = |signal| self.limited(signal).map(|it| it.limit - it.value).fold(f64::INFINITY, f64::min);
+        let room = |signal| {
+            self.limited(signal).map(|figure| figure.limit - figure.value).fold(f64::INFINITY, f64::min)
+        };
         Usage { cpu: room(Signal::Cpu), memory: room(Signal::Memory) }
     }
 
@@ -180,7 +187,7 @@ mod tests {
             signals(&[(Signal::Cpu, 0.2, 0.6), (Signal::Memory, 0.5, 0.7), (Signal::Disk, 0.1, 0.3)]);
         let expected = 25.0 * 0.8 + 25.0 * 0.4 + 20.0 * 0.5 + 20.0 * 0.3 + 5.0 * 0.9 + 5.0 * 0.7;
         assert!(
-            (Outlook { policy: &policy, signals: &signals, arriving: Arriving::default() }.score()
+            (LoadAssessment { policy: &policy, signals: &signals, arriving: Arriving::default() }.score()
                 - expected)
                 .abs()
                 < 1e-9
@@ -192,9 +199,9 @@ mod tests {
         let window = |preset: &str, average, peak| {
             let policy = Policy::parse(format!("preset: {preset}").as_bytes()).unwrap();
             let signals = signals(&[(Signal::Cpu, average, peak)]);
-            Outlook { policy: &policy, signals: &signals, arriving: Arriving::default() }
+            LoadAssessment { policy: &policy, signals: &signals, arriving: Arriving::default() }
                 .excess()
-                .map(|it| it.window)
+                .map(|figure| figure.window)
         };
         assert_eq!([window("classic", 0.65, 0.85), window("adaptive", 0.65, 0.99)], [None, None]);
         assert_eq!(

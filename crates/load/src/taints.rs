@@ -21,9 +21,9 @@ pub fn is_ours(key: &str) -> bool {
 /// One of a Node's conditions.
 #[derive(Clone, Debug)]
 pub struct Condition {
-    /// Its type.
+    /// `type`, such as `KernelDeadlock`.
     pub kind: String,
-    /// Its status.
+    /// `True`, `False` or `Unknown`.
     pub status: String,
     /// When its reporter last confirmed it, if that says.
     pub heartbeat_at: Option<Time>,
@@ -32,11 +32,11 @@ pub struct Condition {
 /// What bears on one Node's taints.
 #[derive(Clone, Copy, Debug)]
 pub struct Subject<'a> {
-    /// Its name.
+    /// `metadata.name`.
     pub name: &'a str,
     /// Those of our taints that it has.
     pub taints: &'a TaintSet,
-    /// Its conditions.
+    /// `status.conditions`.
     pub conditions: &'a [Condition],
     /// Its latest figures.
     pub load: Option<&'a NodeLoad>,
@@ -63,15 +63,18 @@ impl Subject<'_> {
     }
 
     fn deserves(&self, policy: &Policy, now: Time) -> TaintSet {
-        let is_fresh = |it: &&Condition| it.heartbeat_at.is_none_or(|at| now.since(at) <= policy.stale_after);
+        let is_fresh = |condition: &&Condition| {
+            condition.heartbeat_at.is_none_or(|at| now.since(at) <= policy.stale_after)
+        };
         let listed = policy.taints.conditions.iter().filter(|listed| {
             self.conditions
                 .iter()
                 .filter(is_fresh)
-                .any(|it| it.kind == listed.kind && it.status == listed.status.name())
+                .any(|condition| condition.kind == listed.kind && condition.status == listed.status.name())
         });
-        let mut taints: TaintSet =
-            listed.map(|it| (format!("{CONDITION}{}", it.kind), it.effect.name().into())).collect();
+        let mut taints: TaintSet = listed
+            .map(|listed| (format!("{CONDITION}{}", listed.kind), listed.effect.name().into()))
+            .collect();
         let overloaded = (OVERLOADED.to_owned(), TaintEffect::PreferNoSchedule.name().to_owned());
         let threshold = if self.taints.contains(&overloaded) { -policy.taints.hysteresis.get() } else { 0.0 };
         if policy.taints.overloaded && self.excess(policy, now) > Some(threshold) {

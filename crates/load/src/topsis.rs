@@ -35,7 +35,7 @@ mod tests {
         // The norms are 5 and 13. The first is 0.2 from the best and 7/13 from the worst.
         let mut criteria = vec![vec![Some(4.0), Some(3.0)], vec![Some(5.0), Some(12.0)]];
         for _ in 0..2 {
-            let scores: Vec<_> = closeness(2, &criteria).iter().map(|it| format!("{it:.4}")).collect();
+            let scores: Vec<_> = closeness(2, &criteria).iter().map(|score| format!("{score:.4}")).collect();
             assert_eq!(scores, ["0.7292", "0.2708"]);
             criteria.push(vec![None, None]);
         }

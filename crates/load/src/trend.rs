@@ -30,13 +30,14 @@ impl Trend {
             .chunk_by(|a, b| a.0.total_cmp(&b.0).is_eq())
             .map(|same| (same[0].0.ln(), mean(same.iter().map(|pod| pod.1)).max(1.0).ln()))
             .collect();
-        let (x, y) = (mean(points.iter().map(|it| it.0)), mean(points.iter().map(|it| it.1)));
-        let spread = mean(points.iter().map(|it| (it.0 - x).powi(2)));
-        let slope = mean(points.iter().map(|it| (it.0 - x) * (it.1 - y))) / spread.max(f64::EPSILON);
+        let (mean_x, mean_y) = (mean(points.iter().map(|(x, _)| *x)), mean(points.iter().map(|(_, y)| *y)));
+        let spread = mean(points.iter().map(|(x, _)| (x - mean_x).powi(2)));
+        let slope = mean(points.iter().map(|(x, y)| (x - mean_x) * (y - mean_y))) / spread.max(f64::EPSILON);
         let evidence = (points.len() - 1) as f64;
         let power = (evidence * slope.clamp(0.0, 1.0) + PRIOR) / (evidence + PRIOR);
         // This makes the estimates add up to what is used.
-        let factor = mean(pods.iter().map(|it| it.1)) / mean(pods.iter().map(|it| it.0.powf(power)));
+        let factor = mean(pods.iter().map(|(_, used)| *used))
+            / mean(pods.iter().map(|(request, _)| request.powf(power)));
         Some(Self { factor, power, range: (pods.first()?.0, pods.last()?.0) })
     }
 

@@ -12,14 +12,13 @@ use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 
+use crate::Check;
+pub use crate::calls::{CallError, call};
+use crate::calls::{DEADLINE, WATCH_SECONDS};
 use crate::settings::Kubeconfig;
+pub use crate::watch::event::Key;
 use crate::watch::{Event, Watch};
-use crate::{Check, describe};
 
-/// How long a call may take.
-pub(crate) const DEADLINE: Duration = Duration::from_secs(10);
-/// How long one watch request lasts, and so how long a dead connection can go unnoticed.
-pub(crate) const WATCH_SECONDS: u32 = 60;
 /// The last release of Kubernetes whose fields for placement are each honoured or refused by name.
 const NEWEST_KNOWN: u32 = 37;
 
@@ -48,54 +47,6 @@ impl Kubeconfig {
         Ok(config)
     }
 }
-
-/// Why a call failed.
-#[derive(Debug, thiserror::Error)]
-pub enum CallError {
-    /// The server answered with an error.
-    #[error("{message}")]
-    Refused {
-        /// The HTTP status.
-        code: u16,
-        /// What the server said.
-        message: String,
-    },
-    /// No answer came, so the call may or may not have taken effect.
-    #[error("no answer from the API server: {0}")]
-    Unanswered(String),
-}
-
-impl CallError {
-    /// The HTTP status, if there was one.
-    pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::Refused { code, .. } => Some(*code),
-            Self::Unanswered(_) => None,
-        }
-    }
-}
-
-/// Makes a call, with a deadline.
-pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
-    call_within(DEADLINE, request).await
-}
-
-pub(crate) async fn call_within<T>(
-    deadline: Duration,
-    request: impl Future<Output = kube::Result<T>>,
-) -> Result<T, CallError> {
-    match tokio::time::timeout(deadline, request).await {
-        Ok(Ok(answer)) => Ok(answer),
-        Ok(Err(kube::Error::Api(status))) => {
-            Err(CallError::Refused { code: status.code, message: status.message })
-        }
-        Ok(Err(error)) => Err(CallError::Unanswered(describe(&error))),
-        Err(_) => Err(CallError::Unanswered(format!("timed out after {deadline:?}"))),
-    }
-}
-
-/// An object's namespace, which is empty if it has none, and its name.
-pub type Key = (String, String);
 
 /// What a watch reports.
 #[derive(Debug)]

@@ -1,10 +1,26 @@
 //! What every Plimsoll service shares: settings, telemetry, listeners, the bus, leases and shutdown.
+//!
+//! A service reports its health as named checks. It is ready while the required ones pass:
+//!
+//! ```
+//! use plimsoll_runtime::Status;
+//!
+//! let status = Status::default();
+//! let (nats, traces) = (status.required("nats"), status.optional("traces"));
+//! traces.fail("Jaeger does not answer");
+//! assert!(!status.is_ready());
+//! nats.pass("connected");
+//! assert!(status.is_ready());
+//! ```
 
 mod backoff;
 pub mod bus;
+mod calls;
 mod clock;
+mod files;
 pub mod kubernetes;
 pub mod lease;
+mod limits;
 pub mod metrics;
 mod policy;
 pub mod rights;
@@ -47,12 +63,5 @@ pub fn ticker(period: std::time::Duration) -> tokio::time::Interval {
 
 /// An error and its causes, on one line.
 pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string) {
-        // Many errors repeat their cause in their own text.
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
+    plimsoll_client::describe(error)
 }

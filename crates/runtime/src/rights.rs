@@ -11,8 +11,20 @@ use kube::{Api, Client};
 use crate::Check;
 use crate::kubernetes::{CallError, call};
 
-/// A verb, an API group, and a resource with any subresource, such as `pods/binding`.
-pub type Right = [&'static str; 3];
+/// What a rule of a Role allows.
+#[derive(Clone, Copy, Debug)]
+pub struct Right {
+    verb: &'static str,
+    group: &'static str,
+    resource: &'static str,
+}
+
+impl Right {
+    /// The core group is `""`. A resource may have a subresource, as in `pods/binding`.
+    pub const fn new(verb: &'static str, group: &'static str, resource: &'static str) -> Self {
+        Self { verb, group, resource }
+    }
+}
 
 /// Keeps `check` in step with whether the client has all of `rights` in every namespace.
 pub async fn review(client: Client, rights: &[Right], check: Check) {
@@ -27,25 +39,25 @@ pub async fn review(client: Client, rights: &[Right], check: Check) {
 
 async fn missing(client: &Client, rights: &[Right]) -> Result<Vec<String>, CallError> {
     let mut missing = Vec::new();
-    for &right @ [verb, _, path] in rights {
+    for &right in rights {
         if !allows(client.clone(), right, None).await? {
-            missing.push(format!("{verb} {path}"));
+            missing.push(format!("{} {}", right.verb, right.resource));
         }
     }
     Ok(missing)
 }
 
 /// Whether the client has a right in one namespace, or else in all.
-pub async fn allows(
-    client: Client,
-    [verb, group, path]: Right,
-    namespace: Option<&str>,
-) -> Result<bool, CallError> {
-    let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
-    let [verb, group, resource, subresource] = [verb, group, resource, subresource].map(|it| Some(it.into()));
-    let namespace = namespace.map(Into::into);
-    let attributes =
-        ResourceAttributes { verb, group, resource, subresource, namespace, ..Default::default() };
+pub async fn allows(client: Client, right: Right, namespace: Option<&str>) -> Result<bool, CallError> {
+    let (resource, subresource) = right.resource.split_once('/').unwrap_or((right.resource, ""));
+    let attributes = ResourceAttributes {
+        verb: Some(right.verb.into()),
+        group: Some(right.group.into()),
+        resource: Some(resource.into()),
+        subresource: Some(subresource.into()),
+        namespace: namespace.map(Into::into),
+        ..ResourceAttributes::default()
+    };
     let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
     let review = SelfSubjectAccessReview { spec, ..Default::default() };
     let answer = call(Api::all(client).create(&PostParams::default(), &review)).await?;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::error_handling::HandleErrorLayer;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use http::{StatusCode, header};
@@ -21,40 +20,15 @@ use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
-use tower::layer::util::{Identity, Stack};
-use tower::limit::GlobalConcurrencyLimitLayer;
-use tower::load_shed::LoadShedLayer;
-use tower::load_shed::error::Overloaded;
-use tower::timeout::TimeoutLayer;
-use tower::timeout::error::Elapsed;
-use tower::{BoxError, ServiceBuilder};
+use tower::ServiceBuilder;
 use tracing::Span;
 
 use crate::Status;
+use crate::limits::{CONCURRENCY, limited, limits, refusal};
 use crate::telemetry::{TRACEPARENT, TraceParent};
 use crate::tls::{Clients, TlsFolder};
 
-/// How long a call may take to start its answer. A stream may then go on.
-const DEADLINE: Duration = Duration::from_secs(10);
-/// How many calls a listener works on at once. More are refused.
-const CONCURRENCY: usize = 256;
 const KEEPALIVE: Duration = Duration::from_secs(20);
-
-type Limits = Stack<TimeoutLayer, Stack<GlobalConcurrencyLimitLayer, Stack<LoadShedLayer, Identity>>>;
-
-fn limits() -> ServiceBuilder<Limits> {
-    ServiceBuilder::new().load_shed().layer(GlobalConcurrencyLimitLayer::new(CONCURRENCY)).timeout(DEADLINE)
-}
-
-fn refusal(error: BoxError) -> tonic::Status {
-    if error.is::<Overloaded>() {
-        tonic::Status::resource_exhausted(format!("more than {CONCURRENCY} calls are under way"))
-    } else if error.is::<Elapsed>() {
-        tonic::Status::deadline_exceeded(format!("no answer within {DEADLINE:?}"))
-    } else {
-        tonic::Status::from_error(error)
-    }
-}
 
 pub(crate) async fn http(listener: TcpListener, status: Status, registry: Registry) -> Result<()> {
     let registry = Arc::new(registry);
@@ -77,11 +51,6 @@ pub(crate) async fn http(listener: TcpListener, status: Status, registry: Regist
     axum::serve(listener, limited(router)).await.context("the HTTP listener failed")
 }
 
-pub(crate) fn limited(router: axum::Router) -> axum::Router {
-    let refuse = async |error| (StatusCode::SERVICE_UNAVAILABLE, refusal(error).message().to_owned());
-    router.layer(ServiceBuilder::new().layer(HandleErrorLayer::new(refuse)).layer(limits()))
-}
-
 /// Answers the status call.
 pub(crate) struct Reporter {
     /// The fields that never change.
@@ -97,7 +66,7 @@ impl StatusService for Reporter {
         _: Request<v1::GetStatusRequest>,
     ) -> tonic::Result<Response<v1::GetStatusResponse>> {
         let (ready, checks) = (self.status.is_ready(), self.status.checks());
-        let policy = self.policy.as_ref().map(|it| it.borrow().fingerprint()).unwrap_or_default();
+        let policy = self.policy.as_ref().map(|policy| policy.borrow().fingerprint()).unwrap_or_default();
         let now = Some(timestamp(crate::now()));
         Ok(Response::new(v1::GetStatusResponse { ready, checks, policy, now, ..self.about.clone() }))
     }
@@ -169,25 +138,5 @@ fn call_span(request: &http::Request<()>) -> Span {
             otel.kind = "server"
         )),
         None => Span::none(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::future::pending;
-
-    use futures::future::join_all;
-    use tonic::Code;
-    use tower::ServiceExt;
-
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn calls_that_hang_are_ended_and_excess_calls_are_refused() {
-        let service = limits().service_fn(|()| pending::<Result<(), BoxError>>());
-        let answers = join_all((0..CONCURRENCY + 3).map(|_| service.clone().oneshot(()))).await;
-        let codes: Vec<_> = answers.into_iter().map(|answer| refusal(answer.unwrap_err()).code()).collect();
-        let count = |code| codes.iter().filter(|it| **it == code).count();
-        assert_eq!((count(Code::DeadlineExceeded), count(Code::ResourceExhausted)), (CONCURRENCY, 3));
     }
 }

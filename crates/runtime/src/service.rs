@@ -34,9 +34,9 @@ pub struct Service {
     pub(crate) policy: Option<watch::Receiver<Policy>>,
     /// The name of this process in leases.
     pub identity: String,
-    /// The metrics.
+    /// What `/metrics` serves.
     pub registry: Registry,
-    /// The checks.
+    /// What `/readyz` and `StatusService` answer from.
     pub status: Status,
     /// Cancelled when the service should stop.
     pub shutdown: CancellationToken,

@@ -1,15 +1,13 @@
 //! The flags that services share. Each also has a `PLIMSOLL_*` variable.
 
-use std::fs::File;
-use std::io::Read;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
 use clap::{ArgAction, Args, ValueEnum};
 use url::Url;
 
+pub use crate::files::read_small;
 use crate::tls::TlsFolder;
 
 /// The largest gRPC request that a service reads.
@@ -87,17 +85,6 @@ pub struct Election {
     pub(crate) leader_elect_namespace: Option<String>,
 }
 
-/// Reads a file of settings or credentials, which may hold up to 1 MiB.
-pub fn read_small(path: &Path) -> Result<Vec<u8>> {
-    const LIMIT: u64 = 1 << 20;
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(LIMIT + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(bytes.len() as u64 <= LIMIT, "{} is larger than 1 MiB", path.display());
-    Ok(bytes)
-}
-
 /// Parses a flag that holds an HTTP or HTTPS address.
 pub fn http_url(text: &str) -> Result<Url, String> {
     url(text, &["http", "https"])
@@ -105,7 +92,7 @@ pub fn http_url(text: &str) -> Result<Url, String> {
 
 /// It becomes part of the subject that answers come to.
 fn nats_user(text: &str) -> Result<String, String> {
-    let is_plain = !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || "-_".contains(it));
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     is_plain.then(|| text.to_owned()).ok_or_else(|| "expected letters, digits, `-` and `_`".into())
 }
 

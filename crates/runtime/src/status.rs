@@ -49,7 +49,11 @@ impl Status {
     /// The name of each check that fails, and whether it is required.
     pub(crate) fn failing(&self) -> Vec<(Arc<str>, bool)> {
         let checks = self.0.borrow();
-        checks.iter().filter(|(_, it)| !it.passing).map(|(name, it)| (name.clone(), it.required)).collect()
+        checks
+            .iter()
+            .filter(|(_, check)| !check.passing)
+            .map(|(name, check)| (name.clone(), check.required))
+            .collect()
     }
 
     /// What keeps the service from being ready.

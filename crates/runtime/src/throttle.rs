@@ -40,7 +40,8 @@ impl Throttle {
 
     fn hear<B>(&self, response: &Response<B>) {
         if response.status() == StatusCode::TOO_MANY_REQUESTS {
-            let asked = response.headers().get("retry-after").and_then(|it| it.to_str().ok()?.parse().ok());
+            let asked =
+                response.headers().get("retry-after").and_then(|header| header.to_str().ok()?.parse().ok());
             let pause = Duration::from_secs(asked.unwrap_or(0)).clamp(SHORTEST, LONGEST);
             let mut until = self.0.lock();
             *until = (*until).max(Some(Instant::now() + pause));
@@ -71,7 +72,7 @@ impl<S: Service<Request<Body>, Response = Response<B>, Future: Send + 'static>, 
         Box::pin(
             self.inner
                 .call(request)
-                .inspect_ok(move |response| throttle.iter().for_each(|it| it.hear(response))),
+                .inspect_ok(move |response| throttle.iter().for_each(|throttle| throttle.hear(response))),
         )
     }
 }

@@ -17,11 +17,11 @@ use rustls::{RootCertStore, ServerConfig};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
+use tonic::transport::ClientTlsConfig;
 use tonic::transport::server::TcpIncoming;
-use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
-use crate::server::limited;
-use crate::settings::read_small;
+use crate::files::read_small;
+use crate::limits::limited;
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 const HANDSHAKES: usize = 128;
@@ -44,18 +44,13 @@ impl From<std::ffi::OsString> for TlsFolder {
 }
 
 impl TlsFolder {
-    fn read(&self) -> Result<[Vec<u8>; 3]> {
-        let [certificate, key, authority] =
-            ["tls.crt", "tls.key", "ca.crt"].map(|name| read_small(&self.0.join(name)));
-        Ok([certificate?, key?, authority?])
+    fn read(&self, name: &str) -> Result<Vec<u8>> {
+        read_small(&self.0.join(name))
     }
 
     /// What a client needs to reach `service`. Its certificate names the service, whatever its address is.
     pub fn client(&self, service: &str) -> Result<ClientTlsConfig> {
-        let [certificate, key, authority] = self.read()?;
-        let config =
-            ClientTlsConfig::new().domain_name(service).ca_certificate(Certificate::from_pem(authority));
-        Ok(config.identity(Identity::from_pem(certificate, key)))
+        plimsoll_client::mutual_tls(service, |name| self.read(name))
     }
 
     /// Starts to listen for HTTPS from any client. The future serves `router` for ever.
@@ -69,7 +64,8 @@ impl TlsFolder {
     }
 
     pub(crate) fn acceptor(&self, clients: Clients) -> Result<TlsAcceptor> {
-        let [certificate, key, authority] = self.read()?;
+        let (certificate, key, authority) =
+            (self.read("tls.crt")?, self.read("tls.key")?, self.read("ca.crt")?);
         let (provider, mut roots) = (Arc::new(default_provider()), RootCertStore::empty());
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&authority).flatten());
         let (verifier, protocol) = match clients {

@@ -127,7 +127,7 @@ impl Cluster {
 
     /// A user's client.
     pub async fn client_of(&self, user: User) -> Result<Client> {
-        control_plane::client(&self.kubeconfig(user)).await
+        crate::store::client(&self.kubeconfig(user)).await
     }
 
     /// Writes a kubeconfig for a proxy on this port of loopback, and returns its path.

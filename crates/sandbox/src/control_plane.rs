@@ -1,13 +1,12 @@
 //! etcd, the API server, and the users that it knows.
 
 use anyhow::Result;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::Client;
 use plimsoll_tools::Tool;
 use serde_json::{Value, json};
 
 use crate::objects::{With, named};
-use crate::{Objects, Process, Sandbox, free_port};
+use crate::{Objects, Process, Sandbox, free_port, store};
 
 /// The file in the sandbox with the certificate that the API server shows to kubelets.
 pub(crate) const KUBELET_CLIENT: &str = "kubelet-client.crt";
@@ -124,7 +123,7 @@ impl ControlPlane {
         command.args(args);
         let mut api_server = sandbox.spawn(command)?;
         let path = kubeconfig_path(sandbox, User::Admin);
-        api_server.ready(async || is_ready(&client(&path).await?).await).await?;
+        api_server.ready(async || is_ready(&store::client(&path).await?).await).await?;
         Ok(Self { api_server, _etcd: etcd, admin: Objects::at(&path).await? })
     }
 }
@@ -151,14 +150,6 @@ pub fn kubeconfig(cluster: &Value, token: &str) -> String {
         "contexts": [{"name": "plimsoll", "context": {"cluster": "plimsoll", "user": "plimsoll"}}],
     });
     config.to_string()
-}
-
-pub(crate) async fn client(kubeconfig: &str) -> Result<Client> {
-    let mut config =
-        Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default())
-            .await?;
-    (config.proxy_url, config.default_retry) = (None, false);
-    Ok(config.try_into()?)
 }
 
 /// The role of [`User::Rehearser`], and its binding.

@@ -1,6 +1,20 @@
 //! A local cluster of real binaries with stand-in nodes, for the demo, the tests and the benchmarks.
 //!
 //! Everything listens on loopback, and ends with the process that started it, however that ends.
+//!
+//! ```no_run
+//! use plimsoll_sandbox::objects::{node, pod};
+//! use plimsoll_sandbox::{Cluster, Service, User};
+//!
+//! # async fn example() -> anyhow::Result<()> {
+//! let cluster = Cluster::start().await?;
+//! let kubeconfig = cluster.kubeconfig(User::Scheduler);
+//! let _scheduler = Service::start(&cluster.sandbox, "scheduler", &["--kubeconfig", &kubeconfig]).await?;
+//! cluster.create(&node("a")).await?;
+//! assert_eq!(cluster.place(&pod("web", "100m")).await?, "a");
+//! # Ok(())
+//! # }
+//! ```
 
 pub mod chart;
 mod cli;

@@ -56,7 +56,17 @@ impl Sandbox {
         })))
     }
 
-    /// The folder.
+    /// Keeps every CPU of this machine busy, until the processes are dropped.
+    pub fn burn_cpus(&self) -> Result<Vec<Process>> {
+        let burner = |_| {
+            let mut command = Command::new("sh");
+            command.args(["-c", "while :; do :; done"]);
+            self.spawn(command)
+        };
+        (0..std::thread::available_parallelism()?.get()).map(burner).collect()
+    }
+
+    /// Where its processes keep their files and logs.
     pub fn folder(&self) -> &Path {
         &self.0.folder
     }

@@ -31,7 +31,7 @@ pub fn scenery() -> Result<Vec<Value>> {
         .collect())
 }
 
-/// The Deployments.
+/// The two Deployments that the demo places.
 pub fn workload() -> [Value; 2] {
     DEPLOYMENTS.map(|(name, replicas, cpu)| {
         controller("Deployment", &pod(name, cpu)).spec(json!({"replicas": replicas}))

@@ -15,7 +15,7 @@ use crate::{Process, Sandbox, chart, free_port};
 pub struct Nats {
     /// Its process. It keeps its streams over a restart.
     pub process: Process,
-    /// Its address.
+    /// On loopback, at a port that was free.
     pub url: String,
     sandbox: Sandbox,
 }
@@ -64,9 +64,9 @@ impl Nats {
 
 /// A Prometheus without recording rules.
 pub struct Prometheus {
-    /// Its process.
+    /// For a test that stops or restarts it.
     pub process: Process,
-    /// Its address.
+    /// On loopback, at a port that was free.
     pub url: String,
 }
 

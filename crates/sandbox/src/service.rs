@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use plimsoll_collector::exposition::Line;
-use plimsoll_load::profile::Profile;
+use plimsoll_load::profile::UsageProfile;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::decision_service_client::DecisionServiceClient;
 use plimsoll_protos::v1::load_service_client::LoadServiceClient;
@@ -19,7 +19,7 @@ use crate::{Process, Sandbox, free_port, until};
 
 /// A running service.
 pub struct Service {
-    /// Its process.
+    /// For a test that stops or restarts it, or reads its log.
     pub process: Process,
     /// The URL of its gRPC listener.
     pub grpc: String,
@@ -156,7 +156,7 @@ impl Service {
     }
 
     /// An aggregator's profile of the workload of this name.
-    pub async fn profile(&self, name: &str) -> Result<Profile> {
+    pub async fn profile(&self, name: &str) -> Result<UsageProfile> {
         let mut client = ProfileServiceClient::new(self.channel().await?);
         let response =
             client.watch_profiles(v1::WatchProfilesRequest {}).await?.into_inner().message().await?;

@@ -2,14 +2,16 @@
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
+use kube::Config;
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams,
 };
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use crate::objects::{With, named, pod};
-use crate::{control_plane, until};
+use crate::until;
 
 /// The kinds in use here that are in no namespace.
 const CLUSTER_WIDE: [&str; 16] = [
@@ -38,10 +40,10 @@ pub struct Objects(pub(crate) Client);
 impl Objects {
     /// Those of the cluster that a kubeconfig names.
     pub async fn at(kubeconfig: &str) -> Result<Self> {
-        control_plane::client(kubeconfig).await.map(Self)
+        client(kubeconfig).await.map(Self)
     }
 
-    /// The client.
+    /// For calls that have no method here.
     pub fn client(&self) -> Client {
         self.0.clone()
     }
@@ -184,4 +186,12 @@ impl Objects {
         })
         .await
     }
+}
+
+pub(crate) async fn client(kubeconfig: &str) -> Result<Client> {
+    let mut config =
+        Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default())
+            .await?;
+    (config.proxy_url, config.default_retry) = (None, false);
+    Ok(config.try_into()?)
 }

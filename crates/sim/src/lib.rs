@@ -5,6 +5,18 @@
 //! ```
 //!
 //! Only the world holds a pod's future use. Nothing here does I/O or reads a clock, and a seed fixes every draw.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use plimsoll_sim::scenario::Scenario;
+//! use plimsoll_sim::{Contender, Report, Run};
+//!
+//! let scenario = Scenario::four_node(1, Duration::from_mins(1));
+//! let run = Run::of(&Contender::requests_only(), &scenario);
+//! let report = Report::new("Four nodes".into(), [("requests only".to_owned(), vec![run])]);
+//! assert!(report.html().contains("<td>requests only</td>"));
+//! ```
 
 mod contenders;
 mod dice;
@@ -19,5 +31,5 @@ pub mod trace;
 mod world;
 
 pub use contenders::Contender;
-pub use report::{Report, Standing};
+pub use report::{ContenderResult, ContenderResult as Standing, Report};
 pub use run::{Batch, Figures, Run};

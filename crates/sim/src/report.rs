@@ -10,16 +10,16 @@ use crate::{Figures, Run};
 pub struct Report {
     /// The scenario, in words.
     pub scenario: String,
-    /// The contenders.
-    pub contenders: Vec<Standing>,
+    /// In the order given. Ratios are to the first.
+    pub contenders: Vec<ContenderResult>,
 }
 
 /// One contender's runs.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct Standing {
-    /// Its name.
+pub struct ContenderResult {
+    /// What heads its row in tables.
     pub name: String,
     /// The mean of its runs' figures.
     pub mean: Figures,
@@ -34,9 +34,9 @@ impl Report {
         let first = contenders.first().map(|(_, runs)| runs.clone()).unwrap_or_default();
         let standing = |(name, mut runs): (String, Vec<Run>)| {
             runs.iter_mut().zip(&first).for_each(|(run, first)| run.compare_with(first));
-            Standing {
+            ContenderResult {
                 name,
-                mean: Figures::mean(&runs.iter().map(|it| it.figures).collect::<Vec<_>>()),
+                mean: Figures::mean(&runs.iter().map(|run| run.figures).collect::<Vec<_>>()),
                 runs,
             }
         };
@@ -46,14 +46,14 @@ impl Report {
     /// The report as tables, each with its title, and with its header as the first row.
     pub fn tables(&self) -> Vec<(String, Vec<Vec<String>>)> {
         let Some(first) = self.contenders.first() else { return Vec::new() };
-        let row = |head: String, cell: &dyn Fn(&Standing) -> String| {
+        let row = |head: String, cell: &dyn Fn(&ContenderResult) -> String| {
             [head].into_iter().chain(self.contenders.iter().map(cell)).collect::<Vec<_>>()
         };
-        let header = |corner: &str| row(corner.into(), &|it| it.name.clone());
+        let header = |corner: &str| row(corner.into(), &|contender| contender.name.clone());
 
         let by_seed = first.runs.iter().enumerate().map(|(index, run)| {
-            row(run.seed.to_string(), &|it| {
-                it.runs.get(index).map(|run| format!("{:.2}", run.figures.balance)).unwrap_or_default()
+            row(run.seed.to_string(), &|contender| {
+                contender.runs.get(index).map(|run| format!("{:.2}", run.figures.balance)).unwrap_or_default()
             })
         });
         let mut tables = vec![
@@ -64,8 +64,8 @@ impl Report {
 
         if let Some((run, batch)) = first.runs.first().and_then(|run| Some((run, run.batches.first()?))) {
             let batches = (0..run.batches.len()).map(|index| {
-                row((index + 1).to_string(), &|it| {
-                    let Some(batch) = it.runs.first().and_then(|run| run.batches.get(index)) else {
+                row((index + 1).to_string(), &|contender| {
+                    let Some(batch) = contender.runs.first().and_then(|run| run.batches.get(index)) else {
                         return String::new();
                     };
                     let pods: Vec<_> = batch.pods_per_node.values().map(usize::to_string).collect();
@@ -81,34 +81,35 @@ impl Report {
     }
 
     fn rebalancing(&self) -> Option<(String, Vec<Vec<String>>)> {
-        let still = self.contenders.iter().find(|it| it.name == ADAPTIVE)?.mean.overloaded;
-        let moving =
-            self.contenders.iter().filter(|it| it.mean.moved > 0.0).map(|Standing { name, mean, .. }| {
+        let still = self.contenders.iter().find(|contender| contender.name == ADAPTIVE)?.mean.overloaded;
+        let moving = self.contenders.iter().filter(|contender| contender.mean.moved > 0.0).map(
+            |ContenderResult { name, mean, .. }| {
                 let avoided = if still > 0.0 {
                     format!("{:.0}%", 100.0 * (1.0 - mean.overloaded / still))
                 } else {
                     "-".into()
                 };
                 vec![name.clone(), format!("{:.1}", mean.moved), avoided]
-            });
+            },
+        );
         let header = ["Contender", "Pods moved", "Time above 90% avoided"].map(String::from).into();
         let rows: Vec<_> = [header].into_iter().chain(moving).collect();
         (rows.len() > 1).then(|| (format!("Rebalancing, against {ADAPTIVE}"), rows))
     }
 
-    fn stacking(&self, first: &Standing) -> Vec<Vec<String>> {
+    fn stacking(&self, first: &ContenderResult) -> Vec<Vec<String>> {
         let worse = format!("Applications worse than under {}", first.name);
         let header = ["Contender", "By node", "By zone", &worse].map(String::from).into();
-        let rows = self.contenders.iter().map(|Standing { name, mean, .. }| {
+        let rows = self.contenders.iter().map(|ContenderResult { name, mean, .. }| {
             let figures = [mean.stacked, mean.stacked_by_zone, mean.more_stacked];
             [name.clone()].into_iter().chain(figures.map(|figure| format!("{figure:.1}"))).collect()
         });
         [header].into_iter().chain(rows).collect()
     }
 
-    fn means(&self, first: &Standing) -> Vec<Vec<String>> {
+    fn means(&self, first: &ContenderResult) -> Vec<Vec<String>> {
         let header = ["Contender", "Balance", "Ratio", "Above 90%", "Unplaced", "Mean wait", "Nodes used"];
-        let rows = self.contenders.iter().map(|Standing { name, mean, .. }| {
+        let rows = self.contenders.iter().map(|ContenderResult { name, mean, .. }| {
             vec![
                 name.clone(),
                 format!("{:.2}", mean.balance),

@@ -44,15 +44,15 @@ impl Figures {
     pub(crate) fn mean(all: &[Self]) -> Self {
         let mean = |figure: fn(&Self) -> f64| all.iter().map(figure).sum::<f64>() / all.len().max(1) as f64;
         Self {
-            balance: mean(|it| it.balance),
-            overloaded: mean(|it| it.overloaded),
-            unplaced: mean(|it| it.unplaced),
-            waiting_seconds: mean(|it| it.waiting_seconds),
-            stacked: mean(|it| it.stacked),
-            stacked_by_zone: mean(|it| it.stacked_by_zone),
-            more_stacked: mean(|it| it.more_stacked),
-            nodes_used: mean(|it| it.nodes_used),
-            moved: mean(|it| it.moved),
+            balance: mean(|run| run.balance),
+            overloaded: mean(|run| run.overloaded),
+            unplaced: mean(|run| run.unplaced),
+            waiting_seconds: mean(|run| run.waiting_seconds),
+            stacked: mean(|run| run.stacked),
+            stacked_by_zone: mean(|run| run.stacked_by_zone),
+            more_stacked: mean(|run| run.more_stacked),
+            nodes_used: mean(|run| run.nodes_used),
+            moved: mean(|run| run.moved),
         }
     }
 }
@@ -62,7 +62,7 @@ impl Figures {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Batch {
-    /// Its balance.
+    /// The standard deviation of the nodes' load; lower is more even.
     pub balance: f64,
     /// How many pods each node had.
     pub pods_per_node: BTreeMap<String, usize>,
@@ -77,7 +77,7 @@ pub struct Run {
     pub seed: u64,
     /// How many pods it had.
     pub pods: usize,
-    /// The figures.
+    /// What the tables show.
     #[serde(flatten)]
     pub figures: Figures,
     /// For a scenario that is measured at given times, the cluster at each.
@@ -159,7 +159,7 @@ impl Run {
     fn note(&mut self, past: &Past, scenario: &Scenario, elapsed: Duration) {
         let workers = past.nodes.iter().zip(&scenario.nodes).filter(|(_, node)| !node.is_control_plane);
         let loads: Vec<Use> = workers.map(|((_, load), _)| *load).collect();
-        let balance = balance(loads.iter().map(|it| [it.cpu, it.memory, it.disk])).unwrap_or(0.0);
+        let balance = balance(loads.iter().map(|load| [load.cpu, load.memory, load.disk])).unwrap_or(0.0);
         if elapsed >= scenario.duration / POINTS * self.timeline.len() as u32 {
             self.timeline.push((elapsed.as_secs_f64() / 3600.0, balance));
         }
@@ -168,14 +168,14 @@ impl Run {
             Measured::At(times) if times.contains(&elapsed) => {
                 let count = |node| past.pods.iter().filter(|(_, on, _)| *on == node).count();
                 let counts =
-                    scenario.nodes.iter().enumerate().map(|(index, it)| (it.name.clone(), count(index)));
+                    scenario.nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), count(index)));
                 self.batches.push(Batch { balance, pods_per_node: counts.collect() });
             }
             _ => return,
         }
         self.measurements += 1;
         self.figures.balance += balance;
-        let overloaded = loads.iter().filter(|it| it.cpu.max(it.memory) > 0.9).count();
+        let overloaded = loads.iter().filter(|load| load.cpu.max(load.memory) > 0.9).count();
         self.figures.overloaded += overloaded as f64 / loads.len().max(1) as f64;
         self.loads.resize(loads.len(), 0.0);
         for (sum, it) in self.loads.iter_mut().zip(loads) {
@@ -190,10 +190,10 @@ impl Run {
         }
         figures.waiting_seconds /= self.pods.max(1) as f64;
         self.stacking = Stacking::of_each(world);
-        figures.stacked = self.stacking.values().map(|it| it.by_node as f64).sum();
-        figures.stacked_by_zone = self.stacking.values().map(|it| it.by_zone as f64).sum();
+        figures.stacked = self.stacking.values().map(|application| application.by_node as f64).sum();
+        figures.stacked_by_zone = self.stacking.values().map(|application| application.by_zone as f64).sum();
         figures.nodes_used =
-            world.running.iter().flatten().map(|it| it.node).collect::<BTreeSet<_>>().len() as f64;
+            world.running.iter().flatten().map(|pod| pod.node).collect::<BTreeSet<_>>().len() as f64;
         self
     }
 }

@@ -104,7 +104,7 @@ fn the_page_needs_nothing_else_and_keeps_names_as_text() {
         [10, 20, 30, 40, 50]
     );
     let page = Report::new("<script>".into(), [("<img src=x>".into(), vec![run])]).html();
-    assert_eq!((page.matches("<svg").count(), page.matches("&lt;img").count()), (2, 7));
+    assert_eq!((page.matches("<svg").count(), page.matches("&#60;img").count()), (2, 7));
     assert!(!["<script", "<img", "<link", "href"].iter().any(|it| page.contains(it)));
 }
 
@@ -126,5 +126,6 @@ fn rebalancing_cures_a_node_whose_pods_have_grown_and_the_report_says_at_what_co
     // The overload lasts an hour, or else the five minutes of `after` and the time for the average to rise.
     let (_, rows) = Report::new(String::new(), runs).tables().pop().unwrap();
     assert_eq!(rows[1][..2], ["moving", "2.0"]);
-    assert!(("80%".."92%").contains(&rows[1][2].as_str()), "{rows:?}");
+    let percent: f64 = rows[1][2].strip_suffix('%').unwrap().parse().unwrap();
+    assert!((80.0..92.0).contains(&percent), "{rows:?}");
 }

@@ -45,7 +45,7 @@ pub(crate) struct World<'a> {
 
 impl<'a> World<'a> {
     pub(crate) fn new(scenario: &'a Scenario, engine: &mut Engine) -> Self {
-        let names: Vec<Name> = scenario.nodes.iter().map(|it| it.name.as_str().into()).collect();
+        let names: Vec<Name> = scenario.nodes.iter().map(|node| node.name.as_str().into()).collect();
         for (name, machine) in names.iter().zip(&scenario.nodes) {
             engine.apply(Update::Node(name.clone(), Some(node(machine))));
         }

@@ -1,6 +1,14 @@
 //! Installs and finds the programs that the demo, the tests and the benchmarks run.
 //!
 //! Everything goes into one folder, without root: `PLIMSOLL_TOOLS`, or else the user's cache.
+//!
+//! ```no_run
+//! use plimsoll_tools::{Tool, install, run};
+//!
+//! install(&[Tool::HELM])?;
+//! run(Tool::HELM.command()?.arg("version"))?;
+//! # anyhow::Ok(())
+//! ```
 
 mod cargo;
 mod conda;
@@ -51,6 +59,8 @@ impl Tool {
     pub const RUFF: Self = Self::conda("ruff", "ruff", "0.16.9");
     pub const MYPY: Self = Self::conda("mypy", "mypy", "2.3.0");
     pub const SHELLCHECK: Self = Self::conda("shellcheck", "shellcheck", "0.11.0");
+    pub const CARGO_DENY: Self = Self::conda("cargo-deny", "cargo-deny", "0.19.0");
+    pub const ACTIONLINT: Self = Self::conda("actionlint", "actionlint", "1.7.12");
     pub const CARGO_SEMVER_CHECKS: Self = Self::cargo("cargo-semver-checks", "0.51.0");
     pub const CARGO_FUZZ: Self = Self::cargo("cargo-fuzz", "0.13.2");
 }
@@ -167,6 +177,12 @@ fn folder() -> Result<PathBuf> {
 /// The folder that the user named for the tools, made absolute for processes that run elsewhere.
 pub fn environment() -> Result<(&'static str, PathBuf)> {
     Ok(("PLIMSOLL_TOOLS", folder()?))
+}
+
+/// Where the public data is that some tests read, if it is anywhere: `PLIMSOLL_DATA`, or else beside the checkout.
+pub fn public_data() -> PathBuf {
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
+    env::var_os("PLIMSOLL_DATA").map_or_else(beside, PathBuf::from)
 }
 
 /// Runs `command` to its end, and names it if it fails.

@@ -7,7 +7,7 @@ use std::{env, fs};
 use anyhow::Result;
 use plimsoll_tools::run;
 
-use crate::{built, cargo, root};
+use crate::workspace::{built, cargo, root};
 
 const COMMANDS: [&str; 2] = ["plimsoll", "kubectl-plimsoll"];
 const SERVICES: [&str; 4] =
@@ -22,15 +22,13 @@ fn name() -> String {
 pub(crate) fn archive() -> Result<PathBuf> {
     let has_services = cfg!(target_os = "linux");
     let binaries: Vec<_> = COMMANDS.iter().chain(SERVICES.iter().filter(|_| has_services)).collect();
-    let scope = if has_services { "--workspace" } else { "--package=plimsoll-cli" };
-    run(cargo()?
-        .args(["build", "--locked", "--release", scope])
-        .args(binaries.iter().map(|it| format!("--bin={it}"))))?;
+    let scope = (!has_services).then_some("--package=plimsoll-cli");
+    run(cargo()?.args(["build", "--locked", "--release"]).args(scope))?;
 
     let (folder, archive) = (built("dist", &name())?, built("dist", &format!("{}.tar.gz", name()))?);
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir_all(folder.join("bin"))?;
-    for binary in binaries.iter().map(|it| format!("{it}{}", env::consts::EXE_SUFFIX)) {
+    for binary in binaries.iter().map(|name| format!("{name}{}", env::consts::EXE_SUFFIX)) {
         fs::copy(built("release", &binary)?, folder.join("bin").join(binary))?;
     }
     for path in ["LICENSE", "README.md", "docs", "k8s"] {
@@ -46,7 +44,7 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
     }
     fs::create_dir_all(to)?;
     fs::read_dir(from)?.try_for_each(|entry| {
-        entry.map_err(Into::into).and_then(|it| copy(&it.path(), &to.join(it.file_name())))
+        entry.map_err(Into::into).and_then(|entry| copy(&entry.path(), &to.join(entry.file_name())))
     })
 }
 
@@ -68,7 +66,7 @@ pub(crate) fn check() -> Result<()> {
     run(install.arg("--target-dir").arg(&scratch).arg("plimsoll-cli").args(SERVICES))?;
     demo_on(outside.path().join("bin"))?;
 
-    let excluded = UNPUBLISHED.map(|it| format!("--exclude={it}"));
+    let excluded = UNPUBLISHED.map(|name| format!("--exclude={name}"));
     // A package loses the workspace's profile, and would build every dependency again with debug information.
     let mut package = cargo()?;
     package.env("CARGO_PROFILE_DEV_DEBUG", "false");

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::Result;
 use plimsoll_tools::{Tool, install, run};
 
-use crate::{built, cargo, root};
+use crate::workspace::{built, cargo, root};
 
 const TARGETS: [&str; 4] = ["annotations", "durations", "exposition", "quantity"];
 

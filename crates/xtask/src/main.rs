@@ -1,16 +1,20 @@
 //! Plimsoll's development commands: `cargo xtask --help`.
 
+mod checks;
 mod compat;
 mod dist;
 mod fuzz;
+mod imports;
+mod workspace;
 
-use std::env;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
 use plimsoll_tools::{Tool, install, run};
+
+use crate::checks::LINTERS;
+use crate::workspace::{build, built, cargo};
 
 const DEMO: &[Tool] = &[
     Tool::ETCD,
@@ -29,7 +33,6 @@ const PEERS: &[Tool] = &[
     Tool::BUSYBOX,
     Tool::FAKETIME,
 ];
-const LINTERS: &[Tool] = &[Tool::BUF, Tool::HELM, Tool::RUFF, Tool::MYPY, Tool::SHELLCHECK];
 
 /// Plimsoll's development commands. Each installs the programs that it needs.
 #[derive(Parser)]
@@ -41,6 +44,8 @@ enum Task {
         #[arg(long)]
         exit: bool,
     },
+    /// Run the quick linters, and every test that needs no server
+    Check,
     /// Run every linter, then every test
     Test {
         /// Skip the linters, and run only the tests whose names hold one of these
@@ -86,23 +91,19 @@ fn main() -> Result<()> {
             build("--bins")?;
             replace_process(Command::new(built("debug", "plimsoll-demo")?).args(exit.then_some("--exit")))
         }
+        Task::Check => checks::quick(),
         Task::Test { filters } => {
             if filters.is_empty() {
-                lint()?;
+                checks::lint()?;
             }
             install(&[DEMO, PEERS].concat())?;
-            build("--all-targets")?;
-            // Most tests start an API server, and each of those takes several hundred MiB.
-            let threads = format!("--test-threads={}", std::thread::available_parallelism()?.get().min(6));
-            run(cargo()?
-                .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", &threads])
-                .args(filters))
+            checks::test(&filters)
         }
-        Task::Lint => lint(),
+        Task::Lint => checks::lint(),
         Task::Bench { args } => {
             install(&[DEMO, &[Tool::KUBE_SCHEDULER]].concat())?;
             let binaries = ["bench", "collector", "aggregator", "annotator", "scheduler"]
-                .map(|it| format!("--bin=plimsoll-{it}"));
+                .map(|name| format!("--bin=plimsoll-{name}"));
             run(cargo()?.args(["build", "--workspace", "--locked", "--release"]).args(binaries))?;
             replace_process(Command::new(built("release", "plimsoll-bench")?).args(args))
         }
@@ -121,52 +122,6 @@ fn main() -> Result<()> {
         }
         Task::Tools => install(&[DEMO, PEERS, LINTERS].concat()),
     }
-}
-
-fn lint() -> Result<()> {
-    const SCRIPT: &str = "crates/tools/src/conda_install.py";
-    install(LINTERS)?;
-    let tool = |tool: Tool, args: &[&str]| run(tool.command()?.current_dir(root()).args(args));
-    run(cargo()?.args(["fmt", "--all", "--check"]))?;
-    tool(Tool::BUF, &["lint", "protos"])?;
-    tool(Tool::BUF, &["format", "--diff", "--exit-code", "protos"])?;
-    tool(Tool::RUFF, &["check", "--no-cache", SCRIPT])?;
-    tool(Tool::RUFF, &["format", "--no-cache", "--check", SCRIPT])?;
-    tool(Tool::MYPY, &["--strict", "--cache-dir=/dev/null", SCRIPT])?;
-    tool(Tool::HELM, &["lint", "--strict", "--quiet", "k8s/plimsoll"])?;
-    tool(Tool::SHELLCHECK, &[".ci/run", compat::RUSTDOC])?;
-    fuzz::lint()?;
-    run(cargo()?.args(["clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings"]))
-}
-
-/// Builds the services. The whole workspace is named so that every command resolves the same features.
-fn build(targets: &str) -> Result<()> {
-    run(cargo()?.args(["build", "--workspace", "--locked", targets]))
-}
-
-fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
-}
-
-fn cargo() -> Result<Command> {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.current_dir(root()).envs([plimsoll_tools::environment()?]);
-    // `cargo run` describes this package in variables that build scripts watch. Passing them on would
-    // make cargo rebuild those crates whenever it is next run by hand.
-    for (name, _) in env::vars_os() {
-        if name
-            .to_str()
-            .is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-        {
-            cargo.env_remove(name);
-        }
-    }
-    Ok(cargo)
-}
-
-/// A path in a part of the build folder.
-fn built(part: &str, name: &str) -> Result<PathBuf> {
-    Ok(env::current_exe()?.ancestors().nth(2).context("cannot find the build folder")?.join(part).join(name))
 }
 
 /// Becomes `command`, so that a signal to this process reaches the one that owns the cluster.

@@ -33,6 +33,6 @@ fuzz_target!(|text: &str| {
 
         let written = FORMAT.write(&load);
         let again = FORMAT.read(&written, now, |error| panic!("{text:?} was written wrong: {error}"));
-        assert_eq!(again.map(|it| FORMAT.write(&it)), Some(written), "{text:?}");
+        assert_eq!(again.map(|load| FORMAT.write(&load)), Some(written), "{text:?}");
     }
 });

@@ -37,13 +37,13 @@ fn policy(fields: &Value) -> Option<Policy> {
 }
 
 fn any_duration(text: &str) -> Option<Duration> {
-    policy(&json!({"relaxAfter": text})).map(|it| it.relax_after)
+    policy(&json!({"relaxAfter": text})).map(|policy| policy.relax_after)
 }
 
 fuzz_target!(|text: &str| {
     let parsed = any_duration(text);
     if let Some(nanos) = plain(text) {
-        assert_eq!(parsed.map(|it| it.as_nanos()), Some(nanos), "{text:?}");
+        assert_eq!(parsed.map(|parsed| parsed.as_nanos()), Some(nanos), "{text:?}");
     }
     let Some(duration) = parsed else { return };
     assert!(Time::MAX - duration <= Time::MAX + duration, "{text:?}");
@@ -51,8 +51,12 @@ fuzz_target!(|text: &str| {
     // A window is spelt out in the keys of annotations, where it must mean the same.
     let windows = json!({"windows": {"now": "1s", "average": text, "peak": "168h"}});
     let is_window = (Duration::from_secs(1)..=Duration::from_hours(168)).contains(&duration);
-    assert_eq!(policy(&windows).map(|it| it.windows.average), is_window.then_some(duration), "{text:?}");
+    assert_eq!(
+        policy(&windows).map(|policy| policy.windows.average),
+        is_window.then_some(duration),
+        "{text:?}"
+    );
     if is_window {
-        assert_eq!(any_duration(&spell(duration)).map(|it| it.as_millis()), Some(duration.as_millis()));
+        assert_eq!(any_duration(&spell(duration)).map(|read| read.as_millis()), Some(duration.as_millis()));
     }
 });

@@ -43,7 +43,7 @@ fuzz_target!(|text: &str| {
     let line = parsed.ok().flatten();
     let bits = |(name, value): (_, f64)| (name, value.to_bits());
     assert_eq!(
-        line.as_ref().map(|it| (it.name, it.value)).map(bits),
+        line.as_ref().map(|sample| (sample.name, sample.value)).map(bits),
         by_grammar(trimmed).map(bits),
         "{text:?}"
     );

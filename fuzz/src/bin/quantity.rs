@@ -37,6 +37,6 @@ fn exact(text: &str, scale: i64) -> Option<i64> {
 }
 
 fuzz_target!(|text: &str| {
-    let parsed = text.parse::<Quantity>().ok().map(|it| (it.units(), it.millis()));
+    let parsed = text.parse::<Quantity>().ok().map(|quantity| (quantity.units(), quantity.millis()));
     assert_eq!(parsed, exact(text, 0).zip(exact(text, 3)), "{text:?}");
 });

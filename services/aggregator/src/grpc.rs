@@ -9,14 +9,14 @@ use plimsoll_protos::v1::load_service_server::LoadService;
 use plimsoll_protos::v1::profile_service_server::ProfileService;
 use tonic::{Request, Response, Result, Status};
 
-use crate::board::{Board, Notice};
+use crate::cache::{CacheEntry, WatchCache};
 
-pub(crate) struct Answers<T>(pub(crate) Arc<Board<T>>);
+pub(crate) struct Answers<T>(pub(crate) Arc<WatchCache<T>>);
 
-impl<T: Notice> Answers<T> {
-    fn board(&self) -> Result<Arc<Board<T>>> {
-        let board = self.0.is_complete().then(|| self.0.clone());
-        board.ok_or_else(|| Status::unavailable("the aggregator has not yet read what NATS holds"))
+impl<T: CacheEntry> Answers<T> {
+    fn cache(&self) -> Result<Arc<WatchCache<T>>> {
+        let cache = self.0.is_complete().then(|| self.0.clone());
+        cache.ok_or_else(|| Status::unavailable("the aggregator has not yet read what NATS holds"))
     }
 }
 
@@ -27,7 +27,7 @@ impl LoadService for Answers<v1::NodeLoad> {
     async fn get_load(&self, request: Request<v1::GetLoadRequest>) -> Result<Response<v1::GetLoadResponse>> {
         let node = request.into_inner().node;
         let load = self
-            .board()?
+            .cache()?
             .get(&node)
             .ok_or_else(|| Status::not_found(format!("no load is known of {node:?}")))?;
         Ok(Response::new(v1::GetLoadResponse { load: Some(load) }))
@@ -39,16 +39,16 @@ impl LoadService for Answers<v1::NodeLoad> {
     ) -> Result<Response<v1::ListLoadResponse>> {
         let (request, most) = (request.into_inner(), v1::NodeLoad::PAGE);
         let size = if request.page_size == 0 { most } else { most.min(request.page_size as usize) };
-        let mut loads = self.board()?.page(&request.page_token, size + 1);
+        let mut loads = self.cache()?.page(&request.page_token, size + 1);
         let next_page_token = if loads.len() > size { loads[size - 1].node.clone() } else { String::new() };
         loads.truncate(size);
         Ok(Response::new(v1::ListLoadResponse { loads, next_page_token }))
     }
 
     async fn watch_load(&self, _: Request<v1::WatchLoadRequest>) -> Result<Response<Self::WatchLoadStream>> {
-        let responses = self.board()?.watch().map(|batch| v1::WatchLoadResponse {
-            loads: batch.notices,
-            forgotten: batch.forgotten.into_iter().map(|it| it.node).collect(),
+        let responses = self.cache()?.watch().map(|batch| v1::WatchLoadResponse {
+            loads: batch.entries,
+            forgotten: batch.forgotten.into_iter().map(|load| load.node).collect(),
             snapshot_complete: batch.snapshot_complete,
         });
         Ok(Response::new(responses.map(Ok).boxed()))
@@ -63,9 +63,9 @@ impl ProfileService for Answers<v1::Profile> {
         &self,
         _: Request<v1::WatchProfilesRequest>,
     ) -> Result<Response<Self::WatchProfilesStream>> {
-        let responses = self.board()?.watch().map(|batch| v1::WatchProfilesResponse {
-            profiles: batch.notices,
-            forgotten: batch.forgotten.into_iter().filter_map(|it| it.workload).collect(),
+        let responses = self.cache()?.watch().map(|batch| v1::WatchProfilesResponse {
+            profiles: batch.entries,
+            forgotten: batch.forgotten.into_iter().filter_map(|profile| profile.workload).collect(),
             snapshot_complete: batch.snapshot_complete,
         });
         Ok(Response::new(responses.map(Ok).boxed()))

@@ -3,8 +3,16 @@
 //! Replicas find each other by heartbeats and divide the shards between them. Each
 //! shard has a task that folds its samples into windows. Every replica also reads all that the others
 //! publish, so any one answers for the whole cluster.
+//!
+//! ```no_run
+//! use clap::Parser;
+//! use plimsoll_aggregator::{Settings, run};
+//!
+//! let settings = Settings::parse_from(["plimsoll-aggregator", "--nats-url", "nats://127.0.0.1:4222"]);
+//! plimsoll_runtime::main("plimsoll-aggregator", &settings.common, async |service| run(&settings, service).await);
+//! ```
 
-mod board;
+mod cache;
 mod clocks;
 mod grpc;
 mod members;
@@ -28,7 +36,7 @@ use prost::Message;
 use tokio::task::JoinSet;
 use tonic::service::Routes;
 
-use crate::board::Board;
+use crate::cache::WatchCache;
 use crate::clocks::Clocks;
 use crate::members::Membership;
 
@@ -53,13 +61,13 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let policy = settings.policy.follow(&mut service)?;
     let bus = Bus::of(&settings.common, service.status.required("nats")).await?;
     let (membership, roster) = Membership::new(bus.clone(), &service);
-    let (load_board, profile_board) = (Board::new(policy.clone()), Board::new(policy.clone()));
+    let (load_cache, profile_cache) = (WatchCache::new(policy.clone()), WatchCache::new(policy.clone()));
     let loads = follow_loads(&bus, &mut service.registry)
-        .filter_map(|it| ready(it.filter_map(|it| Some(it.message))));
+        .filter_map(|event| ready(event.filter_map(|delivery| Some(delivery.message))));
     let clock = bus.clock().clone();
     let profiles = bus
         .follow(PROFILES, PROFILES.all(), Position::default())
-        .filter_map(|it| ready(it.filter_map(|delivery| profile(delivery, &clock))));
+        .filter_map(|event| ready(event.filter_map(|delivery| profile(delivery, &clock))));
     let (loads_check, profiles_check) =
         (service.status.required("load"), service.status.optional("profiles"));
     profiles_check
@@ -75,22 +83,22 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     });
 
     let routes = Routes::new(
-        LoadServiceServer::new(grpc::Answers(load_board.clone()))
+        LoadServiceServer::new(grpc::Answers(load_cache.clone()))
             .max_decoding_message_size(MAX_REQUEST_BYTES),
     )
     .add_service(
-        ProfileServiceServer::new(grpc::Answers(profile_board.clone()))
+        ProfileServiceServer::new(grpc::Answers(profile_cache.clone()))
             .max_decoding_message_size(MAX_REQUEST_BYTES),
     );
     let work = async {
         let shards: JoinSet<()> =
-            Shard::all().map(|it| shard::run(it, context.clone(), roster.clone())).collect();
+            Shard::all().map(|shard| shard::run(shard, context.clone(), roster.clone())).collect();
         // Heartbeats go on until every shard is checkpointed, so that no successor starts too early.
         tokio::select! {
             _ = shards.join_all() => {}
             () = membership.run() => {}
-            () = load_board.follow(loads, loads_check, "following every node's load") => {}
-            () = profile_board.follow(profiles, profiles_check, "following every workload's profile") => {}
+            () = load_cache.follow(loads, loads_check, "following every node's load") => {}
+            () = profile_cache.follow(profiles, profiles_check, "following every workload's profile") => {}
             () = context.clocks.report() => {}
         }
         membership.leave().await;

@@ -28,7 +28,7 @@ impl Roster {
     }
 
     pub(crate) fn is_alive(&self, identity: &str) -> bool {
-        self.0.iter().any(|it| it == identity)
+        self.0.iter().any(|member| member == identity)
     }
 }
 

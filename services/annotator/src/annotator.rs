@@ -11,12 +11,12 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::{Patch, PatchParams};
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client, ResourceExt};
-use plimsoll_kube::Lenient;
+use plimsoll_client::Lenient;
 use plimsoll_load::Policy;
 use plimsoll_load::budget::{Planner, Write};
 use plimsoll_runtime::bus::{Followed, LoadUpdate};
 use plimsoll_runtime::kubernetes::CallError;
-use plimsoll_runtime::lease::Mandate;
+use plimsoll_runtime::lease::LeaderGuard;
 use plimsoll_runtime::metrics::{Counter, Gauge, Labelled, register};
 use plimsoll_runtime::telemetry::TraceParent;
 use plimsoll_runtime::watch::{Event, Watch};
@@ -44,7 +44,7 @@ pub(crate) struct Annotator {
     tainter: Tainter,
     planner: Planner,
     policy: watch::Receiver<Policy>,
-    mandate: Mandate,
+    mandate: LeaderGuard,
     traces: HashMap<String, TraceParent>,
     /// No annotation is written until both are true: what is not yet read would look like it no longer applies.
     has_nodes: bool,
@@ -66,7 +66,7 @@ impl Annotator {
         policy: watch::Receiver<Policy>,
         client: Client,
         clock: Clock,
-        mandate: Mandate,
+        mandate: LeaderGuard,
         service: &mut Service,
     ) -> Self {
         let first = policy.borrow().clone();

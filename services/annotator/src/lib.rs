@@ -1,4 +1,12 @@
 //! Writes each node's load onto its Node, and taints if asked, within a write budget. It is the only writer of Nodes.
+//!
+//! ```no_run
+//! use clap::Parser;
+//! use plimsoll_annotator::{Settings, run};
+//!
+//! let settings = Settings::parse_from(["plimsoll-annotator", "--nats-url", "nats://127.0.0.1:4222"]);
+//! plimsoll_runtime::main("plimsoll-annotator", &settings.common, async |service| run(&settings, service).await);
+//! ```
 
 mod annotator;
 mod tainter;
@@ -14,7 +22,8 @@ use tonic::service::Routes;
 
 use crate::annotator::Annotator;
 
-const RIGHTS: &[Right] = &[["list", "", "nodes"], ["watch", "", "nodes"], ["patch", "", "nodes"]];
+const RIGHTS: &[Right] =
+    &[Right::new("list", "", "nodes"), Right::new("watch", "", "nodes"), Right::new("patch", "", "nodes")];
 
 /// Writes each node's load onto its Node.
 #[derive(Debug, Parser)]

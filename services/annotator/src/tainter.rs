@@ -6,12 +6,12 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use plimsoll_kube::Lenient;
+use plimsoll_client::Lenient;
 use plimsoll_load::budget::Planner;
 use plimsoll_load::taints::{Condition, Subject, TaintSet, is_ours, plan_in_pools};
 use plimsoll_load::{Policy, Time};
 use plimsoll_runtime::kubernetes::CallError;
-use plimsoll_runtime::lease::Mandate;
+use plimsoll_runtime::lease::LeaderGuard;
 use plimsoll_runtime::{Check, Clock};
 use serde_json::json;
 
@@ -32,13 +32,13 @@ struct Seen {
 pub(crate) struct Tainter {
     pub(crate) policy: Policy,
     clock: Clock,
-    mandate: Mandate,
+    mandate: LeaderGuard,
     nodes: HashMap<String, Seen>,
     check: Check,
 }
 
 impl Tainter {
-    pub(crate) fn new(policy: Policy, clock: Clock, mandate: Mandate, check: Check) -> Self {
+    pub(crate) fn new(policy: Policy, clock: Clock, mandate: LeaderGuard, check: Check) -> Self {
         check.pass("none is withheld");
         Self { policy, clock, mandate, nodes: HashMap::new(), check }
     }
@@ -49,14 +49,15 @@ impl Tainter {
         let (ours, theirs): (Vec<_>, _) = taints.into_iter().partition(|taint| is_ours(&taint.key));
         let (now, before) = (self.clock.now(), self.nodes.remove(&name).map(|seen| seen.heartbeats));
         let (mut conditions, mut heartbeats) = (Vec::new(), HashMap::new());
-        for it in node.status.and_then(|status| status.conditions).into_iter().flatten() {
-            let heartbeat_at = it.last_heartbeat_time.map(|dated| {
+        for condition in node.status.and_then(|status| status.conditions).into_iter().flatten() {
+            let heartbeat_at = condition.last_heartbeat_time.map(|dated| {
                 let dated = Time::from(dated.0);
-                let seen_at = first_seen(dated, before.as_ref().and_then(|all| all.get(&it.type_)), now);
-                heartbeats.insert(it.type_.clone(), (dated, seen_at));
+                let seen_at =
+                    first_seen(dated, before.as_ref().and_then(|all| all.get(&condition.type_)), now);
+                heartbeats.insert(condition.type_.clone(), (dated, seen_at));
                 seen_at
             });
-            conditions.push(Condition { kind: it.type_, status: it.status, heartbeat_at });
+            conditions.push(Condition { kind: condition.type_, status: condition.status, heartbeat_at });
         }
         let ours = ours.into_iter().map(|taint| (taint.key, taint.effect)).collect();
         self.nodes.insert(name, Seen { version, ours, theirs, conditions, heartbeats, written: None });
@@ -76,7 +77,7 @@ impl Tainter {
         let (now, taints) = (self.clock.now(), &self.policy.taints);
         if !taints.overloaded
             && taints.conditions.is_empty()
-            && self.nodes.values().all(|it| it.ours.is_empty())
+            && self.nodes.values().all(|node| node.ours.is_empty())
         {
             self.check.pass("none is withheld");
             return Vec::new();

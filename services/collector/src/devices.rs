@@ -31,7 +31,8 @@ pub(crate) struct Filesystem {
 impl Filesystem {
     /// The worse of space and inodes. A read-only image is always full, and that is no load.
     pub(crate) fn used(&self) -> Option<f64> {
-        let share = |free: Option<f64>, total: Option<f64>| Some(used(free?, total.filter(|it| *it != 0.0)?));
+        let share =
+            |free: Option<f64>, total: Option<f64>| Some(used(free?, total.filter(|total| *total != 0.0)?));
         let space = share(self.available, self.size).filter(|_| !self.read_only)?;
         worst([space].into_iter().chain(share(self.free_inodes, self.inodes)))
     }
@@ -63,7 +64,9 @@ mod tests {
             ("/var", filesystem(75.0, 50.0, false)),
             ("/var/lib/kube", filesystem(1.0, 1.0, false)),
         ];
-        let mounted = |path: &Path| mounts.iter().find(|(at, _)| Path::new(at) == path).map(|(_, it)| it);
+        let mounted = |path: &Path| {
+            mounts.iter().find(|(at, _)| Path::new(at) == path).map(|(_, filesystem)| filesystem)
+        };
         assert_eq!(fullest(&["/".into(), "/var/lib/kubelet".into()], mounted), Some(0.5));
         assert_eq!(fullest(&["/".into()], mounted), None);
     }

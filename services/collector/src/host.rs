@@ -6,33 +6,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
 use plimsoll_load::{Signal, is_node_name};
 use plimsoll_runtime::{Service, now, ticker};
 use procfs_core::{DiskStats, ExplicitSystemInfo, FromRead, FromReadSI, KernelStats, Meminfo, MountEntry};
 
 use crate::Settings;
 use crate::devices::{Filesystem, is_disk, is_link};
+use crate::flags::Roots;
 use crate::sink::Sink;
 use crate::snapshot::{CpuTime, Meter, Snapshot, used, worst};
 
 /// How long a read may take before it is reported as hung.
 const DEADLINE: Duration = Duration::from_secs(5);
-
-/// Where the node's files are. In a DaemonSet they are mounted somewhere else.
-#[derive(Args, Clone, Debug)]
-#[expect(clippy::struct_field_names, reason = "the fields name the flags")]
-pub(crate) struct Roots {
-    /// Where the node's /proc is
-    #[arg(long, env = "PLIMSOLL_PROC_ROOT", default_value = "/proc", value_name = "PATH")]
-    proc_root: PathBuf,
-    /// Where the node's /sys is
-    #[arg(long, env = "PLIMSOLL_SYS_ROOT", default_value = "/sys", value_name = "PATH")]
-    sys_root: PathBuf,
-    /// Where the node's / is
-    #[arg(long, env = "PLIMSOLL_FS_ROOT", default_value = "/", value_name = "PATH")]
-    fs_root: PathBuf,
-}
 
 pub(crate) fn start(
     settings: &Settings,
@@ -110,7 +95,7 @@ impl Host {
         let stats = KernelStats::from_file(&path, &system)
             .with_context(|| format!("cannot read {}", path.display()))?;
         let (time, sum) =
-            (stats.total, |ticks: &[Option<u64>]| ticks.iter().flatten().map(|it| *it as f64).sum());
+            (stats.total, |ticks: &[Option<u64>]| ticks.iter().flatten().map(|count| *count as f64).sum());
         Ok(CpuTime {
             busy: sum(&[
                 Some(time.user),
@@ -136,7 +121,7 @@ impl Host {
         worst(self.disk_paths.iter().filter_map(|path| {
             let stats = rustix::fs::statvfs(self.roots.fs_root.join(path.strip_prefix("/").ok()?)).ok()?;
             let mount =
-                path.ancestors().find_map(|at| mounts.iter().rfind(|it| Path::new(&it.fs_file) == at));
+                path.ancestors().find_map(|at| mounts.iter().rfind(|mount| Path::new(&mount.fs_file) == at));
             let filesystem = Filesystem {
                 size: Some(stats.f_blocks as f64),
                 available: Some(stats.f_bavail as f64),

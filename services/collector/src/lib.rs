@@ -1,8 +1,17 @@
 //! Turns a source of node metrics into samples on the bus. It keeps no windows and reads no policy.
+//!
+//! ```no_run
+//! use clap::Parser;
+//! use plimsoll_collector::{Settings, run};
+//!
+//! let settings = Settings::parse_from(["plimsoll-collector", "--nats-url", "nats://127.0.0.1:4222"]);
+//! plimsoll_runtime::main("plimsoll-collector", &settings.common, async |service| run(&settings, service).await);
+//! ```
 
 mod devices;
 pub mod exporter;
 pub mod exposition;
+mod flags;
 mod host;
 mod kubelet;
 mod nodes;

@@ -1,48 +1,17 @@
 //! The cluster's Nodes, as far as a collector needs them.
 
 use std::net::IpAddr;
-use std::str::FromStr;
 
 use anyhow::Result;
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
 use plimsoll_engine::model::Quantity;
-use plimsoll_load::{Shard, is_left_out};
+use plimsoll_load::is_left_out;
 use plimsoll_runtime::Check;
 use plimsoll_runtime::watch::{Event, Watch};
 
 use crate::Settings;
-
-/// The part of the Nodes that one replica measures.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Partition {
-    index: usize,
-    count: usize,
-}
-
-impl Partition {
-    pub(crate) fn is_first(self) -> bool {
-        self.index == 0
-    }
-
-    pub(crate) fn holds(self, node: &str) -> bool {
-        Shard::of(node).index() % self.count == self.index
-    }
-}
-
-impl FromStr for Partition {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = |(index, count): (&str, &str)| {
-            Some(Self { index: index.parse().ok()?, count: count.parse().ok()? })
-        };
-        let partition =
-            text.split_once('/').and_then(parse).filter(|it| it.index < it.count && it.count <= Shard::COUNT);
-        partition.ok_or("expected INDEX/COUNT, such as 0/3, with INDEX below COUNT and COUNT at most 64")
-    }
-}
 
 /// The ways to reach a Node.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -79,27 +48,16 @@ pub(crate) async fn watch_nodes(
 fn addresses(node: Node) -> Addresses {
     let status = node.status.unwrap_or_default();
     let all = status.addresses.unwrap_or_default();
-    let port = status.daemon_endpoints.and_then(|it| it.kubelet_endpoint?.port.try_into().ok());
+    let port = status.daemon_endpoints.and_then(|endpoints| endpoints.kubelet_endpoint?.port.try_into().ok());
     Addresses {
-        internal_ip: all.iter().filter(|it| it.type_ == "InternalIP").find_map(|it| it.address.parse().ok()),
+        internal_ip: all
+            .iter()
+            .filter(|address| address.type_ == "InternalIP")
+            .find_map(|address| address.address.parse().ok()),
         kubelet_port: port.filter(|port| *port > 0),
-        millicores: status.capacity.and_then(|it| Some(it.get("cpu")?.0.parse::<Quantity>().ok()?.millis())),
-        all: all.into_iter().map(|it| it.address).collect(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn partitions_hold_each_node_once() {
-        let partitions = ["0/3", "1/3", "2/3"].map(|text| text.parse::<Partition>().unwrap());
-        for node in 0..200 {
-            assert_eq!(partitions.iter().filter(|it| it.holds(&format!("node-{node}"))).count(), 1);
-        }
-        for wrong in ["3/3", "0/0", "1", "0/65", "-1/2"] {
-            assert!(wrong.parse::<Partition>().is_err(), "{wrong}");
-        }
+        millicores: status
+            .capacity
+            .and_then(|capacity| Some(capacity.get("cpu")?.0.parse::<Quantity>().ok()?.millis())),
+        all: all.into_iter().map(|address| address.address).collect(),
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::PartialObjectMeta;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client};
 use parking_lot::RwLock;
-use plimsoll_load::profile::{Reading, Workload, revision};
+use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_protos::{timestamp, v1};
 use plimsoll_runtime::bus::{Letter, Outbox, Stream, USAGE};
 use plimsoll_runtime::kubernetes::Key;
@@ -62,14 +62,13 @@ impl Pods {
     fn observe(&self, event: Event<PartialObjectMeta<Pod>>) {
         match event {
             Event::Applied(pod) => {
-                let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
-                let revision = revision(|key| pod.labels().get(key).map(String::as_str));
-                let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
-                let controller = controller.map(|owner| (owner.kind.as_str(), owner.name.as_str()));
-                let workload = Workload::of(&namespace, &name, controller, revision);
-                let identity =
-                    Identity { uid: pod.uid().unwrap_or_default(), revision: revision.into(), workload };
-                self.known.write().insert((namespace, name), identity);
+                let pod = plimsoll_kube::convert::identity(&pod.metadata);
+                let identity = Identity {
+                    uid: pod.uid.to_string(),
+                    revision: pod.revision().into(),
+                    workload: pod.workload(),
+                };
+                self.known.write().insert((pod.key.namespace.into(), pod.key.name.into()), identity);
             }
             Event::Deleted(key) | Event::Unreadable(key, _) => drop(self.known.write().remove(&key)),
             _ => {}

@@ -8,8 +8,8 @@ use plimsoll_load::Source;
 use plimsoll_runtime::Service;
 use plimsoll_runtime::settings::{Common, Kubeconfig, interval, object_name};
 
-use crate::nodes::Partition;
-use crate::{host, kubelet, prometheus};
+use crate::flags::{Local, Partition, Roots};
+use crate::prometheus::Server;
 
 /// Measures nodes, and publishes the samples to NATS.
 #[derive(Debug, Parser)]
@@ -54,12 +54,12 @@ pub struct Settings {
     #[command(flatten)]
     pub common: Common,
     #[command(flatten, next_help_heading = "Host")]
-    pub(crate) roots: host::Roots,
+    pub(crate) roots: Roots,
     #[command(flatten, next_help_heading = "Kubelet")]
-    pub(crate) kubelet: kubelet::Local,
+    pub(crate) kubelet: Local,
 
     #[command(flatten, next_help_heading = "Prometheus")]
-    pub(crate) prometheus: prometheus::Server,
+    pub(crate) prometheus: Server,
 }
 
 impl Settings {

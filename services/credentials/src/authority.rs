@@ -18,9 +18,9 @@ pub struct Authority {
 /// A certificate and its key, in PEM.
 #[non_exhaustive]
 pub struct Issued {
-    /// The certificate.
+    /// In PEM.
     pub certificate: String,
-    /// The key.
+    /// The private key, in PEM.
     pub key: String,
 }
 

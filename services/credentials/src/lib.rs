@@ -1,6 +1,13 @@
 //! Makes the chart's Secrets where they are missing, and renews its certificates when they are due.
 //!
 //! A chart cannot do this itself and still render the same every time. A second run changes nothing.
+//!
+//! ```
+//! let authority = plimsoll_credentials::Authority::generate()?;
+//! let issued = authority.issue(&["plimsoll-scheduler"], 365)?;
+//! assert!(issued.certificate.starts_with("-----BEGIN CERTIFICATE-----"));
+//! # anyhow::Ok(())
+//! ```
 
 mod authority;
 

@@ -2,21 +2,23 @@
 //!
 //! Watches and the aggregator's stream feed one task, which owns the engine. The API server is its only
 //! hard need: without the aggregator it reads annotations, and without NATS it keeps decisions in memory.
+//!
+//! ```no_run
+//! use clap::Parser;
+//! use plimsoll_scheduler::{Settings, run};
+//!
+//! let settings = Settings::parse_from(["plimsoll-scheduler", "--nats-url", "nats://127.0.0.1:4222"]);
+//! plimsoll_runtime::main("plimsoll-scheduler", &settings.common, async |service| run(&settings, service).await);
+//! ```
 
-mod api;
-mod convert;
-mod decisions;
-mod events;
-mod input;
-mod inspect;
-mod load_metrics;
-mod metrics;
-mod node_metrics;
-mod record;
+mod binding;
+mod dispatcher;
+mod grpc;
+mod recorders;
 mod scheduler;
-mod shadow;
-mod slim;
-mod stream;
+#[cfg(test)]
+mod tests;
+mod throttled;
 mod watches;
 mod webhook;
 
@@ -30,6 +32,7 @@ use kube::Client;
 use plimsoll_engine::Engine;
 use plimsoll_load::Policy;
 use plimsoll_protos::v1::decision_service_server::DecisionServiceServer;
+use plimsoll_protos::v1::explain_service_server::ExplainServiceServer;
 use plimsoll_protos::v1::inspect_service_server::InspectServiceServer;
 use plimsoll_protos::v1::shadow_service_server::ShadowServiceServer;
 use plimsoll_runtime::bus::Bus;
@@ -45,16 +48,12 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use url::Url;
 
-use crate::api::{Throttled, Writer};
-use crate::decisions::Decisions;
-use crate::events::Events;
-use crate::input::Input;
-use crate::inspect::Inspector;
-use crate::metrics::Metrics;
-use crate::scheduler::{Audience, Freshness, Scheduler, Sources, WriteHealth};
-use crate::shadow::Shadow;
-use crate::stream::{Feed, Follower, SampleTraces};
-use crate::watches::Watches;
+use crate::dispatcher::{BASIC_RIGHTS, FURTHER_RIGHTS, WriteHealth, Writer};
+use crate::grpc::{Inspector, Question};
+use crate::recorders::{Decisions, Events, Metrics, Recorders, Shadow};
+use crate::scheduler::{Scheduler, Sources};
+use crate::throttled::Throttled;
+use crate::watches::{Address, Feed, Follower, Freshness, SampleTraces, Watches};
 use crate::webhook::Webhook;
 
 /// How many inputs may wait for the scheduler's task before the watches are made to wait.
@@ -103,9 +102,8 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         Some(_) => Some(Bus::of(&settings.common, service.status.optional("nats")).await?),
         None => None,
     };
-    let (sender, inputs) = mpsc::channel(INPUTS);
-    let sources =
-        start_sources(settings, policy.clone(), (&client, &clock), (&sender, inputs), &mut service)?;
+    let (questions, asked) = mpsc::channel(INPUTS);
+    let sources = start_sources(settings, policy.clone(), &client, &clock, asked, &mut service)?;
     let Service { tasks, status, .. } = &service;
     tasks.spawn("api-server", kubernetes::probe(client.clone(), status.required("api-server")));
     tasks.spawn("kubernetes", kubernetes::compare_version(client.clone(), status.optional("kubernetes")));
@@ -131,24 +129,16 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         reports: Throttled::new(config.clone())?,
         clock: clock.clone(),
         scheduler: name.into(),
-        mandate: leadership.mandate(),
+        leader: leadership.mandate(),
     };
     let (events, write_events) =
         Events::new(Throttled::new(config)?, writer.binds.throttle.clone(), name, &mut service);
     let metrics = Metrics::new(&mut service.registry, &name.into(), clock.clone());
-    let audience = Audience { decisions: decisions.clone(), events, metrics };
+    let recorders = Recorders::new(decisions.clone(), events, metrics);
     let engine = Engine::new(policy.borrow().clone(), fastrand::u64(..));
-    let scheduler = Scheduler::new(engine, writer, audience, shadow, write_health);
+    let scheduler = Scheduler::new(engine, writer, recorders, shadow, write_health);
 
-    let routes = Routes::new(
-        DecisionServiceServer::from_arc(decisions.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
-    )
-    .add_service(
-        ShadowServiceServer::new(Inspector(sender.clone())).max_decoding_message_size(MAX_REQUEST_BYTES),
-    )
-    .add_service(
-        InspectServiceServer::new(Inspector(sender)).max_decoding_message_size(inspect::MAX_REQUEST_BYTES),
-    );
+    let routes = routes(Inspector { questions, decisions: decisions.clone() });
     let (shutdown, stopped) = (service.shutdown.clone(), CancellationToken::new());
     let write_events = tokio::spawn(write_events);
     let work = async {
@@ -166,6 +156,18 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     service.serve(routes, work).await
 }
 
+fn routes(inspector: Inspector) -> Routes {
+    Routes::new(
+        DecisionServiceServer::from_arc(inspector.decisions.clone())
+            .max_decoding_message_size(MAX_REQUEST_BYTES),
+    )
+    .add_service(ShadowServiceServer::new(inspector.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
+    .add_service(
+        ExplainServiceServer::new(inspector.clone()).max_decoding_message_size(grpc::MAX_REQUEST_BYTES),
+    )
+    .add_service(InspectServiceServer::new(inspector).max_decoding_message_size(grpc::MAX_REQUEST_BYTES))
+}
+
 /// Watches over its rights, and starts the webhook if there is to be one.
 async fn prepare_to_place(
     settings: &Settings,
@@ -177,16 +179,16 @@ async fn prepare_to_place(
         let client = client.clone();
         service.tasks.spawn("permissions", async move { rights::review(client, &rights, check).await });
     };
-    let writes = api::BASIC_RIGHTS.iter().chain(api::FURTHER_RIGHTS).copied();
+    let writes = BASIC_RIGHTS.iter().chain(FURTHER_RIGHTS).copied();
     review(writes.chain(watches::rights()).collect(), service.status.optional("permissions"));
     if let Some((address, tls)) = settings.webhook_addr.zip(settings.webhook_tls_dir.clone()) {
         // The check that is reported covers these too.
         let permissions = Status::default().optional("basic permissions");
-        review(api::BASIC_RIGHTS.into(), permissions.clone());
+        review(BASIC_RIGHTS.into(), permissions.clone());
         let webhook = Webhook {
             scheduler: settings.scheduler_name.clone(),
             own_namespace: client.default_namespace().into(),
-            pulse: leadership.pulse(),
+            leader: leadership.pulse(),
             status: service.status.clone(),
             permissions,
             results: register(
@@ -203,10 +205,12 @@ async fn prepare_to_place(
 fn start_sources(
     settings: &Settings,
     policy: watch::Receiver<Policy>,
-    (client, clock): (&Client, &Clock),
-    (sender, inputs): (&mpsc::Sender<Input>, mpsc::Receiver<Input>),
+    client: &Client,
+    clock: &Clock,
+    questions: mpsc::Receiver<Question>,
     service: &mut Service,
 ) -> Result<Sources> {
+    let (sender, inputs) = mpsc::channel(INPUTS);
     let mut watches = Watches::new(client.clone(), clock.clone(), service, sender.clone());
     let Service { registry, status, tasks, .. } = service;
     watches.pods((!settings.shadow).then(|| settings.scheduler_name.clone()));
@@ -220,7 +224,7 @@ fn start_sources(
     let Watches { names: mut unsynced, relist_pods, relist_nodes, .. } = watches;
     let traces = SampleTraces::default();
     if let Some(url) = &settings.aggregator_url {
-        let address = stream::Address::new(url, settings.common.tls_dir.clone())?;
+        let address = Address::new(url, settings.common.tls_dir.clone())?;
         let malformed: Counter =
             register(registry, "plimsoll_scheduler_malformed_loads", "Streamed figures that were skipped");
         for feed in [Feed::Load, Feed::Profiles] {
@@ -240,6 +244,7 @@ fn start_sources(
     }
     Ok(Sources {
         inputs,
+        questions,
         freshness: Freshness::new(unsynced),
         relist_pods,
         relist_nodes,

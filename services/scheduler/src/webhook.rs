@@ -7,17 +7,15 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::post;
-use k8s_openapi::ByteString;
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use plimsoll_runtime::lease::Pulse;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
+use plimsoll_kube::{Slim, convert};
+use plimsoll_runtime::lease::LeaderLiveness;
 use plimsoll_runtime::metrics::{Counter, Labelled};
 use plimsoll_runtime::{Check, Status};
-use serde::Deserialize;
-use serde_json::json;
-
-use crate::convert;
-use crate::slim::Slim;
 
 const OPT_OUT: &str = "plimsoll.dev/opt-out";
 /// The API server accepts objects of up to 3 MiB.
@@ -27,32 +25,18 @@ const MAX_REVIEW_BYTES: usize = 4 << 20;
 pub(crate) struct Webhook {
     pub(crate) scheduler: String,
     pub(crate) own_namespace: String,
-    pub(crate) pulse: Pulse,
+    pub(crate) leader: LeaderLiveness,
     pub(crate) status: Status,
     pub(crate) permissions: Check,
     pub(crate) results: Labelled<Counter>,
 }
 
-#[derive(Deserialize)]
-struct Review {
-    request: Request,
-}
-
-#[derive(Deserialize)]
-struct Request {
-    uid: String,
-    #[serde(default)]
-    namespace: String,
-    operation: String,
-    object: Option<Slim<Pod>>,
-}
+type Request = AdmissionRequest<Slim<Pod>>;
 
 impl Webhook {
     pub(crate) fn router(self) -> axum::Router {
-        let answer = async move |body: Bytes| match plimsoll_kube::from_slice(&body) {
-            Ok(Review { request }) => {
-                ([(header::CONTENT_TYPE, "application/json")], self.answer(&request)).into_response()
-            }
+        let answer = async move |body: Bytes| match self.answer(&body) {
+            Ok(review) => ([(header::CONTENT_TYPE, "application/json")], review).into_response(),
             Err(error) => {
                 (StatusCode::BAD_REQUEST, format!("not an AdmissionReview of a Pod: {error}")).into_response()
             }
@@ -60,30 +44,29 @@ impl Webhook {
         axum::Router::new().route("/route", post(answer)).layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
     }
 
-    fn answer(&self, request: &Request) -> String {
-        let mut response = json!({"uid": request.uid, "allowed": true});
-        let reason = self.reason_to_skip(request);
+    fn answer(&self, review: &[u8]) -> anyhow::Result<String> {
+        let request: Request = plimsoll_client::from_slice::<AdmissionReview<_>>(review)?.try_into()?;
+        let (mut response, reason) = (AdmissionResponse::from(&request), self.reason_to_skip(&request));
         if reason.is_none() {
-            let patch = json!([{"op": "add", "path": "/spec/schedulerName", "value": self.scheduler}]);
-            response["patchType"] = "JSONPatch".into();
-            response["patch"] = json!(ByteString(patch.to_string().into_bytes()));
+            let path = PointerBuf::from_tokens(["spec", "schedulerName"]);
+            let route = PatchOperation::Add(AddOperation { path, value: self.scheduler.as_str().into() });
+            response = response.with_patch(Patch(vec![route]))?;
         }
         self.results.get_or_create(&[("result", reason.unwrap_or("routed"))]).inc();
-        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
-            .to_string()
+        Ok(serde_json::to_string(&response.into_review())?)
     }
 
     fn reason_to_skip(&self, request: &Request) -> Option<&'static str> {
-        let pod = request.object.as_ref().filter(|_| request.operation == "CREATE");
-        let Some((slim @ Slim(pod, _), spec)) = pod.and_then(|slim| Some((slim, slim.0.spec.as_ref()?)))
-        else {
+        let pod = request.object.as_ref().filter(|_| request.operation == Operation::Create);
+        let Some((pod, spec)) = pod.and_then(|pod| Some((pod, pod.spec.as_ref()?))) else {
             return Some("not_a_new_pod");
         };
+        let namespace = request.namespace.as_deref().unwrap_or_default();
         let opts_out = [pod.labels(), pod.annotations()]
             .iter()
-            .any(|it| it.get(OPT_OUT).is_some_and(|it| it != "false"));
+            .any(|marks| marks.get(OPT_OUT).is_some_and(|value| value != "false"));
         let reasons = [
-            ("system_namespace", ["kube-system", &self.own_namespace].contains(&request.namespace.as_str())),
+            ("system_namespace", ["kube-system", &self.own_namespace].contains(&namespace)),
             ("opted_out", opts_out),
             (
                 "names_a_scheduler",
@@ -93,8 +76,8 @@ impl Webhook {
             ("daemon_set", pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet")),
             ("resource_claims", spec.resource_claims.iter().flatten().next().is_some()),
             ("gang", convert::gang_mark(pod).is_some()),
-            ("unsupported", convert::extras(slim).unsupported.is_some()),
-            ("no_leader", !(self.pulse.beats() && self.status.is_ready() && self.permissions.passes())),
+            ("unsupported", convert::extras(pod).unsupported.is_some()),
+            ("no_leader", !(self.leader.beats() && self.status.is_ready() && self.permissions.passes())),
         ];
         reasons.into_iter().find_map(|(reason, holds)| holds.then_some(reason))
     }

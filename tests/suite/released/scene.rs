@@ -121,7 +121,14 @@ async fn call_webhook(address: SocketAddr, tls: &str) -> Result<()> {
     let authority = reqwest::Certificate::from_pem(&fs::read(format!("{tls}/ca.crt"))?)?;
     let client =
         reqwest::Client::builder().no_proxy().tls_certs_only([authority]).resolve(HOST, address).build()?;
-    let review = json!({"request": {"uid": "1", "operation": "CREATE", "object": pod("new", "0")}});
+    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": "1",
+        "kind": {"group": "", "version": "v1", "kind": "Pod"},
+        "resource": {"group": "", "version": "v1", "resource": "pods"},
+        "operation": "CREATE",
+        "userInfo": {},
+        "object": pod("new", "0"),
+    }});
     until(async || {
         let request = client.post(format!("https://{HOST}:{}/route", address.port()));
         request.body(review.to_string()).send().await?.error_for_status().map(drop).context("the webhook")

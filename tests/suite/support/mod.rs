@@ -3,7 +3,8 @@
 pub(crate) mod credentials;
 mod front;
 
-use std::path::{Path, PathBuf};
+use std::fmt::Debug;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 pub(crate) use front::Front;
@@ -26,17 +27,21 @@ pub(crate) const QUICK: &str = "windows: {now: 1s, average: 3s}\nannotations: {m
 /// Pods wait for a node to cool down.
 pub(crate) const HOLD: &str = "relaxAfter: 1h\n";
 
-/// A folder of the public data, which is not part of the repository.
-pub(crate) fn public_data(folder: &str) -> Option<PathBuf> {
-    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
-    let path = std::env::var_os("PLIMSOLL_DATA").map_or_else(beside, PathBuf::from).join(folder);
-    if !path.is_dir() {
-        // The test harness would hide what the macros print.
-        let note = format!("SKIPPED: {} is absent, so a test of it did not run\n", path.display());
-        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).ok()?;
-        return None;
-    }
-    Some(path)
+/// A folder of the public data, which is not part of the repository. A test that calls this is `#[ignore]`d.
+pub(crate) fn public_data(folder: &str) -> Result<PathBuf> {
+    let path = plimsoll_tools::public_data().join(folder);
+    ensure!(path.is_dir(), "{} is absent: set PLIMSOLL_DATA", path.display());
+    Ok(path)
+}
+
+/// Asserts that something has failed, and for the reason that the test is about.
+#[track_caller]
+pub(crate) fn assert_fails<T: Debug>(result: Result<T>, cause: &str) {
+    let result = result.map_err(|error| format!("{error:#}"));
+    assert!(
+        result.as_ref().is_err_and(|error| error.contains(cause)),
+        "expected {cause:?}, and got {result:?}"
+    );
 }
 
 /// A scheduler that has nothing but the API server.
@@ -78,8 +83,8 @@ pub(crate) fn on(node: &str, pod: Value) -> Value {
     pod.spec(json!({"nodeName": node}))
 }
 
-/// Takes a verb on a resource out of the scheduler's role, and waits until the API server goes by that.
-pub(crate) async fn revoke(cluster: &Cluster, right @ [verb, _, resource]: Right) -> Result<()> {
+/// Takes a verb on a resource of the core group out of the scheduler's role, and waits until the API server goes by that.
+pub(crate) async fn revoke(cluster: &Cluster, verb: &'static str, resource: &'static str) -> Result<()> {
     let role =
         cluster.get(&named("rbac.authorization.k8s.io/v1", "ClusterRole", "plimsoll-scheduler")).await?;
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
@@ -97,7 +102,9 @@ pub(crate) async fn revoke(cluster: &Cluster, right @ [verb, _, resource]: Right
     cluster.patch(&role, json!({"rules": rules})).await?;
     let client = cluster.client_of(User::Scheduler).await?;
     until(async || {
-        (!rights::allows(client.clone(), right, None).await?).then_some(()).context("it is allowed")
+        (!rights::allows(client.clone(), Right::new(verb, "", resource), None).await?)
+            .then_some(())
+            .context("it is allowed")
     })
     .await
 }

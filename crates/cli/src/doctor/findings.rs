@@ -41,7 +41,7 @@ pub(super) struct Finding {
 impl Finding {
     pub(super) fn text(&self) -> String {
         let mark = ["[ok]", "[problem]", "[unknown]"][self.state as usize];
-        let advice = self.advice.as_ref().map(|it| format!("\n{:10}{}", "", plain(it)));
+        let advice = self.advice.as_ref().map(|advice| format!("\n{:10}{}", "", plain(advice)));
         format!("{mark:10}{}: {}{}", plain(&self.subject), plain(&self.detail), advice.unwrap_or_default())
     }
 }
@@ -53,7 +53,7 @@ pub(super) struct Findings(pub(super) Vec<Finding>);
 type Answer<'a> = (&'a Patient, &'a v1::GetStatusResponse);
 
 fn check<'a>(status: &'a v1::GetStatusResponse, name: &str) -> Option<&'a v1::Check> {
-    status.checks.iter().find(|it| it.name == name)
+    status.checks.iter().find(|check| check.name == name)
 }
 
 /// The first few, and how many more.
@@ -80,13 +80,13 @@ impl Findings {
         sees_all: bool,
     ) {
         let answers: Vec<Answer> =
-            patients.iter().filter_map(|it| Some((it, it.status.as_ref().ok()?))).collect();
+            patients.iter().filter_map(|patient| Some((patient, patient.status.as_ref().ok()?))).collect();
         let is_shadow = answers.iter().any(|(_, status)| check(status, "shadow").is_some());
         if is_shadow {
             self.add(State::Ok, "shadow", "this is a trial: no pod is placed and no Node is written", "");
         }
         for component in COMPONENTS {
-            let own: Vec<_> = patients.iter().filter(|it| it.component == component).collect();
+            let own: Vec<_> = patients.iter().filter(|patient| patient.component == component).collect();
             match own[..] {
                 [] if is_shadow && component == "annotator" => {}
                 [] if sees_all => self.add(
@@ -105,18 +105,19 @@ impl Findings {
             }
         }
         for component in ["annotator", SCHEDULER] {
-            let own: Vec<_> = answers.iter().copied().filter(|(it, _)| it.component == component).collect();
+            let own: Vec<_> =
+                answers.iter().copied().filter(|(patient, _)| patient.component == component).collect();
             let have_all_answered =
-                own.len() == patients.iter().filter(|it| it.component == component).count();
+                own.len() == patients.iter().filter(|patient| patient.component == component).count();
             self.lease(component, &own, sees_all && have_all_answered);
         }
         self.agreement(
             "policy",
             &answers,
-            |it| &it.policy,
+            |status| &status.policy,
             "Give every service the same file. A ConfigMap takes up to a minute to reach each pod.",
         );
-        self.agreement("version", &answers, |it| &it.version, "Finish the upgrade.");
+        self.agreement("version", &answers, |status| &status.version, "Finish the upgrade.");
         self.clocks(&answers);
         match nodes {
             Ok(nodes) => self.nodes(nodes),
@@ -140,8 +141,8 @@ impl Findings {
                     );
                 }
                 Ok(status) => {
-                    for it in status.checks.iter().filter(|it| !it.passing) {
-                        failing.entry((&it.name, &it.detail)).or_default().push(name.as_str());
+                    for check in status.checks.iter().filter(|check| !check.passing) {
+                        failing.entry((&check.name, &check.detail)).or_default().push(name.as_str());
                     }
                 }
             }
@@ -156,10 +157,11 @@ impl Findings {
             );
         }
         if self.0.len() == before {
-            let checks = patients.iter().flat_map(|it| it.status.iter().flat_map(|it| &it.checks));
+            let checks =
+                patients.iter().flat_map(|patient| patient.status.iter().flat_map(|status| &status.checks));
             let mut shown: Vec<_> = checks
-                .map(|it| it.name.as_str())
-                .filter(|it| ["nats", "permissions", "clocks"].contains(it))
+                .map(|check| check.name.as_str())
+                .filter(|name| ["nats", "permissions", "clocks"].contains(name))
                 .collect();
             shown.sort_unstable();
             shown.dedup();
@@ -176,9 +178,9 @@ impl Findings {
         // With elections off there is no such check, and every replica works.
         let leaders = answers
             .iter()
-            .filter(|(_, status)| check(status, "lease").is_none_or(|it| it.detail == "leading"));
+            .filter(|(_, status)| check(status, "lease").is_none_or(|lease| lease.detail == "leading"));
         let (leaders, subject): (Vec<_>, _) =
-            (leaders.map(|(it, _)| it.name.as_str()).collect(), format!("{component}'s lease"));
+            (leaders.map(|(patient, _)| patient.name.as_str()).collect(), format!("{component}'s lease"));
         match (&leaders[..], answers) {
             (_, []) => {}
             ([leader], _) => self.add(State::Ok, &subject, format!("{leader} leads"), ""),
@@ -249,11 +251,14 @@ impl Findings {
     fn nodes(&mut self, nodes: &[v1::NodeState]) {
         let before = self.0.len();
         let lacks_a_signal = |node: &v1::NodeState| {
-            let has = |signal| node.load.iter().flat_map(|it| &it.signals).any(|it| it.signal() == signal);
+            let has = |signal| {
+                node.load.iter().flat_map(|load| &load.signals).any(|windows| windows.signal() == signal)
+            };
             node.load.is_some() && !(has(v1::Signal::Cpu) && has(v1::Signal::Memory))
         };
         let mut report = |test: &dyn Fn(&v1::NodeState) -> bool, what, advice| {
-            let names: Vec<_> = nodes.iter().filter(|it| test(it)).map(|it| it.name.as_str()).collect();
+            let names: Vec<_> =
+                nodes.iter().filter(|node| test(node)).map(|node| node.name.as_str()).collect();
             if !names.is_empty() {
                 self.add(
                     State::Problem,
@@ -264,7 +269,7 @@ impl Findings {
             }
         };
         report(
-            &|it| it.load.is_none(),
+            &|node| node.load.is_none(),
             "no load data",
             "See that a collector covers them, or label them plimsoll.dev/measure=false.",
         );
@@ -274,9 +279,9 @@ impl Findings {
             "See that their exporter has its cpu and meminfo collectors.",
         );
         // Under the classic preset, and without an aggregator, annotations are all that a scheduler reads.
-        if nodes.iter().any(|it| it.load_data() == v1::LoadData::Live) {
+        if nodes.iter().any(|node| node.load_data() == v1::LoadData::Live) {
             report(
-                &|it| it.load_data() == v1::LoadData::Annotations,
+                &|node| node.load_data() == v1::LoadData::Annotations,
                 "only old data",
                 "Their collector has stopped lately: see its pod.",
             );
@@ -315,8 +320,12 @@ mod tests {
         };
         let mut findings = Findings::default();
         findings.examine(&[scheduler("a", -12_000), scheduler("b", 30_000)], &Err("down".into()), false);
-        let problems: Vec<_> =
-            findings.0.iter().filter(|it| it.state == State::Problem).map(|it| &it.detail).collect();
+        let problems: Vec<_> = findings
+            .0
+            .iter()
+            .filter(|finding| finding.state == State::Problem)
+            .map(|finding| &finding.detail)
+            .collect();
         assert_eq!(problems, ["a, b all lead", "these differ from this machine's: b (30s)"]);
     }
 }

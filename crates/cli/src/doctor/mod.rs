@@ -41,10 +41,10 @@ struct Report {
 
 pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<()> {
     let mut findings = Findings::default();
-    let has_addresses = [SCHEDULER, AGGREGATOR].iter().any(|it| access.url(it).is_some());
+    let has_addresses = [SCHEDULER, AGGREGATOR].iter().any(|component| access.url(component).is_some());
     if has_addresses {
         let nodes = async { access.nodes(&mut access.inspector::<Node>().await?).await }.await;
-        findings.examine(&by_address(args, access).await, &nodes.map_err(|it| describe(&it)), false);
+        findings.examine(&by_address(args, access).await, &nodes.map_err(|error| describe(&error)), false);
     } else {
         match access.installation().await {
             Ok(installation) => by_discovery(&installation, access, &mut findings).await,
@@ -57,7 +57,7 @@ pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<
         }
     }
     let findings = findings.0;
-    let unwell = findings.iter().filter(|it| it.state != State::Ok).count();
+    let unwell = findings.iter().filter(|finding| finding.state != State::Ok).count();
     let text = |report: &Report| report.findings.iter().map(Finding::text).collect::<Vec<_>>().join("\n");
     format.print(&Report { healthy: unwell == 0, findings }, text)?;
     ensure!(unwell == 0, "findings that need attention: {unwell}");
@@ -84,13 +84,17 @@ async fn by_discovery(installation: &Installation<'_>, access: &Access, findings
         access.nodes(&mut InspectServiceClient::new(installation.connect_any(SCHEDULER).await?)).await
     };
     let nodes = nodes.await.map_err(|error| describe(&error));
-    let silent: HashSet<_> =
-        nodes.iter().flatten().filter(|it| it.load_data() != v1::LoadData::Live).map(|it| &it.name).collect();
+    let silent: HashSet<_> = nodes
+        .iter()
+        .flatten()
+        .filter(|node| node.load_data() != v1::LoadData::Live)
+        .map(|node| &node.name)
+        .collect();
     let mut chosen: Vec<&Replica> = Vec::new();
     for component in COMPONENTS {
         // Those that look unwell from outside are asked first.
         let mut replicas: Vec<_> = installation.of(component).collect();
-        replicas.sort_by_key(|it| (it.is_ready, !silent.contains(&it.node)));
+        replicas.sort_by_key(|replica| (replica.is_ready, !silent.contains(&replica.node)));
         if replicas.len() > ASKED {
             findings.add(
                 State::Ok,
@@ -101,8 +105,9 @@ async fn by_discovery(installation: &Installation<'_>, access: &Access, findings
         }
         chosen.extend(replicas.into_iter().take(ASKED));
     }
-    let patients = stream::iter(chosen)
-        .map(async |it| ask(access, it.component, &it.name, installation.connect(it).await).await);
+    let patients = stream::iter(chosen).map(async |replica| {
+        ask(access, replica.component, &replica.name, installation.connect(replica).await).await
+    });
     findings.examine(&patients.buffered(AT_ONCE).collect::<Vec<_>>().await, &nodes, true);
 }
 

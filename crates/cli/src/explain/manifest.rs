@@ -28,10 +28,11 @@ pub(super) struct Draft {
 pub(super) fn parse(bytes: &[u8], namespace: &str) -> Result<Vec<Draft>> {
     let text = plimsoll_load::text::decode(bytes).context("the file is neither UTF-8 nor UTF-16 text")?;
     let documents: Vec<Value> = serde_saphyr::from_multiple(&text).context("not YAML or JSON")?;
-    let objects = documents
-        .iter()
-        .flat_map(|it| it["items"].as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
-    let drafts = objects.filter_map(|it| Draft::of(it, namespace).transpose()).collect::<Result<Vec<_>>>()?;
+    let objects = documents.iter().flat_map(|document| {
+        document["items"].as_array().map_or(std::slice::from_ref(document), Vec::as_slice)
+    });
+    let drafts =
+        objects.filter_map(|object| Draft::of(object, namespace).transpose()).collect::<Result<Vec<_>>>()?;
     ensure!(!drafts.is_empty(), "it holds no Pod, and no workload with a pod's template");
     Ok(drafts)
 }
@@ -125,7 +126,7 @@ fn owner(api_version: &str, kind: &str, name: &str) -> Value {
 fn quote_quantities(value: &mut Value, is_quantity: bool) {
     match value {
         Value::Number(number) if is_quantity => *value = number.to_string().into(),
-        Value::Array(items) => items.iter_mut().for_each(|it| quote_quantities(it, false)),
+        Value::Array(items) => items.iter_mut().for_each(|item| quote_quantities(item, false)),
         Value::Object(fields) => {
             for (key, it) in fields {
                 quote_quantities(

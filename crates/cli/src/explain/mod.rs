@@ -2,6 +2,7 @@
 
 mod manifest;
 mod report;
+mod scores;
 
 use std::path::{Path, PathBuf};
 
@@ -9,8 +10,11 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::decision_service_client::DecisionServiceClient;
+use plimsoll_protos::v1::explain_service_client::ExplainServiceClient;
+use plimsoll_protos::v1::inspect_service_client::InspectServiceClient;
 use report::Report;
 use tonic::Code;
+use tonic::transport::Channel;
 
 use crate::cluster::{self, code, found};
 use crate::files;
@@ -34,7 +38,9 @@ pub(crate) struct Args {
 }
 
 fn pod_name(text: &str) -> Result<String, &'static str> {
-    cluster::name(["pod/", "pods/", "po/"].into_iter().find_map(|it| text.strip_prefix(it)).unwrap_or(text))
+    cluster::name(
+        ["pod/", "pods/", "po/"].into_iter().find_map(|prefix| text.strip_prefix(prefix)).unwrap_or(text),
+    )
 }
 
 pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<()> {
@@ -71,18 +77,18 @@ async fn recall(name: &str, args: &Args, access: &Access) -> Result<Report> {
         let installation = access.installation().await?;
         (
             installation.connect_any(SCHEDULER).await?,
-            installation.of(SCHEDULER).find_map(|it| it.trace_url.clone()),
+            installation.of(SCHEDULER).find_map(|replica| replica.trace_url.clone()),
         )
     };
     let trace_url = args.trace_url.clone().or(trace_url);
-    let request = v1::GetDecisionRequest { namespace: namespace.clone(), pod: name.into() };
-    let call =
-        async { unless(Code::NotFound, DecisionServiceClient::new(channel).get_decision(request).await) };
-    let decision = access.call(SCHEDULER, call).await?.and_then(|it| it.decision);
+    let mut request = v1::ExplainRequest::default();
+    (request.namespace, request.pod) = (namespace.clone(), name.into());
+    let call = async { unless(Code::NotFound, explain(channel, request).await) };
     // A decision outlives its pod, whose name may have been used again.
-    let is_its_own =
-        |it: &v1::Decision| pod.as_ref().is_none_or(|pod| pod.metadata.uid.as_ref() == Some(&it.uid));
-    let Some(decision) = decision.filter(is_its_own) else {
+    let is_its_own = |(decision, _): &(v1::Decision, _)| {
+        pod.as_ref().is_none_or(|pod| pod.metadata.uid.as_ref() == Some(&decision.uid))
+    };
+    let Some((decision, ranking)) = access.call(SCHEDULER, call).await?.filter(is_its_own) else {
         let Some(pod) = pod else {
             bail!(
                 "the namespace {namespace} has no pod {name}, and no decision about one: check the name, and -n"
@@ -91,11 +97,12 @@ async fn recall(name: &str, args: &Args, access: &Access) -> Result<Report> {
         bail!("there is no decision about {namespace}/{name}: {}", why_undecided(pod));
     };
     let notes = is_gone.then(|| "The pod no longer exists.".to_owned());
-    Ok(Report::new(decision, notes.into_iter().collect(), trace_url.as_deref()))
+    Ok(Report::new(decision, &ranking, notes.into_iter().collect(), trace_url.as_deref()))
 }
 
 fn why_undecided(pod: Pod) -> String {
-    let is_ours = pod.metadata.annotations.is_some_and(|it| it.contains_key("plimsoll.dev/trace-id"));
+    let is_ours =
+        pod.metadata.annotations.is_some_and(|annotations| annotations.contains_key("plimsoll.dev/trace-id"));
     let spec = pod.spec.unwrap_or_default();
     let gates: Vec<_> = spec.scheduling_gates.into_iter().flatten().map(|gate| gate.name).collect();
     let scheduler = spec.scheduler_name.unwrap_or_default();
@@ -118,15 +125,40 @@ fn why_undecided(pod: Pod) -> String {
 async fn rehearse(path: &Path, access: &Access) -> Result<Vec<Report>> {
     let drafts = manifest::parse(&files::read(path, 16)?, &namespace(access).await);
     let drafts = drafts.with_context(|| path.display().to_string())?;
-    let (mut scheduler, mut reports) = (access.inspector::<Node>().await?, Vec::new());
+    let (scheduler, mut reports) = (access.scheduler_for::<Node>().await?, Vec::new());
     for draft in drafts {
         let what = draft.what.clone();
         let (pod, notes) =
             draft.admit(access).await.with_context(|| format!("{}: {what}", path.display()))?;
-        let answer = access
-            .call(SCHEDULER, scheduler.rehearse(v1::RehearseRequest { pod: serde_json::to_vec(&pod)? }))
-            .await?;
-        reports.push(Report::new(answer.into_inner().decision.unwrap_or_default(), notes, None).rehearsed());
+        let mut request = v1::ExplainRequest::default();
+        request.manifest = serde_json::to_vec(&pod)?;
+        let (decision, ranking) =
+            access.call(SCHEDULER, explain(scheduler.clone(), request)).await?.into_inner();
+        reports.push(Report::new(decision, &ranking, notes, None).rehearsed());
     }
     Ok(reports)
+}
+
+/// A scheduler that is older than `ExplainService` gives the decision alone.
+async fn explain(
+    scheduler: Channel,
+    request: v1::ExplainRequest,
+) -> tonic::Result<tonic::Response<(v1::Decision, v1::Ranking)>> {
+    let answer = ExplainServiceClient::new(scheduler.clone()).explain(request.clone()).await;
+    let v1::ExplainRequest { namespace, pod, manifest, .. } = request;
+    let (decision, ranking) = match unless(Code::Unimplemented, answer)? {
+        Some(answer) => (answer.decision, answer.ranking),
+        None if manifest.is_empty() => {
+            let answer = DecisionServiceClient::new(scheduler)
+                .get_decision(v1::GetDecisionRequest { namespace, pod })
+                .await?;
+            (answer.into_inner().decision, None)
+        }
+        None => {
+            let answer =
+                InspectServiceClient::new(scheduler).rehearse(v1::RehearseRequest { pod: manifest }).await?;
+            (answer.into_inner().decision, None)
+        }
+    };
+    Ok(tonic::Response::new((decision.unwrap_or_default(), ranking.unwrap_or_default())))
 }

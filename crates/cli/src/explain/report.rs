@@ -6,8 +6,9 @@ use plimsoll_load::Time;
 use plimsoll_protos::{time, v1};
 use serde::Serialize;
 
+use super::scores::Scores;
 use crate::output::{plain, section, table};
-use crate::spell::{Excess, age, bytes, millicores, now, points, word};
+use crate::spell::{Excess, age, bytes, millicores, now, word};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,7 +28,8 @@ pub(super) struct Report {
     relaxed: Option<String>,
     rejections: Vec<Rejection>,
     over_limit: Vec<Excess>,
-    candidates: Vec<Candidate>,
+    #[serde(flatten)]
+    scores: Scores,
     victims: Vec<Victim>,
     awaited: Vec<String>,
     trace_id: Option<String>,
@@ -54,21 +56,6 @@ struct Rejection {
 }
 
 #[derive(Serialize)]
-struct Candidate {
-    node: String,
-    total: f64,
-    terms: Vec<Term>,
-}
-
-#[derive(Serialize)]
-struct Term {
-    name: String,
-    score: f64,
-    weight: i64,
-    points: f64,
-}
-
-#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Victim {
     namespace: String,
@@ -80,19 +67,17 @@ struct Victim {
 }
 
 fn stated(text: String) -> Option<String> {
-    Some(text).filter(|it| !it.is_empty())
+    Some(text).filter(|text| !text.is_empty())
 }
 
 impl Report {
-    pub(super) fn new(decision: v1::Decision, notes: Vec<String>, jaeger: Option<&str>) -> Self {
+    pub(super) fn new(
+        decision: v1::Decision,
+        ranking: &v1::Ranking,
+        notes: Vec<String>,
+        jaeger: Option<&str>,
+    ) -> Self {
         let at = time(decision.decided_at, "decided_at").unwrap_or_default();
-        let term =
-            |v1::Term { name, score, weight }| Term { name, score, weight, points: score * weight as f64 };
-        let candidate = |it: v1::Candidate| Candidate {
-            node: it.node,
-            total: it.total,
-            terms: it.terms.into_iter().map(term).collect(),
-        };
         let victim = |v1::Victim { namespace, pod, node, priority, budget, breaks_budget }| Victim {
             namespace,
             pod,
@@ -119,8 +104,8 @@ impl Report {
             }),
             relaxed: stated(decision.relaxed),
             rejections: decision.rejections.into_iter().map(rejection).collect(),
-            over_limit: decision.excesses.into_iter().map(|it| Excess::new(it, at)).collect(),
-            candidates: decision.candidates.into_iter().map(candidate).collect(),
+            over_limit: decision.excesses.into_iter().map(|excess| Excess::new(excess, at)).collect(),
+            scores: Scores::new(decision.candidates, ranking),
             victims: decision.evicted.into_iter().chain(decision.victims).map(victim).collect(),
             awaited: decision.awaited,
             trace_url: jaeger
@@ -137,25 +122,31 @@ impl Report {
     }
 
     pub(super) fn text(&self, candidates: usize) -> String {
-        let rejections =
-            self.rejections.iter().map(|it| [it.nodes.to_string(), it.filter.clone(), it.reason.clone()]);
-        let excesses = self.over_limit.iter().map(|it| {
+        let rejections = self.rejections.iter().map(|rejection| {
+            [rejection.nodes.to_string(), rejection.filter.clone(), rejection.reason.clone()]
+        });
+        let excesses = self.over_limit.iter().map(|excess| {
             [
-                it.node.clone(),
-                it.spell(),
-                it.age_seconds.map(Duration::from_secs).map(age).unwrap_or_default(),
+                excess.node.clone(),
+                excess.spell(),
+                excess.age_seconds.map(Duration::from_secs).map(age).unwrap_or_default(),
             ]
         });
-        let victims = self.victims.iter().map(|it| {
-            let budget = it.budget.as_deref().unwrap_or("-").to_owned()
-                + if it.breaks_budget { " (broken)" } else { "" };
-            [format!("{}/{}", it.namespace, it.pod), it.node.clone(), it.priority.to_string(), budget]
+        let victims = self.victims.iter().map(|victim| {
+            let budget = victim.budget.as_deref().unwrap_or("-").to_owned()
+                + if victim.breaks_budget { " (broken)" } else { "" };
+            [
+                format!("{}/{}", victim.namespace, victim.pod),
+                victim.node.clone(),
+                victim.priority.to_string(),
+                budget,
+            ]
         });
         [
             format!("{}\n\n{}", plain(&self.headline()), table(self.facts())),
             section("Rejected:", ["NODES", "FILTER", "REASON"], rejections),
             section("Over a limit:", ["NODE", "FIGURE", "AGE THEN"], excesses),
-            self.scores(candidates),
+            self.scores.text(candidates),
             section("Victims:", ["POD", "NODE", "PRIORITY", "BUDGET"], victims),
         ]
         .concat()
@@ -176,12 +167,12 @@ impl Report {
     }
 
     fn facts(&self) -> impl Iterator<Item = [String; 2]> {
-        let estimate = self.estimate.as_ref().map(|it| {
+        let estimate = self.estimate.as_ref().map(|estimate| {
             format!(
                 "{} and {}, from {}",
-                millicores(it.cpu_millicores as f64),
-                bytes(it.memory_bytes as f64),
-                it.origin
+                millicores(estimate.cpu_millicores as f64),
+                bytes(estimate.memory_bytes as f64),
+                estimate.origin
             )
         });
         let facts = [
@@ -198,29 +189,5 @@ impl Report {
         ];
         let notes = self.notes.iter().map(|note| ("Note:", Some(note.clone())));
         facts.into_iter().chain(notes).filter_map(|(name, value)| Some([name.into(), value?]))
-    }
-
-    fn scores(&self, shown: usize) -> String {
-        let Some(best) = self.candidates.first() else { return String::new() };
-        let row = |head: [&str; 2], cell: &dyn Fn(&Candidate) -> String| {
-            head.map(String::from)
-                .into_iter()
-                .chain(self.candidates.iter().take(shown).map(cell))
-                .collect::<Vec<_>>()
-        };
-        let terms = best.terms.iter().enumerate().map(|(index, term)| {
-            row([&term.name, points(term.weight as f64).trim_end_matches(".0")], &|it| {
-                it.terms
-                    .get(index)
-                    .map(|it| format!("{} ({:.1})", points(it.points), it.score))
-                    .unwrap_or_default()
-            })
-        });
-        let sums = [
-            row(["Total", ""], &|it| points(it.total)),
-            row(["Behind by", ""], &|it| points(best.total - it.total)),
-        ];
-        let rows = [row(["TERM", "WEIGHT"], &|it| it.node.clone())].into_iter().chain(terms).chain(sums);
-        format!("\n\nPoints, and the scores that they are weighted from:\n{}", table(rows))
     }
 }

@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use plan::{LABEL, Plan, Scope, Waiting};
-use plimsoll_kube::Lenient;
+use plimsoll_client::Lenient;
 use serde_json::json;
 
 use crate::cluster::{self, Cluster, code, found};
@@ -102,7 +102,7 @@ async fn recreate(scope: &Scope<'_>, plan: &Plan) -> Result<(usize, usize)> {
             break;
         }
         let failures = each(&pods, async |pod| delete(scope.cluster, pod).await).await;
-        deleted.extend(pods.iter().map(|it| it.uid.clone()));
+        deleted.extend(pods.iter().map(|pod| pod.uid.clone()));
         if failures > 0 {
             return Ok((deleted.len(), failures));
         }

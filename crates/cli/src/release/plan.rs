@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, ResourceExt};
-use plimsoll_kube::Lenient;
+use plimsoll_client::Lenient;
 use plimsoll_load::{annotations, taints};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -54,8 +54,11 @@ pub(super) struct Waiting {
 impl Scope<'_> {
     pub(super) async fn plan(&self, clears_nodes: bool) -> Result<Plan> {
         let cluster = self.cluster;
-        let is_routed = |it: &Namespace| it.labels().get(LABEL).is_some_and(|it| it == self.scheduler);
-        let (api, keep) = (Api::all(cluster.client.clone()), |it| is_routed(&it).then(|| it.name_any()));
+        let is_routed =
+            |namespace: &Namespace| namespace.labels().get(LABEL).is_some_and(|name| name == self.scheduler);
+        let (api, keep) = (Api::all(cluster.client.clone()), |namespace| {
+            is_routed(&namespace).then(|| namespace.name_any())
+        });
         let namespaces = match self.namespace {
             Some(name) => keep(cluster.get(&api, name).await?).into_iter().collect(),
             None => cluster.list(&api, ListParams::default().labels(LABEL), keep).await?,
@@ -73,11 +76,12 @@ impl Scope<'_> {
     pub(super) async fn waiting(&self) -> Result<(Vec<Waiting>, Vec<Waiting>)> {
         let params = ListParams::default()
             .fields(&format!("spec.nodeName=,spec.schedulerName={},status.phase=Pending", self.scheduler));
-        let keep = |pod: Pod| Some(pod.metadata).filter(|it| it.deletion_timestamp.is_none());
+        let keep = |pod: Pod| Some(pod.metadata).filter(|meta| meta.deletion_timestamp.is_none());
         let (mut recreate, mut kept, mut verdicts) = (Vec::new(), Vec::new(), HashMap::new());
         for pod in self.cluster.list(&self.cluster.api(self.namespace), params, keep).await? {
             let (namespace, name) = (pod.namespace.unwrap_or_default(), pod.name.unwrap_or_default());
-            let owner = pod.owner_references.into_iter().flatten().find(|it| it.controller == Some(true));
+            let owner =
+                pod.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
             let obstacle = match &owner {
                 Some(owner) if !verdicts.contains_key(&owner.uid) => {
                     *verdicts.entry(owner.uid.clone()).or_insert(self.obstacle(&namespace, owner).await?)
@@ -85,7 +89,7 @@ impl Scope<'_> {
                 Some(owner) => verdicts[&owner.uid],
                 None => Some("it has no controller: create it again without schedulerName"),
             };
-            let replacer = || owner.map(|it| format!("{} {}", it.kind, it.name)).unwrap_or_default();
+            let replacer = || owner.map(|owner| format!("{} {}", owner.kind, owner.name)).unwrap_or_default();
             let waiting = Waiting {
                 namespace,
                 name,
@@ -110,10 +114,12 @@ impl Scope<'_> {
         };
         let controller =
             found(self.cluster.get(&self.api(Some(namespace), group, &owner.kind), &owner.name).await)?;
-        let controller = controller
-            .filter(|it| it.uid().as_ref() == Some(&owner.uid) && it.metadata.deletion_timestamp.is_none());
-        Ok(controller
-            .map_or(Some("its controller is gone"), |it| self.is_named_by(&it).then_some(TEMPLATE_NAMES_IT)))
+        let controller = controller.filter(|controller| {
+            controller.uid().as_ref() == Some(&owner.uid) && controller.metadata.deletion_timestamp.is_none()
+        });
+        Ok(controller.map_or(Some("its controller is gone"), |controller| {
+            self.is_named_by(&controller).then_some(TEMPLATE_NAMES_IT)
+        }))
     }
 
     async fn workloads(&self) -> Result<Vec<String>> {
@@ -121,9 +127,10 @@ impl Scope<'_> {
         for (group, kind) in
             [("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet"), ("batch", "CronJob")]
         {
-            let keep = |it: DynamicObject| {
-                self.is_named_by(&it)
-                    .then(|| format!("{}/{kind}/{}", it.namespace().unwrap_or_default(), it.name_any()))
+            let keep = |object: DynamicObject| {
+                self.is_named_by(&object).then(|| {
+                    format!("{}/{kind}/{}", object.namespace().unwrap_or_default(), object.name_any())
+                })
             };
             match self.cluster.list(&self.api(self.namespace, group, kind), ListParams::default(), keep).await
             {
@@ -141,7 +148,7 @@ impl Scope<'_> {
         let spec = &controller.data["spec"];
         [spec, &spec["jobTemplate"]["spec"]]
             .iter()
-            .any(|it| it["template"]["spec"]["schedulerName"] == self.scheduler)
+            .any(|spec| spec["template"]["spec"]["schedulerName"] == self.scheduler)
     }
 
     fn api(&self, namespace: Option<&str>, group: &str, kind: &str) -> Api<Lenient<DynamicObject>> {
@@ -159,7 +166,7 @@ pub(super) fn clearing(node: Node) -> Option<Value> {
     let ours = node.annotations().keys().filter(|key| key.starts_with(annotations::PREFIX));
     let ours: Map<_, _> = ours.map(|key| (key.clone(), Value::Null)).collect();
     let all = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
-    let others: Vec<_> = all.iter().filter(|it| !taints::is_ours(&it.key)).collect();
+    let others: Vec<_> = all.iter().filter(|taint| !taints::is_ours(&taint.key)).collect();
     (!ours.is_empty() || others.len() < all.len()).then(|| {
         json!({"metadata": {"resourceVersion": node.metadata.resource_version, "annotations": ours}, "spec": {"taints": others}})
     })
@@ -174,7 +181,7 @@ impl Plan {
         let names = |names: &[String]| names.iter().map(|name| [name.clone()]).collect::<Vec<_>>();
         let pods = |pods: &[Waiting]| {
             pods.iter()
-                .map(|it| [format!("{}/{}", it.namespace, it.name), it.reason.clone()])
+                .map(|pod| [format!("{}/{}", pod.namespace, pod.name), pod.reason.clone()])
                 .collect::<Vec<_>>()
         };
         [

@@ -10,8 +10,12 @@ use kube::api::ListParams;
 use tokio::sync::OnceCell;
 use tonic::transport::{Channel, Endpoint};
 
-use super::{COMPONENTS, tls};
 use crate::cluster::{Cluster, code};
+
+pub(crate) const SCHEDULER: &str = "scheduler";
+pub(crate) const AGGREGATOR: &str = "aggregator";
+/// In the order of the data.
+pub(crate) const COMPONENTS: [&str; 4] = ["collector", AGGREGATOR, "annotator", SCHEDULER];
 
 const USUAL_NAMESPACE: &str = "plimsoll";
 const TRIES: usize = 3;
@@ -43,29 +47,30 @@ pub(crate) struct Replica {
 impl Replica {
     fn of(pod: &Pod) -> Option<Self> {
         let component = pod.labels().get("app.kubernetes.io/component")?;
-        let component = COMPONENTS.into_iter().find(|it| it == component)?;
+        let component = COMPONENTS.into_iter().find(|known| known == component)?;
         let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
         let port = spec
             .containers
             .iter()
-            .flat_map(|it| it.ports.iter().flatten())
-            .find(|it| it.name.as_deref() == Some("grpc"))?;
+            .flat_map(|container| container.ports.iter().flatten())
+            .find(|port| port.name.as_deref() == Some("grpc"))?;
         let mut secrets =
-            spec.volumes.iter().flatten().filter_map(|it| it.secret.as_ref()?.secret_name.as_deref());
+            spec.volumes.iter().flatten().filter_map(|volume| volume.secret.as_ref()?.secret_name.as_deref());
         let prefix = secrets.find_map(|name| name.strip_suffix(&format!("-{component}-tls")))?;
-        let container = status.container_statuses.iter().flatten().find(|it| it.name == component);
-        let state = container.and_then(|it| it.state.as_ref());
+        let container =
+            status.container_statuses.iter().flatten().find(|container| container.name == component);
+        let state = container.and_then(|container| container.state.as_ref());
         let reason =
-            state.and_then(|it| it.waiting.as_ref()?.reason.clone()).or_else(|| status.phase.clone());
+            state.and_then(|state| state.waiting.as_ref()?.reason.clone()).or_else(|| status.phase.clone());
         Some(Self {
             component,
             name: pod.name_any(),
             node: spec.node_name.clone().unwrap_or_default(),
-            trouble: state.is_none_or(|it| it.running.is_none()).then(|| reason.unwrap_or_default()),
-            is_ready: container.is_some_and(|it| it.ready),
+            trouble: state.is_none_or(|state| state.running.is_none()).then(|| reason.unwrap_or_default()),
+            is_ready: container.is_some_and(|container| container.ready),
             trace_url: pod.annotations().get("plimsoll.dev/trace-url").cloned(),
             namespace: pod.namespace()?,
-            created_at: pod.creation_timestamp().map(|it| it.0.into()),
+            created_at: pod.creation_timestamp().map(|time| time.0.into()),
             port: port.container_port.try_into().ok()?,
             client_secret: format!("{prefix}-client-tls"),
         })
@@ -88,8 +93,12 @@ impl<'a> Installation<'a> {
             replicas = look(None).await.or(replicas);
         }
         let mut replicas = replicas.context("cannot look for Plimsoll's pods (the chart's Role `reader` allows it, and --install-namespace says where)")?;
-        let namespaces: Vec<_> =
-            replicas.iter().map(|it| it.namespace.clone()).collect::<BTreeSet<_>>().into_iter().collect();
+        let namespaces: Vec<_> = replicas
+            .iter()
+            .map(|replica| replica.namespace.clone())
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
         ensure!(
             namespaces.len() < 2,
             "Plimsoll runs in {}: choose with --install-namespace",
@@ -100,12 +109,12 @@ impl<'a> Installation<'a> {
                 "no pod of Plimsoll's chart was found: install it, or give --install-namespace, or --scheduler-url and --aggregator-url"
             );
         };
-        replicas.sort_by_key(|it| (!it.is_ready, it.created_at));
+        replicas.sort_by_key(|replica| (!replica.is_ready, replica.created_at));
         Ok(Self { cluster, namespace, replicas, certificate: OnceCell::new() })
     }
 
     pub(crate) fn of(&self, component: &str) -> impl Iterator<Item = &Replica> {
-        self.replicas.iter().filter(move |it| it.component == component)
+        self.replicas.iter().filter(move |replica| replica.component == component)
     }
 
     pub(crate) async fn connect_any(&self, component: &str) -> Result<Channel> {
@@ -136,7 +145,7 @@ impl<'a> Installation<'a> {
         let secret = self.certificate.get_or_try_init(read).await;
         let secret =
             secret.context("cannot read the client's certificate (the chart's Role `reader` allows it)")?;
-        let tls = tls(component, |key| {
+        let tls = plimsoll_client::mutual_tls(&format!("plimsoll-{component}"), |key| -> Result<_> {
             let value = secret.data.as_ref().and_then(|data| data.get(key));
             Ok(value.with_context(|| format!("the Secret {client_secret} has no {key}"))?.0.clone())
         })?;
@@ -150,7 +159,7 @@ impl<'a> Installation<'a> {
         let endpoint = Endpoint::from_static("https://forwarded").tls_config(tls)?;
         let connected =
             tokio::time::timeout(cluster.deadline, endpoint.connect_with_connector(connector)).await;
-        connected.map_err(|_| anyhow!("timed out")).and_then(|it| Ok(it?)).with_context(|| {
+        connected.map_err(|_| anyhow!("timed out")).and_then(|result| Ok(result?)).with_context(|| {
             format!("no verified connection to {name} (see `kubectl -n {namespace} logs {name}`)")
         })
     }

@@ -6,24 +6,19 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-pub(crate) use installation::{Installation, Replica};
+pub(crate) use installation::{AGGREGATOR, COMPONENTS, Installation, Replica, SCHEDULER};
 use kube::api::{ListParams, PartialObjectMeta};
 use kube::{Api, Resource};
-use plimsoll_kube::Lenient;
+use plimsoll_client::{Lenient, mutual_tls};
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::inspect_service_client::InspectServiceClient;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status, Streaming};
 
 use crate::cluster::{self, Cluster};
 use crate::files;
-
-pub(crate) const SCHEDULER: &str = "scheduler";
-pub(crate) const AGGREGATOR: &str = "aggregator";
-/// In the order of the data.
-pub(crate) const COMPONENTS: [&str; 4] = ["collector", AGGREGATOR, "annotator", SCHEDULER];
 
 #[derive(clap::Args)]
 pub(crate) struct Access {
@@ -96,16 +91,18 @@ impl Access {
     pub(crate) async fn dial(&self, component: &str, url: &str) -> Result<Channel> {
         let endpoint = Endpoint::from_shared(url.to_owned())
             .ok()
-            .filter(|it| matches!(it.uri().scheme_str(), Some("http" | "https")));
+            .filter(|endpoint| matches!(endpoint.uri().scheme_str(), Some("http" | "https")));
         let mut endpoint = endpoint.with_context(|| {
             format!("the {component}'s address is {url:?}: expected http://HOST:PORT or https://HOST:PORT")
         })?;
         if url.starts_with("https") {
             let folder = self.tls_dir.as_ref().with_context(|| format!("{url} needs --tls-dir"))?;
-            endpoint = endpoint.tls_config(tls(component, |name| files::read(&folder.join(name), 1))?)?;
+            let tls =
+                mutual_tls(&format!("plimsoll-{component}"), |name| files::read(&folder.join(name), 1))?;
+            endpoint = endpoint.tls_config(tls)?;
         }
         let connected = tokio::time::timeout(self.flags.request_timeout, endpoint.connect()).await;
-        connected.map_err(|_| anyhow!("timed out")).and_then(|it| Ok(it?)).with_context(|| {
+        connected.map_err(|_| anyhow!("timed out")).and_then(|result| Ok(result?)).with_context(|| {
             format!(
                 "cannot reach the {component} at {url} (see that it runs, and that this is its --grpc-addr)"
             )
@@ -164,13 +161,6 @@ impl Access {
 /// Turns an answer that the caller expects into `None`.
 pub(crate) fn unless<T>(code: Code, result: tonic::Result<tonic::Response<T>>) -> tonic::Result<Option<T>> {
     result
-        .map(|it| Some(it.into_inner()))
+        .map(|response| Some(response.into_inner()))
         .or_else(|status| if status.code() == code { Ok(None) } else { Err(status) })
-}
-
-/// A service's certificate names the service, whatever its address is.
-fn tls(component: &str, read: impl Fn(&str) -> Result<Vec<u8>>) -> Result<ClientTlsConfig> {
-    let config = ClientTlsConfig::new().domain_name(format!("plimsoll-{component}"));
-    let identity = Identity::from_pem(read("tls.crt")?, read("tls.key")?);
-    Ok(config.ca_certificate(Certificate::from_pem(read("ca.crt")?)).identity(identity))
 }

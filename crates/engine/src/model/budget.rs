@@ -1,8 +1,8 @@
 use super::{Name, Pod, Selector};
 
-/// A PodDisruptionBudget.
+/// A PodDisruptionBudget: whom it covers, and how many of them may be evicted now.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Budget {
+pub struct DisruptionBudget {
     /// The pods that it covers, in its own namespace.
     pub selector: Selector,
     /// How many evictions it allows now. None while its status is behind its spec.
@@ -13,7 +13,7 @@ pub struct Budget {
     pub frees_unready: bool,
 }
 
-impl Budget {
+impl DisruptionBudget {
     /// Whether the Eviction API would count the eviction of a running pod that this covers.
     pub(crate) fn counts(&self, pod: &Pod) -> bool {
         pod.life.is_ready || !self.frees_unready

@@ -10,7 +10,7 @@ pub struct Labels(Arc<[(Name, Name)]>);
 impl Labels {
     /// One label's value.
     pub fn get(&self, key: &str) -> Option<&Name> {
-        let index = self.0.binary_search_by(|(it, _)| it.as_str().cmp(key)).ok()?;
+        let index = self.0.binary_search_by(|(other, _)| other.as_str().cmp(key)).ok()?;
         Some(&self.0[index].1)
     }
 
@@ -87,7 +87,7 @@ impl Selector {
 
     /// Whether `labels` meet every requirement.
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.0.iter().all(|it| it.operator.accepts(labels.get(&it.key)))
+        self.0.iter().all(|requirement| requirement.operator.accepts(labels.get(&requirement.key)))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -96,8 +96,8 @@ impl Selector {
 
     /// Each key that must have one of a list of values, with that list.
     pub(crate) fn lists(&self) -> impl Iterator<Item = (&Name, &[Name])> {
-        self.0.iter().filter_map(|it| match &it.operator {
-            Operator::In(values) => Some((&it.key, values.as_slice())),
+        self.0.iter().filter_map(|requirement| match &requirement.operator {
+            Operator::In(values) => Some((&requirement.key, values.as_slice())),
             _ => None,
         })
     }

@@ -11,7 +11,7 @@ mod topology;
 
 use std::fmt;
 
-pub use budget::Budget;
+pub use budget::{DisruptionBudget, DisruptionBudget as Budget};
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{Effect, Node, NodeSelector, NodeSelectorTerm, Taint, Toleration};
 pub use pod::{HostPort, Life, Owner, OwnerKind, Placement, Pod, PodExtras};
@@ -34,9 +34,9 @@ pub const ZONE: &str = "topology.kubernetes.io/zone";
 /// What identifies an object in a namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
-    /// The namespace.
+    /// Empty for an object that is cluster-scoped.
     pub namespace: Name,
-    /// The name.
+    /// `metadata.name`.
     pub name: Name,
 }
 

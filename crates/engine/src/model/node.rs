@@ -1,13 +1,13 @@
 use super::{Labels, Name, Operator, Resources, Selector};
 
-/// A Node.
+/// What scheduling reads of a Node.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
-    /// Its name.
+    /// `metadata.name`.
     pub name: Name,
-    /// Its labels.
+    /// `metadata.labels`.
     pub labels: Labels,
-    /// Its taints.
+    /// `spec.taints`, and those that its conditions are about to cause.
     pub taints: Vec<Taint>,
     /// Whether it is cordoned.
     pub unschedulable: bool,
@@ -30,14 +30,14 @@ pub enum Effect {
     NoExecute,
 }
 
-/// A taint.
+/// Keeps pods that do not tolerate it off a node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Taint {
-    /// Its key.
+    /// Such as `node.kubernetes.io/not-ready`.
     pub key: Name,
     /// Its value, which may be empty.
     pub value: Name,
-    /// Its effect.
+    /// How firmly it keeps them off.
     pub effect: Effect,
     /// Whether it holds only for BestEffort pods.
     pub is_for_best_effort: bool,
@@ -53,11 +53,11 @@ impl Taint {
 /// A toleration. A part that is `None` matches anything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Toleration {
-    /// The key.
+    /// `None` tolerates every key.
     pub key: Option<Name>,
     /// The value; `None` for the operator `Exists`.
     pub value: Option<Name>,
-    /// The effect.
+    /// `None` tolerates every effect.
     pub effect: Option<Effect>,
 }
 
@@ -87,7 +87,7 @@ impl NodeSelector {
         self.0.iter().any(|term| {
             !term.is_empty()
                 && term.labels.matches(&node.labels)
-                && term.name.iter().all(|it| it.accepts(Some(&node.name)))
+                && term.name.iter().all(|operator| operator.accepts(Some(&node.name)))
         })
     }
 
@@ -95,8 +95,10 @@ impl NodeSelector {
     pub(crate) fn named_nodes(&self) -> Option<Vec<&Name>> {
         let mut named = Vec::new();
         for term in &self.0 {
-            let mut lists =
-                term.name.iter().filter_map(|it| if let Operator::In(list) = it { Some(list) } else { None });
+            let mut lists = term
+                .name
+                .iter()
+                .filter_map(|operator| if let Operator::In(list) = operator { Some(list) } else { None });
             let first = lists.next()?;
             named.extend(first.iter().filter(|name| lists.clone().all(|list| list.contains(name))));
         }

@@ -10,19 +10,19 @@ use super::{
     Requests, Selector, SpreadConstraint, Taint, Toleration,
 };
 
-/// A Pod.
+/// What scheduling reads of a Pod.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Pod {
     /// Its namespace and name.
     pub key: Key,
-    /// Its UID.
+    /// Tells it from an earlier pod of the same name.
     pub uid: Name,
-    /// Its labels.
+    /// `metadata.labels`.
     pub labels: Labels,
-    /// Its controller.
+    /// The owner reference that is marked as its controller.
     pub owner: Option<Owner>,
-    /// Its priority.
+    /// `spec.priority`, which admission fills in from the PriorityClass.
     pub priority: i32,
     /// Whether its `preemptionPolicy` is `Never`.
     pub never_preempts: bool,
@@ -34,7 +34,7 @@ pub struct Pod {
     pub images: Vec<Name>,
     /// The ports that it takes on its node.
     pub ports: Vec<HostPort>,
-    /// Its tolerations.
+    /// `spec.tolerations`, without those that Plimsoll cannot read.
     pub tolerations: Vec<Toleration>,
     /// Its `nodeSelector`.
     pub node_selector: Selector,
@@ -90,9 +90,9 @@ pub struct Life {
 /// A pod's controller, in the pod's namespace.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Owner {
-    /// Its kind.
+    /// Decides which pods count as its replicas.
     pub kind: OwnerKind,
-    /// Its name.
+    /// The controller's name, in the pod's namespace.
     pub name: Name,
 }
 
@@ -129,7 +129,7 @@ impl OwnerKind {
 /// A port on a node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostPort {
-    /// The number.
+    /// `hostPort`, which is never 0.
     pub port: u16,
     /// `TCP`, `UDP` or `SCTP`.
     pub protocol: Name,
@@ -140,7 +140,7 @@ pub struct HostPort {
 /// A pod on a node, which need not exist.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Placement {
-    /// The pod.
+    /// Shared with the cache, which never changes it.
     pub pod: Arc<Pod>,
     /// The node's name.
     pub node: Name,
@@ -196,13 +196,22 @@ impl Pod {
         Workload::of(&self.key.namespace, &self.key.name, controller, self.revision())
     }
 
-    pub(crate) fn revision(&self) -> &str {
+    /// The hash of its controller's template. It is empty if there is none.
+    pub fn revision(&self) -> &str {
         revision(|key| self.labels.get(key).map(Name::as_str))
     }
 
     /// Each resource that it takes any of, with its place among the node's `pods` first.
     pub(crate) fn needs(&self) -> impl Iterator<Item = (&str, i64)> {
         [("pods", 1)].into_iter().chain(self.requests.iter())
+    }
+
+    /// Whether it adds to its domain's count, for a constraint of a pod in `namespace`.
+    pub(crate) fn counts_for(&self, constraint: &SpreadConstraint, namespace: &Name) -> bool {
+        self.key.namespace == *namespace
+            && !self.is_terminating()
+            && !constraint.selector.is_empty()
+            && constraint.selector.matches(&self.labels)
     }
 
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {

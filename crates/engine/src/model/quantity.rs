@@ -35,7 +35,7 @@ impl Quantity {
     fn parse(text: &str) -> Option<Self> {
         let text = text.strip_prefix('+').unwrap_or(text);
         let (number, suffix) =
-            text.split_at(text.find(|it: char| !it.is_ascii_digit() && it != '.').unwrap_or(text.len()));
+            text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         if whole.len() + fraction.len() == 0 || fraction.contains('.') {
             return None;
@@ -61,7 +61,7 @@ impl Quantity {
 
 /// A suffix as a power of two and a power of ten.
 fn scale(suffix: &str) -> Option<(usize, i64)> {
-    let position = |suffixes: &[&str]| suffixes.iter().position(|it| *it == suffix);
+    let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix);
     if let Some(step) = position(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
         Some((0, 3 * step as i64 - 9))
     } else if let Some(step) = position(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {

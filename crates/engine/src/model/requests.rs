@@ -87,7 +87,7 @@ impl Requests {
     }
 
     pub(crate) fn get(&self, resource: &str) -> i64 {
-        self.iter().find(|(it, _)| *it == resource).map_or(0, |(_, amount)| amount)
+        self.iter().find(|(name, _)| *name == resource).map_or(0, |(_, amount)| amount)
     }
 }
 

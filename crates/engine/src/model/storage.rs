@@ -26,7 +26,7 @@ pub struct InlineDisk {
 /// A volume as its CSI driver knows it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CsiVolume {
-    /// The driver.
+    /// The CSI driver, against whose attach limit it counts.
     pub driver: Name,
     /// The volume's handle.
     pub handle: Name,
@@ -51,18 +51,18 @@ impl AccessModes {
 impl<S: AsRef<str>> FromIterator<S> for AccessModes {
     fn from_iter<I: IntoIterator<Item = S>>(modes: I) -> Self {
         let bits =
-            modes.into_iter().filter_map(|mode| Self::NAMES.iter().position(|it| *it == mode.as_ref()));
+            modes.into_iter().filter_map(|mode| Self::NAMES.iter().position(|name| *name == mode.as_ref()));
         Self(bits.fold(0, |set, bit| set | 1 << bit))
     }
 }
 
-/// A PersistentVolumeClaim.
+/// What scheduling reads of a PersistentVolumeClaim.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "the API states each apart from the others")]
 pub struct Claim {
-    /// Its UID.
+    /// What a bound volume's `claimRef` names.
     pub uid: Name,
-    /// Its resourceVersion.
+    /// The resourceVersion that a write to it must match.
     pub version: Name,
     /// The UID of its controller.
     pub owner_uid: Option<Name>,
@@ -76,9 +76,9 @@ pub struct Claim {
     pub is_bind_completed: bool,
     /// The node that its volume is to be provisioned for.
     pub selected_node: Option<Name>,
-    /// Its StorageClass.
+    /// `storageClassName`; empty if there is none.
     pub class: Name,
-    /// Its VolumeAttributesClass.
+    /// `volumeAttributesClassName`; empty if there is none.
     pub attributes_class: Name,
     /// The bytes that it asks for.
     pub size: i64,
@@ -112,12 +112,12 @@ impl ClaimRef {
     }
 }
 
-/// A PersistentVolume.
+/// What scheduling reads of a PersistentVolume.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Volume {
-    /// Its resourceVersion.
+    /// The resourceVersion that a write to it must match.
     pub version: Name,
-    /// Its labels.
+    /// What a claim's selector, and `VolumeZone`, match.
     pub labels: Labels,
     /// Whether it is being deleted.
     pub is_deleted: bool,
@@ -125,11 +125,11 @@ pub struct Volume {
     pub is_available: bool,
     /// The claim that it is reserved for.
     pub claim: Option<ClaimRef>,
-    /// Its StorageClass.
+    /// `storageClassName`; empty if there is none.
     pub class: Name,
-    /// Its VolumeAttributesClass.
+    /// `volumeAttributesClassName`; empty if there is none.
     pub attributes_class: Name,
-    /// Its bytes.
+    /// `capacity.storage`, in bytes.
     pub size: i64,
     /// The access modes that it offers.
     pub access_modes: AccessModes,
@@ -141,7 +141,7 @@ pub struct Volume {
     pub csi: Option<CsiVolume>,
 }
 
-/// A StorageClass.
+/// What scheduling reads of a StorageClass.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StorageClass {
     /// The CSI driver or other provisioner that makes its volumes, if any does.
@@ -152,10 +152,10 @@ pub struct StorageClass {
     pub allowed_topologies: Option<NodeSelector>,
 }
 
-/// A CSIStorageCapacity.
+/// What scheduling reads of a CSIStorageCapacity.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Capacity {
-    /// The StorageClass.
+    /// `storageClassName`; empty if there is none.
     pub class: Name,
     /// The nodes that it applies to.
     pub nodes: Selector,
@@ -163,11 +163,11 @@ pub struct Capacity {
     pub largest: i64,
 }
 
-/// A VolumeAttachment.
+/// What scheduling reads of a VolumeAttachment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Attachment {
-    /// The node.
+    /// The node that the volume is attached to.
     pub node: Name,
-    /// The PersistentVolume.
+    /// The PersistentVolume's name.
     pub volume: Name,
 }

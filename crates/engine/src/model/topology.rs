@@ -1,4 +1,4 @@
-use super::{Labels, Name, Pod, Selector};
+use super::{Labels, Name, Selector};
 
 /// A pod's affinity or anti-affinity to other pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub struct AffinityTerm {
 impl AffinityTerm {
     pub(crate) fn covers(&self, namespace: &Name, labels: &Labels) -> bool {
         self.namespaces.contains(namespace)
-            || self.namespace_selector.as_ref().is_some_and(|it| it.matches(labels))
+            || self.namespace_selector.as_ref().is_some_and(|selector| selector.matches(labels))
     }
 }
 
@@ -59,15 +59,5 @@ impl Default for SpreadConstraint {
             honors_affinity: true,
             honors_taints: false,
         }
-    }
-}
-
-impl SpreadConstraint {
-    /// Whether a placed pod adds to its domain's count, for a constraint of a pod in `namespace`.
-    pub(crate) fn counts(&self, namespace: &Name, pod: &Pod) -> bool {
-        pod.key.namespace == *namespace
-            && !pod.is_terminating()
-            && !self.selector.is_empty()
-            && self.selector.matches(&pod.labels)
     }
 }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use plimsoll_load::Signal::{Cpu, Memory};
 use plimsoll_load::estimate::{Origin, Usage};
-use plimsoll_load::profile::{Profile, Reading};
+use plimsoll_load::profile::{Reading, UsageProfile};
 use plimsoll_load::{Fraction, NodeLoad};
 
 use super::load::engine;
@@ -23,7 +23,7 @@ pub(super) fn replica(name: &str, revision: &str, cpu: i64) -> Pod {
 
 /// Tells the engine of a pod that has used `cpu` of its age in seconds for the ten minutes up to second 0.
 pub(super) fn measure(engine: &mut Engine, pod: &Pod, cpu: impl Fn(i64) -> f64) {
-    let mut profile = Profile::default();
+    let mut profile = UsageProfile::default();
     for age in (30..=600).step_by(30) {
         profile.add(&Reading {
             uid: pod.uid.to_string(),

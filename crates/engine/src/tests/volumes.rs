@@ -61,7 +61,10 @@ fn provisioning_is_followed_until_it_ends_or_is_declined() {
     );
     assert_eq!(engine.claims_are_bound(&key), Ok(false));
     set_claim(&mut engine, "one", Claim { version: "3".into(), ..Claim::default() });
-    assert!(engine.claims_are_bound(&key).is_err());
+    assert_eq!(
+        engine.claims_are_bound(&key),
+        Err(r#"persistentvolumeclaim "one" cannot get its volume on node "a""#.into())
+    );
     set_claim(
         &mut engine,
         "one",

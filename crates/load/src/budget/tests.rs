@@ -50,7 +50,7 @@ impl Cluster {
 }
 
 #[test]
-fn d9_steady_nodes_are_written_at_the_heartbeat_rate() {
+fn steady_nodes_are_written_at_the_heartbeat_rate() {
     let names: Vec<_> = (0..1000).map(|node| format!("node-{node}")).collect();
     let mut cluster = Cluster::new("", &names);
     let mut writes = 0;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -10,7 +11,7 @@ use serde_json::Value;
 use super::values::{self, Share, Text};
 use super::{
     Annotations, Policy, Pool, Preemption, Preset, Rebalancing, Scores, SignalPolicy, Strategy, Taints,
-    Windows, spell,
+    Windows, schema, spell,
 };
 use crate::{Fraction, PerSignal, Signal, text};
 
@@ -34,40 +35,63 @@ pub enum Error {
     },
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(title = "Plimsoll's policy")]
 struct File {
     #[serde(rename = "apiVersion")]
+    #[schemars(with = "ApiVersion")]
     _api_version: Option<ApiVersion>,
     #[serde(rename = "kind")]
+    #[schemars(with = "Kind")]
     _kind: Option<Kind>,
     preset: Preset,
     strategy: Strategy,
     windows: Windows,
+    /// The age at which annotations stop counting.
     #[serde(deserialize_with = "values::period")]
+    #[schemars(schema_with = "schema::duration")]
     stale_after: Duration,
+    /// How long a pod waits when every node is over a limit.
     #[serde(deserialize_with = "values::duration")]
+    #[schemars(schema_with = "schema::duration")]
     relax_after: Duration,
+    /// How long a pod waits for another scheduler's pods.
     #[serde(deserialize_with = "values::duration")]
+    #[schemars(schema_with = "schema::duration")]
     yield_for: Duration,
+    /// Each signal's weight and limits.
+    #[schemars(schema_with = "signals_schema")]
     signals: SignalsFile,
     scores: Scores,
     annotations: Annotations,
     preemption: Preemption,
     taints: Taints,
     rebalancing: Rebalancing,
+    /// Nodes with settings of their own.
     pools: Vec<PoolFile>,
 }
 
 type SignalsFile = BTreeMap<SignalName, SignalFile>;
 
-#[derive(Deserialize)]
+fn signals_schema(generator: &mut SchemaGenerator) -> Schema {
+    let signals =
+        BTreeMap::from(Signal::ALL.map(|signal| (signal.name(), generator.subschema_for::<SignalFile>())));
+    json_schema!({"additionalProperties": false, "properties": signals})
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct PoolFile {
+    #[schemars(schema_with = "schema::text")]
     name: Text,
+    #[schemars(schema_with = "schema::labels")]
     node_selector: BTreeMap<String, Text>,
+    #[serde(default)]
+    #[schemars(with = "Strategy")]
     strategy: Option<Strategy>,
     #[serde(default)]
+    #[schemars(schema_with = "signals_schema")]
     signals: SignalsFile,
 }
 
@@ -81,29 +105,33 @@ impl<'de> Deserialize<'de> for SignalName {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 enum ApiVersion {
     #[serde(rename = "plimsoll.dev/v1alpha1")]
     V1Alpha1,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 enum Kind {
     Policy,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct SignalFile {
+    #[schemars(schema_with = "schema::share")]
     weight: Option<Share>,
     limits: LimitsFile,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct LimitsFile {
+    #[schemars(with = "Option<Fraction>")]
     now: Limit,
+    #[schemars(with = "Option<Fraction>")]
     average: Limit,
+    #[schemars(with = "Option<Fraction>")]
     peak: Limit,
 }
 
@@ -145,6 +173,11 @@ impl Default for File {
 }
 
 impl Policy {
+    /// The JSON Schema of a policy file.
+    pub fn schema() -> Value {
+        schema::of::<File>()
+    }
+
     /// Reads a policy in YAML or JSON. What it does not name keeps its default.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let file: File =
@@ -296,7 +329,8 @@ fn drop_empty_sections(value: &mut Value) {
         "maxMoves",
     ];
     if let Value::Object(fields) = value {
-        let is_section = |key: &str| SECTIONS.contains(&key) || Signal::ALL.iter().any(|it| it.name() == key);
+        let is_section =
+            |key: &str| SECTIONS.contains(&key) || Signal::ALL.iter().any(|signal| signal.name() == key);
         fields.retain(|key, value| !(value.is_null() && is_section(key)));
         fields.values_mut().for_each(drop_empty_sections);
     } else if let Value::Array(items) = value {

@@ -7,15 +7,18 @@ mod schema;
 mod taints;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 mod values;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub use file::Error;
-pub use pools::Pool;
 pub use rebalancing::{MaxMoves, Rebalancing};
+use schemars::JsonSchema;
 use serde::Deserialize;
 pub use taints::{ConditionStatus, ConditionTaint, TaintEffect, Taints};
+pub use values::Weight;
 
 use crate::{Fraction, PerSignal, Signal, Window};
 
@@ -51,8 +54,20 @@ pub struct Policy {
     pub pools: Vec<Pool>,
 }
 
+/// Nodes that have a strategy, weights or limits of their own.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Pool {
+    /// What metrics and messages call it.
+    pub name: String,
+    /// The labels that its nodes have.
+    pub node_selector: BTreeMap<String, String>,
+    /// The policy as it holds for them.
+    pub policy: Policy,
+}
+
 /// How load is used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Preset {
     /// Live load, with the pods that are on their way.
@@ -63,7 +78,7 @@ pub enum Preset {
 }
 
 /// What placement aims for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Strategy {
@@ -79,17 +94,20 @@ pub enum Strategy {
 }
 
 /// The lengths of the three windows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Windows {
-    /// See [`Window::Now`].
+    /// The time over which the current figure is averaged.
     #[serde(deserialize_with = "values::period")]
+    #[schemars(schema_with = "schema::duration")]
     pub now: Duration,
-    /// See [`Window::Average`].
+    /// The time over which the average is taken.
     #[serde(deserialize_with = "values::period")]
+    #[schemars(schema_with = "schema::duration")]
     pub average: Duration,
-    /// See [`Window::Peak`].
+    /// The time for which a peak is remembered.
     #[serde(deserialize_with = "values::period")]
+    #[schemars(schema_with = "schema::duration")]
     pub peak: Duration,
 }
 
@@ -121,7 +139,7 @@ impl SignalPolicy {
 }
 
 /// The weight of each score. Those before `load` are kube-scheduler's plugins, and have its defaults.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each is named for its score")]
@@ -138,51 +156,46 @@ pub struct Scores {
     pub contention: Weight,
 }
 
-/// A score's weight: a whole number from 0 to 100.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Weight(u8);
-
-impl From<Weight> for i64 {
-    fn from(weight: Weight) -> Self {
-        weight.0.into()
-    }
-}
-
 /// How often Nodes are written.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Annotations {
     /// The least time between two writes of one Node for drift.
     #[serde(deserialize_with = "values::duration")]
+    #[schemars(schema_with = "schema::duration")]
     pub min_interval: Duration,
     /// The age at which a Node's figures are written again, changed or not.
     #[serde(deserialize_with = "values::period")]
+    #[schemars(schema_with = "schema::duration")]
     pub heartbeat: Duration,
     /// The change in a figure that is worth a write.
     pub deadband: Fraction,
     /// The most writes a second, over all Nodes.
     #[serde(deserialize_with = "values::rate")]
+    #[schemars(schema_with = "schema::rate")]
     pub max_per_second: f64,
 }
 
 /// Settings for preemption.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Preemption {
     /// Whether pods are evicted to make room at all.
     #[serde(deserialize_with = "values::switch")]
+    #[schemars(schema_with = "schema::switch")]
     pub enabled: bool,
     /// A pod above this priority may break a budget as the last resort, even under `strict`.
     #[serde(deserialize_with = "values::priority")]
+    #[schemars(schema_with = "schema::priority")]
     pub break_budgets_above: i32,
     /// Whether disruption budgets may be broken.
     pub budgets: Budgets,
 }
 
 /// Whether disruption budgets may be broken.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Budgets {
     /// Only for pods above `breakBudgetsAbove`.

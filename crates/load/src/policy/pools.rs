@@ -1,18 +1,6 @@
-use std::collections::BTreeMap;
+//! Which pool a node is in.
 
-use super::Policy;
-
-/// Nodes that have a strategy, weights or limits of their own.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Pool {
-    /// Its name.
-    pub name: String,
-    /// The labels that its nodes have.
-    pub node_selector: BTreeMap<String, String>,
-    /// The policy as it holds for them.
-    pub policy: Policy,
-}
+use super::{Policy, Pool};
 
 impl Pool {
     pub(crate) fn selects<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {

@@ -1,37 +1,40 @@
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Policy, values};
-use crate::{Fraction, Signal, Window};
-
-/// The share of time that tasks may wait for memory, where the policy names neither a threshold nor a limit.
-const MEMORY_PRESSURE: f64 = 0.2;
+use super::{schema, values};
+use crate::{Fraction, Signal};
 
 /// When pods are moved off a node. By default none is.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Rebalancing {
     /// Whether moves are planned at all.
     #[serde(deserialize_with = "values::switch")]
+    #[schemars(schema_with = "schema::switch")]
     pub enabled: bool,
     /// Whether they are only reported.
     #[serde(deserialize_with = "values::switch")]
+    #[schemars(schema_with = "schema::switch")]
     pub dry_run: bool,
     /// How long a node must stay over a threshold.
     #[serde(deserialize_with = "values::duration")]
+    #[schemars(schema_with = "schema::duration")]
     pub after: Duration,
+    /// The figures above which pods are moved. By default they are the limits of the average.
     pub(super) evict_above: Thresholds,
     /// The time over which moves are counted.
     #[serde(deserialize_with = "values::period")]
+    #[schemars(schema_with = "schema::duration")]
     pub period: Duration,
     /// The most moves in that time.
     pub max_moves: MaxMoves,
 }
 
 /// Only signals that can be traced to pods have one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Thresholds {
     cpu: Option<Fraction>,
@@ -41,18 +44,21 @@ pub(super) struct Thresholds {
 }
 
 /// The most moves in one period.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MaxMoves {
     /// Off one node.
     #[serde(deserialize_with = "values::count")]
+    #[schemars(schema_with = "schema::count")]
     pub per_node: usize,
     /// Of one workload's pods.
     #[serde(deserialize_with = "values::count")]
+    #[schemars(schema_with = "schema::count")]
     pub per_workload: usize,
     /// In all.
     #[serde(deserialize_with = "values::count")]
+    #[schemars(schema_with = "schema::count")]
     pub per_cluster: usize,
 }
 
@@ -76,38 +82,12 @@ impl Default for MaxMoves {
 }
 
 impl Thresholds {
-    fn all(self) -> [(Signal, Option<Fraction>); 4] {
+    pub(super) fn all(self) -> [(Signal, Option<Fraction>); 4] {
         [
             (Signal::Cpu, self.cpu),
             (Signal::Memory, self.memory),
             (Signal::CpuPressure, self.cpu_pressure),
             (Signal::MemoryPressure, self.memory_pressure),
         ]
-    }
-}
-
-impl Policy {
-    /// Each signal for which pods are moved, and the figure above which they are.
-    pub fn eviction_thresholds(&self) -> impl Iterator<Item = (Signal, f64)> {
-        self.rebalancing.evict_above.all().into_iter().filter_map(|(signal, stated)| {
-            let threshold = stated.or(self.signals[signal].limits.get(Window::Average)).map(Fraction::get);
-            Some((signal, threshold.or((signal == Signal::MemoryPressure).then_some(MEMORY_PRESSURE))?))
-        })
-    }
-
-    /// A signal for which pods would be evicted from a node that still admits them, and the problem in words.
-    pub(super) fn evicts_what_it_admits(&self) -> Option<(Signal, String)> {
-        self.rebalancing.evict_above.all().into_iter().find_map(|(signal, stated)| {
-            let (stated, limit) = (stated?, format!("signals.{signal}.limits.average"));
-            let expected = match self.signals[signal].limits.get(Window::Average) {
-                Some(admitted) if stated < admitted => format!("at least {limit}, {admitted}"),
-                None if matches!(signal, Signal::Cpu | Signal::Memory) => format!("{limit} to be set"),
-                _ => return None,
-            };
-            Some((
-                signal,
-                format!("{stated} would evict from nodes that still admit pods: expected {expected}"),
-            ))
-        })
     }
 }

@@ -1,15 +1,18 @@
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
-use super::values;
+use super::{schema, values};
 use crate::Fraction;
 
 /// The taints that the annotator keeps. By default it keeps none.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Taints {
     /// Whether a node whose average is over a limit is tainted.
     #[serde(deserialize_with = "values::switch")]
+    #[schemars(schema_with = "schema::switch")]
     pub overloaded: bool,
     /// How far below its limits it must fall to lose that taint.
     pub hysteresis: Fraction,
@@ -20,15 +23,17 @@ pub struct Taints {
 }
 
 /// A condition that taints a node.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ConditionTaint {
     /// The condition's type.
     #[serde(rename = "type", deserialize_with = "values::condition_type")]
+    #[schemars(length(max = 63))]
     pub kind: String,
     /// The status that taints.
     #[serde(default)]
+    #[schemars(schema_with = "schema::condition_status")]
     pub status: ConditionStatus,
     /// The taint's effect.
     #[serde(default)]
@@ -58,8 +63,19 @@ impl ConditionStatus {
     }
 }
 
+/// YAML reads a bare `True` as a boolean.
+impl<'de> Deserialize<'de> for ConditionStatus {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        values::parse(deserializer, "True, False or Unknown", |value| match value {
+            Value::Bool(true) => Some(Self::True),
+            Value::Bool(false) => Some(Self::False),
+            _ => [Self::True, Self::False, Self::Unknown].into_iter().find(|status| value == status.name()),
+        })
+    }
+}
+
 /// The effects that Plimsoll's taints can have. None of them evicts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum TaintEffect {
     /// No new pod is placed on the node.

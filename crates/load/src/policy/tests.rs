@@ -151,7 +151,7 @@ fn the_schema_has_the_parsers_fields_and_names() {
 }
 
 #[test]
-fn r1_a_policy_that_evicts_below_the_level_at_which_it_admits_is_refused() {
+fn a_policy_that_evicts_below_the_level_at_which_it_admits_is_refused() {
     let error = |text: &str| Policy::parse(text.as_bytes()).unwrap_err().to_string();
     assert_eq!(
         error("rebalancing: {evictAbove: {cpu: 60%}}"),

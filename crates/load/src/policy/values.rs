@@ -1,15 +1,17 @@
 //! Single values of a policy. Each error says what was found and what is allowed.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{ConditionStatus, Weight};
+use super::schema;
 use crate::Fraction;
 
-fn parse<'de, D: Deserializer<'de>, T>(
+pub(super) fn parse<'de, D: Deserializer<'de>, T>(
     deserializer: D,
     allowed: &str,
     read: impl FnOnce(&Value) -> Option<T>,
@@ -55,7 +57,9 @@ pub(super) fn priority<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i32
 
 pub(super) fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
     parse(deserializer, "a whole number from 1 to 1000", |value| {
-        number(value).filter(|it| it.fract() == 0.0 && (1.0..=1000.0).contains(it)).map(|it| it as usize)
+        number(value)
+            .filter(|count| count.fract() == 0.0 && (1.0..=1000.0).contains(count))
+            .map(|count| count as usize)
     })
 }
 
@@ -87,6 +91,32 @@ impl<'de> Deserialize<'de> for Share {
     }
 }
 
+/// A score's weight: a whole number from 0 to 100.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Weight(pub(super) u8);
+
+impl From<Weight> for i64 {
+    fn from(weight: Weight) -> Self {
+        weight.0.into()
+    }
+}
+
+impl From<Weight> for u32 {
+    fn from(weight: Weight) -> Self {
+        weight.0.into()
+    }
+}
+
+impl JsonSchema for Weight {
+    fn schema_name() -> Cow<'static, str> {
+        "Weight".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        schema::number("integer", 0.0, 100.0)
+    }
+}
+
 impl<'de> Deserialize<'de> for Weight {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         parse(deserializer, "a whole number from 0 to 100", |value| {
@@ -113,24 +143,13 @@ impl<'de> Deserialize<'de> for Fraction {
 /// It becomes the name in a taint's key.
 pub(super) fn condition_type<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     parse(deserializer, "a condition's type of up to 63 letters, digits, `-`, `_` and `.`", |value| {
-        let is_plain = |text: &str| text.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+        let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
         let is_trim = |text: &str| text.trim_matches(['-', '_', '.']) == text;
         value
             .as_str()
             .filter(|text| (1..=63).contains(&text.len()) && is_plain(text) && is_trim(text))
             .map(String::from)
     })
-}
-
-/// YAML reads a bare `True` as a boolean.
-impl<'de> Deserialize<'de> for ConditionStatus {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        parse(deserializer, "True, False or Unknown", |value| match value {
-            Value::Bool(true) => Some(Self::True),
-            Value::Bool(false) => Some(Self::False),
-            _ => [Self::True, Self::False, Self::Unknown].into_iter().find(|status| value == status.name()),
-        })
-    }
 }
 
 #[cfg(test)]

@@ -10,6 +10,8 @@ mod workload;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub use self::UsageProfile as Profile;
+
 pub use workload::{Workload, revision};
 
 use crate::Time;
@@ -45,14 +47,14 @@ pub struct Reading {
 pub struct Stage {
     /// The seconds of use that are behind it, less what has been forgotten.
     pub weight: f64,
-    /// The mean.
+    /// The weighted mean of the readings.
     pub usage: Usage,
 }
 
 /// One workload's history.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
-pub struct Profile {
+pub struct UsageProfile {
     /// The revision that `stages` follow: that of the pod which started last, while it has pods.
     pub revision: String,
     /// The time of its newest reading.
@@ -73,7 +75,7 @@ pub struct Profile {
     pub pods: BTreeMap<String, (Usage, Time)>,
 }
 
-impl Profile {
+impl UsageProfile {
     /// No pod is taken to warm up for longer.
     pub const LONGEST_WARM_UP: Duration = Duration::from_secs(STAGES[STAGES.len() - 1]);
     /// How many pods' latest readings are kept. Any others count as typical.
@@ -146,7 +148,8 @@ impl Profile {
     fn first_warm(&self) -> usize {
         let known = || self.stages.iter().enumerate().filter(|(_, stage)| stage.weight > 0.0);
         let Some((_, oldest)) = known().next_back() else { return 0 };
-        let is_cold = |it: Usage| it.cpu < WARM * oldest.usage.cpu || it.memory < WARM * oldest.usage.memory;
+        let is_cold =
+            |used: Usage| used.cpu < WARM * oldest.usage.cpu || used.memory < WARM * oldest.usage.memory;
         known().take_while(|(_, stage)| is_cold(stage.usage)).last().map_or(0, |(index, _)| index + 1)
     }
 

@@ -6,11 +6,11 @@ use crate::Time;
 /// The pods that are replicas of one another, from one revision to the next.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Workload {
-    /// Its namespace.
+    /// That of its pods.
     pub namespace: String,
     /// `Deployment`, `CronJob` and so on; `Controller` for one that is not built in; `Pod` for a pod without one.
     pub kind: String,
-    /// Its name.
+    /// The controller's, or a bare pod's own.
     pub name: String,
 }
 

@@ -51,7 +51,7 @@ fn the_peak_ends_after_an_hour() {
 }
 
 #[test]
-fn l18_the_peak_forgets_a_boot() {
+fn the_peak_forgets_a_boot() {
     assert_near(cpu(&fold(&steps(&[(20, 0.95)]))), [0.95, 0.95, 0.95]);
     assert_near(cpu(&fold(&steps(&[(20, 0.95), (80, 0.1)]))), [0.1, 0.27, 0.27]);
     assert_near(cpu(&fold(&steps(&[(20, 0.95), (600, 0.1)]))), [0.1, 0.1, 0.157]);
@@ -70,12 +70,12 @@ fn samples_weigh_by_the_time_they_cover() {
 }
 
 #[test]
-fn d2_now_is_the_latest_sample_of_a_slow_source() {
+fn now_is_the_latest_sample_of_a_slow_source() {
     assert_near(cpu(&fold(&[sample(60, 60, 0.2), sample(120, 60, 0.6)])), [0.6, 0.4, 0.4]);
 }
 
 #[test]
-fn d3_a_signal_that_stops_becomes_unknown() {
+fn a_signal_that_stops_becomes_unknown() {
     let mut node = fold(&steps(&[(60, 0.9)]));
     let mut memory_only = sample(120, 2, 0.0);
     memory_only.values = [(Signal::Memory, Fraction::new(0.4).unwrap())].into_iter().collect();

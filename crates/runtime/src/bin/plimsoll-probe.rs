@@ -9,8 +9,10 @@ use anyhow::{Context, Result, ensure};
 const DEADLINE: Duration = Duration::from_secs(3);
 
 fn main() -> Result<()> {
-    let address: SocketAddr =
-        std::env::args().nth(1).and_then(|it| it.parse().ok()).context("usage: plimsoll-probe IP:PORT")?;
+    let address: SocketAddr = std::env::args()
+        .nth(1)
+        .and_then(|argument| argument.parse().ok())
+        .context("usage: plimsoll-probe IP:PORT")?;
     let mut stream =
         TcpStream::connect_timeout(&address, DEADLINE).with_context(|| format!("cannot reach {address}"))?;
     stream.set_read_timeout(Some(DEADLINE))?;

@@ -34,9 +34,9 @@ pub struct Position {
 /// A message from a stream.
 #[derive(Debug)]
 pub struct Delivery {
-    /// The subject.
+    /// Where it was published, with names still escaped.
     pub subject: async_nats::Subject,
-    /// The body.
+    /// An encoded message that has not been checked.
     pub payload: Bytes,
     /// When it was stored, by the broker's clock.
     pub stored_at: Time,
@@ -181,7 +181,8 @@ impl Follower {
             self.bus.check_clock(self.stream, stored_at).await;
         }
         let async_nats::Message { subject, payload, headers, .. } = message.message;
-        let trace = headers.and_then(|it| Some(TraceParent::from_header(it.get(TRACEPARENT)?.as_str())));
+        let trace =
+            headers.and_then(|headers| Some(TraceParent::from_header(headers.get(TRACEPARENT)?.as_str())));
         Ok(Some(Followed::Message(Delivery { subject, payload, stored_at, position: self.position, trace })))
     }
 

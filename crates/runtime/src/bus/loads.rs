@@ -58,7 +58,7 @@ pub fn follow_loads(bus: &Bus, registry: &mut Registry) -> BoxStream<'static, Fo
         None
     };
     bus.follow(LOAD, LOAD.all(), Position::default())
-        .filter_map(move |it| ready(it.filter_map(&mut accept)))
+        .filter_map(move |event| ready(event.filter_map(&mut accept)))
         .boxed()
 }
 

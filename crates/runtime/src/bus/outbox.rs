@@ -30,7 +30,7 @@ pub trait Letter: Send + Sync + 'static {
     /// How long the first of a batch waits for others.
     const LINGER: Duration = Duration::ZERO;
 
-    /// Its subject.
+    /// Where it is published, within [`STREAM`](Self::STREAM).
     fn subject(&self) -> String;
 
     /// Its body. This is called anew for each try.

@@ -12,12 +12,13 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::api::PostParams;
 use kube::{Api, Client};
-use plimsoll_kube::Lenient;
+use plimsoll_client::Lenient;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+pub use {LeaderGuard as Mandate, LeaderLiveness as Pulse};
 
 use crate::kubernetes::{CallError, call};
 use crate::metrics::{Gauge, register};
@@ -42,7 +43,7 @@ pub struct Leadership(Option<Campaign>);
 
 /// The right to write.
 #[derive(Clone, Debug)]
-pub struct Mandate {
+pub struct LeaderGuard {
     /// `None` if there is no election.
     until: Option<watch::Receiver<Option<Instant>>>,
     calls: TaskTracker,
@@ -50,20 +51,20 @@ pub struct Mandate {
 
 /// Tells whether any replica is at work.
 #[derive(Clone, Debug)]
-pub struct Pulse {
-    own: Mandate,
+pub struct LeaderLiveness {
+    own: LeaderGuard,
     /// Holds while another replica is seen to renew the Lease.
-    others: Mandate,
+    others: LeaderGuard,
 }
 
-impl Pulse {
+impl LeaderLiveness {
     /// Whether this replica leads, or another has shown within the last seconds that it does.
     pub fn beats(&self) -> bool {
         self.own.holds() || self.others.holds()
     }
 }
 
-impl Mandate {
+impl LeaderGuard {
     /// Whether it holds now. The answer turns false by itself, even in a process that was paused.
     pub fn holds(&self) -> bool {
         self.until.as_ref().is_none_or(|until| until.borrow().is_some_and(|until| Instant::now() < until))
@@ -74,14 +75,21 @@ impl Mandate {
         self.until.is_some()
     }
 
-    /// Makes a call if it holds. If not, nothing is sent, and the call counts as forbidden.
-    pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+    /// Makes a call if it holds. If not, nothing is sent, and the answer is `None`.
+    pub async fn call_if_leading<T>(
+        &self,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Option<Result<T, CallError>> {
         // Taken first, so that the Lease cannot be handed on between the check and the call.
         let _under_way = self.calls.token();
-        if !self.holds() {
-            return Err(CallError::Refused { code: 403, message: "this replica has lost its Lease".into() });
-        }
-        call(request).await
+        if self.holds() { Some(call(request).await) } else { None }
+    }
+
+    /// The same for a caller that need not tell a lost Lease from a refusal: the call counts as forbidden.
+    pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+        let lost =
+            || Err(CallError::Refused { code: 403, message: "this replica has lost its Lease".into() });
+        self.call_if_leading(request).await.unwrap_or_else(lost)
     }
 }
 
@@ -156,17 +164,17 @@ impl Leadership {
     }
 
     /// The means to ask whether this process leads.
-    pub fn mandate(&self) -> Mandate {
-        Mandate {
+    pub fn mandate(&self) -> LeaderGuard {
+        LeaderGuard {
             until: self.0.as_ref().map(|campaign| campaign.leads_until.clone()),
             calls: self.0.as_ref().map(|campaign| campaign.calls.clone()).unwrap_or_default(),
         }
     }
 
     /// The means to ask whether any replica leads.
-    pub fn pulse(&self) -> Pulse {
+    pub fn pulse(&self) -> LeaderLiveness {
         let until = self.0.as_ref().map(|campaign| campaign.other_leads_until.clone());
-        Pulse { own: self.mandate(), others: Mandate { until, calls: TaskTracker::new() } }
+        LeaderLiveness { own: self.mandate(), others: LeaderGuard { until, calls: TaskTracker::new() } }
     }
 
     /// Hands the Lease back, so that a standby need not wait for it to expire. Finish all writes first.
@@ -263,8 +271,9 @@ impl Elector {
             self.seen.take().filter(|(seen, _)| *seen == spec).map_or_else(Instant::now, |(_, at)| at);
         self.seen = Some((spec.clone(), since));
 
-        let duration =
-            spec.lease_duration_seconds.map_or(DURATION, |it| Duration::from_secs(it.max(0) as u64));
+        let duration = spec
+            .lease_duration_seconds
+            .map_or(DURATION, |seconds| Duration::from_secs(seconds.max(0) as u64));
         let other =
             spec.holder_identity.as_ref().filter(|holder| !holder.is_empty() && **holder != self.identity);
         if has_changed {
@@ -300,7 +309,7 @@ impl Elector {
     async fn release(&self) -> Result<(), CallError> {
         let mut lease = call(self.leases.get(&self.name)).await?.into_inner();
         if let Some(spec) =
-            lease.spec.as_mut().filter(|it| it.holder_identity.as_ref() == Some(&self.identity))
+            lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
         {
             spec.holder_identity = None;
             call(self.leases.replace(&self.name, &PostParams::default(), &lease.into())).await?;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::kubernetes::Key;
+use super::event::Key;
 
 #[derive(Deserialize)]
 pub(super) struct Page<T> {
@@ -45,7 +45,7 @@ impl<K: Resource + DeserializeOwned> Item<K> {
             metadata: Identity,
         }
 
-        plimsoll_kube::from_slice(json.get().as_bytes()).map(Self::Read).or_else(|error| {
+        plimsoll_client::from_slice(json.get().as_bytes()).map(Self::Read).or_else(|error| {
             let Object { metadata } = serde_json::from_str(json.get())?;
             Ok(Self::Unreadable {
                 identity: metadata,

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 
 use super::Event;
 use super::decode::Item;
+use super::event::Key;
 use crate::Check;
-use crate::kubernetes::Key;
 
 /// So many objects that cannot be read are enough to name.
 const NAMED: usize = 100;
@@ -26,8 +26,13 @@ pub(super) struct Known {
 
 impl Known {
     pub(super) fn new(watch_check: Check) -> Self {
-        let (keys, unconfirmed, unreadable) = Default::default();
-        Self { keys, unconfirmed, unreadable, watch_check, unreadable_check: None }
+        Self {
+            keys: HashSet::new(),
+            unconfirmed: HashSet::new(),
+            unreadable: BTreeMap::new(),
+            watch_check,
+            unreadable_check: None,
+        }
     }
 
     pub(super) fn begin_list(&mut self) {

@@ -9,6 +9,7 @@
 //! ```
 
 mod decode;
+pub(crate) mod event;
 mod known;
 
 use std::future::ready;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use decode::{Item, Line, Page};
+pub use event::Event;
 use futures::stream::{self, BoxStream};
 use futures::{AsyncBufReadExt, Stream, StreamExt, TryStreamExt};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
@@ -28,7 +30,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout_at};
 
-use crate::kubernetes::{CallError, Key, WATCH_SECONDS, call, call_within};
+use crate::calls::{CallError, WATCH_SECONDS, call, call_within};
 use crate::{Backoff, Check};
 
 /// How many objects are listed at a time. A page is in memory twice, as text and decoded.
@@ -42,26 +44,6 @@ const PROBATION: Duration = Duration::from_secs(1);
 const ABSENT_RETRY: Duration = Duration::from_mins(1);
 const GONE: u16 = 410;
 const BUSY: u16 = 429;
-
-/// What a watch reports.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Event<K> {
-    /// The object is new, or may have changed.
-    Applied(K),
-    /// The same for an object that cannot be decoded, with its JSON. A check names it.
-    Unreadable(Key, String),
-    /// The object is gone. This is also reported for one that went while the watch was broken.
-    Deleted(Key),
-    /// What has been reported may be out of date, until one of the next three comes.
-    Behind,
-    /// Every object that exists has been reported, by a list that began at this moment.
-    Listed(Instant),
-    /// A broken watch works again, and has reported what it missed or is about to.
-    Resumed,
-    /// The server does not have this [optional](Watch::optional) API.
-    Absent,
-}
 
 /// A watch that has yet to start. Its check passes while it works.
 pub struct Watch<K> {
@@ -172,7 +154,7 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
             http::Request::get(group_version.copied().collect::<Vec<_>>().join("/")).body(Vec::new());
         match call(async { self.client.request(request.map_err(kube::Error::HttpError)?).await }).await {
             Ok(APIResourceList { resources, .. }) => {
-                resources.iter().all(|it| Some(&&*it.name) != path.last())
+                resources.iter().all(|resource| Some(&&*resource.name) != path.last())
             }
             Err(error) => error.code() == Some(404),
         }

@@ -96,8 +96,8 @@ pub(super) fn build(targets: &[&str]) -> Result<()> {
         format!("--build-arg=RUST_IMAGE={}", rust.import("rust", &[])?),
         format!("--build-arg=BASE_IMAGE={base}"),
     ];
-    // The first stage is tagged too, so that it is cleaned up with the rest.
-    for target in ["build"].iter().chain(targets) {
+    // The first stages are tagged too, so that they are cleaned up with the rest.
+    for target in ["skeleton", "build", "build-playground"].iter().chain(targets) {
         output(
             Command::new("docker")
                 .args(["build", "--target", target, "--tag", &tag(target)])

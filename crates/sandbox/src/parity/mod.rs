@@ -7,6 +7,7 @@ mod dice;
 mod pods;
 mod storage;
 mod verdict;
+mod vocabulary;
 mod world;
 
 use std::collections::BTreeMap;
@@ -16,7 +17,8 @@ use dice::Dice;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use verdict::Verdict;
-use world::{NAMESPACES, World};
+use vocabulary::NAMESPACES;
+use world::World;
 
 use crate::objects::{With, condition, named};
 use crate::{Cluster, Process, Service, User, until};

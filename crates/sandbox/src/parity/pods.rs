@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::dice::Dice;
 use super::storage;
-use super::world::{EFFECTS, HOST, NAMESPACES, NODE_LABELS, POD_LABELS, TAINTS, ZONE};
+use super::vocabulary::{EFFECTS, HOST, NAMESPACES, NODE_LABELS, POD_LABELS, TAINTS, ZONE};
 use crate::objects::{With, named};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";

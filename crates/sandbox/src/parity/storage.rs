@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::dice::Dice;
-use super::world::{NODE_LABELS, ZONE, ZONES};
+use super::vocabulary::{NODE_LABELS, ZONE, ZONES};
 use crate::objects::{With, named};
 
 const STORAGE: &str = "storage.k8s.io/v1";

@@ -21,7 +21,7 @@ const SETTLING: Duration = Duration::from_secs(3);
 pub struct Batch {
     /// How many pods each has.
     pub pods: Vec<usize>,
-    /// Their balance.
+    /// The standard deviation of the nodes' load.
     pub balance: f64,
 }
 

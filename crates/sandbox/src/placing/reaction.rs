@@ -1,6 +1,5 @@
 //! How long this machine goes on receiving pods once its CPU is full, with default settings.
 
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -34,13 +33,7 @@ pub async fn run() -> Result<Duration> {
     .await?;
 
     let started = Instant::now();
-    let burner = |_| {
-        let mut command = Command::new("sh");
-        command.args(["-c", "while :; do :; done"]);
-        cluster.sandbox.spawn(command)
-    };
-    let _burners =
-        (0..std::thread::available_parallelism()?.get()).map(burner).collect::<Result<Vec<_>>>()?;
+    let _burners = cluster.sandbox.burn_cpus()?;
     let here = json!({"weight": 1, "preference": {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["real"]}]}});
     let affinity =
         json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [here]}}});

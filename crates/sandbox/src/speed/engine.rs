@@ -10,7 +10,7 @@ use plimsoll_engine::model::{
 };
 use plimsoll_engine::{Engine, Outcome, Update};
 use plimsoll_load::estimate::Usage;
-use plimsoll_load::profile::{Profile, Reading};
+use plimsoll_load::profile::{Reading, UsageProfile};
 use plimsoll_load::{Figures, Fraction, NodeLoad, PerSignal, Policy, Time};
 
 use super::fleet::node_name;
@@ -89,7 +89,7 @@ pub(super) fn load(index: usize, now: Time) -> Update {
 }
 
 pub(super) fn profile(pods: &[Pod], now: Time) -> Option<Update> {
-    let mut profile = Profile::default();
+    let mut profile = UsageProfile::default();
     for pod in pods {
         let usage = Usage {
             cpu: 40.0 + (pod.requests.memory >> 22) as f64,

@@ -10,7 +10,6 @@ use plimsoll_runtime::{now, ticker};
 use prost::Message;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::fleet::node_name;
 use crate::Nats;
 
 /// Starts to send a sample of each node every `interval`, spread over it. `cpu` is each node's mean, by its index.
@@ -50,4 +49,8 @@ pub(super) async fn start(
 /// From 10% to 50%.
 pub(super) fn varied(index: usize) -> f64 {
     0.1 + 0.4 * (index * 37 % 100) as f64 / 100.0
+}
+
+pub(super) fn node_name(index: usize) -> String {
+    format!("node-{index:05}")
 }

@@ -9,15 +9,12 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::feed;
+pub(super) use super::feed::node_name;
 use crate::objects::{With, container, node, pod, term};
 use crate::{Cluster, Nats, Process, Service, User, until};
 
 pub(super) const NODES: usize = 5000;
 const APPS: usize = 50;
-
-pub(super) fn node_name(index: usize) -> String {
-    format!("node-{index:05}")
-}
 
 pub(super) fn plain_node(index: usize) -> Value {
     node(&node_name(index))

@@ -140,7 +140,7 @@ impl Scheduler {
     }
 
     pub(crate) fn withdraw(&mut self, pod: &plimsoll_engine::model::Key) {
-        self.waiting.retain(|it| it.key != *pod);
+        self.waiting.retain(|waiting| waiting.key != *pod);
     }
 
     /// Tries the waiting pods. `bind` must tell the engine of each placement.
@@ -161,9 +161,9 @@ impl Scheduler {
         self.waiting.retain(|pod| {
             let mut candidates = engine.rank_all(pod, now);
             self.rng.shuffle(&mut candidates);
-            let scored = candidates.iter().filter_map(|it| {
-                let node = *self.nodes.get(&it.node)?;
-                Some((it.total + plugin.score(pod, node)?, node, &it.node))
+            let scored = candidates.iter().filter_map(|candidate| {
+                let node = *self.nodes.get(&candidate.node)?;
+                Some((candidate.total + plugin.score(pod, node)?, node, &candidate.node))
             });
             let Some((_, node, name)) = scored.max_by(|a, b| a.0.total_cmp(&b.0)) else { return true };
             plugin.bound(pod, node, now);

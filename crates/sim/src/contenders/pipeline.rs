@@ -8,7 +8,7 @@ use plimsoll_engine::{Engine, Update};
 use plimsoll_load::annotations::Format;
 use plimsoll_load::budget::Planner;
 use plimsoll_load::policy::Preset;
-use plimsoll_load::profile::{Profile, Reading, Workload, revision};
+use plimsoll_load::profile::{Reading, UsageProfile, Workload, revision};
 use plimsoll_load::windows::NodeWindows;
 use plimsoll_load::{Fraction, Policy, Sample, Signal, Source, Time};
 
@@ -21,7 +21,7 @@ pub(super) struct Pipeline {
     planner: Planner,
     format: Format,
     measures_pods: bool,
-    profiles: BTreeMap<Workload, Profile>,
+    profiles: BTreeMap<Workload, UsageProfile>,
     /// A reading takes up to a round of the collector and one of the aggregator to reach the scheduler.
     on_their_way: Vec<(Workload, Reading)>,
 }

@@ -41,11 +41,11 @@ impl Use {
     }
 }
 
-/// A node.
+/// A simulated node.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Machine {
-    /// Its name.
+    /// Unique within the scenario.
     pub name: String,
     /// Its zone, if the cluster has any.
     pub zone: Option<String>,
@@ -74,11 +74,11 @@ impl Machine {
     }
 }
 
-/// A pod.
+/// A simulated pod, with what it will really use.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Replica {
-    /// Its name.
+    /// Unique within the scenario.
     pub name: String,
     /// The Deployment that it belongs to, if any.
     pub application: Option<String>,
@@ -120,7 +120,7 @@ pub enum Measured {
 pub struct Scenario {
     /// The seed that it was drawn by.
     pub seed: u64,
-    /// The nodes.
+    /// All exist from the start to the end.
     pub nodes: Vec<Machine>,
     /// The pods, in the order of their creation.
     pub pods: Vec<Replica>,

@@ -30,10 +30,10 @@ impl Scenario {
     pub fn replay(trace: &Trace, nodes: Vec<Machine>, step: Duration, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let series = || trace.workloads.values();
-        let first = series().map(|it| it.first_step).min().unwrap_or(0);
-        let steps = series().map(|it| it.first_step + it.steps.len() - first).max().unwrap_or(0);
+        let first = series().map(|pod| pod.first_step).min().unwrap_or(0);
+        let steps = series().map(|pod| pod.first_step + pod.steps.len() - first).max().unwrap_or(0);
         let time = |at: usize| step * at.saturating_sub(first) as u32;
-        let takes_all = series().any(|it| it.facts.arrival.is_some());
+        let takes_all = series().any(|pod| pod.facts.arrival.is_some());
 
         let mut applications = applications(trace);
         rng.shuffle(&mut applications);
@@ -84,7 +84,7 @@ fn applications(trace: &Trace) -> Vec<Application<'_>> {
     let mut applications = BTreeMap::<&str, Vec<_>>::new();
     for (name, series) in &trace.workloads {
         let stem = name.rsplit_once(['-', '_']).filter(|(_, number)| number.parse::<u64>().is_ok());
-        let application = series.facts.application.as_deref().or(stem.map(|it| it.0)).unwrap_or(name);
+        let application = series.facts.application.as_deref().or(stem.map(|parts| parts.0)).unwrap_or(name);
         applications.entry(application).or_default().push((name, series));
     }
     // The order must not depend on what the applications are called.

@@ -6,6 +6,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+pub use table::Error;
 use table::{Amount, Column, Row, Table};
 
 use crate::scenario::{GIB, Machine, Use};
@@ -15,26 +16,6 @@ const MAX_STEP: usize = 105_120;
 /// Of all workloads together, with their gaps filled in.
 const MAX_STEPS: usize = 50_000_000;
 const MAX_NODES: usize = 50_000;
-
-/// Why a file was refused.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// It is not CSV.
-    #[error("{0}")]
-    Unreadable(String),
-    /// It has no rows.
-    #[error("it has no rows")]
-    Empty,
-    /// A line is wrong.
-    #[error("line {line}: {problem}")]
-    Line {
-        /// The line's number, from 1.
-        line: usize,
-        /// What was found, and what is allowed.
-        problem: String,
-    },
-}
 
 /// What a bare number in a trace stands for.
 #[derive(Clone, Copy, Debug)]

@@ -6,7 +6,25 @@ use std::io::Read;
 use flate2::read::MultiGzDecoder;
 use plimsoll_engine::model::Quantity;
 
-use super::Error;
+/// Why a file was refused.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// It is not CSV.
+    #[error("{0}")]
+    Unreadable(String),
+    /// It has no rows.
+    #[error("it has no rows")]
+    Empty,
+    /// A line is wrong.
+    #[error("line {line}: {problem}")]
+    Line {
+        /// The line's number, from 1.
+        line: usize,
+        /// What was found, and what is allowed.
+        problem: String,
+    },
+}
 
 const MAX_BYTES: u64 = 1 << 30;
 
@@ -39,11 +57,12 @@ impl Table {
 
         let header = table.records().next().ok_or(Error::Empty)??;
         let (line, columns) = (header.line(), header.cells.iter().map(plain).collect::<Vec<_>>());
-        let problem = if let Some(absent) = required.iter().find(|it| !columns.contains(&plain(it))) {
+        let problem = if let Some(absent) = required.iter().find(|wanted| !columns.contains(&plain(wanted))) {
             let found = header.cells.iter().collect::<Vec<_>>().join(", ");
             format!("there is no column `{absent}`: the header has {found:.200?}")
-        } else if let Some(twice) =
-            columns.iter().find(|it| !it.is_empty() && columns.iter().filter(|other| other == it).count() > 1)
+        } else if let Some(twice) = columns
+            .iter()
+            .find(|column| !column.is_empty() && columns.iter().filter(|other| other == column).count() > 1)
         {
             format!("the header has `{twice}` twice")
         } else {
@@ -85,7 +104,8 @@ impl Table {
 
     /// The column that has the first of these names. The first name is the one that errors use.
     pub(super) fn column(&self, names: &[&'static str]) -> Column {
-        let index = names.iter().find_map(|name| self.columns.iter().position(|it| *it == plain(name)));
+        let index =
+            names.iter().find_map(|name| self.columns.iter().position(|column| *column == plain(name)));
         Column { name: names.first().unwrap_or(&""), index }
     }
 }
@@ -140,8 +160,8 @@ impl Row<'_> {
         let value = match (text.parse::<f64>().ok(), amount) {
             (number, Amount::Plain) => number,
             (Some(number), Amount::Cpu(unit) | Amount::Bytes(unit)) => Some(number * unit),
-            (None, Amount::Cpu(_)) => quantity().map(|it| it.millis() as f64),
-            (None, Amount::Bytes(_)) => quantity().map(|it| it.units() as f64),
+            (None, Amount::Cpu(_)) => quantity().map(|amount| amount.millis() as f64),
+            (None, Amount::Bytes(_)) => quantity().map(|amount| amount.units() as f64),
         };
         value.filter(|value| (0.0..1e18).contains(value)).map(Some).ok_or_else(|| {
             refuse(match amount {
@@ -167,7 +187,7 @@ fn is_grouped(text: &str) -> bool {
 }
 
 fn plain(name: &str) -> String {
-    name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 fn unzip(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Error> {

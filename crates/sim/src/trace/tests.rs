@@ -83,5 +83,8 @@ fn workloads_and_nodes_have_files_of_their_own() {
         nodes.iter().map(|it| (it.name.as_str(), (it.capacity.memory / GIB) as i64)).collect();
     assert_eq!(nodes, [("large", 64), ("small-0", 4), ("small-1", 4)]);
     assert_eq!(parse_nodes(b"cpu,memory,Zone\n2,4, east").unwrap()[0].zone.as_deref(), Some("east"));
-    assert!(parse_nodes(b"cpu,memory\n0,4").is_err());
+    assert_eq!(
+        parse_nodes(b"cpu,memory\n0,4").unwrap_err().to_string(),
+        "line 2: a node's CPU, memory and disk must be above 0"
+    );
 }

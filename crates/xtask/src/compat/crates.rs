@@ -12,7 +12,7 @@ use plimsoll_tools::{Tool, install, run};
 
 use super::release;
 use crate::dist::UNPUBLISHED;
-use crate::{built, cargo, root};
+use crate::workspace::{built, cargo, root};
 
 /// The script that writes that JSON.
 pub(crate) const RUSTDOC: &str = "crates/xtask/src/compat/rustdoc-json";
@@ -26,7 +26,7 @@ pub(super) fn check() -> Result<()> {
     let (mut checked, mut broken) = (0, Vec::new());
     for entry in fs::read_dir(released.join("doc"))? {
         let baseline = entry?.path();
-        let Some(name) = baseline.file_name().and_then(|it| it.to_str()?.strip_suffix(".json")) else {
+        let Some(name) = baseline.file_name().and_then(|file| file.to_str()?.strip_suffix(".json")) else {
             continue;
         };
         checked += 1;
@@ -44,7 +44,7 @@ pub(super) fn check() -> Result<()> {
 fn describe(mut cargo: Command, target: &Path) -> Result<()> {
     cargo.env("RUSTDOC", root().join(RUSTDOC)).env("CARGO_BUILD_BUILD_DIR", built("", "")?);
     cargo.args(["doc", "--workspace", "--locked", "--lib", "--no-deps", "--target-dir"]).arg(target);
-    run(cargo.args(UNPUBLISHED.map(|it| format!("--exclude={it}"))))
+    run(cargo.args(UNPUBLISHED.map(|name| format!("--exclude={name}"))))
 }
 
 fn compare(baseline: &Path, current: &Path) -> Result<()> {

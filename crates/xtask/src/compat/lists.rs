@@ -5,9 +5,8 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 
-use super::RELEASE;
-use super::release::git;
-use crate::root;
+use super::release::{RELEASE, git};
+use crate::workspace::root;
 
 const FOLDER: &str = "tests/released";
 

@@ -10,11 +10,9 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 pub(crate) use crates::RUSTDOC;
 use plimsoll_tools::{Tool, install, run};
+use release::RELEASE;
 
-use crate::{build, built, root};
-
-/// The commit of the last release.
-const RELEASE: &str = "f320699";
+use crate::workspace::{build, built, root};
 
 /// The quickest come first.
 #[derive(Clone, Copy, Debug, ValueEnum)]

@@ -7,8 +7,10 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use plimsoll_tools::run;
 
-use super::RELEASE;
-use crate::{built, root};
+use crate::workspace::{built, root};
+
+/// The commit of the last release.
+pub(super) const RELEASE: &str = "f320699";
 
 const PROGRAMS: [&str; 7] = [
     "plimsoll",
@@ -53,7 +55,7 @@ pub(super) fn source() -> Result<PathBuf> {
 /// The folder of its programs.
 pub(super) fn binaries() -> Result<PathBuf> {
     let target = cached("programs", |target| {
-        let programs = PROGRAMS.map(|it| format!("--bin={it}"));
+        let programs = PROGRAMS.map(|name| format!("--bin={name}"));
         run(cargo()?.args(["build", "--workspace", "--locked", "--target-dir"]).arg(target).args(programs))
     })?;
     Ok(target.join("debug"))
@@ -61,7 +63,7 @@ pub(super) fn binaries() -> Result<PathBuf> {
 
 /// Cargo in the release's source. It shares today's built dependencies, whatever its `--target-dir`.
 pub(super) fn cargo() -> Result<Command> {
-    let mut cargo = crate::cargo()?;
+    let mut cargo = crate::workspace::cargo()?;
     cargo.current_dir(source()?).env("CARGO_BUILD_BUILD_DIR", built("", "")?).env("CARGO_INCREMENTAL", "0");
     // The release's crates have the names and versions of today's, and would be built over them. A wrapper,
     // even one that does nothing, gives the workspace's own crates other hashes.

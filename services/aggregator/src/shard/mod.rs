@@ -1,73 +1,26 @@
 //! One shard's task: own it while the roster says so, and hand it over in good order.
 
+mod context;
 mod lease;
 mod nodes;
 mod workloads;
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
+pub(crate) use context::{Context, Metrics};
 use futures::StreamExt;
 use lease::Lease;
 use nodes::Nodes;
-use plimsoll_load::{Policy, Shard};
-use plimsoll_runtime::bus::{Bus, Followed, SAMPLES};
-use plimsoll_runtime::metrics::{Counter, Gauge, Labelled, Registry, register};
+use plimsoll_load::Shard;
+use plimsoll_runtime::bus::{Followed, SAMPLES};
 use plimsoll_runtime::telemetry::TraceParent;
 use plimsoll_runtime::{Backoff, ticker};
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
 use workloads::Workloads;
 
-use crate::clocks::Clocks;
 use crate::members::Roster;
-
-/// What every shard's task shares.
-pub(crate) struct Context {
-    pub(crate) bus: Bus,
-    pub(crate) identity: String,
-    pub(crate) policy: watch::Receiver<Policy>,
-    pub(crate) checkpoint_interval: Duration,
-    pub(crate) clocks: Clocks,
-    pub(crate) metrics: Metrics,
-    pub(crate) shutdown: CancellationToken,
-}
-
-pub(crate) struct Metrics {
-    shards: Gauge,
-    nodes: Gauge,
-    samples: Labelled<Counter>,
-    checkpoints: Counter,
-    workloads: Gauge,
-    usage: Labelled<Counter>,
-}
-
-impl Metrics {
-    pub(crate) fn new(registry: &mut Registry) -> Self {
-        Self {
-            shards: register(registry, "plimsoll_aggregator_shards", "Shards that this replica owns"),
-            nodes: register(registry, "plimsoll_aggregator_nodes", "Nodes whose windows this replica keeps"),
-            samples: register(
-                registry,
-                "plimsoll_aggregator_samples",
-                "Samples read, by what became of them",
-            ),
-            checkpoints: register(registry, "plimsoll_aggregator_checkpoints", "Nodes' windows stored"),
-            workloads: register(
-                registry,
-                "plimsoll_aggregator_workloads",
-                "Workloads whose profiles this replica keeps",
-            ),
-            usage: register(
-                registry,
-                "plimsoll_aggregator_usage",
-                "Messages of pods' readings, by what became of them",
-            ),
-        }
-    }
-}
 
 struct Task {
     shard: Shard,
@@ -155,7 +108,7 @@ impl Task {
                     Followed::Message(delivery) => {
                         position = delivery.position;
                         if let Some(node) = self.nodes.add(&delivery, is_replaying).filter(|_| !is_replaying) {
-                            let span = delivery.trace.map(|it| it.adopt(tracing::info_span!("aggregate", node)));
+                            let span = delivery.trace.map(|trace| trace.adopt(tracing::info_span!("aggregate", node)));
                             self.nodes.publish(&node, epoch, span.as_ref().and_then(TraceParent::of).as_ref()).await?;
                         }
                     }

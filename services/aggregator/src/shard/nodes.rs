@@ -62,7 +62,7 @@ impl Nodes {
         let mut stored = HashMap::<String, (u64, NodeWindows)>::new();
         while let Some(Followed::Message(delivery)) = messages.next().await {
             let read = v1::Checkpoint::decode(delivery.payload).map_err(Invalid::from);
-            match read.and_then(|it| Ok((it.restore(&self.windows)?, it))) {
+            match read.and_then(|checkpoint| Ok((checkpoint.restore(&self.windows)?, checkpoint))) {
                 Ok((windows, _)) if is_from_the_future(&windows, &context.clocks) => {}
                 Ok((_, checkpoint))
                     if stored.get(&checkpoint.node).is_some_and(|(epoch, _)| *epoch > checkpoint.epoch) => {}
@@ -186,7 +186,7 @@ impl Nodes {
         let is_silent = |node: &Node| {
             node.windows
                 .load()
-                .is_none_or(|it| it.is_forgotten(clocks.now(), peak) || clocks.rejects(it.sampled_at))
+                .is_none_or(|load| load.is_forgotten(clocks.now(), peak) || clocks.rejects(load.sampled_at))
         };
         let silent: Vec<_> =
             self.by_name.iter().filter(|(_, node)| is_silent(node)).map(|(name, _)| name.clone()).collect();

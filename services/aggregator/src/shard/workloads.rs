@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::StreamExt;
 use futures::future::try_join_all;
-use plimsoll_load::profile::{Profile, Reading, Workload};
+use plimsoll_load::profile::{Reading, UsageProfile, Workload};
 use plimsoll_load::{Shard, Time};
 use plimsoll_protos::{Invalid, time, v1};
 use plimsoll_runtime::bus::{Delivery, Followed, PROFILES, Position, USAGE};
@@ -24,7 +24,7 @@ const IDLE: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 struct Entry {
-    profile: Profile,
+    profile: UsageProfile,
     /// The readings up to this time were in the profile when the replay of the stream began.
     replayed_until: Time,
     published_at: Time,
@@ -86,10 +86,13 @@ impl Workloads {
     async fn restore(&mut self, shard: Shard) {
         let mut stored = self.context.bus.follow(PROFILES, PROFILES.shard(shard), Position::default());
         while let Some(Followed::Message(delivery)) = stored.next().await {
-            match v1::Profile::decode(delivery.payload).map_err(Invalid::from).and_then(|it| it.restore()) {
+            match v1::Profile::decode(delivery.payload)
+                .map_err(Invalid::from)
+                .and_then(|message| message.restore())
+            {
                 Ok((workload, profile)) => {
                     if let Some(entry) =
-                        self.entry(workload).filter(|it| it.profile.sampled_at < profile.sampled_at)
+                        self.entry(workload).filter(|entry| entry.profile.sampled_at < profile.sampled_at)
                     {
                         entry.profile = profile;
                     }
@@ -124,7 +127,9 @@ impl Workloads {
         let result = match read.map(|(workload, readings)| (self.entry(workload), readings)) {
             Ok((Some(entry), readings)) => {
                 entry.rewind_if_ahead(&context.clocks);
-                for reading in readings.iter().filter(|it| !is_replaying || it.at > entry.replayed_until) {
+                for reading in
+                    readings.iter().filter(|reading| !is_replaying || reading.at > entry.replayed_until)
+                {
                     if entry.profile.add(reading) {
                         entry.due_at.get_or_insert(entry.published_at + reading.period / 2);
                     }
@@ -170,10 +175,10 @@ fn decode(delivery: &Delivery, stored_at: Time) -> Result<(Workload, Vec<Reading
     let ahead = clocks::error(time(message.sent_at, "sent_at")?, stored_at).unwrap_or(0);
     let correct = |time: Time| Time::from_millis(time.millis() - ahead).min(stored_at);
     let readings = message.pods.iter().map(|pod| {
-        Reading::try_from(pod).map(|it| Reading {
-            at: correct(it.at),
-            started_at: correct(it.started_at),
-            ..it
+        Reading::try_from(pod).map(|reading| Reading {
+            at: correct(reading.at),
+            started_at: correct(reading.started_at),
+            ..reading
         })
     });
     Ok((workload, readings.collect::<Result<_, _>>()?))

@@ -50,8 +50,8 @@ pub(crate) async fn start(
         sink,
     });
     let own = settings.sources().contains(&Source::Host).then(|| settings.host(service));
-    let nodes = nodes.map(move |(name, it)| {
-        let ip = it.filter(|_| partition.holds(&name)).map(|it| it.internal_ip);
+    let nodes = nodes.map(move |(name, node)| {
+        let ip = node.filter(|_| partition.holds(&name)).map(|node| node.internal_ip);
         // The Node that the source `host` measures needs no exporter.
         let is_covered = ip == Some(None) && own.as_ref() == Some(&name);
         (name, ip.filter(|_| !is_covered))

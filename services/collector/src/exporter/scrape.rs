@@ -67,14 +67,14 @@ impl Metric {
             "memory_Buffers_bytes" | "memory_Buffers" => Self::Memory(Memory::Buffers),
             "memory_Cached_bytes" | "memory_Cached" => Self::Memory(Memory::Cached),
             "filesystem_size_bytes" | "filesystem_size" => {
-                Self::Filesystem(|it, value| it.size = Some(value))
+                Self::Filesystem(|fs, value| fs.size = Some(value))
             }
             "filesystem_avail_bytes" | "filesystem_avail" => {
-                Self::Filesystem(|it, value| it.available = Some(value))
+                Self::Filesystem(|fs, value| fs.available = Some(value))
             }
-            "filesystem_files" => Self::Filesystem(|it, value| it.inodes = Some(value)),
-            "filesystem_files_free" => Self::Filesystem(|it, value| it.free_inodes = Some(value)),
-            "filesystem_readonly" => Self::Filesystem(|it, value| it.read_only = value > 0.0),
+            "filesystem_files" => Self::Filesystem(|fs, value| fs.inodes = Some(value)),
+            "filesystem_files_free" => Self::Filesystem(|fs, value| fs.free_inodes = Some(value)),
+            "filesystem_readonly" => Self::Filesystem(|fs, value| fs.read_only = value > 0.0),
             "disk_io_time_seconds_total" => Self::DiskTime { per_second: 1.0 },
             "disk_io_time_ms" => Self::DiskTime { per_second: 1000.0 },
             "network_speed_bytes" => Self::LinkSpeed,
@@ -259,7 +259,9 @@ mod tests {
 
     #[test]
     fn size_is_limited() {
-        assert!(Scrape::default().feed(&vec![b'a'; MAX_LINE + 1]).is_err());
-        assert!(Scrape::default().feed(&vec![b'\n'; MAX_BYTES + 1]).is_err());
+        let error = |bytes: Vec<u8>| Scrape::default().feed(&bytes).unwrap_err().to_string();
+        let too_large = "the scrape is larger than 16 MiB, or has a line longer than 64 KiB";
+        assert_eq!(error(vec![b'a'; MAX_LINE + 1]), too_large);
+        assert_eq!(error(vec![b'\n'; MAX_BYTES + 1]), too_large);
     }
 }

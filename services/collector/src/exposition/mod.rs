@@ -12,7 +12,7 @@ pub struct Line<'a> {
     pub name: &'a str,
     /// The labels, unescaped, in the order written.
     pub labels: Vec<(&'a str, Cow<'a, str>)>,
-    /// The value.
+    /// It may be NaN or infinite.
     pub value: f64,
 }
 
@@ -46,7 +46,7 @@ impl<'a> Line<'a> {
 
     /// A label's value. An absent label is the same as an empty one.
     pub fn label(&self, name: &str) -> &str {
-        self.labels.iter().find(|(it, _)| *it == name).map_or("", |(_, value)| value)
+        self.labels.iter().find(|(label, _)| *label == name).map_or("", |(_, value)| value)
     }
 }
 
@@ -66,7 +66,7 @@ impl<'a> Cursor<'a> {
 
     fn name(&mut self) -> Option<&'a str> {
         let text = self.0.trim_start_matches(BLANK);
-        let end = text.find(|it: char| !it.is_ascii_alphanumeric() && it != '_' && it != ':');
+        let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':');
         let (name, rest) = text.split_at(end.unwrap_or(text.len()));
         self.0 = rest;
         name.starts_with(|first: char| !first.is_ascii_digit()).then_some(name)

@@ -4,17 +4,15 @@ mod summary;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
 use futures::{AsyncReadExt, StreamExt};
 use kube::config::AuthInfo;
 use kube::{Client, Config};
-use plimsoll_runtime::settings::{http_url, read_small};
+use plimsoll_runtime::settings::read_small;
 use plimsoll_runtime::{Service, describe, now, ticker};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -22,6 +20,7 @@ use summary::Summary;
 use url::Url;
 
 use crate::Settings;
+use crate::flags::Local;
 use crate::nodes::{Addresses, watch_nodes};
 use crate::pods::Pods;
 use crate::sink::Sink;
@@ -29,32 +28,6 @@ use crate::targets::{Problem, supervise};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const MAX_BYTES: u64 = 16 << 20;
-
-/// How to reach the kubelet of the Node that `--node-name` names.
-#[derive(Args, Clone, Debug)]
-pub(crate) struct Local {
-    /// The local kubelet [default: the address and port that its Node states]
-    #[arg(long = "kubelet-url", env = "PLIMSOLL_KUBELET_URL", value_parser = http_url, requires = "node_name")]
-    #[arg(id = "kubelet_url", value_name = "URL")]
-    url: Option<Url>,
-
-    /// A PEM file of the authorities that sign the local kubelet's certificate [default: the cluster's]
-    #[arg(
-        long = "kubelet-ca-file",
-        env = "PLIMSOLL_KUBELET_CA_FILE",
-        id = "kubelet_ca_file",
-        value_name = "FILE"
-    )]
-    ca_file: Option<PathBuf>,
-
-    /// Do not verify the local kubelet's certificate, which on many clusters it has signed itself
-    #[arg(
-        long = "kubelet-insecure-tls",
-        env = "PLIMSOLL_KUBELET_INSECURE_TLS",
-        conflicts_with = "kubelet_ca_file"
-    )]
-    insecure_tls: bool,
-}
 
 enum Route {
     Proxy(Client),
@@ -114,8 +87,10 @@ impl Local {
             (self.insecure_tls, None, None);
         if let Some(path) = &self.ca_file {
             let pem = read_small(path).context("--kubelet-ca-file")?;
-            let authorities: Vec<_> =
-                CertificateDer::pem_slice_iter(&pem).flatten().map(|it| it.to_vec()).collect();
+            let authorities: Vec<_> = CertificateDer::pem_slice_iter(&pem)
+                .flatten()
+                .map(|certificate| certificate.to_vec())
+                .collect();
             ensure!(
                 !authorities.is_empty(),
                 "--kubelet-ca-file: {} holds no PEM certificate",

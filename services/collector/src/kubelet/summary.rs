@@ -120,16 +120,17 @@ impl Summary {
         let NodeStats { cpu, memory, fs, runtime } = &self.node;
         let counter = cpu.as_ref()?.counter()?;
         let (period, busy) = cpu.as_ref()?.since(last.replace(counter)?)?;
-        let disks = fs.iter().chain(runtime.iter().flat_map(|it| &it.image_fs)).filter_map(|it| {
-            let (size, available, inodes, free_inodes) =
-                (it.capacity_bytes, it.available_bytes, it.inodes, it.inodes_free);
-            Filesystem { size, available, inodes, free_inodes, read_only: false }.used()
-        });
+        let disks =
+            fs.iter().chain(runtime.iter().flat_map(|runtime| &runtime.image_fs)).filter_map(|disk| {
+                let (size, available, inodes, free_inodes) =
+                    (disk.capacity_bytes, disk.available_bytes, disk.inodes, disk.inodes_free);
+                Filesystem { size, available, inodes, free_inodes, read_only: false }.used()
+            });
         let mut readings = Readings::default();
         readings[Signal::Cpu] = millicores.map(|all| busy / all as f64);
-        readings[Signal::Memory] = memory
-            .as_ref()
-            .and_then(|it| Some(used(it.available_bytes?, it.available_bytes? + it.working_set_bytes?)));
+        readings[Signal::Memory] = memory.as_ref().and_then(|memory| {
+            Some(used(memory.available_bytes?, memory.available_bytes? + memory.working_set_bytes?))
+        });
         readings[Signal::Disk] = worst(disks);
         Some((on_our_clock(counter.1, counter.1, now), period, readings))
     }
@@ -138,21 +139,29 @@ impl Summary {
     pub(super) fn pods(&self, last: &mut HashMap<Key, Counter>, now: Time) -> Vec<(Key, Reading)> {
         let (earlier, mut readings) = (std::mem::take(last), Vec::new());
         for PodStats { pod_ref: PodRef { namespace, name, uid }, containers } in self.pods.iter().flatten() {
-            let containers = containers.iter().flatten().map(|it| ((uid.clone(), it.name.clone()), it));
-            last.extend(containers.clone().filter_map(|(key, it)| Some((key, it.cpu.as_ref()?.counter()?))));
-            let reading = containers.into_iter().try_fold(Reading::default(), |mut sum, (key, it)| {
-                let (period, cpu) = it.cpu.as_ref()?.since(*earlier.get(&key)?)?;
-                sum.usage.add(Usage { cpu, memory: it.memory.as_ref()?.working_set_bytes? }, 1.0);
+            let containers = containers
+                .iter()
+                .flatten()
+                .map(|container| ((uid.clone(), container.name.clone()), container));
+            last.extend(
+                containers
+                    .clone()
+                    .filter_map(|(key, container)| Some((key, container.cpu.as_ref()?.counter()?))),
+            );
+            let reading = containers.into_iter().try_fold(Reading::default(), |mut sum, (key, container)| {
+                let (period, cpu) = container.cpu.as_ref()?.since(*earlier.get(&key)?)?;
+                sum.usage.add(Usage { cpu, memory: container.memory.as_ref()?.working_set_bytes? }, 1.0);
                 Some(Reading {
-                    started_at: sum.started_at.max(it.start_time.as_ref()?.0.into()),
+                    started_at: sum.started_at.max(container.start_time.as_ref()?.0.into()),
                     at: sum.at.max(last.get(&key)?.1),
                     period: sum.period.max(period),
                     ..sum
                 })
             });
-            readings.extend(reading.filter(|it| !it.period.is_zero()).map(|it| {
-                let [started_at, at] = [it.started_at, it.at].map(|time| on_our_clock(time, it.at, now));
-                ((namespace.clone(), name.clone()), Reading { uid: uid.clone(), started_at, at, ..it })
+            readings.extend(reading.filter(|reading| !reading.period.is_zero()).map(|reading| {
+                let [started_at, at] =
+                    [reading.started_at, reading.at].map(|time| on_our_clock(time, reading.at, now));
+                ((namespace.clone(), name.clone()), Reading { uid: uid.clone(), started_at, at, ..reading })
             }));
         }
         readings

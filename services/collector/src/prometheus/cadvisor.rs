@@ -53,7 +53,8 @@ impl Cadvisor {
             let [cpu, memory, started_at] = [0, 1, 2].map(|query| others.get(query)?.get(pod).copied());
             let reading = Reading {
                 // Some set-ups drop the start time. Such a pod counts as an old one, which teaches no warm-up.
-                started_at: started_at.map_or(Time::from_millis(1), |it| Time::default() + seconds(it)),
+                started_at: started_at
+                    .map_or(Time::from_millis(1), |since_epoch| Time::default() + seconds(since_epoch)),
                 at: asked_at - seconds(evaluated_at - scraped_at),
                 period: seconds(scraped_at - seen.get(pod)?),
                 usage: Usage { cpu: 1000.0 * cpu?, memory: memory? },

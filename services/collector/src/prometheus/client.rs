@@ -122,7 +122,7 @@ impl Client {
     pub(super) async fn query(&self, query: &str, time: Option<f64>) -> Result<Vec<Row>> {
         let form: Vec<_> = [("query", query.to_owned())]
             .into_iter()
-            .chain(time.map(|it| ("time", it.to_string())))
+            .chain(time.map(|time| ("time", time.to_string())))
             .collect();
         let mut response = self.request()?.form(&form).send().await?;
         let mut body = Vec::new();

@@ -43,9 +43,10 @@ impl<'a> Directory<'a> {
 /// The host of `host`, `host:port` or `[ip]:port`, in one spelling.
 fn host(text: &str) -> String {
     let without_port =
-        text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(text, |it| it.0);
-    let ip =
-        [text, without_port].into_iter().find_map(|it| it.trim_matches(['[', ']']).parse::<IpAddr>().ok());
+        text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(text, |parts| parts.0);
+    let ip = [text, without_port]
+        .into_iter()
+        .find_map(|host| host.trim_matches(['[', ']']).parse::<IpAddr>().ok());
     ip.map_or_else(|| without_port.to_lowercase(), |ip| ip.to_canonical().to_string())
 }
 

@@ -23,7 +23,8 @@ use plimsoll_runtime::{Check, Service, describe, now, ticker};
 use queries::{Part, Queries};
 
 use crate::Settings;
-use crate::nodes::{Addresses, Partition, watch_nodes};
+use crate::flags::Partition;
+use crate::nodes::{Addresses, watch_nodes};
 use crate::pods::Pods;
 use crate::sink::Sink;
 use crate::snapshot::{Readings, cpu, worst};
@@ -107,7 +108,7 @@ async fn read_pods(
     let checks = settings
         .partition
         .is_first()
-        .then(|| ["prometheus/cadvisor", "prometheus/pods"].map(|it| service.status.optional(it)));
+        .then(|| ["prometheus/cadvisor", "prometheus/pods"].map(|name| service.status.optional(name)));
     Ok(async move {
         let Some([check, pods_check]) = checks else { return };
         let poll = async {

@@ -12,7 +12,7 @@ impl FromStr for Selector {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
-        let matchers = text.strip_prefix('{').and_then(|it| it.strip_suffix('}')).unwrap_or(text);
+        let matchers = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
         // With one operator in place of the other three, matchers have the form of a sample's labels.
         let labels =
             ["=~", "!~", "!="].iter().fold(matchers.to_owned(), |text, operator| text.replace(operator, "="));

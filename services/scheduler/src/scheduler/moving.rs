@@ -3,57 +3,44 @@
 use plimsoll_engine::{Eviction, Move};
 use plimsoll_load::outlook::Excess;
 use plimsoll_runtime::Check;
-use tracing::Instrument;
 
 use super::Scheduler;
-use super::evicting::judge;
-use super::pending::Lane;
-use super::requests::Answer;
-use super::slots::Flow;
-use crate::api::{Failure, Removal};
-
-/// A move, and how its eviction went.
-pub(super) type Moved = (Move, Result<Removal, Failure>);
+use crate::binding::{EvictionError, Removal, ending};
+use crate::recorders::eviction_label;
 
 impl Scheduler {
     pub(super) fn rebalance(&mut self, is_dry_run: bool) {
-        if self.is_moving || self.writer.binds.throttle.left().is_some() {
+        if self.is_moving || self.dispatcher.pause().is_some() {
             return;
         }
-        let (moves, writer) = (self.engine.rebalance(self.writer.clock.now()), self.writer.clone());
+        let moves = self.engine.rebalance(self.clock.now());
         if is_dry_run {
-            for it in &moves {
-                self.tell(it, "WouldRebalance", "Would be evicted", "dry_run");
+            for moved in &moves {
+                self.tell(moved, "WouldRebalance", "Would be evicted", "dry_run");
             }
         } else if !moves.is_empty() {
             self.is_moving = true;
-            self.requests.start(Lane::Evict, Flow::default(), async move {
-                let mut results = Vec::new();
-                for it in moves {
-                    let span =
-                        tracing::info_span!("rebalance", pod = %it.victim.pod.key, node = %it.victim.node);
-                    let result =
-                        writer.evict(&it.victim, None).instrument(span).await.map(|()| Removal::Evicted);
-                    results.push((it, result));
-                }
-                Answer::Moved(results)
-            });
+            self.dispatcher.send_moves(moves);
         }
     }
 
-    pub(super) fn take_moves(&mut self, results: Vec<Moved>) {
+    pub(super) fn take_moves(&mut self, results: Vec<(Move, Result<Removal, EvictionError>)>) {
         self.is_moving = false;
-        for (it, result) in results {
-            let (eviction, label) = judge(&result);
+        for (moved, result) in results {
             // A pod that had gone by itself was no move of ours.
-            let eviction = if matches!(result, Err(Failure::Gone)) { Eviction::Cancelled } else { eviction };
-            self.engine.move_ended(&it, eviction, self.writer.clock.now());
+            let eviction = if matches!(result, Err(EvictionError::Gone)) {
+                Eviction::Cancelled
+            } else {
+                ending(&result)
+            };
+            self.engine.move_ended(&moved, eviction, self.clock.now());
+            let label = eviction_label(&result);
             match result {
-                Ok(_) => self.tell(&it, "Rebalanced", "Evicted", label),
+                Ok(_) => self.tell(&moved, "Rebalanced", "Evicted", label),
                 Err(error) => {
-                    tracing::warn!(pod = %it.victim.pod.key, %error, "a pod was not moved");
-                    self.audience.metrics.moved(label);
-                    self.audience.events.not_moved(&it.victim, &error.to_string());
+                    tracing::warn!(pod = %moved.victim.pod.key, %error, "a pod was not moved");
+                    self.recorders.metrics.moved(label);
+                    self.recorders.events.not_moved(&moved.victim, &error.to_string());
                 }
             }
         }
@@ -69,17 +56,24 @@ impl Scheduler {
         let text =
             format!("{verb} from {}, whose {}; {destination} has room for it", victim.node, spell(cause));
         tracing::info!(pod = %victim.pod.key, "{text}");
-        self.audience.events.rebalanced(&victim.pod, reason, text);
-        self.audience.metrics.moved(label);
+        self.recorders.events.rebalanced(&victim.pod, reason, text);
+        self.recorders.metrics.moved(label);
     }
 
-    /// `idle` says why this replica plans no moves, if it does not.
-    pub(super) fn report_incurable(&self, check: &Check, idle: Option<&str>) {
-        let nodes = self.engine.incurable().take_while(|_| idle.is_none());
-        let nodes: Vec<_> =
-            nodes.map(|(node, cause, why)| format!("{node} ({}, and {why})", spell(&cause))).collect();
-        self.audience.metrics.incurable.set(nodes.len() as i64);
-        check.list("no move would cure", nodes, idle.unwrap_or("no node is beyond cure"));
+    pub(super) fn report_incurable(&self, check: &Check) {
+        let nodes: Vec<_> = self
+            .engine
+            .incurable()
+            .map(|(node, cause, why)| format!("{node} ({}, and {why})", spell(&cause)))
+            .collect();
+        self.recorders.metrics.incurable.set(nodes.len() as i64);
+        check.list("no move would cure", nodes, "no node is beyond cure");
+    }
+
+    /// Says why this replica plans no moves.
+    pub(super) fn report_idle(&self, check: &Check, why: &str) {
+        self.recorders.metrics.incurable.set(0);
+        check.pass(why);
     }
 }
 

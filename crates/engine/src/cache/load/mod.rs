@@ -1,0 +1,18 @@
+//! Each node's load, with the pods on their way, kept ready so that a decision only reads columns.
+
+mod columns;
+mod in_flight;
+mod node_state;
+mod overload;
+mod profiles;
+mod reports;
+mod state;
+mod summary;
+mod view;
+
+pub(crate) use node_state::NodeLoadState;
+pub(crate) use overload::Overload;
+pub use reports::LoadData;
+pub(crate) use state::{LoadCache, Touch};
+pub use summary::{LoadSummary, NodeSummary};
+pub(crate) use view::ClusterView;

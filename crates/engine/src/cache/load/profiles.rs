@@ -1,0 +1,127 @@
+//! What pods use: as they have been measured, and as they are expected to.
+
+use std::time::Duration;
+
+use plimsoll_load::Time;
+use plimsoll_load::estimate::{Estimate, Estimator, Origin, Usage};
+use plimsoll_load::profile::{UsageProfile, Workload};
+use plimsoll_load::trend::Trend;
+use rustc_hash::FxHashMap;
+
+use super::ClusterView;
+use crate::cache::trim;
+use crate::model::{Name, Pod};
+
+/// No estimate is less, so that a burst of pods that should be idle still spreads.
+const LEAST: Usage = Usage { cpu: 5.0, memory: 8.0 * 1024.0 * 1024.0 };
+/// About how many pods the trends are fitted to.
+const SURVEYED: usize = 4096;
+
+#[derive(Debug)]
+struct Summary {
+    typical: Usage,
+    warm_up: Duration,
+    revision: Name,
+    sampled_at: Time,
+    /// The UIDs of its pods that are in `measured`.
+    pods: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Measured {
+    pub(super) latest: Usage,
+    /// That of its workload.
+    pub(super) typical: Usage,
+    expires_at: Time,
+}
+
+/// What a pod is expected to use once it is warm, and how long that takes.
+pub(super) struct Expectation {
+    pub(super) estimate: Estimate,
+    pub(super) warm_up: Duration,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Profiles {
+    workloads: FxHashMap<Workload, Summary>,
+    /// By UID.
+    measured: FxHashMap<Name, Measured>,
+    /// For the CPU and for memory.
+    trends: [Option<Trend>; 2],
+    has_changed: bool,
+    /// Compares the nodes' use with their requests, which needs no pod to be measured.
+    pub(super) estimator: Estimator,
+}
+
+impl Profiles {
+    pub(super) fn set(&mut self, workload: Workload, profile: Option<&UsageProfile>) {
+        self.has_changed = true;
+        for uid in self.workloads.remove(&workload).into_iter().flat_map(|old| old.pods) {
+            self.measured.remove(&uid);
+        }
+        let Some((profile, typical)) = profile.and_then(|profile| Some((profile, profile.typical()?))) else {
+            return;
+        };
+        let pods: Vec<Name> = profile.pods.keys().map(Name::from).collect();
+        for (uid, &(latest, expires_at)) in pods.iter().zip(profile.pods.values()) {
+            self.measured.insert(uid.clone(), Measured { latest, typical, expires_at });
+        }
+        let (warm_up, revision) = (profile.warm_up(), profile.revision.as_str().into());
+        self.workloads
+            .insert(workload, Summary { typical, warm_up, revision, sampled_at: profile.sampled_at, pods });
+    }
+
+    pub(super) fn measured(&self, pod: &Pod, now: Time) -> Option<&Measured> {
+        self.measured.get(&pod.uid).filter(|reading| now <= reading.expires_at)
+    }
+
+    pub(super) fn expect(&self, pod: &Pod) -> Expectation {
+        let known = (!self.workloads.is_empty()).then(|| self.workloads.get(&pod.workload())).flatten();
+        let Some(Summary { typical, warm_up, revision, .. }) = known else {
+            return Expectation { estimate: self.by_requests(pod), warm_up: Duration::ZERO };
+        };
+        let origin = if revision == pod.revision() { Origin::Siblings } else { Origin::PreviousRevision };
+        Expectation { estimate: Estimate { usage: typical.max(LEAST), origin }, warm_up: *warm_up }
+    }
+
+    fn by_requests(&self, pod: &Pod) -> Estimate {
+        let (cpu, memory) = (pod.requests.cpu, pod.requests.memory);
+        let mut estimate = self.estimator.estimate(cpu, memory);
+        let resources =
+            [(&mut estimate.usage.cpu, cpu, LEAST.cpu), (&mut estimate.usage.memory, memory, LEAST.memory)];
+        for ((estimate, request, least), trend) in resources.into_iter().zip(self.trends) {
+            if let Some(trend) = trend.filter(|_| request > 0) {
+                *estimate = trend.at(request as f64).max(least);
+            }
+        }
+        estimate
+    }
+
+    /// What these requests use at the cluster's mean rate. `None` while no pod can be told from that mean.
+    pub(super) fn promised_by(&self, requested: Usage) -> Option<Usage> {
+        let Estimator { cpu, memory } = Some(self.estimator).filter(|_| !self.workloads.is_empty())?;
+        Some(Usage { cpu: requested.cpu * cpu.rate()?, memory: requested.memory * memory.rate()? })
+    }
+
+    /// Forgets the workloads that are gone, and fits the trends again if a profile has changed.
+    pub(super) fn survey(&mut self, cluster: ClusterView, now: Time) {
+        let gone =
+            self.workloads.iter().filter(|(workload, known)| workload.is_forgotten(known.sampled_at, now));
+        for workload in gone.map(|(workload, _)| workload.clone()).collect::<Vec<_>>() {
+            self.set(workload, None);
+        }
+        if !std::mem::take(&mut self.has_changed) {
+            return;
+        }
+        trim(&mut self.workloads);
+        trim(&mut self.measured);
+        let nodes = cluster.nodes.all.iter().step_by(self.measured.len() / SURVEYED + 1);
+        let pods = nodes.flat_map(|node| cluster.pods.on(node));
+        let pods: Vec<_> =
+            pods.filter_map(|pod| Some((&pod.requests, self.measured(pod, now)?.typical))).collect();
+        self.trends = [
+            Trend::fit(pods.iter().map(|(requests, used)| (requests.cpu as f64, used.cpu))),
+            Trend::fit(pods.iter().map(|(requests, used)| (requests.memory as f64, used.memory))),
+        ];
+    }
+}

@@ -1,0 +1,89 @@
+//! The state of the load data, for metrics.
+
+use std::borrow::Cow;
+
+use plimsoll_load::estimate::Usage;
+use plimsoll_load::outlook::Excess;
+use plimsoll_load::{NodeLoad, PerSignal, Policy, is_left_out};
+
+use super::{ClusterView, LoadCache, LoadData};
+use crate::model::Name;
+
+/// The state of the cluster's load data. Nodes that are left out on purpose are not counted.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LoadSummary {
+    /// The best that any node has.
+    pub data: LoadData,
+    /// How many nodes have no data, annotations and live data.
+    pub nodes: [(LoadData, usize); 3],
+    /// How many nodes lack a fresh figure for each signal.
+    pub unknown: PerSignal<usize>,
+    /// How many nodes are over a limit.
+    pub over_limit: usize,
+    /// The millicores and bytes of estimates that the `average` windows do not show yet.
+    pub arriving: Usage,
+    /// One for each node, in no particular order.
+    pub per_node: Vec<NodeSummary>,
+}
+
+/// One node's load beside its requests.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NodeSummary {
+    /// The Node's `metadata.name`.
+    pub name: Name,
+    /// Its figures, if they are fresh.
+    pub load: Option<NodeLoad>,
+    /// The fractions of it that pods request.
+    pub requested: Usage,
+    /// How good its figures are.
+    pub data: LoadData,
+    /// How many pods its `average` does not fully show yet.
+    pub arriving_pods: u32,
+    /// The fractions of it that they will add.
+    pub arriving: Usage,
+    /// The figure that is over a limit.
+    pub excess: Option<Excess>,
+}
+
+impl LoadCache {
+    pub(crate) fn summary(&self, cluster: ClusterView, policy: &Policy) -> LoadSummary {
+        let nodes = cluster.nodes.all.filter(|id| {
+            cluster
+                .nodes
+                .get(id)
+                .is_some_and(|node| !is_left_out(|key| node.labels.get(key).map(Name::as_str)))
+        });
+        let summarise = |node| {
+            let (name, state) = (cluster.nodes.name(node).clone(), self.states.get(node));
+            let fresh = self.reports.get(&name).filter(|_| state.grade != LoadData::None);
+            let capacity = cluster.capacity(node);
+            NodeSummary {
+                load: fresh.and_then(|reports| reports.latest(policy, self.assessed_at)).map(Cow::into_owned),
+                requested: cluster.pods.requested.usage(node).of(capacity),
+                data: state.grade,
+                arriving_pods: state.arriving_pods,
+                arriving: state.arriving.of(capacity),
+                excess: state.excess.map(|(excess, _)| excess),
+                name,
+            }
+        };
+        let mut per_node = Vec::with_capacity(nodes.len());
+        per_node.extend(nodes.iter().map(summarise));
+        let lacks =
+            |node: &NodeSummary, signal| node.load.as_ref().is_none_or(|load| load.signals[signal].is_none());
+        let count =
+            |grade| (grade, nodes.iter().filter(|node| self.states.get(*node).grade == grade).count());
+        let mut arriving = Usage::default();
+        nodes.iter().for_each(|node| arriving.add(self.states.get(node).arriving, 1.0));
+        LoadSummary {
+            data: self.data,
+            nodes: [LoadData::None, LoadData::Annotations, LoadData::Live].map(count),
+            unknown: PerSignal::from_fn(|signal| per_node.iter().filter(|node| lacks(node, signal)).count()),
+            over_limit: self.over.len(),
+            arriving,
+            per_node,
+        }
+    }
+}

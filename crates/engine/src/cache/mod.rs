@@ -1,0 +1,50 @@
+//! What the scheduler knows of the cluster, indexed so that a question about all nodes costs about one pass over
+//! a column.
+//!
+//! Two things change it: an [`Update`](crate::Update), which reports a fact, and a [`Txn`], which tries a change
+//! out. Plugins and planners get only a `&Cache` or a `Txn`.
+
+mod amounts;
+mod claim_binding;
+mod disruptions;
+mod event;
+mod eviction;
+mod groups;
+mod images;
+mod index;
+mod load;
+mod maps;
+mod moves;
+mod node_set;
+mod nodes;
+mod nominees;
+mod owners;
+mod pods;
+mod preemptors;
+mod replicas;
+mod state;
+mod storage;
+mod tally;
+mod terms;
+#[cfg(test)]
+mod tests;
+mod topology;
+mod txn;
+
+pub(crate) use amounts::{Amount, Amounts};
+pub use claim_binding::{Choice, ClaimBinding};
+pub(crate) use disruptions::EvictionCost;
+pub(crate) use event::{ClusterEvent, EventKind};
+pub use eviction::{Eviction, Refusal, Victim};
+pub use load::{LoadData, LoadSummary, NodeSummary};
+pub(crate) use load::{NodeLoadState, Overload};
+pub(crate) use maps::trim;
+pub(crate) use moves::RecentMove;
+pub(crate) use node_set::{Column, NodeId, NodeSet, RUN};
+pub(crate) use preemptors::Pause;
+pub(crate) use replicas::Replicas;
+pub(crate) use state::Cache;
+pub use storage::StorageUpdate;
+pub(crate) use storage::{Reservation, Storage, StorageEvent};
+pub(crate) use topology::{Sums, Topology};
+pub(crate) use txn::Txn;

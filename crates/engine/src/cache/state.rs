@@ -1,0 +1,188 @@
+//! The parts of the cache, and the questions that span them.
+
+use std::sync::Arc;
+
+use plimsoll_load::{Policy, Time};
+use rustc_hash::FxHashMap;
+
+use super::disruptions::DisruptionTracker;
+use super::load::{ClusterView, LoadCache};
+use super::maps::replace;
+use super::moves::RecentMoves;
+use super::nodes::Nodes;
+use super::nominees::Nominees;
+use super::owners::Owners;
+use super::pods::Pods;
+use super::preemptors::Preemptors;
+use super::tally::Counts;
+use super::terms::Terms;
+use super::{ClusterEvent, NodeId, NodeSet, Storage, Sums};
+use crate::model::{AffinityTerm, Key, Labels, Name, Node, Placement, Pod, PodExtras};
+
+#[derive(Debug, Default)]
+pub(crate) struct Cache {
+    pub(crate) nodes: Nodes,
+    /// Those that are bound, assumed or nominated.
+    pub(crate) pods: Pods,
+    pub(crate) nominees: Nominees,
+    pub(crate) owners: Owners,
+    pub(crate) storage: Storage,
+    pub(crate) load: LoadCache,
+    pub(crate) disruptions: DisruptionTracker,
+    pub(crate) preemptors: Preemptors,
+    pub(crate) moves: RecentMoves,
+    namespaces: FxHashMap<Name, Labels>,
+    no_labels: Labels,
+    /// Of the few pods that have any.
+    extras: FxHashMap<Key, PodExtras>,
+    no_extras: PodExtras,
+}
+
+impl Cache {
+    pub(crate) fn set_node(&mut self, name: &Name, mut node: Option<Node>) -> Option<ClusterEvent> {
+        let id = self.nodes.intern(name);
+        self.pods.reserve(id);
+        if node.is_none() {
+            self.load.forget_departures(id);
+        }
+        // Images only score, so a change in them alone is no change to anyone who waits.
+        let images = node.as_mut().map(|node| std::mem::take(&mut node.images));
+        self.nodes.images.set(id, &images.unwrap_or_default());
+        if self.nodes.get(id) == node.as_ref() {
+            self.release_if_unused(id);
+            return None;
+        }
+        let (old, new) = (self.nodes.remove(id), node.map(Arc::new));
+        if let Some(node) = &new {
+            self.nodes.insert(id, node.clone());
+        }
+        self.release_if_unused(id);
+        Some(self.account_for(ClusterEvent::Node { old, new }))
+    }
+
+    pub(crate) fn set_pod(&mut self, key: &Key, new: Option<Placement>) -> Option<ClusterEvent> {
+        if self.placement(key) == new {
+            return None;
+        }
+        let old = self.pods.remove(key).map(|(pod, id)| {
+            let node = self.nodes.name(id).clone();
+            self.release_if_unused(id);
+            Placement { pod, node }
+        });
+        if let Some(Placement { pod, node }) = &new {
+            self.pods.insert(pod.clone(), self.nodes.intern(node));
+        }
+        Some(self.account_for(ClusterEvent::Pod { old, new }))
+    }
+
+    /// Lets the nodes' load follow what has happened on them.
+    fn account_for(&mut self, event: ClusterEvent) -> ClusterEvent {
+        if let Some(Placement { pod, node }) = event.departure()
+            && let Some(node) = self.nodes.existing(node)
+        {
+            self.load.depart(pod, node);
+        }
+        for node in event.nodes().filter_map(|name| self.nodes.id(name)) {
+            self.load.touch(node);
+        }
+        event
+    }
+
+    pub(crate) fn view(&self) -> ClusterView<'_> {
+        ClusterView { nodes: &self.nodes, pods: &self.pods }
+    }
+
+    /// Brings the load of the nodes that have changed up to date.
+    pub(crate) fn refresh_load(&mut self, policy: &Policy, now: Time) {
+        self.load.refresh(ClusterView { nodes: &self.nodes, pods: &self.pods }, policy, now);
+    }
+
+    /// Lets time pass for load. Returns the nodes that are no longer over a limit.
+    pub(crate) fn advance_load(&mut self, policy: &Policy, now: Time) -> NodeSet {
+        self.load.advance(ClusterView { nodes: &self.nodes, pods: &self.pods }, policy, now)
+    }
+
+    pub(crate) fn nominated_node(&self, pod: &Key) -> Option<NodeId> {
+        let (_, node) = self.pods.get(pod)?;
+        self.nominees.contains(pod).then_some(node)
+    }
+
+    /// How much of a resource is not requested. It is negative on a node that is overcommitted.
+    pub(crate) fn free(&self, resource: &str, node: NodeId) -> i64 {
+        self.nodes.allocatable.of(resource).on(node) - self.pods.requested.of(resource).on(node)
+    }
+
+    pub(crate) fn set_namespace(&mut self, name: Name, labels: Option<Labels>) -> Option<ClusterEvent> {
+        replace(&mut self.namespaces, name, labels).then_some(ClusterEvent::NamespaceLabels)
+    }
+
+    /// Returns what they were.
+    pub(crate) fn set_extras(&mut self, pod: Key, extras: Option<PodExtras>) -> Option<PodExtras> {
+        let old = self.extras.remove(&pod);
+        replace(&mut self.extras, pod, extras);
+        old
+    }
+
+    pub(crate) fn extras(&self, pod: &Pod) -> &PodExtras {
+        self.extras.get(&pod.key).unwrap_or(&self.no_extras)
+    }
+
+    fn release_if_unused(&mut self, id: NodeId) {
+        if !self.nodes.all.contains(id) && self.pods.on(id).is_empty() {
+            self.nodes.release(id);
+        }
+    }
+
+    pub(crate) fn placement(&self, key: &Key) -> Option<Placement> {
+        self.pods.get(key).map(|(pod, id)| Placement { pod: pod.clone(), node: self.nodes.name(id).clone() })
+    }
+
+    fn covers(&self, term: &AffinityTerm, namespace: &Name) -> bool {
+        term.covers(namespace, self.namespaces.get(namespace).unwrap_or(&self.no_labels))
+    }
+
+    /// Whether `term` is about `pod`.
+    pub(crate) fn selects(&self, term: &AffinityTerm, pod: &Pod) -> bool {
+        term.selector.matches(&pod.labels) && self.covers(term, &pod.key.namespace)
+    }
+
+    /// Those of `terms` that are about `pod`, each with its amount on each node.
+    pub(crate) fn about<'a>(
+        &'a self,
+        pod: &'a Pod,
+        terms: &'a Terms,
+    ) -> impl Iterator<Item = (&'a AffinityTerm, &'a Counts)> {
+        terms.matching(&pod.labels).filter(|(term, _)| self.covers(term, &pod.key.namespace))
+    }
+
+    /// Whether some placed pod has required affinity to `pod`, and is near `node`.
+    pub(crate) fn is_needed(&self, pod: &Pod, node: NodeId) -> bool {
+        self.about(pod, &self.pods.attracting).any(|(term, owners)| {
+            let topology = self.nodes.topology(&term.topology_key);
+            topology
+                .domain(node)
+                .is_some_and(|domain| owners.nodes().any(|owner| topology.domain(owner) == Some(domain)))
+        })
+    }
+
+    /// How many pods that all of `terms` select are on each node. A node may come up more than once.
+    pub(crate) fn selected_by(&self, terms: &[AffinityTerm]) -> Vec<(NodeId, i64)> {
+        let Some(first) = terms.first() else { return Vec::new() };
+        let mut namespaces: Vec<_> = match first.namespace_selector {
+            Some(_) => self.pods.groups.namespaces().collect(),
+            None => first.namespaces.iter().filter(|name| self.pods.groups.has_namespace(name)).collect(),
+        };
+        namespaces.sort_unstable();
+        namespaces.dedup();
+        (namespaces.into_iter().filter(|namespace| terms.iter().all(|term| self.covers(term, namespace))))
+            .flat_map(|namespace| self.pods.groups.matching(namespace, &first.selector))
+            .filter(|(group, _)| terms[1..].iter().all(|term| term.selector.matches(&group.labels)))
+            .flat_map(|(_, counts)| counts.iter())
+            .collect()
+    }
+
+    /// How many pods that `term` selects are in each of its domains.
+    pub(crate) fn selected_around(&self, term: &AffinityTerm) -> Sums<'_> {
+        self.nodes.topology(&term.topology_key).sum(self.selected_by(std::slice::from_ref(term)))
+    }
+}

@@ -1,0 +1,95 @@
+//! Judges a placement that another scheduler has made.
+
+use plimsoll_load::Time;
+use plimsoll_load::outlook::Excess;
+
+use super::Engine;
+use crate::cache::Replicas;
+use crate::framework::{Decision, Outcome};
+use crate::model::{Placement, Pod};
+
+/// What Plimsoll would have done with a pod, on the cluster as it was.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Review {
+    /// Its own decision.
+    pub decision: Decision,
+    /// How that compares.
+    pub verdict: Verdict,
+    /// The limit that the other scheduler's node was over.
+    pub excess: Option<Excess>,
+    /// The CPU level of that node and of Plimsoll's choice, if both are known.
+    pub cpu: Option<[f64; 2]>,
+    /// How that node and Plimsoll's choice would each stack the pod, if it has replicas that are placed.
+    pub stacking: Option<[Stacking; 2]>,
+}
+
+/// How near a node would put a pod to its replicas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stacking {
+    /// Whether the node has one already.
+    pub by_node: bool,
+    /// Whether its zone already has more of them than some other zone.
+    pub by_zone: bool,
+}
+
+/// How Plimsoll's decision compares with another scheduler's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// It would have taken the same node, or one that ties with it.
+    Agreed,
+    /// It would have taken another.
+    Differed,
+    /// It would have kept the pod waiting for load to fall.
+    Held,
+    /// The pod needs something that Plimsoll lacks.
+    Unsupported,
+    /// It would have found no node, for some other reason.
+    Unplaced,
+}
+
+impl Engine {
+    /// Call this before the placement is applied. A pod that could run on only one node gets no review.
+    pub fn review(&mut self, Placement { pod, node }: &Placement, now: Time) -> Option<Review> {
+        if pod.is_pinned() {
+            return None;
+        }
+        let decision = self.decide(pod, now);
+        let state = |name: &str| self.cache.nodes.id(name).map(|node| self.cache.load.states.get(node));
+        let best = decision.candidates.first();
+        let actual = decision.candidates.iter().find(|candidate| candidate.node == *node);
+        let verdict = match &decision.outcome {
+            Outcome::Place(_) if best.zip(actual).is_some_and(|(best, actual)| best.ties_with(actual)) => {
+                Verdict::Agreed
+            }
+            Outcome::Place(_) => Verdict::Differed,
+            Outcome::Wait(_) if pod.has_resource_claims || self.cache.extras(pod).unsupported.is_some() => {
+                Verdict::Unsupported
+            }
+            Outcome::Wait(wait) if wait.is_held => Verdict::Held,
+            Outcome::Wait(_) => Verdict::Unplaced,
+        };
+        let (theirs, ours) = (state(node), best.and_then(|best| state(&best.node)));
+        Some(Review {
+            verdict,
+            excess: theirs.and_then(|state| state.excess).map(|(excess, _)| excess),
+            cpu: theirs.zip(ours).and_then(|(theirs, ours)| Some([theirs.cpu()?, ours.cpu()?])),
+            stacking: best.and_then(|best| self.stacking(pod, [node, &best.node])),
+            decision,
+        })
+    }
+
+    fn stacking(&self, pod: &Pod, names: [&str; 2]) -> Option<[Stacking; 2]> {
+        let (nodes, replicas) = (&self.cache.nodes, Replicas::of(&self.cache, pod)?);
+        let fewest = replicas.zones.occupied(&nodes.all).map(|zone| replicas.in_zones[zone]).min();
+        let [theirs, ours] = names.map(|name| {
+            nodes.id(name).map(|node| Stacking {
+                by_node: replicas.on(node) > 0,
+                by_zone: fewest.is_some_and(|fewest| replicas.in_zone_of(node) > fewest),
+            })
+        });
+        Some([theirs?, ours?])
+    }
+}

@@ -1,0 +1,132 @@
+//! Runs scheduling cycles, and carries their decisions into the cache and the queue.
+
+use std::sync::Arc;
+
+use plimsoll_load::Time;
+
+use super::Engine;
+use super::state::PAUSE;
+use crate::Update;
+use crate::framework::{Candidate, Decision, Outcome, Ranking, SchedulingCycle, Stage, Wait};
+use crate::model::{Key, Life, Placement, Pod, PodExtras};
+use crate::queue::QueuedPod;
+
+impl Engine {
+    /// When [`schedule_next`](Self::schedule_next) next has work, if nothing happens before.
+    pub fn due_at(&self) -> Option<Time> {
+        self.queue.due_at().map(|at| at.max(self.paused_until))
+    }
+
+    /// Decides for the next pod that is ready. One that is placed counts on its node from this moment,
+    /// until it is reported as placed or gone, or [`bind_failed`](Self::bind_failed) is called.
+    ///
+    /// There is no answer while that pod [yields](plimsoll_load::Policy::yield_for) to another scheduler.
+    /// `lap` is called as each stage ends, for a caller that has a clock.
+    pub fn schedule_next(&mut self, now: Time, lap: impl FnMut(Stage)) -> Option<(QueuedPod, Decision)> {
+        self.schedule_next_if(now, |_| true, lap)
+    }
+
+    /// The same, but the pods that fail `test` are passed over, and keep their places in the queue.
+    pub fn schedule_next_if(
+        &mut self,
+        now: Time,
+        test: impl Fn(&Pod) -> bool,
+        mut lap: impl FnMut(Stage),
+    ) -> Option<(QueuedPod, Decision)> {
+        let queued = self.queue.pop_if(now, test)?;
+        let Some(decision) = self.try_to_commit(&queued, now, &mut lap) else {
+            self.queue.put_back(&queued.pod.key);
+            self.paused_until = now + PAUSE;
+            return None;
+        };
+        self.paused_until = Time::default();
+        match &decision.outcome {
+            Outcome::Place(place) => {
+                let pod =
+                    Pod { life: Life { bound_at: Some(now), ..queued.pod.life }, ..(*queued.pod).clone() };
+                self.place(&queued.pod.key, Some(Placement { pod: pod.into(), node: place.node.clone() }));
+            }
+            Outcome::Wait(wait) => self.let_wait(&queued.pod, wait, now),
+        }
+        if !self.load_requeue.pods.is_empty() {
+            self.cache.refresh_load(&self.policy, now);
+            self.requeue_one_for_load();
+        }
+        Some((queued, decision))
+    }
+
+    /// Runs a cycle and keeps what it has set aside, unless the pod yields.
+    fn try_to_commit(
+        &mut self,
+        queued: &QueuedPod,
+        now: Time,
+        lap: &mut dyn FnMut(Stage),
+    ) -> Option<Decision> {
+        let Self { policy, profile, cache, queue, dead_ends, foreign, rng, .. } = self;
+        let pod = &*queued.pod;
+        dead_ends.forget(&pod.key);
+        let precedent = dead_ends.recall(pod, now, queue);
+        let mut txn = cache.begin();
+        let decision = SchedulingCycle { profile, policy, pod, precedent, now }.run(&mut txn, rng, lap);
+        if foreign.should_yield(&txn, queued, &decision, policy.yield_for, now) {
+            return None;
+        }
+        txn.commit();
+        Some(decision)
+    }
+
+    fn let_wait(&mut self, pod: &Arc<Pod>, wait: &Wait, now: Time) {
+        if let Some(nomination) = &wait.nomination {
+            if !nomination.victims.is_empty() {
+                self.cache.preemptors.open_round(&pod.key);
+            }
+            self.nominate(
+                Placement { pod: pod.clone(), node: nomination.node.clone() },
+                nomination.record.clone(),
+            );
+        } else {
+            self.unnominate(&pod.key);
+        }
+        if let Some(result) = &wait.dead_end {
+            self.dead_ends.remember(pod.clone(), (**result).clone(), now);
+        }
+        self.queue.add_unschedulable(&pod.key, wait.waits_on.clone(), wait.until, now);
+    }
+
+    /// Takes back a placement that is known not to have happened. The pod is tried again after a backoff.
+    pub fn bind_failed(&mut self, pod: Arc<Pod>, now: Time) {
+        let key = pod.key.clone();
+        self.apply(Update::Pending(pod));
+        self.queue.back_off(&key, now);
+    }
+
+    /// Whether the claims of a pod's placement are all bound. An error says why one never will be.
+    pub fn claims_are_bound(&self, pod: &Key) -> Result<bool, String> {
+        self.profile.is_ready(&self.cache, pod)
+    }
+
+    /// Where the pod would go now. Nothing is charged or queued.
+    pub fn decide(&mut self, pod: &Pod, now: Time) -> Decision {
+        self.decide_with(pod, self.cache.extras(pod).clone(), now)
+    }
+
+    /// The same for a pod that need not exist, and so brings its own extras.
+    pub fn decide_with(&mut self, pod: &Pod, extras: PodExtras, now: Time) -> Decision {
+        let Self { policy, profile, cache, queue, dead_ends, rng, .. } = self;
+        let precedent = dead_ends.recall(pod, now, queue);
+        let mut txn = cache.begin();
+        txn.set_extras(&pod.key, extras);
+        SchedulingCycle { profile, policy, pod, precedent, now }.run(&mut txn, rng, &mut |_| {})
+    }
+
+    /// Every node that passes kube-scheduler's filters for the pod, the best first. No load limit applies.
+    pub fn rank_all(&mut self, pod: &Pod, now: Time) -> Vec<Candidate> {
+        let Self { policy, profile, cache, rng, .. } = self;
+        cache.refresh_load(policy, now);
+        if profile.filters.pre_filter(cache, pod).is_err() {
+            return Vec::new();
+        }
+        let diagnosis = profile.filters.run_filters(cache, pod, cache.nodes.all.clone());
+        Ranking { scores: &profile.scores, cache, pod }.best(diagnosis.remaining(), usize::MAX, rng)
+    }
+}

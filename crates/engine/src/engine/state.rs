@@ -1,0 +1,150 @@
+//! The engine's parts, the passing of time, and what can be read of its state.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use plimsoll_load::{Policy, Time};
+
+use crate::cache::{Cache, ClusterEvent, EventKind, LoadData, LoadSummary};
+use crate::framework::{Plugin, SchedulerProfile};
+use crate::model::{Placement, Pod};
+use crate::planners::Rebalancer;
+use crate::plugins::{DisruptionBudgets, LoadRequeue, registry};
+use crate::queue::{DeadEnds, ForeignPods, QueueSummary, SchedulingQueue};
+
+/// How soon a pod that yields is tried again.
+pub(super) const PAUSE: Duration = Duration::from_millis(100);
+
+/// A scheduler without its I/O: tell it what happens, and ask it what to do next.
+#[derive(Debug)]
+pub struct Engine {
+    pub(super) policy: Policy,
+    pub(super) profile: SchedulerProfile,
+    pub(super) cache: Cache,
+    pub(super) queue: SchedulingQueue,
+    pub(super) dead_ends: DeadEnds,
+    pub(super) load_requeue: LoadRequeue,
+    pub(super) foreign: ForeignPods,
+    pub(super) rebalancer: Rebalancer,
+    /// While the first pod in the queue yields to another scheduler, so do those behind it.
+    pub(super) paused_until: Time,
+    pub(super) rng: Rng,
+}
+
+impl Engine {
+    /// An engine that knows an empty cluster. The seed only breaks ties.
+    pub fn new(policy: Policy, seed: u64) -> Self {
+        Self {
+            profile: registry::profile(&policy),
+            policy,
+            cache: Cache::default(),
+            queue: SchedulingQueue::default(),
+            dead_ends: DeadEnds::default(),
+            load_requeue: LoadRequeue::default(),
+            foreign: ForeignPods::default(),
+            rebalancer: Rebalancer::default(),
+            paused_until: Time::default(),
+            rng: Rng::with_seed(seed),
+        }
+    }
+
+    /// Puts another policy in force, and tries every waiting pod again under it.
+    pub fn set_policy(&mut self, policy: Policy, now: Time) {
+        self.profile = registry::profile(&policy);
+        self.policy = policy;
+        self.cache.load.touch_all(&self.cache.nodes.all);
+        self.advance(now);
+        self.queue.requeue_if("PolicyChange", |_| true, |_, _| true);
+    }
+
+    /// Lets load data age, and wakes the pods that a node has cooled down for. Call it about every second.
+    pub fn advance(&mut self, now: Time) {
+        self.queue.advance(now);
+        self.foreign.advance(now);
+        self.cache.moves.forget_before(now - self.policy.rebalancing.period);
+        // The clock may have been set back.
+        self.paused_until = self.paused_until.min(now + PAUSE);
+        if self.cache.disruptions.expire(now) {
+            self.notice(&ClusterEvent::EvictionEnded);
+        }
+        let cooled = self.cache.advance_load(&self.policy, now);
+        if !cooled.is_empty() {
+            let Self { profile, cache, queue, load_requeue, .. } = self;
+            load_requeue.add_nodes(&cooled);
+            let held = queue.unschedulable_if(
+                |waits_on| profile.listens(waits_on, EventKind::NodeLoad),
+                |pod, _| load_requeue.has_node_for(&mut cache.begin(), &profile.filters, pod),
+            );
+            load_requeue.pods = held.into();
+        }
+        self.requeue_one_for_load();
+    }
+
+    pub(super) fn requeue_one_for_load(&mut self) {
+        let Self { profile, cache, queue, load_requeue, .. } = self;
+        if let Some(pod) =
+            load_requeue.next(&mut cache.begin(), &profile.filters, |pod| queue.unschedulable(pod))
+        {
+            queue.requeue(&pod, "NodeLoadChange");
+        }
+    }
+
+    /// Wakes the waiting pods that an event could help. The cache shows it already.
+    pub(super) fn notice(&mut self, event: &ClusterEvent) {
+        let Self { profile, cache, queue, .. } = self;
+        // Whatever happens on a nominee's node may complete its plan, or spoil it.
+        for pod in event.nodes().filter_map(|name| cache.nodes.id(name)).flat_map(|node| cache.pods.on(node))
+        {
+            if cache.nominees.contains(&pod.key) {
+                queue.activate(&pod.key, event.label());
+            }
+        }
+        queue.requeue_if(
+            event.label(),
+            |waits_on| profile.listens(waits_on, event.kind()),
+            |pod, waits_on| profile.queueing_hint(cache, pod, waits_on, event),
+        );
+    }
+
+    /// Whether this very pod counts on `node`.
+    pub fn is_bound(&self, pod: &Pod, node: &str) -> bool {
+        let is_here = |placed: Placement| placed.pod.uid == pod.uid && placed.node == node;
+        !self.cache.nominees.contains(&pod.key) && self.cache.placement(&pod.key).is_some_and(is_here)
+    }
+
+    /// Whether the pods on a node request more than it has, of something that `pod` requests.
+    pub fn is_overcommitted(&self, Placement { pod, node }: &Placement) -> bool {
+        let Cache { nodes, pods, nominees, .. } = &self.cache;
+        let Some(node) = nodes.existing(node) else { return false };
+        let bound = pods.on(node).iter().filter(|other| !nominees.contains(&other.key));
+        !nodes.has_room(node, pod, bound.map(AsRef::as_ref))
+    }
+
+    /// How many pods wait.
+    pub fn queue_summary(&self) -> QueueSummary {
+        let summary = self.queue.summary();
+        let blocked_by_budget = summary.rejected_by.get(DisruptionBudgets.name()).copied().unwrap_or(0);
+        QueueSummary { blocked_by_budget, ..summary }
+    }
+
+    /// The state of the load data, as of the last [`advance`](Self::advance).
+    pub fn load_summary(&self) -> LoadSummary {
+        self.cache.load.summary(self.cache.view(), &self.policy)
+    }
+
+    /// The best load data that any node has.
+    pub fn load_data(&self) -> LoadData {
+        self.cache.load.data
+    }
+}
+
+#[cfg(test)]
+impl Engine {
+    pub(crate) fn into_cache(self) -> Cache {
+        self.cache
+    }
+
+    pub(crate) fn profile_mut(&mut self) -> &mut SchedulerProfile {
+        &mut self.profile
+    }
+}

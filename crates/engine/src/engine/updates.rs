@@ -1,0 +1,117 @@
+//! Takes facts into the cache and the queue.
+
+use std::sync::Arc;
+
+use super::Engine;
+use crate::Update;
+use crate::cache::ClusterEvent;
+use crate::model::{Key, Name, Placement, Pod};
+
+impl Engine {
+    /// Takes in a change, and wakes the waiting pods that it could help.
+    pub fn apply(&mut self, update: Update) {
+        let cache = &mut self.cache;
+        match update {
+            Update::Placed(placement) => self.settle(&placement.pod.key.clone(), Some(placement)),
+            Update::PodGone(key) => self.settle(&key, None),
+            Update::Pending(pod) => self.offer(pod),
+            Update::Rival(pod) => {
+                self.settle(&pod.key, None);
+                if !pod.is_pinned() {
+                    self.foreign.insert(pod);
+                }
+            }
+            Update::Nominated(placement, record) => {
+                self.foreign.remove(&placement.pod.key);
+                self.nominate(placement, record);
+            }
+            Update::Unnominated(key) => self.unnominate(&key),
+            Update::PodExtras(key, extras) => {
+                if cache.set_extras(key.clone(), extras.clone()) != extras {
+                    self.queue.activate(&key, "UnscheduledPodUpdate");
+                }
+            }
+            Update::Node(name, node) => {
+                if let Some(event) = cache.set_node(&name, node) {
+                    self.notice(&event);
+                }
+            }
+            Update::Budget(key, budget) => {
+                if cache.disruptions.set_budget(&key, budget) {
+                    self.notice(&ClusterEvent::DisruptionBudget);
+                }
+            }
+            Update::Namespace(name, labels) => {
+                if let Some(event) = cache.set_namespace(name, labels) {
+                    self.notice(&event);
+                }
+            }
+            Update::Storage(update) => {
+                if let Some(event) = cache.storage.apply(update) {
+                    self.notice(&ClusterEvent::Storage(event));
+                }
+            }
+            Update::Service(key, selector) => cache.owners.set_service(key, selector),
+            Update::Controller(kind, key, selector) => cache.owners.set_controller(kind, key, selector),
+            Update::HasCapacityApi(has) => cache.storage.ignores_capacity = !has,
+            Update::StreamedLoad(node, load) => cache.load.set_streamed(cache.nodes.id(&node), node, load),
+            Update::AnnotatedLoad(node, load) => cache.load.set_annotated(cache.nodes.id(&node), node, load),
+            Update::Power(node, watts) => cache.load.set_power(node, watts),
+            Update::Profile(workload, profile) => cache.load.set_profile(workload, profile.as_deref()),
+        }
+    }
+
+    /// Queues a pod that is ours to place. It keeps a nomination, and loses any other claim to a node.
+    fn offer(&mut self, pod: Arc<Pod>) {
+        self.foreign.remove(&pod.key);
+        match self.cache.placement(&pod.key) {
+            Some(held) if held.pod.uid == pod.uid && self.cache.nominees.contains(&pod.key) => {
+                let record = self.cache.nominees.victims(&pod.key).to_vec();
+                self.nominate(Placement { pod: pod.clone(), node: held.node }, record);
+            }
+            _ => self.place(&pod.key, None),
+        }
+        self.unreserve(&pod.key);
+        self.queue.offer(pod);
+    }
+
+    /// Ends a pod's wait: it has a node, or is no longer ours to place.
+    fn settle(&mut self, key: &Key, placement: Option<Placement>) {
+        self.queue.remove(key);
+        self.foreign.remove(key);
+        self.unreserve(key);
+        self.cache.preemptors.forget(key);
+        self.place(key, placement);
+    }
+
+    pub(super) fn place(&mut self, key: &Key, placement: Option<Placement>) {
+        self.unnominate(key);
+        self.set_pod(key, placement);
+    }
+
+    pub(super) fn nominate(&mut self, placement: Placement, record: Vec<Name>) {
+        self.cache.nominees.insert(&placement.pod, record);
+        self.set_pod(&placement.pod.key.clone(), Some(placement));
+    }
+
+    pub(super) fn unnominate(&mut self, key: &Key) {
+        if self.cache.nominees.remove(key) {
+            self.set_pod(key, None);
+        }
+    }
+
+    fn set_pod(&mut self, key: &Key, placement: Option<Placement>) {
+        if let Some(event) = self.cache.set_pod(key, placement) {
+            self.notice(&event);
+        }
+    }
+
+    fn unreserve(&mut self, pod: &Key) {
+        let mut txn = self.cache.begin();
+        let events = self.profile.unreserve(&mut txn, pod);
+        txn.commit();
+        for event in &events {
+            self.notice(event);
+        }
+    }
+}

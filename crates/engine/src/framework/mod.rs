@@ -1,0 +1,42 @@
+//! The scheduling framework: the extension points, and the cycle that runs them. It names no plugin.
+//!
+//! ```text
+//! pre_filter ─▶ filter ─▶ narrow ─┬─ nodes are left ─▶ score, tier by tier ─▶ reserve ─▶ Place
+//!                                 └─ none is ────────▶ post_filter ───────────────────▶ Wait
+//! ```
+
+mod blockers;
+mod cycle;
+mod decision;
+mod diagnosis;
+mod filter;
+pub(crate) mod message;
+mod per_node;
+mod plugin;
+mod post_filter;
+mod profile;
+mod ranking;
+mod reserve;
+mod score;
+mod soft_filter;
+mod tier;
+mod top_k;
+
+pub(crate) use blockers::{Blocker, Blockers, near};
+pub(crate) use cycle::SchedulingCycle;
+pub use cycle::Stage;
+pub(crate) use decision::PostFilterResult;
+pub use decision::{
+    Candidate, Decision, NodeExcess, Nomination, Outcome, Place, Rejection, Relaxed, Term, Wait,
+};
+pub(crate) use diagnosis::{Diagnosis, Reason};
+pub(crate) use filter::{Filter, Filters};
+pub(crate) use per_node::PerNode;
+pub(crate) use plugin::{EventContext, Plugin};
+pub(crate) use post_filter::{PostFilter, Preemptor};
+pub(crate) use profile::SchedulerProfile;
+pub(crate) use ranking::Ranking;
+pub(crate) use reserve::Reserve;
+pub(crate) use score::{Score, ScoreContext, Scorer, Scores};
+pub(crate) use soft_filter::{NarrowContext, SoftFilter};
+pub use tier::Tier;

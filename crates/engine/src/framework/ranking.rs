@@ -1,0 +1,126 @@
+//! Orders the nodes: by the first tier's sum, those that tie by the next, and so on.
+
+use fastrand::Rng;
+use multiversion::multiversion;
+use plimsoll_load::estimate::Usage;
+
+use super::top_k::TopK;
+use super::{Candidate, ScoreContext, Scorer, Scores, Term, Tier};
+use crate::cache::{Cache, LoadData, NodeId, NodeSet, RUN};
+use crate::model::Pod;
+
+/// How many nodes are scored at a time, so that their sums stay in the fastest cache.
+const BLOCK: usize = 4 * RUN;
+
+/// A score that has something to say of the pod.
+struct Scored<'a> {
+    /// Its place in the profile.
+    place: usize,
+    /// Its part in each candidate, but for the score itself.
+    term: Term,
+    scorer: Scorer<'a>,
+}
+
+pub(crate) struct Ranking<'a> {
+    pub(crate) scores: &'a Scores,
+    pub(crate) cache: &'a Cache,
+    pub(crate) pod: &'a Pod,
+}
+
+impl<'a> Ranking<'a> {
+    /// The best of `nodes`, the best first. A tie for first place is broken at random.
+    pub(crate) fn best(&self, nodes: &NodeSet, shown: usize, rng: &mut Rng) -> Vec<Candidate> {
+        let usage = self.cache.load.estimate(self.pod).map_or_else(Usage::default, |estimate| estimate.usage);
+        let tiers: Vec<_> =
+            if self.is_tiered() { Tier::IN_ORDER.iter().copied().map(Some).collect() } else { vec![None] };
+        let (mut groups, mut all_scored) = (vec![nodes.clone()], Vec::new());
+        for tier in tiers {
+            let Some(leaders) = groups.first().filter(|leaders| !leaders.is_empty()) else {
+                return Vec::new();
+            };
+            let scored = self.score(tier, ScoreContext { pod: self.pod, usage, nodes, leaders });
+            if !scored.is_empty() {
+                groups = self.split(groups, &scored, shown);
+            }
+            all_scored.extend(scored);
+        }
+        all_scored.sort_unstable_by_key(|scored| scored.place);
+
+        let winner = groups.first().and_then(|leaders| leaders.iter().nth(rng.usize(..leaders.len())));
+        let others = groups.iter().flat_map(NodeSet::iter).filter(|node| Some(*node) != winner);
+        winner.into_iter().chain(others).take(shown).map(|node| self.candidate(node, &all_scored)).collect()
+    }
+
+    fn is_tiered(&self) -> bool {
+        self.cache.load.data != LoadData::None
+    }
+
+    /// Runs the scores of one tier, or with `None` all that need no load data.
+    fn score(&self, tier: Option<Tier>, context: ScoreContext) -> Vec<Scored<'a>> {
+        let Scores { always, with_load, multiplier } = self.scores;
+        let with_load = if tier.is_some() { &with_load[..] } else { &[] };
+        let plugins = always.iter().chain(with_load).enumerate();
+        let in_tier =
+            plugins.filter(|(_, (plugin, _))| tier.is_none_or(|tier| plugin.tier(self.pod) == tier));
+        let scored = in_tier.filter_map(|(place, &(ref plugin, base_weight))| {
+            let weight = i64::from(base_weight) * tier.map_or(1, multiplier);
+            let term = Term { name: plugin.name(), score: 0.0, weight, base_weight, tier };
+            Some(Scored { place, term, scorer: plugin.score(self.cache, context)? })
+        });
+        scored.collect()
+    }
+
+    /// Splits each group of nodes that have tied so far by one more tier, until there are enough to show.
+    fn split(&self, groups: Vec<NodeSet>, tier: &[Scored], mut wanted: usize) -> Vec<NodeSet> {
+        let mut parts = Vec::new();
+        for group in groups {
+            if wanted == 0 {
+                break;
+            }
+            let len = group.len();
+            if len == 1 {
+                parts.push(group);
+            } else {
+                parts.extend(self.top(&group, tier, wanted).into_groups());
+            }
+            wanted = wanted.saturating_sub(len);
+        }
+        parts
+    }
+
+    fn top(&self, nodes: &NodeSet, tier: &[Scored], wanted: usize) -> TopK {
+        let (mut top, slots) = (TopK::new(wanted), self.cache.nodes.all.slots());
+        for (first, words) in (0..slots).step_by(BLOCK).zip(nodes.words().chunks(BLOCK / RUN)) {
+            if words.iter().all(|word| *word == 0) {
+                continue;
+            }
+            let (mut sums, mut scores) = ([0.0; BLOCK], [0.0; BLOCK]);
+            for Scored { term, scorer, .. } in tier {
+                scorer(first, &mut scores[..BLOCK.min(slots - first)]);
+                accumulate(&mut sums, &scores, term.base_weight.into());
+            }
+            for ((first, word), sums) in (first..).step_by(RUN).zip(words).zip(sums.as_chunks().0) {
+                top.offer(first, *word, sums);
+            }
+        }
+        top
+    }
+
+    fn candidate(&self, node: NodeId, scored: &[Scored]) -> Candidate {
+        let term = |Scored { term, scorer, .. }: &Scored| {
+            let mut score = [0.0];
+            scorer(node.index(), &mut score);
+            Term { score: score[0], ..*term }
+        };
+        let terms: Vec<_> = scored.iter().map(term).collect();
+        let total = terms.iter().fold(0.0, |total, term| total + term.weight as f64 * term.score);
+        Candidate { node: self.cache.nodes.name(node).clone(), total, terms }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn accumulate(sums: &mut [f64; BLOCK], scores: &[f64; BLOCK], weight: f64) {
+    for (sum, score) in sums.iter_mut().zip(scores) {
+        *sum += weight * score;
+    }
+}

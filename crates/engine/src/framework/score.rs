@@ -1,0 +1,64 @@
+//! The preferences that rank the nodes which can take a pod.
+
+use std::sync::Arc;
+
+use plimsoll_load::estimate::Usage;
+
+use super::{PerNode, Plugin, Tier};
+use crate::cache::{Cache, NodeSet};
+use crate::model::Pod;
+
+/// Fills a slice with the scores of the nodes from an index on. What it gives for a node that is not being
+/// ranked means nothing. Its loop should be one that the compiler can vectorise.
+pub(crate) type Scorer<'a> = Box<dyn Fn(usize, &mut [f64]) + 'a>;
+
+/// A preference among nodes. Every method is a question, and so there is nothing to undo.
+pub(crate) trait Score: Plugin {
+    /// The tier in which it counts for this pod.
+    fn tier(&self, _: &Pod) -> Tier {
+        Tier::Utilisation
+    }
+
+    /// From 0 to 100 for each of the context's nodes, or `None` if it has nothing to say of this pod. It runs once
+    /// for each attempt that leaves a node, after the scores of the tiers above. The scorer is called many times.
+    fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>>;
+
+    /// How near each of `nodes` is to pods that this one asks to be apart from, in any unit. A soft filter asks,
+    /// so that it does not force them together. `None` if the pod asks for nothing of the kind.
+    fn crowding(&self, _: &Cache, _: &Pod, _: &NodeSet) -> Option<PerNode> {
+        None
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ScoreContext<'a> {
+    pub(crate) pod: &'a Pod,
+    /// What it is expected to use. Nothing, where estimates play no part.
+    pub(crate) usage: Usage,
+    /// The nodes that can take it.
+    pub(crate) nodes: &'a NodeSet,
+    /// Those of them that tie for first place in the tiers above.
+    pub(crate) leaders: &'a NodeSet,
+}
+
+/// A profile's scores, each with its weight.
+#[derive(Debug)]
+pub(crate) struct Scores {
+    pub(super) always: Vec<(Arc<dyn Score>, u32)>,
+    /// These count, and so do tiers, only while some node has load data. Otherwise there is one sum, as in
+    /// kube-scheduler.
+    pub(super) with_load: Vec<(Arc<dyn Score>, u32)>,
+    /// What a tier's weights are multiplied by in a [`Term`](super::Term). No rank depends on it.
+    pub(super) multiplier: fn(Tier) -> i64,
+}
+
+impl Scores {
+    pub(crate) fn crowdings(
+        &self,
+        cache: &Cache,
+        pod: &Pod,
+        nodes: &NodeSet,
+    ) -> impl Iterator<Item = PerNode> {
+        self.always.iter().filter_map(move |(score, _)| score.crowding(cache, pod, nodes))
+    }
+}

@@ -1,0 +1,66 @@
+//! A move, and why there may be none.
+
+use std::fmt;
+
+use plimsoll_load::outlook::Excess;
+use plimsoll_load::{Policy, Time};
+
+use crate::cache::{RecentMove, Txn, Victim};
+use crate::model::Name;
+
+/// A pod that should be evicted, so that its controller makes one that goes elsewhere.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Move {
+    /// The pod and its node.
+    pub victim: Victim,
+    /// Where its replacement would go now.
+    pub destination: Name,
+    /// The figure that is over its threshold.
+    pub cause: Excess,
+}
+
+/// Why a node that is over a threshold keeps its pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// The pods that are measured, and may be moved, use too little.
+    NothingToMove,
+    /// They would put any other node over a limit, or fit on none.
+    NoDestination,
+    /// It would take more moves than the policy has left.
+    RateLimit,
+    /// The pods that would cure it are all that their workloads have to serve, or are not Ready.
+    WouldInterruptService,
+    /// The API server has refused to evict the pods that would cure it.
+    Refused,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NothingToMove => "the pods that are measured and may be moved use too little",
+            Self::NoDestination => "no other node would stay within its limits with its pods",
+            Self::RateLimit => "it would take more moves than maxMoves has left",
+            Self::WouldInterruptService => {
+                "the pods that would cure it are not Ready, or have no Ready replica"
+            }
+            Self::Refused => "the API server has refused to evict the pods that would cure it",
+        })
+    }
+}
+
+/// Counts a move from now on: against `maxMoves`, and against its pod's disruption budget.
+pub(super) fn enter(txn: &mut Txn, victim: &Victim, policy: &Policy, now: Time) {
+    let Victim { pod, node, .. } = victim;
+    // A grace period of years must not hold a share of `maxMoves` for as long.
+    let shows_until = now + pod.life.grace_period.min(policy.rebalancing.period) + policy.windows.now;
+    txn.record_move(RecentMove {
+        at: now,
+        uid: pod.uid.clone(),
+        from: node.clone(),
+        workload: pod.workload(),
+        shows_until,
+    });
+    txn.doom(victim);
+}

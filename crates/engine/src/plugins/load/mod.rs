@@ -1,0 +1,13 @@
+//! Placing by measured load: the limits, the scores, and the way back in for pods that a limit holds.
+
+mod limits;
+mod requeue;
+mod scores;
+mod spread;
+mod strategies;
+
+pub(super) use limits::{AdaptiveLimits, ClassicLimits};
+pub(crate) use requeue::LoadRequeue;
+pub(super) use scores::{Complement, Contention, OutOfDanger, WithinLimits};
+pub(super) use spread::{SpreadByNode, SpreadByZone};
+pub(super) use strategies::Load;

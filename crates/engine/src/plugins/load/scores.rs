@@ -1,0 +1,91 @@
+//! The scores that read one of the cache's load columns each.
+
+use plimsoll_load::estimate::Usage;
+
+use crate::cache::Cache;
+use crate::framework::{Plugin, Score, ScoreContext, Scorer, Tier};
+use crate::model::Pod;
+
+/// Keeps pods off nodes whose kubelets are close to evicting.
+#[derive(Debug)]
+pub(crate) struct OutOfDanger;
+
+impl Plugin for OutOfDanger {
+    fn name(&self) -> &'static str {
+        "OutOfDanger"
+    }
+}
+
+impl Score for OutOfDanger {
+    fn tier(&self, _: &Pod) -> Tier {
+        Tier::Safety
+    }
+
+    fn score<'a>(&self, cache: &'a Cache, _: ScoreContext) -> Option<Scorer<'a>> {
+        Some(Box::new(|first, scores| cache.load.columns.out_of_danger(first, scores)))
+    }
+}
+
+/// Prefers nodes that stay within their limits with the pod.
+#[derive(Debug)]
+pub(crate) struct WithinLimits;
+
+impl Plugin for WithinLimits {
+    fn name(&self) -> &'static str {
+        "WithinLimits"
+    }
+}
+
+impl Score for WithinLimits {
+    fn tier(&self, _: &Pod) -> Tier {
+        Tier::Limits
+    }
+
+    fn score<'a>(&self, cache: &'a Cache, ScoreContext { usage, .. }: ScoreContext) -> Option<Scorer<'a>> {
+        Some(Box::new(move |first, scores| cache.load.columns.within_limits(usage, first, scores)))
+    }
+}
+
+/// Sends a pod that requests much for what it will use to the nodes that use much for what is requested, and the
+/// other way round. Requests always bind, so a node that is full of idle requests would otherwise stay idle.
+#[derive(Debug)]
+pub(crate) struct Complement;
+
+impl Plugin for Complement {
+    fn name(&self) -> &'static str {
+        "Complement"
+    }
+}
+
+impl Score for Complement {
+    fn score<'a>(
+        &self,
+        cache: &'a Cache,
+        ScoreContext { pod, usage, .. }: ScoreContext,
+    ) -> Option<Scorer<'a>> {
+        let promised = cache.load.promised_by(pod.requests.usage())?;
+        let slack = |promised: f64, used: f64| (promised - used) / promised.midpoint(used).max(1.0);
+        let own = Usage { cpu: slack(promised.cpu, usage.cpu), memory: slack(promised.memory, usage.memory) };
+        Some(Box::new(move |first, scores| cache.load.columns.complement(own, first, scores)))
+    }
+}
+
+/// Prefers nodes whose disks, links and run queues are far from saturation.
+#[derive(Debug)]
+pub(crate) struct Contention;
+
+impl Plugin for Contention {
+    fn name(&self) -> &'static str {
+        "Contention"
+    }
+}
+
+impl Score for Contention {
+    fn score<'a>(&self, cache: &'a Cache, ScoreContext { nodes, .. }: ScoreContext) -> Option<Scorer<'a>> {
+        let columns = &cache.load.columns;
+        if !columns.contended.overlaps(nodes) {
+            return None;
+        }
+        Some(Box::new(|first, scores| columns.calm(first, scores)))
+    }
+}

@@ -1,0 +1,119 @@
+//! Requests, against what nodes have left.
+
+use multiversion::multiversion;
+
+use crate::cache::{Amount, Amounts, Cache, ClusterEvent, EventKind, NodeId, RUN};
+use crate::framework::{
+    Blockers, Diagnosis, EventContext, Filter, Plugin, Reason, Score, ScoreContext, Scorer,
+};
+use crate::model::{Node, Pod};
+
+/// A pod's requests must fit in what is allocatable and not yet requested.
+#[derive(Debug)]
+pub(crate) struct NodeResourcesFit;
+
+impl Plugin for NodeResourcesFit {
+    fn name(&self) -> &'static str {
+        "NodeResourcesFit"
+    }
+
+    fn events(&self) -> &'static [EventKind] {
+        &[EventKind::Node, EventKind::PodRelease]
+    }
+
+    fn queueing_hint(&self, context: EventContext) -> bool {
+        let EventContext { cache, pod, event, .. } = context;
+        let node = match event {
+            ClusterEvent::Node { old: Some(old), new: Some(new) } if old.allocatable != new.allocatable => {
+                &new.name
+            }
+            ClusterEvent::Pod { old: Some(old), new: Some(new) } if old.pod.requests != new.pod.requests => {
+                &old.node
+            }
+            _ => match event.departure() {
+                Some(left) => &left.node,
+                None => return false,
+            },
+        };
+        context.admits_named(node) && has_room(cache, pod, node)
+    }
+}
+
+impl Filter for NodeResourcesFit {
+    fn filter(&self, cache: &Cache, pod: &Pod, diagnosis: &mut Diagnosis) {
+        let mut reasons = Vec::new();
+        for (resource, amount) in pod.needs() {
+            let (allocatable, requested) =
+                (cache.nodes.allocatable.of(resource), cache.pods.requested.of(resource));
+            let mut full = match (allocatable, requested) {
+                (Amount::Dense(all), Amount::Dense(taken)) => diagnosis
+                    .remaining()
+                    .filter_runs(|first| lacking(amount, all.from(first), taken.from(first))),
+                _ => diagnosis.remaining().filter(|node| amount > allocatable.on(node) - requested.on(node)),
+            };
+            if full.is_empty() {
+                continue;
+            }
+            let text =
+                if resource == "pods" { "Too many pods".into() } else { format!("Insufficient {resource}") };
+            let too_small = full.filter(|node| resource != "pods" && amount > allocatable.on(node));
+            full -= &too_small;
+            reasons.push((Reason { text: text.clone().into(), is_resolvable: true }, full));
+            reasons.push((Reason { text: text.into(), is_resolvable: false }, too_small));
+        }
+        diagnosis.reject_each(reasons);
+    }
+
+    fn admits_node(&self, pod: &Pod, node: &Node) -> bool {
+        pod.needs().all(|(resource, amount)| node.allocatable.get(resource).is_some_and(|all| amount <= *all))
+    }
+
+    fn blockers(&self, cache: &Cache, pod: &Pod, node: NodeId) -> Option<Blockers> {
+        pod.needs().find_map(|(resource, amount)| {
+            let free = cache.free(resource, node);
+            (amount > free).then(|| {
+                Blockers::new(cache, [node], amount.saturating_sub(free), |other| takes(other, resource))
+            })
+        })
+    }
+}
+
+/// A bit for each of the first nodes that has less than `amount` left.
+#[multiversion(targets("x86_64+avx2"))]
+fn lacking(amount: i64, all: &[i64], taken: &[i64]) -> usize {
+    let nodes = all.iter().zip(taken).take(RUN).enumerate();
+    nodes.fold(0, |word, (bit, (all, taken))| word | usize::from(amount > all.wrapping_sub(*taken)) << bit)
+}
+
+fn takes(pod: &Pod, resource: &str) -> i64 {
+    if resource == "pods" { 1 } else { pod.requests.get(resource) }
+}
+
+/// Whether the pod fits on the node, if need be in place of pods that it outranks.
+fn has_room(cache: &Cache, pod: &Pod, node: &str) -> bool {
+    let Some(node) = cache.nodes.id(node) else { return false };
+    let staying =
+        cache.pods.on(node).iter().filter(|other| pod.never_preempts || other.priority >= pod.priority);
+    cache.nodes.has_room(node, pod, staying.map(|other| &**other).chain([pod]))
+}
+
+/// Prefers nodes with more CPU and memory left unrequested.
+impl Score for NodeResourcesFit {
+    fn score<'a>(&self, cache: &'a Cache, ScoreContext { pod, .. }: ScoreContext) -> Option<Scorer<'a>> {
+        let own = (pod.requests.nonzero_cpu, pod.requests.nonzero_memory);
+        Some(Box::new(move |first, scores| {
+            unrequested(scores, first, &cache.nodes.allocatable, &cache.pods.nonzero, own)
+        }))
+    }
+}
+
+/// The mean over the resources that the node has.
+#[multiversion(targets("x86_64+avx2"))]
+fn unrequested(scores: &mut [f64], first: usize, all: &Amounts, taken: &Amounts, own: (i64, i64)) {
+    let free =
+        |all: f64, taken: f64, own: i64| ((all - taken - own as f64).max(0.0) * 100.0 / all.max(1.0)).floor();
+    for (score, (all, taken)) in scores.iter_mut().zip(all.floats(first).zip(taken.floats(first))) {
+        let share = if all.0 > 0.0 && all.1 > 0.0 { 0.5 } else { 1.0 };
+        *score = (share * (free(all.0, taken.0, own.0) + free(all.1, taken.1, own.1))).floor();
+    }
+}

@@ -1,0 +1,6 @@
+//! Topology spread constraints, and the default spread of a workload.
+
+mod filter;
+mod score;
+
+pub(super) use filter::PodTopologySpread;

@@ -1,0 +1,297 @@
+//! Active pods in order of priority, those that back off after a failure, and the unschedulable, which wait until
+//! something happens that could help.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_load::Time;
+use rustc_hash::FxHashMap;
+
+use super::unschedulable::{Order, UnschedulablePods};
+use crate::cache::trim;
+use crate::model::{Key, Pod};
+
+/// An unschedulable pod is tried again after this, whether or not anything has woken it.
+const LONGEST_WAIT: Duration = Duration::from_mins(5);
+
+#[derive(Debug, PartialEq)]
+enum State {
+    Active,
+    /// Woken before its backoff has ended. It is tried then, or sooner if nothing else is ready.
+    Backoff,
+    /// Backing off after an error, which it always waits out.
+    Errored,
+    Unschedulable {
+        rejected_by: Vec<&'static str>,
+    },
+    /// Being decided or bound.
+    InFlight,
+}
+
+#[derive(Debug)]
+struct Entry {
+    pod: Arc<Pod>,
+    state: State,
+    order: Order,
+    /// When it next becomes active by itself.
+    timer: Option<Time>,
+    backoff_until: Time,
+    first_tried_at: Option<Time>,
+    attempts: u32,
+    /// How many attempts in a row have ended in an error.
+    errors: u32,
+}
+
+/// A pod that has been taken from the queue.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct QueuedPod {
+    /// As it was when it was taken.
+    pub pod: Arc<Pod>,
+    /// 1 for its first attempt.
+    pub attempt: u32,
+    /// When that first attempt was.
+    pub first_tried_at: Time,
+}
+
+/// How many pods wait, in kube-scheduler's terms.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QueueSummary {
+    /// Ready to be tried.
+    pub active: usize,
+    /// Waiting for their backoff to end.
+    pub backoff: usize,
+    /// Waiting for a change that could let them in.
+    pub unschedulable: usize,
+    /// Those, by each plugin that has rejected them.
+    pub rejected_by: BTreeMap<&'static str, usize>,
+    /// Those that a disruption budget keeps from preempting.
+    pub blocked_by_budget: usize,
+    /// How many have entered each queue, by queue and event, since the start.
+    pub incoming: BTreeMap<(&'static str, &'static str), u64>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct SchedulingQueue {
+    entries: FxHashMap<Key, Entry>,
+    active: BTreeMap<Order, Key>,
+    backoff: BTreeMap<Order, Key>,
+    unschedulable: UnschedulablePods,
+    timers: BTreeSet<(Time, Key)>,
+    turns: u64,
+    clock: Time,
+    incoming: BTreeMap<(&'static str, &'static str), u64>,
+}
+
+impl SchedulingQueue {
+    /// Adds a pod, or notes its new state. An unschedulable pod that has changed is woken.
+    pub(crate) fn offer(&mut self, pod: Arc<Pod>) {
+        let key = pod.key.clone();
+        if let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.pod.uid == pod.uid) {
+            if matches!(entry.state, State::Unschedulable { .. }) && pod.differs_from(&entry.pod) {
+                // It is filed under its old shape.
+                self.requeue(&key, "UnscheduledPodUpdate");
+            }
+            self.entries.entry(key).and_modify(|entry| entry.pod = pod);
+            return;
+        }
+        self.remove(&key);
+        self.turns += 1;
+        let entry = Entry {
+            order: Order { priority: Reverse(pod.priority), turn: self.turns },
+            pod,
+            state: State::InFlight,
+            timer: None,
+            backoff_until: Time::default(),
+            first_tried_at: None,
+            attempts: 0,
+            errors: 0,
+        };
+        self.entries.insert(key.clone(), entry);
+        self.set(&key, State::Active, None, "UnscheduledPodAdd");
+    }
+
+    pub(crate) fn remove(&mut self, key: &Key) {
+        self.set(key, State::InFlight, None, "");
+        self.entries.remove(key);
+        trim(&mut self.entries);
+    }
+
+    /// Makes active the pods whose timers have run out.
+    pub(crate) fn advance(&mut self, now: Time) {
+        // If the clock has been set back, no timer can be trusted.
+        let due = if now + Duration::from_secs(1) < self.clock { Time::MAX } else { now };
+        self.clock = now;
+        while let Some((_, key)) = self.timers.first().filter(|(at, _)| *at <= due).cloned() {
+            let has_timed_out = self
+                .entries
+                .get(&key)
+                .is_some_and(|entry| matches!(entry.state, State::Unschedulable { .. }));
+            self.set(
+                &key,
+                State::Active,
+                None,
+                if has_timed_out { "UnschedulableTimeout" } else { "BackoffComplete" },
+            );
+        }
+    }
+
+    /// Takes the first pod that is ready and passes `test`.
+    pub(crate) fn pop_if(&mut self, now: Time, test: impl Fn(&Pod) -> bool) -> Option<QueuedPod> {
+        self.advance(now);
+        let mut ready = self.active.values().chain(self.backoff.values());
+        let key = ready.find(|key| self.entries.get(*key).is_some_and(|entry| test(&entry.pod)))?.clone();
+        self.set(&key, State::InFlight, None, "");
+        let entry = self.entries.get_mut(&key)?;
+        entry.attempts = entry.attempts.saturating_add(1);
+        Some(QueuedPod {
+            pod: entry.pod.clone(),
+            attempt: entry.attempts,
+            first_tried_at: *entry.first_tried_at.get_or_insert(now),
+        })
+    }
+
+    /// Undoes a `pop_if`: the pod keeps its place, and has used no attempt.
+    pub(crate) fn put_back(&mut self, key: &Key) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            (entry.state, entry.attempts) = (State::Active, entry.attempts.saturating_sub(1));
+            self.active.insert(entry.order, key.clone());
+        }
+    }
+
+    /// When `pop_if` next has something to give, if nothing happens before.
+    pub(crate) fn due_at(&self) -> Option<Time> {
+        let is_ready = !self.active.is_empty() || !self.backoff.is_empty();
+        if is_ready { Some(Time::default()) } else { self.timers.first().map(|(at, _)| *at) }
+    }
+
+    pub(crate) fn add_unschedulable(
+        &mut self,
+        key: &Key,
+        rejected_by: Vec<&'static str>,
+        until: Option<Time>,
+        now: Time,
+    ) {
+        let Some(entry) = self.entries.get_mut(key) else { return };
+        (entry.errors, entry.backoff_until) = (0, now + backoff(entry.attempts));
+        let timer = until.unwrap_or(Time::MAX).min(now + LONGEST_WAIT);
+        self.send_back(key, State::Unschedulable { rejected_by }, timer);
+    }
+
+    pub(crate) fn back_off(&mut self, key: &Key, now: Time) {
+        let Some(entry) = self.entries.get_mut(key) else { return };
+        entry.errors = entry.errors.saturating_add(1);
+        let timer = now + backoff(entry.errors);
+        self.send_back(key, State::Errored, timer);
+    }
+
+    /// The unschedulable pods whose rejections pass `concerns` and that then pass `test`, the first in line first. Of
+    /// pods that differ only in name, one is tested.
+    pub(crate) fn unschedulable_if(
+        &self,
+        concerns: impl Fn(&[&str]) -> bool,
+        test: impl FnMut(&Pod, &[&str]) -> bool,
+    ) -> Vec<Key> {
+        self.unschedulable.select(concerns, test)
+    }
+
+    /// Requeues those. `event` is the label in metrics.
+    pub(crate) fn requeue_if(
+        &mut self,
+        event: &'static str,
+        concerns: impl Fn(&[&str]) -> bool,
+        test: impl FnMut(&Pod, &[&str]) -> bool,
+    ) {
+        for key in self.unschedulable_if(concerns, test) {
+            self.requeue(&key, event);
+        }
+    }
+
+    pub(crate) fn unschedulable(&self, key: &Key) -> Option<&Pod> {
+        Some(&self.entries.get(key).filter(|entry| matches!(entry.state, State::Unschedulable { .. }))?.pod)
+    }
+
+    /// Makes an unschedulable pod active, whatever is left of its backoff.
+    pub(crate) fn activate(&mut self, key: &Key, event: &'static str) {
+        if self
+            .entries
+            .get(key)
+            .is_some_and(|entry| matches!(entry.state, State::Unschedulable { .. } | State::Backoff))
+        {
+            self.set(key, State::Active, None, event);
+        }
+    }
+
+    pub(crate) fn requeue(&mut self, key: &Key, event: &'static str) {
+        match self.entries.get(key).map(|entry| entry.backoff_until).filter(|until| *until > self.clock) {
+            Some(until) => self.set(key, State::Backoff, Some(until), event),
+            None => self.set(key, State::Active, None, event),
+        }
+    }
+
+    /// A failure sends a pod to the back of its priority.
+    fn send_back(&mut self, key: &Key, state: State, timer: Time) {
+        self.set(key, State::InFlight, None, "");
+        self.turns += 1;
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.order.turn = self.turns;
+        }
+        self.set(key, state, Some(timer), "ScheduleAttemptFailure");
+    }
+
+    /// The one place where a pod changes state, so that the lists and timers always agree with it.
+    fn set(&mut self, key: &Key, state: State, timer: Option<Time>, event: &'static str) {
+        let Some(entry) = self.entries.get_mut(key) else { return };
+        for list in [&mut self.active, &mut self.backoff] {
+            list.remove(&entry.order);
+        }
+        if let State::Unschedulable { rejected_by } = &entry.state {
+            self.unschedulable.remove(rejected_by, &entry.pod, entry.order);
+        }
+        if let Some(at) = std::mem::replace(&mut entry.timer, timer) {
+            self.timers.remove(&(at, key.clone()));
+        }
+        self.timers.extend(timer.map(|at| (at, key.clone())));
+        entry.state = state;
+        let (list, queue) = match &entry.state {
+            State::Active => (Some(&mut self.active), "active"),
+            State::Backoff => (Some(&mut self.backoff), "backoff"),
+            State::Errored => (None, "backoff"),
+            State::Unschedulable { rejected_by } => {
+                self.unschedulable.insert(rejected_by, &entry.pod, entry.order);
+                (None, "unschedulable")
+            }
+            State::InFlight => return,
+        };
+        if let Some(list) = list {
+            list.insert(entry.order, key.clone());
+        }
+        *self.incoming.entry((queue, event)).or_default() += 1;
+    }
+
+    pub(crate) fn summary(&self) -> QueueSummary {
+        let mut summary = QueueSummary { incoming: self.incoming.clone(), ..QueueSummary::default() };
+        for entry in self.entries.values() {
+            match &entry.state {
+                State::Active => summary.active += 1,
+                State::Backoff | State::Errored => summary.backoff += 1,
+                State::Unschedulable { rejected_by } => {
+                    summary.unschedulable += 1;
+                    for filter in rejected_by {
+                        *summary.rejected_by.entry(filter).or_default() += 1;
+                    }
+                }
+                State::InFlight => {}
+            }
+        }
+        summary
+    }
+}
+
+/// 1, 2, 4, 8, and then 10 seconds.
+fn backoff(failures: u32) -> Duration {
+    Duration::from_secs((1 << failures.saturating_sub(1).min(4)).min(10))
+}

@@ -1,0 +1,89 @@
+//! The unschedulable pods, by what has rejected them and then by shape, so that an event is judged once for all
+//! replicas.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::cache::trim;
+use crate::model::{Key, NodeSelector, Pod};
+
+/// A pod's place in line: higher priority first, and then the earlier turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Order {
+    pub(super) priority: Reverse<i32>,
+    pub(super) turn: u64,
+}
+
+/// Stands for every pod that the filters cannot tell from this one.
+#[derive(Debug)]
+struct Shape(Arc<Pod>);
+
+impl Shape {
+    /// Claims are reserved for a pod by its name.
+    fn name(&self) -> Option<&Key> {
+        self.0.volumes.first().map(|_| &self.0.key)
+    }
+}
+
+impl PartialEq for Shape {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name() && self.0.is_like(&other.0)
+    }
+}
+
+impl Eq for Shape {}
+
+impl Hash for Shape {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Pod { key, labels, requests, node_selector, owner, .. } = &*self.0;
+        let (owner, hosts) = (
+            owner.as_ref().map(|owner| &owner.name),
+            self.0.node_affinity.as_ref().map(NodeSelector::named_nodes),
+        );
+        (self.name(), &key.namespace, labels, requests.cpu, requests.memory, node_selector, owner, hosts)
+            .hash(state);
+    }
+}
+
+type Shapes = FxHashMap<Shape, BTreeMap<Order, Key>>;
+
+#[derive(Debug, Default)]
+pub(super) struct UnschedulablePods(BTreeMap<Vec<&'static str>, Shapes>);
+
+impl UnschedulablePods {
+    pub(super) fn insert(&mut self, rejected_by: &[&'static str], pod: &Arc<Pod>, order: Order) {
+        let shapes = self.0.entry(rejected_by.into()).or_default();
+        shapes.entry(Shape(pod.clone())).or_default().insert(order, pod.key.clone());
+    }
+
+    pub(super) fn remove(&mut self, rejected_by: &[&'static str], pod: &Arc<Pod>, order: Order) {
+        let (Some(shapes), shape) = (self.0.get_mut(rejected_by), Shape(pod.clone())) else { return };
+        if shapes.get_mut(&shape).is_some_and(|pods| pods.remove(&order).is_some() && pods.is_empty()) {
+            shapes.remove(&shape);
+            trim(shapes);
+        }
+        if shapes.is_empty() {
+            self.0.remove(rejected_by);
+        }
+    }
+
+    /// The pods whose rejections pass `concerns` and that then pass `test`, in the order of the queue.
+    pub(super) fn select(
+        &self,
+        concerns: impl Fn(&[&str]) -> bool,
+        mut test: impl FnMut(&Pod, &[&str]) -> bool,
+    ) -> Vec<Key> {
+        let mut selected = Vec::new();
+        for (rejected_by, shapes) in self.0.iter().filter(|(rejected_by, _)| concerns(rejected_by)) {
+            selected.extend(
+                shapes.iter().filter(|(shape, _)| test(&shape.0, rejected_by)).flat_map(|(_, pods)| pods),
+            );
+        }
+        selected.sort_unstable();
+        selected.into_iter().map(|(_, key)| key.clone()).collect()
+    }
+}

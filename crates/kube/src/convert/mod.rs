@@ -1,0 +1,19 @@
+//! Kubernetes objects into the engine's. The API server has validated them, so nothing here fails: what
+//! cannot be read takes the value that places no pod.
+
+mod affinity;
+mod budget;
+mod common;
+mod extras;
+mod migration;
+mod node;
+mod pod;
+pub(crate) mod storage;
+
+pub(crate) use budget::budget;
+pub use common::key;
+pub(crate) use common::{labels, selector};
+pub use extras::{extras, gang_mark, may_move};
+pub(crate) use node::node;
+pub use pod::{identity, pod};
+pub use storage::SELECTED_NODE;

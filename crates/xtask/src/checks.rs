@@ -1,0 +1,56 @@
+//! The linters and the tests.
+
+use anyhow::Result;
+use plimsoll_tools::{Tool, install, public_data, run};
+
+use crate::compat::RUSTDOC;
+use crate::workspace::{build, cargo, root};
+use crate::{fuzz, imports};
+
+pub(crate) const LINTERS: &[Tool] =
+    &[Tool::BUF, Tool::HELM, Tool::RUFF, Tool::MYPY, Tool::SHELLCHECK, Tool::CARGO_DENY, Tool::ACTIONLINT];
+const SCRIPT: &str = "crates/tools/src/conda_install.py";
+
+/// What is worth running after every change.
+pub(crate) fn quick() -> Result<()> {
+    lint_quickly()?;
+    run(cargo()?.args(["test", "--workspace", "--locked", "--lib", "--quiet"]))
+}
+
+pub(crate) fn lint() -> Result<()> {
+    lint_quickly()?;
+    fuzz::lint()?;
+    let mut doc = cargo()?;
+    doc.env("RUSTDOCFLAGS", "--deny warnings");
+    run(doc.args(["doc", "--workspace", "--locked", "--lib", "--no-deps", "--document-private-items"]))
+}
+
+fn lint_quickly() -> Result<()> {
+    install(LINTERS)?;
+    let tool = |tool: Tool, args: &[&str]| run(tool.command()?.current_dir(root()).args(args));
+    run(cargo()?.args(["fmt", "--all", "--check"]))?;
+    imports::check()?;
+    tool(Tool::BUF, &["lint", "protos"])?;
+    tool(Tool::BUF, &["format", "--diff", "--exit-code", "protos"])?;
+    tool(Tool::RUFF, &["check", "--no-cache", SCRIPT])?;
+    tool(Tool::RUFF, &["format", "--no-cache", "--check", SCRIPT])?;
+    tool(Tool::MYPY, &["--strict", SCRIPT])?;
+    tool(Tool::HELM, &["lint", "--strict", "--quiet", "k8s/plimsoll"])?;
+    tool(Tool::SHELLCHECK, &[".ci/run", RUSTDOC])?;
+    tool(Tool::ACTIONLINT, &[".github/workflows/ci.yaml"])?;
+    // Advisories are left out: they need the network, and would fail a commit that has not changed.
+    tool(Tool::CARGO_DENY, &["--workspace", "--locked", "check", "licenses", "bans", "sources"])?;
+    run(cargo()?.args(["clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings"]))
+}
+
+/// Runs the tests whose names hold one of `filters`, or else all.
+pub(crate) fn test(filters: &[String]) -> Result<()> {
+    build("--all-targets")?;
+    // Most tests start an API server, and each of those takes several hundred MiB.
+    let threads = format!("--test-threads={}", std::thread::available_parallelism()?.get().min(6));
+    let with_data = public_data().is_dir().then_some("--include-ignored");
+    run(cargo()?
+        .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", &threads])
+        .args(with_data)
+        .args(filters))
+}

@@ -1,0 +1,54 @@
+use std::time::Duration;
+
+use plimsoll_load::Policy;
+use plimsoll_runtime::bus::Bus;
+use plimsoll_runtime::metrics::{Counter, Gauge, Labelled, Registry, register};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::clocks::Clocks;
+
+/// What every shard's task shares.
+pub(crate) struct Context {
+    pub(crate) bus: Bus,
+    pub(crate) identity: String,
+    pub(crate) policy: watch::Receiver<Policy>,
+    pub(crate) checkpoint_interval: Duration,
+    pub(crate) clocks: Clocks,
+    pub(crate) metrics: Metrics,
+    pub(crate) shutdown: CancellationToken,
+}
+
+pub(crate) struct Metrics {
+    pub(super) shards: Gauge,
+    pub(super) nodes: Gauge,
+    pub(super) samples: Labelled<Counter>,
+    pub(super) checkpoints: Counter,
+    pub(super) workloads: Gauge,
+    pub(super) usage: Labelled<Counter>,
+}
+
+impl Metrics {
+    pub(crate) fn new(registry: &mut Registry) -> Self {
+        Self {
+            shards: register(registry, "plimsoll_aggregator_shards", "Shards that this replica owns"),
+            nodes: register(registry, "plimsoll_aggregator_nodes", "Nodes whose windows this replica keeps"),
+            samples: register(
+                registry,
+                "plimsoll_aggregator_samples",
+                "Samples read, by what became of them",
+            ),
+            checkpoints: register(registry, "plimsoll_aggregator_checkpoints", "Nodes' windows stored"),
+            workloads: register(
+                registry,
+                "plimsoll_aggregator_workloads",
+                "Workloads whose profiles this replica keeps",
+            ),
+            usage: register(
+                registry,
+                "plimsoll_aggregator_usage",
+                "Messages of pods' readings, by what became of them",
+            ),
+        }
+    }
+}

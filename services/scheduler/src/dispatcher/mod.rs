@@ -1,0 +1,179 @@
+//! Makes every write to the API server, each kind within its own limit, beside the scheduler's task.
+
+mod evict;
+mod slots;
+mod write_health;
+mod writer;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use plimsoll_engine::Move;
+use plimsoll_engine::model::{Key, Pod};
+use rustc_hash::FxHashSet;
+pub(crate) use slots::STALLED_AFTER;
+use slots::{Flow, Saturated, Slots};
+use tokio::task::JoinSet;
+use tracing::{Instrument, info_span};
+pub(crate) use write_health::WriteHealth;
+pub(crate) use writer::{BASIC_RIGHTS, FURTHER_RIGHTS, Writer};
+
+use crate::binding::{Answer, ApiCall, CallKind, Event, EvictionError, ObservedPod, Removal, Reply};
+use crate::recorders::AttemptRecord;
+
+type Record = Arc<AttemptRecord>;
+
+/// A call that has ended.
+#[derive(Debug)]
+pub(crate) enum Completed {
+    /// One for a pending pod, with the time that it took.
+    ForPod(Event<Record>, Duration),
+    Moves(Vec<(Move, Result<Removal, EvictionError>)>),
+}
+
+/// The pods for which a call of one kind is due, and those under way.
+struct Line {
+    due: VecDeque<(Key, Flow)>,
+    listed: FxHashSet<Key>,
+    slots: Slots,
+}
+
+pub(crate) struct Dispatcher {
+    writer: Writer,
+    /// By [`CallKind`].
+    lines: [Line; 3],
+    tasks: JoinSet<Completed>,
+}
+
+impl Dispatcher {
+    pub(crate) fn new(writer: Writer) -> Self {
+        let line = |kind| {
+            let slots = Slots::new(if kind == CallKind::Bind { 64 } else { 16 });
+            Line { due: VecDeque::new(), listed: FxHashSet::default(), slots }
+        };
+        Self { writer, lines: CallKind::ALL.map(line), tasks: JoinSet::new() }
+    }
+
+    /// What is left of a pause that the API server has asked for. It holds up every write.
+    pub(crate) fn pause(&self) -> Option<Duration> {
+        self.writer.binds.throttle.left()
+    }
+
+    pub(crate) fn list(&mut self, kind: CallKind, pod: &Pod) {
+        let line = &mut self.lines[kind as usize];
+        if line.listed.insert(pod.key.clone()) {
+            line.due.push_back((pod.key.clone(), Flow::of(pod)));
+        }
+    }
+
+    /// The next pod in line for whose call there is room.
+    pub(crate) fn take(&mut self, kind: CallKind) -> Option<Key> {
+        let Line { due, listed, slots } = &mut self.lines[kind as usize];
+        if due.is_empty() || !slots.has_room(0) {
+            return None;
+        }
+        let saturated = match kind {
+            // It has had to wait for its share before it was decided.
+            CallKind::Bind => Saturated::default(),
+            CallKind::Report if self.writer.reports.throttle.left().is_some() => return None,
+            CallKind::Report | CallKind::Evict => slots.saturated(std::iter::empty()),
+        };
+        let (key, _) = due.remove(due.iter().position(|(_, flow)| saturated.admits(*flow))?)?;
+        listed.remove(&key);
+        Some(key)
+    }
+
+    /// Whether a new placement could be bound without waiting. One that waited would go stale.
+    pub(crate) fn can_bind(&self) -> bool {
+        let line = &self.lines[CallKind::Bind as usize];
+        line.slots.has_room(line.due.len())
+    }
+
+    /// Those whose placements could not, all the same.
+    pub(crate) fn saturated(&self) -> Saturated {
+        let line = &self.lines[CallKind::Bind as usize];
+        line.slots.saturated(line.due.iter().map(|(_, flow)| *flow))
+    }
+
+    pub(crate) fn are_binds_under_way(&self) -> bool {
+        !self.lines[CallKind::Bind as usize].slots.is_idle()
+    }
+
+    /// Whether the API server has many binds or evictions to answer.
+    pub(crate) fn has_backlog(&self) -> bool {
+        [CallKind::Bind, CallKind::Evict]
+            .into_iter()
+            .any(|kind| self.lines[kind as usize].slots.has_backlog())
+    }
+
+    pub(crate) fn send(&mut self, call: ApiCall<Record>) {
+        let (kind, flow) = match &call {
+            ApiCall::Claim { pod, .. } | ApiCall::Bind { pod, .. } => (CallKind::Bind, Flow::of(&pod.pod)),
+            ApiCall::Report { pod, .. } => (CallKind::Report, Flow::of(&pod.pod)),
+            ApiCall::Evict { victim, .. } => (CallKind::Evict, Flow::of(&victim.pod)),
+        };
+        let writer = self.writer.clone();
+        self.start(kind, flow, async move {
+            let started = Instant::now();
+            Completed::ForPod(perform(&writer, call).await, started.elapsed())
+        });
+    }
+
+    /// Evicts the pods one at a time.
+    pub(crate) fn send_moves(&mut self, moves: Vec<Move>) {
+        let writer = self.writer.clone();
+        self.start(CallKind::Evict, Flow::default(), async move {
+            let mut results = Vec::new();
+            for moved in moves {
+                let span = info_span!("rebalance", pod = %moved.victim.pod.key, node = %moved.victim.node);
+                let result = writer.evict(&moved.victim, None).instrument(span).await;
+                results.push((moved, result.map(|()| Removal::Evicted)));
+            }
+            Completed::Moves(results)
+        });
+    }
+
+    fn start(&mut self, kind: CallKind, flow: Flow, call: impl Future<Output = Completed> + Send + 'static) {
+        self.lines[kind as usize].slots.take(self.tasks.spawn(call).id(), flow);
+    }
+
+    /// The next call to end; `None` if none is under way, or one has panicked and so is stopping the service.
+    pub(crate) async fn completed(&mut self) -> Option<Completed> {
+        let (task, completed) = self.tasks.join_next_with_id().await?.ok()?;
+        for line in &mut self.lines {
+            line.slots.free(&task);
+        }
+        Some(completed)
+    }
+}
+
+async fn perform(writer: &Writer, call: ApiCall<Record>) -> Event<Record> {
+    let answered = |ObservedPod { pod, version, .. }, reply| Event::Answered(Answer { pod, version, reply });
+    match call {
+        ApiCall::Claim { pod, attempt, claims } => {
+            let span = info_span!(parent: &attempt.record.span, "claim volumes");
+            answered(pod, Reply::Claim(writer.claim_volumes(&attempt.node, &claims).instrument(span).await))
+        }
+        ApiCall::Bind { pod, attempt } => {
+            let span = info_span!(parent: &attempt.record.span, "bind");
+            let result = writer.bind(&pod, &attempt.node, attempt.record.trace_id()).instrument(span).await;
+            answered(pod, Reply::Bind(attempt, result))
+        }
+        ApiCall::Report { pod, report } => {
+            let result = writer.report(&pod, &report).await;
+            if let Some(error) =
+                result.as_ref().err().filter(|error| !matches!(error.code(), Some(404 | 409)))
+            {
+                tracing::warn!(pod = %pod.pod.key, %error, "the pod's condition was not written");
+            }
+            answered(pod, Reply::Report(result))
+        }
+        ApiCall::Evict { preemptor, victim, record } => {
+            let span =
+                info_span!(parent: &record.span, "evict", victim = %victim.pod.key, victim.breaks_budget);
+            let result = writer.preempt(&victim).instrument(span).await;
+            Event::Evicted { preemptor, victim, result }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! What is kept of one attempt to place a pod, until it has ended.
+
+use std::time::Instant;
+
+use plimsoll_engine::QueuedPod;
+use plimsoll_protos::v1;
+use prost::Message;
+use tracing::Span;
+
+#[derive(Debug)]
+pub(crate) struct AttemptRecord {
+    pub(super) queued: QueuedPod,
+    /// Without its candidates.
+    pub(super) decision: v1::Decision,
+    /// Those and their ranking, encoded. As messages they are a hundred allocations, which are dear to free once
+    /// they are cold.
+    pub(super) scores: Vec<u8>,
+    pub(super) started: Instant,
+    pub(crate) span: Span,
+}
+
+impl AttemptRecord {
+    pub(crate) fn new(
+        queued: QueuedPod,
+        mut decision: v1::Decision,
+        ranking: &v1::Ranking,
+        started: Instant,
+        span: Span,
+    ) -> Self {
+        let candidates =
+            v1::Decision { candidates: std::mem::take(&mut decision.candidates), ..Default::default() };
+        let mut scores = candidates.encode_to_vec();
+        scores.extend(ranking.encode_to_vec());
+        Self { queued, decision, scores, started, span }
+    }
+
+    pub(crate) fn trace_id(&self) -> &str {
+        &self.decision.trace_id
+    }
+}

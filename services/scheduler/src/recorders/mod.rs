@@ -1,0 +1,135 @@
+//! Those who hear of each attempt: decision records, Events, metrics, logs and traces. None can hold up a decision.
+
+mod attempt;
+mod decisions;
+mod events;
+mod load_metrics;
+mod metrics;
+mod node_metrics;
+pub(crate) mod record;
+mod shadow;
+pub(crate) mod spans;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+pub(crate) use attempt::AttemptRecord;
+pub(crate) use decisions::Decisions;
+pub(crate) use events::Events;
+use events::Series;
+use metrics::Ending;
+pub(crate) use metrics::Metrics;
+use plimsoll_engine::Victim;
+use plimsoll_engine::model::{Key, Pod};
+use plimsoll_protos::v1;
+use plimsoll_runtime::telemetry::TraceParent;
+use rustc_hash::FxHashMap;
+pub(crate) use shadow::Shadow;
+
+use crate::binding::{EvictionError, Notice, Removal};
+
+pub(crate) struct Recorders {
+    pub(crate) decisions: Arc<Decisions>,
+    pub(crate) events: Events,
+    pub(crate) metrics: Metrics,
+    histories: FxHashMap<Key, History>,
+}
+
+/// What the record of a pending pod's next attempt takes from the earlier ones.
+pub(crate) struct History {
+    /// When it was first seen, or last decided.
+    pub(crate) queued_at: SystemTime,
+    /// The pods that have been evicted for it.
+    pub(crate) evicted: Vec<v1::Victim>,
+    /// The Event that says why it waits.
+    series: Option<Series>,
+}
+
+impl Recorders {
+    pub(crate) fn new(decisions: Arc<Decisions>, events: Events, metrics: Metrics) -> Self {
+        Self { decisions, events, metrics, histories: FxHashMap::default() }
+    }
+
+    pub(crate) fn history(&mut self, pod: &Key) -> Option<&mut History> {
+        self.histories.get_mut(pod)
+    }
+
+    pub(crate) fn notice(&mut self, notice: Notice<Arc<AttemptRecord>>) {
+        match notice {
+            Notice::Queued(pod) => {
+                self.histories
+                    .insert(pod, History { queued_at: SystemTime::now(), evicted: Vec::new(), series: None });
+            }
+            Notice::Forgotten(pod) => {
+                self.histories.remove(&pod);
+                if self.histories.capacity() > 1024 + 8 * self.histories.len() {
+                    self.histories.shrink_to_fit();
+                }
+            }
+            Notice::Bound(attempt) => {
+                self.events.scheduled(&attempt.pod, &attempt.node);
+                self.end(&attempt.record, &attempt.record.decision, Ending::Scheduled);
+            }
+            Notice::Unschedulable { record, victims } => {
+                self.metrics.planned(victims);
+                self.end(&record, &record.decision, Ending::Unschedulable);
+            }
+            Notice::BindFailed { record, message } => {
+                tracing::warn!(pod = %record.queued.pod.key, "{message}");
+                let failed = v1::Decision {
+                    outcome: v1::Outcome::BindFailed.into(),
+                    message,
+                    ..record.decision.clone()
+                };
+                self.end(&record, &failed, Ending::Error);
+            }
+            Notice::Reported { pod, message } => {
+                if let Some(history) = self.histories.get_mut(&pod.key) {
+                    self.events.failed(&pod, &message, &mut history.series);
+                }
+            }
+            Notice::ClaimsEnded { are_bound, waited } => self.metrics.stage("PreBind", are_bound, waited),
+            Notice::Evicted { preemptor, victim, result } => self.evicted(&preemptor, &victim, &result),
+        }
+    }
+
+    fn end(&self, attempt: &AttemptRecord, decision: &v1::Decision, ending: Ending) {
+        tracing::debug!(pod = %attempt.queued.pod.key, trace_id = decision.trace_id, "{}", decision.message);
+        attempt.span.record("outcome", decision.outcome().as_str_name()).record("reason", &decision.message);
+        self.metrics.ended(&attempt.queued, ending, attempt.started.elapsed());
+        self.decisions.record(decision, &attempt.scores, TraceParent::of(&attempt.span));
+    }
+
+    fn evicted(&mut self, preemptor: &Pod, victim: &Victim, result: &Result<Removal, EvictionError>) {
+        self.metrics.evicted(if result.is_ok() && victim.breaks_budget {
+            "broke_budget"
+        } else {
+            eviction_label(result)
+        });
+        if let Err(failure) = result {
+            tracing::warn!(victim = %victim.pod.key, preemptor = %preemptor.key, %failure, "an eviction has failed");
+            // Its nomination stands, so nothing else would tell why it waits.
+            if let EvictionError::Unanswered(cause) = failure {
+                self.events.not_evicted(victim, preemptor, cause);
+            }
+            return;
+        }
+        self.events.preempted(victim, preemptor);
+        if let Some(history) =
+            self.history(&preemptor.key).filter(|history| history.evicted.len() < record::MAX_VICTIMS)
+        {
+            history.evicted.push(record::victim(victim));
+        }
+    }
+}
+
+/// How an eviction has ended, in metrics.
+pub(crate) fn eviction_label(result: &Result<Removal, EvictionError>) -> &'static str {
+    match result {
+        Ok(Removal::Evicted) => "evicted",
+        Ok(Removal::Deleted) => "deleted",
+        Err(EvictionError::Gone) => "gone",
+        Err(EvictionError::Unanswered(_)) => "unanswered",
+        Err(_) => "refused",
+    }
+}

@@ -1,0 +1,163 @@
+//! The loop: it takes turns between inputs, decisions and answers.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use plimsoll_engine::LoadData;
+use plimsoll_load::Policy;
+use plimsoll_runtime::{Check, ticker};
+use tokio::sync::{Notify, mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::Scheduler;
+use crate::binding::{CallKind, Event, Reply};
+use crate::dispatcher::{Completed, STALLED_AFTER};
+use crate::grpc::Question;
+use crate::watches::{Freshness, Input, SampleTraces};
+
+/// How many inputs are taken in before decisions get a turn, and the other way round.
+const INPUTS: usize = 1024;
+const DECISIONS: usize = 16;
+/// The metrics of each node are brought up to date at about this many a second.
+const SUMMARISED: usize = 500;
+
+/// What the scheduler's task listens to.
+pub(crate) struct Sources {
+    pub(crate) inputs: mpsc::Receiver<Input>,
+    pub(crate) questions: mpsc::Receiver<Question>,
+    pub(crate) freshness: Freshness,
+    pub(crate) relist_pods: Arc<Notify>,
+    pub(crate) relist_nodes: Arc<Notify>,
+    pub(crate) policy: watch::Receiver<Policy>,
+    pub(crate) traces: SampleTraces,
+    pub(crate) load_check: Check,
+    pub(crate) rebalancing_check: Check,
+}
+
+impl Scheduler {
+    pub(crate) async fn run(mut self, mut sources: Sources, shutdown: CancellationToken) {
+        let (mut ticker, mut batch) = (ticker(Duration::from_secs(1)), Vec::new());
+        let mut led = !self.leader.is_elected();
+        loop {
+            let leads = self.leader.holds();
+            if std::mem::replace(&mut led, leads) != leads {
+                if leads {
+                    sources.freshness.take_over(Instant::now());
+                    sources.relist_pods.notify_one();
+                }
+                self.step(Event::LeaderChanged);
+            }
+            let (is_working, mut decided) = (leads && sources.freshness.is_current(), 0);
+            if is_working && self.dispatcher.pause().is_none() {
+                while decided < DECISIONS && self.schedule_one(&sources.traces) {
+                    decided += 1;
+                }
+                self.send_due();
+                if decided > 0 {
+                    // The calls, and the Lease, may share this thread.
+                    tokio::task::yield_now().await;
+                }
+            }
+            self.recorders.events.yield_to_binds(is_working && self.dispatcher.has_backlog());
+            let due_in = if is_working { self.due_in(decided > 0) } else { None };
+            tokio::select! {
+                () = shutdown.cancelled() => break,
+                1.. = sources.inputs.recv_many(&mut batch, INPUTS) => self.take_inputs(&mut batch, &mut sources.freshness),
+                Some(completed) = self.dispatcher.completed() => self.take_completed(completed),
+                Some(question) = sources.questions.recv() => {
+                    if sources.freshness.has_synced() {
+                        self.reply(question);
+                    }
+                }
+                Ok(()) = sources.policy.changed() => {
+                    self.engine.set_policy(sources.policy.borrow().clone(), self.clock.now());
+                    // The keys of the annotations spell the windows.
+                    sources.relist_nodes.notify_one();
+                }
+                _ = ticker.tick() => self.tick(&sources, is_working),
+                () = pause(due_in) => {}
+            }
+        }
+        while let Some(completed) = self.dispatcher.completed().await {
+            self.take_completed(completed);
+        }
+    }
+
+    fn send_due(&mut self) {
+        for kind in CallKind::ALL {
+            while let Some(pod) = self.dispatcher.take(kind) {
+                self.step(Event::MayCall(kind, pod));
+            }
+        }
+    }
+
+    /// How soon there may be a pod to decide for, if nothing happens before.
+    fn due_in(&self, has_just_decided: bool) -> Option<Duration> {
+        self.dispatcher.pause().or_else(|| {
+            let due_in = self.engine.due_at()?.since(self.clock.now());
+            // A pod that is due and was not taken waits for a slot. An answer frees one, and so does a stall.
+            let lacks_a_slot = due_in.is_zero() && !has_just_decided && self.dispatcher.are_binds_under_way();
+            Some(if lacks_a_slot { STALLED_AFTER / 10 } else { due_in })
+        })
+    }
+
+    fn take_completed(&mut self, completed: Completed) {
+        match completed {
+            Completed::ForPod(event, took) => {
+                if let Event::Answered(answer) = &event {
+                    self.write_health.observe(&answer.reply);
+                    if let Reply::Bind(_, result) = &answer.reply {
+                        self.recorders.metrics.stage("Bind", result.is_ok(), took);
+                    }
+                }
+                self.step(event);
+            }
+            Completed::Moves(results) => self.take_moves(results),
+        }
+    }
+
+    fn tick(&mut self, sources: &Sources, is_working: bool) {
+        self.engine.advance(self.clock.now());
+        if !self.leader.holds() {
+            self.write_health.reset();
+        }
+        self.step(Event::Tick);
+        if self.foreign.is_empty() {
+            self.foreign.shrink_to_fit();
+        }
+        let rebalancing = sources.policy.borrow().rebalancing;
+        if !rebalancing.enabled || self.shadow.is_some() {
+            self.report_idle(&sources.rebalancing_check, "off");
+        } else if is_working {
+            self.rebalance(rebalancing.dry_run);
+            self.report_incurable(&sources.rebalancing_check);
+        } else {
+            self.report_idle(&sources.rebalancing_check, "left to the leader");
+        }
+        self.ticks_to_summary = self.ticks_to_summary.checked_sub(1).unwrap_or_else(|| {
+            let load = self.engine.load_summary();
+            let ticks = load.per_node.len() / SUMMARISED;
+            self.recorders.metrics.load.set(load);
+            ticks
+        });
+        self.recorders.metrics.set_queue(&self.engine.queue_summary(), self.gated.len());
+        match self.engine.load_data() {
+            _ if !sources.freshness.has_synced() => {}
+            LoadData::Live => sources.load_check.pass("placing by live load"),
+            LoadData::Annotations => sources.load_check.pass("placing by the load in annotations"),
+            LoadData::None => {
+                sources.load_check.fail("no node has fresh load data, so pods are placed by their requests")
+            }
+        }
+    }
+}
+
+/// Ends after `duration`, or never.
+async fn pause(duration: Option<Duration>) {
+    match duration {
+        // A timer would cost a millisecond.
+        Some(Duration::ZERO) => tokio::task::yield_now().await,
+        Some(duration) => tokio::time::sleep(duration).await,
+        None => std::future::pending().await,
+    }
+}

@@ -1,0 +1,67 @@
+//! The scheduler's parts, and what passes between them.
+
+use std::sync::Arc;
+
+use plimsoll_engine::Engine;
+use plimsoll_engine::model::Key;
+use plimsoll_runtime::Clock;
+use plimsoll_runtime::lease::LeaderGuard;
+use rustc_hash::FxHashSet;
+
+use crate::binding::{Binder, Effect, Event};
+use crate::dispatcher::{Dispatcher, WriteHealth, Writer};
+use crate::recorders::{AttemptRecord, Recorders, Shadow};
+
+pub(crate) struct Scheduler {
+    pub(super) engine: Engine,
+    pub(super) binder: Binder<Arc<AttemptRecord>>,
+    pub(super) dispatcher: Dispatcher,
+    pub(super) recorders: Recorders,
+    pub(super) shadow: Option<Shadow>,
+    pub(super) write_health: WriteHealth,
+    /// The API server's, by which the scheduler keeps all of its times.
+    pub(super) clock: Clock,
+    pub(super) leader: LeaderGuard,
+    /// Our pods that have scheduling gates.
+    pub(super) gated: FxHashSet<Key>,
+    /// The pods that wait for other schedulers.
+    pub(super) foreign: FxHashSet<Key>,
+    pub(super) is_moving: bool,
+    pub(super) ticks_to_summary: usize,
+}
+
+impl Scheduler {
+    pub(crate) fn new(
+        engine: Engine,
+        writer: Writer,
+        recorders: Recorders,
+        shadow: Option<Shadow>,
+        write_health: WriteHealth,
+    ) -> Self {
+        Self {
+            engine,
+            binder: Binder::new(),
+            clock: writer.clock.clone(),
+            leader: writer.leader.clone(),
+            dispatcher: Dispatcher::new(writer),
+            recorders,
+            shadow,
+            write_health,
+            gated: FxHashSet::default(),
+            foreign: FxHashSet::default(),
+            is_moving: false,
+            ticks_to_summary: 0,
+        }
+    }
+
+    /// Gives the binder an event, and carries out what follows.
+    pub(super) fn step(&mut self, event: Event<Arc<AttemptRecord>>) {
+        for effect in self.binder.step(&mut self.engine, event, self.clock.now()) {
+            match effect {
+                Effect::Due(kind, pod) => self.dispatcher.list(kind, &pod),
+                Effect::Call(call) => self.dispatcher.send(call),
+                Effect::Notice(notice) => self.recorders.notice(notice),
+            }
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Where the scheduler's knowledge comes from: the API server's watches and the aggregator's streams.
+
+mod freshness;
+mod input;
+mod objects;
+mod stream;
+
+pub(crate) use freshness::Freshness;
+pub(crate) use input::Input;
+pub(crate) use objects::{Watches, rights};
+pub(crate) use stream::{Address, Feed, Follower, SampleTraces};

@@ -1,0 +1,220 @@
+//! A task for each kind of object that scheduling reads. Each converts what it sees, and passes it on.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures::StreamExt;
+use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
+use k8s_openapi::api::core::v1::{
+    self as api, Namespace, PersistentVolume, PersistentVolumeClaim, ReplicationController,
+};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment};
+use kube::{Api, Client, Resource, ResourceExt};
+use plimsoll_engine::Update;
+use plimsoll_engine::model::{DisruptionBudget, Key, Name, PodExtras};
+use plimsoll_kube::{Convert, Slim, convert};
+use plimsoll_load::Policy;
+use plimsoll_load::annotations::Format;
+use plimsoll_runtime::metrics::Counter;
+use plimsoll_runtime::rights::Right;
+use plimsoll_runtime::watch::{Event, Watch};
+use plimsoll_runtime::{Clock, Service, Status, Tasks};
+use rustc_hash::FxHashSet;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Notify, mpsc, watch};
+
+use super::Input;
+
+pub(crate) const PODS: &str = "pods";
+const NODES: &str = "nodes";
+/// The only API that a server which Plimsoll supports may lack.
+const CAPACITIES: &str = "csistoragecapacities";
+
+/// Each API group, with the resources in it that are watched.
+const WATCHED: [(&str, &[&str]); 4] = [
+    (
+        "",
+        &[
+            PODS,
+            NODES,
+            "namespaces",
+            "services",
+            "replicationcontrollers",
+            "persistentvolumes",
+            "persistentvolumeclaims",
+        ],
+    ),
+    ("apps", &["replicasets", "statefulsets"]),
+    ("policy", &["poddisruptionbudgets"]),
+    ("storage.k8s.io", &["storageclasses", "csinodes", "csidrivers", CAPACITIES, "volumeattachments"]),
+];
+
+pub(crate) fn rights() -> impl Iterator<Item = Right> {
+    let watched =
+        WATCHED.into_iter().flat_map(|(group, all)| all.iter().map(move |resource| (group, *resource)));
+    watched.flat_map(|(group, resource)| ["list", "watch"].map(|verb| Right::new(verb, group, resource)))
+}
+
+pub(crate) struct Watches {
+    client: Client,
+    clock: Clock,
+    status: Status,
+    tasks: Tasks,
+    inputs: mpsc::Sender<Input>,
+    /// The name of each watch that has been started.
+    pub(crate) names: Vec<Name>,
+    /// Makes the watch of pods list them again.
+    pub(crate) relist_pods: Arc<Notify>,
+    /// Likewise for Nodes.
+    pub(crate) relist_nodes: Arc<Notify>,
+}
+
+/// What can be watched.
+trait Object: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {}
+impl<K> Object for K where K: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {}
+
+/// An object's new state.
+enum State<K> {
+    Read(K),
+    /// With its JSON.
+    Unreadable(String),
+    Gone,
+}
+
+impl<K> State<K> {
+    /// A node, claim or volume that cannot be read counts as absent, so that no pod is placed by it.
+    fn read(self) -> Option<K> {
+        if let Self::Read(object) = self { Some(object) } else { None }
+    }
+}
+
+impl Watches {
+    pub(crate) fn new(client: Client, clock: Clock, service: &Service, inputs: mpsc::Sender<Input>) -> Self {
+        Self {
+            client,
+            clock,
+            status: service.status.clone(),
+            tasks: service.tasks.clone(),
+            inputs,
+            names: Vec::new(),
+            relist_pods: Arc::default(),
+            relist_nodes: Arc::default(),
+        }
+    }
+
+    pub(crate) fn pods(&mut self, scheduler: Option<String>) {
+        let (clock, mut with_extras) = (self.clock.clone(), FxHashSet::default());
+        self.spawn(move |key, state: State<Slim<api::Pod>>| {
+            let (extras, input) = match state {
+                State::Read(pod) => (
+                    Some(convert::extras(&pod)).filter(|extras| *extras != PodExtras::default()),
+                    Input::of_pod(&pod, scheduler.as_deref(), clock.now()),
+                ),
+                State::Unreadable(json) => (None, Input::of_unreadable_pod(key.clone(), &json)),
+                State::Gone => (None, Input::Update(Update::PodGone(key.clone()))),
+            };
+            // Few pods have any, and the others are spared a second input.
+            let had_extras = with_extras.remove(&key);
+            with_extras.extend(extras.is_some().then(|| key.clone()));
+            let extras =
+                (had_extras || extras.is_some()).then_some(Input::Update(Update::PodExtras(key, extras)));
+            extras.into_iter().chain([input])
+        });
+    }
+
+    pub(crate) fn nodes(&mut self, policy: watch::Receiver<Policy>, malformed: Counter) {
+        let clock = self.clock.clone();
+        self.spawn(move |key: Key, state: State<Slim<api::Node>>| {
+            let (name, node) = (key.name.clone(), state.read());
+            let load = node.as_ref().and_then(|node| {
+                Format::new(&policy.borrow()).read(node.annotations(), clock.now(), |error| {
+                    tracing::debug!(node = %name, %error, "an annotation was skipped");
+                    malformed.inc();
+                })
+            });
+            // Load goes first, so that a new node is never judged without it.
+            [Update::AnnotatedLoad(name, load)].into_iter().chain(Slim::updates(key, node)).map(Input::Update)
+        });
+    }
+
+    pub(crate) fn budgets(&mut self) {
+        self.spawn(|key, state| {
+            let updates = match state {
+                // It may cover any pod of its namespace, and allow nothing.
+                State::Unreadable(_) => vec![Update::Budget(key, Some(DisruptionBudget::default()))],
+                state => PodDisruptionBudget::updates(key, state.read()),
+            };
+            updates.into_iter().map(Input::Update)
+        });
+    }
+
+    pub(crate) fn selectors(&mut self) {
+        self.each::<Namespace>();
+        self.each::<api::Service>();
+        self.each::<ReplicationController>();
+        self.each::<Slim<ReplicaSet>>();
+        self.each::<Slim<StatefulSet>>();
+    }
+
+    pub(crate) fn storage(&mut self) {
+        self.each::<PersistentVolumeClaim>();
+        self.each::<PersistentVolume>();
+        self.each::<StorageClass>();
+        self.each::<CSINode>();
+        self.each::<Slim<CSIDriver>>();
+        self.each::<CSIStorageCapacity>();
+        self.each::<VolumeAttachment>();
+    }
+
+    fn each<K: Convert>(&mut self) {
+        self.spawn(|key, state: State<K>| K::updates(key, state.read()).into_iter().map(Input::Update));
+    }
+
+    fn spawn<K: Object, I: IntoIterator<Item = Input>>(
+        &mut self,
+        mut convert: impl FnMut(Key, State<K>) -> I + Send + 'static,
+    ) {
+        let (name, inputs) = (Name::from(K::plural(&())), self.inputs.clone());
+        self.names.push(name.clone());
+        let watch = Watch::new(Api::<K>::all(self.client.clone()), self.status.required(&name)).exact();
+        let watch = match name.as_str() {
+            PODS => watch
+                .fields("status.phase!=Succeeded,status.phase!=Failed")
+                .relist_on(self.relist_pods.clone()),
+            NODES => watch.relist_on(self.relist_nodes.clone()),
+            CAPACITIES => watch.optional(),
+            _ => watch,
+        };
+        self.tasks.spawn(&name.clone(), async move {
+            let (mut events, mut converted) = (pin!(watch.events()), Vec::new());
+            while let Some(event) = events.next().await {
+                let key = |(namespace, name)| Key::new(namespace, name);
+                match event {
+                    Event::Applied(object) => {
+                        converted.extend(convert(convert::key(object.meta()), State::Read(object)))
+                    }
+                    Event::Unreadable(id, json) => {
+                        converted.extend(convert(key(id), State::Unreadable(json)))
+                    }
+                    Event::Deleted(id) => converted.extend(convert(key(id), State::Gone)),
+                    Event::Behind => converted.push(Input::Behind(name.clone())),
+                    Event::Listed(since) => converted.extend(synced(&name, true, since)),
+                    Event::Absent => converted.extend(synced(&name, false, Instant::now())),
+                    _ => {}
+                }
+                for input in converted.drain(..) {
+                    if inputs.send(input).await.is_err() {
+                        return;
+                    }
+                }
+            }
+        });
+    }
+}
+
+fn synced(name: &Name, is_served: bool, since: Instant) -> impl Iterator<Item = Input> {
+    let has_capacities = (name == CAPACITIES).then_some(Input::Update(Update::HasCapacityApi(is_served)));
+    has_capacities.into_iter().chain([Input::Synced(name.clone(), since)])
+}
