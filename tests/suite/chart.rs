@@ -110,7 +110,7 @@ async fn read_decisions(scheduler: &Service, tls: Option<ClientTlsConfig>) -> Re
 
 /// The server has taken the connection and ended it. Which layer says so depends on how far the client had got.
 #[track_caller]
-fn assert_is_cut_off(result: Result<usize>) {
+fn assert_is_cut_off(result: &Result<usize>) {
     let is_cut_off = |error: &anyhow::Error| {
         error.chain().any(<dyn std::error::Error>::is::<tonic::transport::Error>)
             && !format!("{error:#}").contains("refused")
@@ -160,7 +160,7 @@ async fn the_jobs_certificates_guard_grpc_and_new_ones_are_picked_up() -> Result
     let authority = Certificate::from_pem(std::fs::read(format!("{client}/ca.crt"))?);
     let anonymous = ClientTlsConfig::new().domain_name("plimsoll-scheduler").ca_certificate(authority);
     for tls in [None, Some(anonymous)] {
-        assert_is_cut_off(read_decisions(&scheduler, tls).await);
+        assert_is_cut_off(&read_decisions(&scheduler, tls).await);
     }
 
     cluster.delete(&secret("ca")).await?;

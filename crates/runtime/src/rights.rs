@@ -11,20 +11,8 @@ use kube::{Api, Client};
 use crate::Check;
 use crate::kubernetes::{CallError, call};
 
-/// What a rule of a Role allows.
-#[derive(Clone, Copy, Debug)]
-pub struct Right {
-    verb: &'static str,
-    group: &'static str,
-    resource: &'static str,
-}
-
-impl Right {
-    /// The core group is `""`. A resource may have a subresource, as in `pods/binding`.
-    pub const fn new(verb: &'static str, group: &'static str, resource: &'static str) -> Self {
-        Self { verb, group, resource }
-    }
-}
+/// A verb, an API group, and a resource with any subresource: `["create", "", "pods/binding"]`.
+pub type Right = [&'static str; 3];
 
 /// Keeps `check` in step with whether the client has all of `rights` in every namespace.
 pub async fn review(client: Client, rights: &[Right], check: Check) {
@@ -39,9 +27,9 @@ pub async fn review(client: Client, rights: &[Right], check: Check) {
 
 async fn missing(client: &Client, rights: &[Right]) -> Result<Vec<String>, CallError> {
     let mut missing = Vec::new();
-    for &right in rights {
+    for &right @ [verb, _, resource] in rights {
         if !allows(client.clone(), right, None).await? {
-            missing.push(format!("{} {}", right.verb, right.resource));
+            missing.push(format!("{verb} {resource}"));
         }
     }
     Ok(missing)
@@ -49,10 +37,11 @@ async fn missing(client: &Client, rights: &[Right]) -> Result<Vec<String>, CallE
 
 /// Whether the client has a right in one namespace, or else in all.
 pub async fn allows(client: Client, right: Right, namespace: Option<&str>) -> Result<bool, CallError> {
-    let (resource, subresource) = right.resource.split_once('/').unwrap_or((right.resource, ""));
+    let [verb, group, path] = right;
+    let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
     let attributes = ResourceAttributes {
-        verb: Some(right.verb.into()),
-        group: Some(right.group.into()),
+        verb: Some(verb.into()),
+        group: Some(group.into()),
         resource: Some(resource.into()),
         subresource: Some(subresource.into()),
         namespace: namespace.map(Into::into),

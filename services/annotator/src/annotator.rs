@@ -44,7 +44,7 @@ pub(crate) struct Annotator {
     tainter: Tainter,
     planner: Planner,
     policy: watch::Receiver<Policy>,
-    mandate: LeaderGuard,
+    leader: LeaderGuard,
     traces: HashMap<String, TraceParent>,
     /// No annotation is written until both are true: what is not yet read would look like it no longer applies.
     has_nodes: bool,
@@ -66,7 +66,7 @@ impl Annotator {
         policy: watch::Receiver<Policy>,
         client: Client,
         clock: Clock,
-        mandate: LeaderGuard,
+        leader: LeaderGuard,
         service: &mut Service,
     ) -> Self {
         let first = policy.borrow().clone();
@@ -80,10 +80,10 @@ impl Annotator {
         Self {
             client,
             policy,
-            tainter: Tainter::new(first.clone(), clock.clone(), mandate.clone(), status.optional("taints")),
+            tainter: Tainter::new(first.clone(), clock.clone(), leader.clone(), status.optional("taints")),
             planner: Planner::new(first, clock.now()),
             clock,
-            mandate,
+            leader,
             traces: HashMap::new(),
             has_nodes: false,
             has_loads: false,
@@ -127,14 +127,14 @@ impl Annotator {
                 Some((node, result)) = taint_writes.next() => self.count(String::as_str(&node), "taint", &result),
                 _ = ticker.tick(), if self.has_nodes => {
                     // Taints go first, and go on without NATS, so that stale ones are removed.
-                    if self.mandate.holds() {
+                    if self.leader.holds() {
                         let room = CONCURRENCY - taint_writes.len();
                         taint_writes.extend(self.tainter.writes(&self.client, &mut self.planner, room));
                     } else {
                         // It could never show that it has recovered.
                         self.checks.writes.pass("a standby makes none");
                     }
-                    if self.mandate.holds() && self.has_loads {
+                    if self.leader.holds() && self.has_loads {
                         for write in self.planner.plan(self.clock.now(), CONCURRENCY - writes.len()) {
                             writes.push(self.start(write));
                         }
@@ -190,12 +190,12 @@ impl Annotator {
         let span = self.traces.remove(&write.node).map_or_else(Span::none, |trace| {
             trace.adopt(tracing::info_span!("annotate", node = write.node, cause = write.cause.name()))
         });
-        let (nodes, mandate) = (Nodes::all(self.client.clone()), self.mandate.clone());
+        let (nodes, leader) = (Nodes::all(self.client.clone()), self.leader.clone());
         let patch = async move {
             let params =
                 PatchParams { field_manager: Some("plimsoll-annotator".into()), ..PatchParams::default() };
             let patch = Patch::Merge(json!({"metadata": {"annotations": write.annotations}}));
-            let result = mandate.call(nodes.patch(&write.node, &params, &patch)).await;
+            let result = leader.call(nodes.patch(&write.node, &params, &patch)).await;
             (write, result.map(|node| node.into_inner().metadata.annotations.unwrap_or_default()))
         };
         patch.instrument(span)

@@ -22,8 +22,7 @@ use tonic::service::Routes;
 
 use crate::annotator::Annotator;
 
-const RIGHTS: &[Right] =
-    &[Right::new("list", "", "nodes"), Right::new("watch", "", "nodes"), Right::new("patch", "", "nodes")];
+const RIGHTS: &[Right] = &[["list", "", "nodes"], ["watch", "", "nodes"], ["patch", "", "nodes"]];
 
 /// Writes each node's load onto its Node.
 #[derive(Debug, Parser)]

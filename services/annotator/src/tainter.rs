@@ -32,15 +32,15 @@ struct Seen {
 pub(crate) struct Tainter {
     pub(crate) policy: Policy,
     clock: Clock,
-    mandate: LeaderGuard,
+    leader: LeaderGuard,
     nodes: HashMap<String, Seen>,
     check: Check,
 }
 
 impl Tainter {
-    pub(crate) fn new(policy: Policy, clock: Clock, mandate: LeaderGuard, check: Check) -> Self {
+    pub(crate) fn new(policy: Policy, clock: Clock, leader: LeaderGuard, check: Check) -> Self {
         check.pass("none is withheld");
-        Self { policy, clock, mandate, nodes: HashMap::new(), check }
+        Self { policy, clock, leader, nodes: HashMap::new(), check }
     }
 
     pub(crate) fn observe(&mut self, node: Node) {
@@ -115,10 +115,10 @@ impl Tainter {
             // The list is replaced whole, so the version makes sure that nobody has added to it.
             let patch = json!({"metadata": {"resourceVersion": seen.version}, "spec": {"taints": seen.theirs.iter().cloned().chain(ours).collect::<Vec<_>>()}});
             seen.written = Some((taints, now));
-            let (api, mandate) = (Api::<Lenient<Node>>::all(client.clone()), self.mandate.clone());
+            let (api, leader) = (Api::<Lenient<Node>>::all(client.clone()), self.leader.clone());
             Some(async move {
                 let result =
-                    mandate.call(api.patch(&name, &PatchParams::default(), &Patch::Merge(patch))).await;
+                    leader.call(api.patch(&name, &PatchParams::default(), &Patch::Merge(patch))).await;
                 (name, result.map(drop))
             })
         };

@@ -9,6 +9,7 @@ use axum::response::IntoResponse;
 use axum::routing::post;
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation};
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
@@ -53,7 +54,12 @@ impl Webhook {
             response = response.with_patch(Patch(vec![route]))?;
         }
         self.results.get_or_create(&[("result", reason.unwrap_or("routed"))]).inc();
-        Ok(serde_json::to_string(&response.into_review())?)
+        let mut review = serde_json::to_value(response.into_review())?;
+        // kube writes the patch as an array of bytes, where the API's schema has base64.
+        if let Some(patch) = review["response"].get_mut("patch") {
+            *patch = serde_json::to_value(ByteString(serde_json::from_value(patch.take())?))?;
+        }
+        Ok(review.to_string())
     }
 
     fn reason_to_skip(&self, request: &Request) -> Option<&'static str> {

@@ -6,7 +6,7 @@
 use std::fs;
 use std::net::SocketAddr;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use plimsoll_runtime::bus::LOAD;
 use plimsoll_sandbox::objects::{With, controller, hoarder, named, node, pod, using};
 use plimsoll_sandbox::preemption::priority_classes;
@@ -131,7 +131,11 @@ async fn call_webhook(address: SocketAddr, tls: &str) -> Result<()> {
     }});
     until(async || {
         let request = client.post(format!("https://{HOST}:{}/route", address.port()));
-        request.body(review.to_string()).send().await?.error_for_status().map(drop).context("the webhook")
+        let answer = request.body(review.to_string()).send().await?.error_for_status()?.text().await?;
+        let answer: Value = serde_json::from_str(&answer)?;
+        let k8s_openapi::ByteString(patch) = serde_json::from_value(answer["response"]["patch"].clone())?;
+        ensure!(String::from_utf8(patch)?.contains("/spec/schedulerName"), "{answer}");
+        Ok(())
     })
     .await
 }

@@ -14,7 +14,7 @@ use plimsoll_load::{NodeLoad, Signal};
 use plimsoll_protos::{timestamp, v1};
 use plimsoll_runtime::bus::USAGE;
 use plimsoll_runtime::now;
-use plimsoll_runtime::rights::{self, Right};
+use plimsoll_runtime::rights;
 use plimsoll_sandbox::objects::{With, named, node};
 pub(crate) use plimsoll_sandbox::samples::{publish, steady};
 use plimsoll_sandbox::{Cli, Cluster, Nats, Service, StandIn, StandIns, User, until};
@@ -102,7 +102,7 @@ pub(crate) async fn revoke(cluster: &Cluster, verb: &'static str, resource: &'st
     cluster.patch(&role, json!({"rules": rules})).await?;
     let client = cluster.client_of(User::Scheduler).await?;
     until(async || {
-        (!rights::allows(client.clone(), Right::new(verb, "", resource), None).await?)
+        (!rights::allows(client.clone(), [verb, "", resource], None).await?)
             .then_some(())
             .context("it is allowed")
     })

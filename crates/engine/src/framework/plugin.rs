@@ -1,12 +1,13 @@
 //! What every plugin has: a name, and a say in when the pods that it has rejected are tried again.
 
 use std::fmt::Debug;
+use std::panic::RefUnwindSafe;
 
 use crate::cache::{Cache, ClusterEvent, EventKind};
 use crate::model::{Node, Pod};
 
 /// A plugin holds only its configuration. What it must remember is in the cache, where a transaction can undo it.
-pub(crate) trait Plugin: Debug + Send + Sync {
+pub(crate) trait Plugin: Debug + Send + Sync + RefUnwindSafe {
     /// The name in decisions and metrics. One that stands for a plugin of kube-scheduler has that one's.
     fn name(&self) -> &'static str;
 

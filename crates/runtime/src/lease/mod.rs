@@ -188,7 +188,7 @@ impl Leadership {
 
 struct Elector {
     fitness: Fitness,
-    /// Those that were made under the mandate, and have not ended.
+    /// Those that were made through a [`LeaderGuard`], and have not ended.
     calls: TaskTracker,
     shutdown: CancellationToken,
     pulse: watch::Sender<Option<Instant>>,

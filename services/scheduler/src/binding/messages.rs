@@ -98,7 +98,7 @@ pub(crate) enum ApiCall<R> {
 #[derive(Debug)]
 pub(crate) enum Notice<R> {
     /// A pod is followed from now on.
-    Queued(Key),
+    Queued(Arc<Pod>),
     /// It no longer is.
     Forgotten(Key),
     Bound(Attempt<R>),

@@ -20,10 +20,11 @@ impl<R: Clone> Step<'_, R> {
             self.pods.by_key.get_mut(&key).filter(|old| old.observed.pod.uid == observed.pod.uid)
         else {
             self.forget(&key, None);
-            self.engine.apply(Update::Pending(observed.pod.clone()));
+            let pod = observed.pod.clone();
+            self.engine.apply(Update::Pending(pod.clone()));
             self.pods.by_key.insert(key.clone(), Pending::new(observed));
             self.adopt_nomination(&key);
-            return self.notify(Notice::Queued(key));
+            return self.notify(Notice::Queued(pod));
         };
         Arc::make_mut(&mut observed.pod).life.waiting_since = pending.observed.pod.life.waiting_since;
         pending.observed = observed;

@@ -45,7 +45,7 @@ impl Writer {
         match failure {
             EvictionError::NotLeader | EvictionError::Gone | EvictionError::Budget(_) => false,
             _ if victim.may_be_deleted => true,
-            // kube-scheduler's own role has no right to evict. The engine's ledger then keeps to budgets alone.
+            // kube-scheduler's own role has no right to evict. The engine alone then keeps to budgets.
             EvictionError::Denied(_) => {
                 let namespace = Some(victim.pod.key.namespace.as_str());
                 matches!(rights::allows(self.reports.client.clone(), EVICT, namespace).await, Ok(false))

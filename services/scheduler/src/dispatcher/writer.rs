@@ -22,21 +22,21 @@ use crate::throttled::Throttled;
 
 const TRACE_ID: &str = "plimsoll.dev/trace-id";
 
-pub(super) const EVICT: Right = Right::new("create", "", "pods/eviction");
+pub(super) const EVICT: Right = ["create", "", "pods/eviction"];
 /// What any pod may need. The webhook routes none without them.
 pub(crate) const BASIC_RIGHTS: &[Right] = &[
-    Right::new("create", "", "pods/binding"),
+    ["create", "", "pods/binding"],
     EVICT,
-    Right::new("patch", "", "pods/status"),
-    Right::new("create", "events.k8s.io", "events"),
+    ["patch", "", "pods/status"],
+    ["create", "events.k8s.io", "events"],
 ];
 /// Those of the other writes.
 pub(crate) const FURTHER_RIGHTS: &[Right] = &[
-    Right::new("get", "", "pods"),
-    Right::new("delete", "", "pods"),
-    Right::new("patch", "", "persistentvolumes"),
-    Right::new("patch", "", "persistentvolumeclaims"),
-    Right::new("patch", "events.k8s.io", "events"),
+    ["get", "", "pods"],
+    ["delete", "", "pods"],
+    ["patch", "", "persistentvolumes"],
+    ["patch", "", "persistentvolumeclaims"],
+    ["patch", "events.k8s.io", "events"],
 ];
 
 #[derive(Clone)]

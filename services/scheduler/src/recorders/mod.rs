@@ -20,7 +20,7 @@ use events::Series;
 use metrics::Ending;
 pub(crate) use metrics::Metrics;
 use plimsoll_engine::Victim;
-use plimsoll_engine::model::{Key, Pod};
+use plimsoll_engine::model::{Key, Name, Pod};
 use plimsoll_protos::v1;
 use plimsoll_runtime::telemetry::TraceParent;
 use rustc_hash::FxHashMap;
@@ -37,6 +37,8 @@ pub(crate) struct Recorders {
 
 /// What the record of a pending pod's next attempt takes from the earlier ones.
 pub(crate) struct History {
+    /// A pod of the same name may take its place while an eviction is under way.
+    uid: Name,
     /// When it was first seen, or last decided.
     pub(crate) queued_at: SystemTime,
     /// The pods that have been evicted for it.
@@ -57,8 +59,13 @@ impl Recorders {
     pub(crate) fn notice(&mut self, notice: Notice<Arc<AttemptRecord>>) {
         match notice {
             Notice::Queued(pod) => {
-                self.histories
-                    .insert(pod, History { queued_at: SystemTime::now(), evicted: Vec::new(), series: None });
+                let history = History {
+                    uid: pod.uid.clone(),
+                    queued_at: SystemTime::now(),
+                    evicted: Vec::new(),
+                    series: None,
+                };
+                self.histories.insert(pod.key.clone(), history);
             }
             Notice::Forgotten(pod) => {
                 self.histories.remove(&pod);
@@ -115,8 +122,9 @@ impl Recorders {
             return;
         }
         self.events.preempted(victim, preemptor);
-        if let Some(history) =
-            self.history(&preemptor.key).filter(|history| history.evicted.len() < record::MAX_VICTIMS)
+        if let Some(history) = self.histories.get_mut(&preemptor.key)
+            && history.uid == preemptor.uid
+            && history.evicted.len() < record::MAX_VICTIMS
         {
             history.evicted.push(record::victim(victim));
         }

@@ -54,7 +54,7 @@ const WATCHED: [(&str, &[&str]); 4] = [
 pub(crate) fn rights() -> impl Iterator<Item = Right> {
     let watched =
         WATCHED.into_iter().flat_map(|(group, all)| all.iter().map(move |resource| (group, *resource)));
-    watched.flat_map(|(group, resource)| ["list", "watch"].map(|verb| Right::new(verb, group, resource)))
+    watched.flat_map(|(group, resource)| ["list", "watch"].map(|verb| [verb, group, resource]))
 }
 
 pub(crate) struct Watches {
