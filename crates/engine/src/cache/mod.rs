@@ -1,8 +1,8 @@
 //! What the scheduler knows of the cluster, indexed so that a question about all nodes costs about one pass over
 //! a column.
 //!
-//! Two things change it: an [`Update`](crate::Update), which reports a fact, and a [`Txn`], which tries a change
-//! out. Plugins and planners get only a `&Cache` or a `Txn`.
+//! Only the engine changes it for good. Plugins and planners get a `&Cache`, or a [`Txn`] in which to try a
+//! change out.
 
 mod amounts;
 mod claim_binding;

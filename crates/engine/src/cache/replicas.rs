@@ -1,8 +1,6 @@
 //! Where a pod's replicas are: the pods that it should not be lost together with.
 
-use rustc_hash::FxHashMap;
-
-use super::{Cache, NodeId, NodeSet, Topology};
+use super::{Cache, Column, NodeId, NodeSet, Topology};
 use crate::model::{Pod, ZONE};
 
 pub(crate) struct Replicas<'a> {
@@ -36,17 +34,17 @@ impl<'a> Replicas<'a> {
 
     /// Those of `nodes` that have the fewest.
     pub(crate) fn fewest_by_node(&self, nodes: &NodeSet) -> NodeSet {
-        let mut counts = FxHashMap::<NodeId, i64>::default();
         let mut without_any = nodes.clone();
-        for (node, count) in self.on_nodes().filter(|(node, _)| nodes.contains(*node)) {
-            *counts.entry(node).or_default() += count;
-            without_any.remove(node);
-        }
+        self.on_nodes().for_each(|(node, _)| without_any.remove(node));
         if !without_any.is_empty() {
             return without_any;
         }
-        let fewest = counts.values().min();
-        nodes.filter(|node| counts.get(&node) == fewest)
+        let mut counts = Column::<i64>::default();
+        for (node, count) in self.on_nodes() {
+            *counts.get_mut(node) += count;
+        }
+        let fewest = nodes.iter().map(|node| counts.get(node)).min();
+        nodes.filter(|node| Some(counts.get(node)) == fewest)
     }
 
     /// Those of `nodes` whose zones have the fewest.

@@ -75,9 +75,14 @@ impl SchedulingCycle<'_> {
     pub(crate) fn select(&self, txn: &mut Txn, rng: &mut Rng, lap: &mut dyn FnMut(Stage)) -> Decision {
         let Self { profile, policy, pod, now, .. } = *self;
         let nominated = txn.nominated_node(&pod.key);
-        // Room that is held for this pod, or for one that it outranks, is there to be had.
-        let txn = &mut txn.without(&txn.nominees.yielding_to(pod));
+        // A nominee's own estimate must not count against its node.
+        let txn = &mut txn.begin();
+        if nominated.is_some() {
+            txn.remove_pod(&pod.key);
+        }
         txn.refresh_load(policy, now);
+        // Room that is held for a pod that this one outranks is there to be had.
+        let txn = &mut txn.without(&txn.nominees.yielding_to(pod));
 
         let pre_filtered = profile.filters.pre_filter(txn, pod);
         lap(Stage::PreFilter);

@@ -148,7 +148,7 @@ pub struct Rejection {
 pub struct Candidate {
     /// The Node's `metadata.name`.
     pub node: Name,
-    /// The sum of each term's score times its weight. It shows the rank, which [tiers](Tier) decide.
+    /// The sum of each term's score times its weight. It is only shown: [tiers](Tier) decide the rank.
     pub total: f64,
     /// One for each score that had something to say, in the same order for every candidate.
     pub terms: Vec<Term>,
@@ -162,9 +162,9 @@ pub struct Term {
     pub name: &'static str,
     /// From 0 to 100, or below that for the load of a node that pods would overfill.
     pub score: f64,
-    /// The base weight, multiplied so that the term outweighs the tiers below it in a total.
+    /// Its weight in the total: the base weight, times a factor for its tier.
     pub weight: i64,
-    /// The weight within its tier, as the policy gives it.
+    /// The weight within its tier.
     pub base_weight: u32,
     /// `None` without load data, when all terms make one sum.
     pub tier: Option<Tier>,

@@ -17,7 +17,8 @@ pub(super) struct TopK {
 
 struct Group {
     sum: f64,
-    nodes: NodeSet,
+    /// Each with the index at which it begins. Most groups are dropped before they could fill a whole set.
+    words: Vec<(usize, usize)>,
     len: usize,
 }
 
@@ -48,7 +49,12 @@ impl TopK {
     }
 
     pub(super) fn into_groups(self) -> impl Iterator<Item = NodeSet> {
-        self.groups.into_iter().map(|group| group.nodes)
+        self.groups.into_iter().map(|group| {
+            let mut nodes = NodeSet::default();
+            // The last word first, so that the set grows once.
+            group.words.into_iter().rev().for_each(|(first, word)| nodes.insert_word(first, word));
+            nodes
+        })
     }
 
     /// No node with a lower sum can get a place.
@@ -62,10 +68,10 @@ impl TopK {
     fn insert(&mut self, sum: f64, first: usize, word: usize) {
         let place = self.groups.partition_point(|group| group.sum > sum + TIE);
         if self.groups.get(place).is_none_or(|group| group.sum < sum - TIE) {
-            self.groups.insert(place, Group { sum, nodes: NodeSet::default(), len: 0 });
+            self.groups.insert(place, Group { sum, words: Vec::new(), len: 0 });
         }
         let (group, added) = (&mut self.groups[place], word.count_ones() as usize);
-        group.nodes.insert_word(first, word);
+        group.words.push((first, word));
         group.len += added;
         self.held += added;
         while let Some(last) = self.groups.pop_if(|last| self.held - last.len >= self.wanted) {

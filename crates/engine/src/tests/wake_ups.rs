@@ -1,4 +1,4 @@
-//! A change wakes a parked pod if it could let it in, and not otherwise.
+//! A change wakes an unschedulable pod if it could let it in, and not otherwise.
 
 use std::sync::Arc;
 
@@ -10,20 +10,20 @@ use crate::{Engine, Outcome, Update};
 
 type Step<'a> = &'a dyn Fn(&mut Engine);
 
-/// Parks `waiting`, and checks that none of `idle` wakes it, and that each of `helpful` gets it placed.
+/// Submits `waiting`, and checks that none of `idle` wakes it, and that each of `helpful` gets it placed.
 fn check(setup: impl Fn() -> Engine, waiting: &Pod, idle: &[Step], helpful: &[Step]) {
-    let parked = || {
+    let with_it_waiting = || {
         let mut engine = setup();
         assert!(matches!(engine.submit(waiting.clone(), 0).outcome, Outcome::Wait(_)));
         engine
     };
-    let mut engine = parked();
+    let mut engine = with_it_waiting();
     for (index, step) in idle.iter().enumerate() {
         step(&mut engine);
         assert!(engine.schedule_next(at(1), drop).is_none(), "idle change {index} woke it");
     }
     for (index, step) in helpful.iter().enumerate() {
-        let mut engine = parked();
+        let mut engine = with_it_waiting();
         step(&mut engine);
         let outcome = engine.schedule_next(at(1), drop).map(|(_, decision)| decision.outcome);
         assert!(matches!(outcome, Some(Outcome::Place(_))), "helpful change {index}: {outcome:?}");
