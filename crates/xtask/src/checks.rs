@@ -11,10 +11,30 @@ pub(crate) const LINTERS: &[Tool] =
     &[Tool::BUF, Tool::HELM, Tool::RUFF, Tool::MYPY, Tool::SHELLCHECK, Tool::CARGO_DENY, Tool::ACTIONLINT];
 const SCRIPT: &str = "crates/tools/src/conda_install.py";
 
+/// The integration tests that start no server.
+const OFFLINE: &[&str] = &[
+    "manual::",
+    "simulate::",
+    "released::declared::",
+    "chart::it_renders_",
+    "command::policy_and_completion_",
+    "services::every_flag_",
+];
+
 /// What is worth running after every change.
 pub(crate) fn quick() -> Result<()> {
     lint_quickly()?;
-    run(cargo()?.args(["test", "--workspace", "--locked", "--lib", "--quiet"]))
+    install(&[Tool::KUBECTL])?;
+    let test = |args: &[&str]| run(cargo()?.args(["test", "--workspace", "--locked", "--quiet"]).args(args));
+    build("--bins")?;
+    test(&["--lib", "--test=suite", "--no-run"])?;
+    // Neither keeps every core busy.
+    let (unit, others) = std::thread::scope(|scope| {
+        let unit = scope.spawn(|| test(&["--lib"]));
+        let others = test(&["--doc"]).and_then(|()| test(&[&["--test=suite", "--"], OFFLINE].concat()));
+        (unit.join(), others)
+    });
+    unit.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(others)
 }
 
 pub(crate) fn lint() -> Result<()> {
