@@ -127,7 +127,7 @@ async fn call_webhook(address: SocketAddr, tls: &str) -> Result<()> {
         "resource": {"group": "", "version": "v1", "resource": "pods"},
         "operation": "CREATE",
         "userInfo": {},
-        "object": pod("new", "0"),
+        "object": pod("new", "0").spec(json!({"schedulerName": null})),
     }});
     until(async || {
         let request = client.post(format!("https://{HOST}:{}/route", address.port()));
