@@ -190,8 +190,9 @@ impl Run {
         }
         figures.waiting_seconds /= self.pods.max(1) as f64;
         self.stacking = Stacking::of_each(world);
-        figures.stacked = self.stacking.values().map(|application| application.by_node as f64).sum();
-        figures.stacked_by_zone = self.stacking.values().map(|application| application.by_zone as f64).sum();
+        figures.stacked = self.stacking.values().map(|application| application.by_node).sum::<usize>() as f64;
+        figures.stacked_by_zone =
+            self.stacking.values().map(|application| application.by_zone).sum::<usize>() as f64;
         figures.nodes_used =
             world.running.iter().flatten().map(|pod| pod.node).collect::<BTreeSet<_>>().len() as f64;
         self
