@@ -15,12 +15,33 @@ const GROWING: &[&str] = &[
     "GetStackingRequest",
     "GetStackingResponse",
     "Stacked",
+    "ContainerUsage",
+    "PodContainers",
+    "ContainerUse",
+    "ContainerProfiles",
+    "ContainerProfile",
+    "ListGapsRequest",
+    "ListGapsResponse",
+    "Gap",
+    "Machines",
+    "Machine",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=plimsoll");
-    let files = ["checkpoint", "decision", "explain", "inspect", "load", "profile", "shadow", "status"]
-        .map(|name| format!("plimsoll/v1/{name}.proto"));
+    let files = [
+        "checkpoint",
+        "container",
+        "decision",
+        "explain",
+        "inspect",
+        "load",
+        "profile",
+        "shadow",
+        "source",
+        "status",
+    ]
+    .map(|name| format!("plimsoll/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["."])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
     let builder = GROWING.iter().fold(tonic_prost_build::configure(), |builder, message| {

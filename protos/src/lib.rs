@@ -11,8 +11,10 @@
 //! ```
 
 mod checkpoint;
+mod container;
 mod load;
 mod profile;
+mod source;
 mod wire;
 
 pub use wire::{Invalid, time, timestamp};

@@ -39,7 +39,7 @@ fn amount(value: f64, field: &'static str) -> Result<f64, Invalid> {
     (0.0..1e18).contains(&value).then_some(value).ok_or(Invalid::Field(field))
 }
 
-fn usage(field: Option<v1::Use>) -> Result<Usage, Invalid> {
+pub(crate) fn usage(field: Option<v1::Use>) -> Result<Usage, Invalid> {
     let v1::Use { cpu_millicores, memory_bytes } = field.ok_or(Invalid::Field("use"))?;
     Ok(Usage {
         cpu: amount(cpu_millicores, "cpu_millicores")?,
@@ -47,7 +47,7 @@ fn usage(field: Option<v1::Use>) -> Result<Usage, Invalid> {
     })
 }
 
-fn word(text: &str, field: &'static str) -> Result<String, Invalid> {
+pub(crate) fn word(text: &str, field: &'static str) -> Result<String, Invalid> {
     (text.len() <= MAX_WORD).then(|| text.to_owned()).ok_or(Invalid::Field(field))
 }
 
@@ -114,6 +114,11 @@ impl v1::Profile {
 
     /// The workload and the profile that this holds.
     pub fn restore(&self) -> Result<(Workload, UsageProfile), Invalid> {
+        let profile = self.history()?;
+        Ok((v1::Workload::read(self.workload.as_ref())?, profile))
+    }
+
+    pub(crate) fn history(&self) -> Result<UsageProfile, Invalid> {
         if self.version != VERSION {
             return Err(Invalid::Version(self.version));
         }
@@ -137,7 +142,7 @@ impl v1::Profile {
         profile.stages = exactly(stages, "stages")?;
         profile.peaks = exactly(self.daily_peaks.iter().map(|peak| usage(Some(*peak))), "daily_peaks")?;
         profile.pods = pods.collect::<Result<_, _>>()?;
-        Ok((v1::Workload::read(self.workload.as_ref())?, profile))
+        Ok(profile)
     }
 }
 

@@ -1,4 +1,4 @@
-//! `InspectService`, `ExplainService` and `ShadowService`: they put questions to the scheduler's task, which alone may read the engine.
+//! The gRPC services that put questions to the scheduler's task, which alone may read the engine.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use plimsoll_kube::Slim;
 use plimsoll_load::estimate::Usage;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::explain_service_server::ExplainService;
+use plimsoll_protos::v1::gap_service_server::GapService;
 use plimsoll_protos::v1::inspect_service_server::InspectService;
 use plimsoll_protos::v1::shadow_service_server::ShadowService;
 use tokio::sync::{mpsc, oneshot};
@@ -100,6 +101,19 @@ impl ShadowService for Inspector {
         _: Request<v1::GetStackingRequest>,
     ) -> Result<Response<v1::GetStackingResponse>> {
         in_shadow(self.ask(Question::Stacking).await?)
+    }
+}
+
+#[tonic::async_trait]
+impl GapService for Inspector {
+    async fn list_gaps(
+        &self,
+        request: Request<v1::ListGapsRequest>,
+    ) -> Result<Response<v1::ListGapsResponse>> {
+        let nodes = self.ask(Question::Nodes).await?;
+        let gaps =
+            nodes.iter().flat_map(|node| node.gaps.iter().map(|signal| (node.name.as_str(), *signal, "")));
+        Ok(Response::new(request.into_inner().answer(gaps)))
     }
 }
 

@@ -33,6 +33,7 @@ use plimsoll_engine::Engine;
 use plimsoll_load::Policy;
 use plimsoll_protos::v1::decision_service_server::DecisionServiceServer;
 use plimsoll_protos::v1::explain_service_server::ExplainServiceServer;
+use plimsoll_protos::v1::gap_service_server::GapServiceServer;
 use plimsoll_protos::v1::inspect_service_server::InspectServiceServer;
 use plimsoll_protos::v1::shadow_service_server::ShadowServiceServer;
 use plimsoll_runtime::bus::Bus;
@@ -161,6 +162,7 @@ fn routes(inspector: Inspector) -> Routes {
         DecisionServiceServer::from_arc(inspector.decisions.clone())
             .max_decoding_message_size(MAX_REQUEST_BYTES),
     )
+    .add_service(GapServiceServer::new(inspector.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
     .add_service(ShadowServiceServer::new(inspector.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
     .add_service(
         ExplainServiceServer::new(inspector.clone()).max_decoding_message_size(grpc::MAX_REQUEST_BYTES),
