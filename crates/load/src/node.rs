@@ -145,6 +145,9 @@ pub fn balance(nodes: impl IntoIterator<Item = [f64; 3]>) -> Option<f64> {
 pub fn is_left_out<'a>(label: impl Fn(&str) -> Option<&'a str>) -> bool {
     label("plimsoll.dev/measure") == Some("false")
         || label("kubernetes.io/os").is_some_and(|os| os != "linux")
+        // These are no machines, and run no DaemonSet.
+        || label("eks.amazonaws.com/compute-type") == Some("fargate")
+        || label("type") == Some("virtual-kubelet")
 }
 
 /// Whether Kubernetes could have a Node of this name.

@@ -6,8 +6,12 @@ use crate::{Figures, Fraction, PerSignal, Policy, Signal, Window};
 
 pub use self::LoadAssessment as Outlook;
 
-/// The kubelet evicts at 100 MiB of free memory, which is sudden, and at 90% of the disk.
-const DANGER: [(Signal, f64); 2] = [(Signal::Memory, 0.95), (Signal::Disk, 0.89)];
+/// The kubelet evicts at 100 MiB of free memory, which is sudden.
+const MEMORY_DANGER: f64 = 0.95;
+/// It acts at 85% of the disk that holds the images, and on most nodes that is the only one.
+const DISK_DANGER: f64 = 0.84;
+/// How much of the memory that pods cannot have is taken to be in use. The rest is the system's margin.
+const RESERVED_IN_USE: f64 = 1.0 / 3.0;
 const CONTENDED: [Signal; 5] =
     [Signal::DiskIo, Signal::Network, Signal::CpuPressure, Signal::MemoryPressure, Signal::IoPressure];
 /// The part of a node's level that is its peak, under the adaptive preset.
@@ -86,9 +90,15 @@ impl LoadAssessment<'_> {
         Usage { cpu: room(Signal::Cpu), memory: room(Signal::Memory) }
     }
 
-    /// Whether the kubelet is close to evicting pods.
+    /// Whether the kubelet is close to evicting pods, on a node that lets them have all of its memory.
     pub fn is_in_danger(&self) -> bool {
-        DANGER.into_iter().any(|(signal, threshold)| {
+        self.is_in_danger_with(1.0)
+    }
+
+    /// The same, if they may have only the `allocatable` fraction of it. The kubelet holds them to that too.
+    pub fn is_in_danger_with(&self, allocatable: f64) -> bool {
+        let memory = MEMORY_DANGER.min(allocatable + RESERVED_IN_USE * (1.0 - allocatable));
+        [(Signal::Memory, memory), (Signal::Disk, DISK_DANGER)].into_iter().any(|(signal, threshold)| {
             self.figure(signal, Window::Now).or_else(|| self.figure(signal, Window::Average))
                 >= Some(threshold)
         })

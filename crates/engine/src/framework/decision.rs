@@ -69,6 +69,8 @@ pub enum Relaxed {
     KeptApart,
     /// Room was made for it there.
     Nominated,
+    /// The nodes that are within their limits are close to the kubelet's evictions.
+    OthersInDanger,
 }
 
 impl fmt::Display for Relaxed {
@@ -76,6 +78,7 @@ impl fmt::Display for Relaxed {
         f.write_str(match self {
             Self::NoOtherNode => "every node that fits is over a load limit, and relaxAfter has passed",
             Self::NeverHeld => "the pod is system-critical or pinned to one node, and is never held for load",
+            Self::OthersInDanger => "every node within its limits is close to the kubelet's evictions",
             Self::Nominated => "room was made for the pod on this node",
             Self::KeptApart => {
                 "the nodes within their limits are nearer to pods that it asks to be apart from"

@@ -19,6 +19,15 @@ pub struct Node {
     pub images: Vec<(Name, i64)>,
 }
 
+impl Node {
+    /// The bytes that its memory signal is a fraction of. Huge pages are set apart, since they are requested apart.
+    pub(crate) fn ordinary_memory(&self) -> Option<i64> {
+        let Some(all) = self.capacity.get("memory") else { return self.allocatable.get("memory").copied() };
+        let huge_pages = self.capacity.iter().filter(|(resource, _)| resource.starts_with("hugepages-"));
+        Some(huge_pages.fold(*all, |rest, (_, bytes)| rest.saturating_sub(*bytes)).max(0))
+    }
+}
+
 /// What a taint does to a pod that does not tolerate it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Effect {

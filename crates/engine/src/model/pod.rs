@@ -113,7 +113,7 @@ pub enum OwnerKind {
 }
 
 impl OwnerKind {
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::DaemonSet => "DaemonSet",
             Self::Node => "Node",
@@ -121,7 +121,7 @@ impl OwnerKind {
             Self::ReplicationController => "ReplicationController",
             Self::StatefulSet => "StatefulSet",
             Self::Job => "Job",
-            Self::Other => "Other",
+            Self::Other => "Controller",
         }
     }
 }

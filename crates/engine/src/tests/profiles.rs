@@ -52,6 +52,33 @@ fn an_estimate_is_from_siblings_or_the_previous_revision_before_requests() {
 }
 
 #[test]
+fn the_siblings_under_an_owner_that_is_not_built_in_are_the_pods_of_the_same_shape() {
+    let member = |name, cpu| Pod {
+        owner: Some(Owner { kind: OwnerKind::Other, name: "ray".into() }),
+        ..pod(name, cpu)
+    };
+    let (mut engine, mut profile) = (engine("", &[0.1]), UsageProfile::default());
+    let mut estimates_after = |pod: Pod, cpu| {
+        let (usage, period) = (Usage { cpu, memory: 1e9 }, Duration::from_secs(30));
+        profile.add(&Reading { uid: pod.uid.to_string(), at: at(0), period, usage, ..Reading::default() });
+        engine.run(pod.clone(), "a");
+        engine.apply(Update::Profile(pod.workload(), Some(profile.clone().into())));
+        engine.advance(at(0));
+        [member("head-2", 500), member("worker-2", 3000)].map(|pod| {
+            engine.decide(&pod, at(0)).estimate.map(|it| (it.usage.cpu as i64, it.origin)).unwrap()
+        })
+    };
+    assert_eq!(
+        estimates_after(member("head", 500), 100.0),
+        [(100, Origin::Siblings), (3000, Origin::Requests)]
+    );
+    assert_eq!(
+        estimates_after(member("worker", 3000), 2500.0),
+        [(100, Origin::Siblings), (2500, Origin::Siblings)]
+    );
+}
+
+#[test]
 fn the_estimate_of_a_pod_that_idles_for_four_minutes_holds_until_then() {
     let mut engine = engine("", &[0.1]);
     measure(&mut engine, &replica("web-0", "v1", 100), |age| if age <= 240 { 0.0 } else { 3000.0 });

@@ -127,11 +127,11 @@ struct SignalFile {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct LimitsFile {
-    #[schemars(with = "Option<Fraction>")]
+    #[schemars(schema_with = "schema::limit")]
     now: Limit,
-    #[schemars(with = "Option<Fraction>")]
+    #[schemars(schema_with = "schema::limit")]
     average: Limit,
-    #[schemars(with = "Option<Fraction>")]
+    #[schemars(schema_with = "schema::limit")]
     peak: Limit,
 }
 
@@ -139,13 +139,13 @@ struct LimitsFile {
 enum Limit {
     #[default]
     Default,
-    /// `null` removes the default limit.
+    /// `none` or `null` removes the default limit.
     Set(Option<Fraction>),
 }
 
 impl<'de> Deserialize<'de> for Limit {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Option::deserialize(deserializer).map(Self::Set)
+        values::limit(deserializer).map(Self::Set)
     }
 }
 

@@ -9,6 +9,10 @@ use serde_json::{Value, json};
 
 use crate::Fraction;
 
+/// A fraction or a percentage, in quotes.
+const FRACTION: &str = r" *(0?\.[0-9]+|0\.?|1(\.0*)?|(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+) *%) *";
+const UNIT: &str = "[nuµm]?s(ec(ond)?s?)?|nanos|millis|m(in(ute)?s?)?|h((r|our)s?)?|d(ays?)?|w((k|eek)s?)?|months?|y((r|ear)s?)?";
+
 pub(super) fn of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     settings
@@ -33,7 +37,8 @@ fn as_written(schema: &mut Schema) {
 }
 
 pub(super) fn duration(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"anyOf": [{"type": "string", "pattern": "^ *(0|([0-9.]+ *[a-z]+ *)+)$"}, {"const": 0}]})
+    let pattern = format!("^ *(0|([0-9.]+ *({UNIT}) *)+)$");
+    json_schema!({"anyOf": [{"type": "string", "pattern": pattern}, {"const": 0}]})
 }
 
 pub(super) fn switch(_: &mut SchemaGenerator) -> Schema {
@@ -68,9 +73,15 @@ pub(super) fn count(_: &mut SchemaGenerator) -> Schema {
     number("integer", 1.0, 1000.0)
 }
 
+pub(super) fn limit(_: &mut SchemaGenerator) -> Schema {
+    let pattern = format!("^(none|{FRACTION})$");
+    json_schema!({"type": ["number", "string", "null"], "minimum": 0, "maximum": 1, "pattern": pattern})
+}
+
 /// Templates often quote their numbers.
 pub(super) fn number(kind: &str, least: f64, most: f64) -> Schema {
-    json_schema!({"type": [kind, "string"], "minimum": least, "maximum": most, "pattern": "^ *-?[0-9.]+ *$"})
+    let pattern = if least < 0.0 { "^ *-?[0-9.]+ *$" } else { "^ *[0-9.]+ *$" };
+    json_schema!({"type": [kind, "string"], "minimum": least, "maximum": most, "pattern": pattern})
 }
 
 impl JsonSchema for Fraction {
@@ -79,6 +90,6 @@ impl JsonSchema for Fraction {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["number", "string"], "minimum": 0, "maximum": 1, "pattern": "^ *[0-9.]+ *%? *$"})
+        json_schema!({"type": ["number", "string"], "minimum": 0, "maximum": 1, "pattern": format!("^{FRACTION}$")})
     }
 }

@@ -127,17 +127,28 @@ impl<'de> Deserialize<'de> for Weight {
     }
 }
 
+const FRACTION: &str = "a fraction from 0 to 1, such as 0.65, or a percentage, such as 65%";
+
+fn fraction(value: &Value) -> Option<Fraction> {
+    let fraction = match value.as_str().and_then(|text| text.trim().strip_suffix('%')) {
+        // Dividing by 100 would round twice, and 65.1% would not equal 0.651.
+        Some(percent) => format!("{}e-2", percent.trim()).parse().ok(),
+        None => number(value),
+    };
+    Fraction::new(fraction?).ok()
+}
+
 impl<'de> Deserialize<'de> for Fraction {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        parse(deserializer, "a fraction from 0 to 1, such as 0.65, or a percentage, such as 65%", |value| {
-            let fraction = match value.as_str().and_then(|text| text.trim().strip_suffix('%')) {
-                // Dividing by 100 would round twice, and 65.1% would not equal 0.651.
-                Some(percent) => format!("{}e-2", percent.trim()).parse().ok(),
-                None => number(value),
-            };
-            Self::new(fraction?).ok()
-        })
+        parse(deserializer, FRACTION, fraction)
     }
+}
+
+/// `none` is for Helm, which drops a `null` on its way from a parent chart.
+pub(super) fn limit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Fraction>, D::Error> {
+    parse(deserializer, &format!("{FRACTION}, or none"), |value| {
+        if value.is_null() || value == "none" { Some(None) } else { fraction(value).map(Some) }
+    })
 }
 
 /// It becomes the name in a taint's key.
@@ -155,6 +166,12 @@ pub(super) fn condition_type<'de, D: Deserializer<'de>>(deserializer: D) -> Resu
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_limit_is_removed_by_none_as_by_null() {
+        let read = |value: Value| limit(value).unwrap().map(Fraction::get);
+        assert_eq!([read("none".into()), read(Value::Null), read("50%".into())], [None, None, Some(0.5)]);
+    }
 
     #[test]
     fn a_duration_that_is_just_too_long_to_hold_is_refused() {

@@ -6,6 +6,7 @@ mod node_state;
 mod overload;
 mod profiles;
 mod reports;
+mod shapes;
 mod state;
 mod summary;
 mod view;

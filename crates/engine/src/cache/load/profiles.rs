@@ -9,8 +9,9 @@ use plimsoll_load::trend::Trend;
 use rustc_hash::FxHashMap;
 
 use super::ClusterView;
+use super::shapes::Shapes;
 use crate::cache::trim;
-use crate::model::{Name, Pod};
+use crate::model::{Name, OwnerKind, Pod};
 
 /// No estimate is less, so that a burst of pods that should be idle still spreads.
 const LEAST: Usage = Usage { cpu: 5.0, memory: 8.0 * 1024.0 * 1024.0 };
@@ -25,12 +26,13 @@ struct Summary {
     sampled_at: Time,
     /// The UIDs of its pods that are in `measured`.
     pods: Vec<Name>,
+    shapes: Shapes,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Measured {
     pub(super) latest: Usage,
-    /// That of its workload.
+    /// That of its siblings.
     pub(super) typical: Usage,
     expires_at: Time,
 }
@@ -49,6 +51,9 @@ pub(super) struct Profiles {
     /// For the CPU and for memory.
     trends: [Option<Trend>; 2],
     has_changed: bool,
+    /// Whether an owner whose pods may differ has a new profile, and whether that is its first.
+    has_unsorted: bool,
+    has_newcomer: bool,
     /// Compares the nodes' use with their requests, which needs no pod to be measured.
     pub(super) estimator: Estimator,
 }
@@ -56,8 +61,13 @@ pub(super) struct Profiles {
 impl Profiles {
     pub(super) fn set(&mut self, workload: Workload, profile: Option<&UsageProfile>) {
         self.has_changed = true;
-        for uid in self.workloads.remove(&workload).into_iter().flat_map(|old| old.pods) {
-            self.measured.remove(&uid);
+        let old = self.workloads.remove(&workload);
+        for uid in old.iter().flat_map(|old| &old.pods) {
+            self.measured.remove(uid);
+        }
+        if workload.kind == OwnerKind::Other.name() {
+            self.has_unsorted = true;
+            self.has_newcomer |= old.is_none();
         }
         let Some((profile, typical)) = profile.and_then(|profile| Some((profile, profile.typical()?))) else {
             return;
@@ -67,8 +77,8 @@ impl Profiles {
             self.measured.insert(uid.clone(), Measured { latest, typical, expires_at });
         }
         let (warm_up, revision) = (profile.warm_up(), profile.revision.as_str().into());
-        self.workloads
-            .insert(workload, Summary { typical, warm_up, revision, sampled_at: profile.sampled_at, pods });
+        let (sampled_at, shapes) = (profile.sampled_at, old.map(|old| old.shapes).unwrap_or_default());
+        self.workloads.insert(workload, Summary { typical, warm_up, revision, sampled_at, pods, shapes });
     }
 
     pub(super) fn measured(&self, pod: &Pod, now: Time) -> Option<&Measured> {
@@ -77,7 +87,8 @@ impl Profiles {
 
     pub(super) fn expect(&self, pod: &Pod) -> Expectation {
         let known = (!self.workloads.is_empty()).then(|| self.workloads.get(&pod.workload())).flatten();
-        let Some(Summary { typical, warm_up, revision, .. }) = known else {
+        let known = known.and_then(|known| Some((known, known.shapes.typical(pod, known.typical)?)));
+        let Some((Summary { warm_up, revision, .. }, typical)) = known else {
             return Expectation { estimate: self.by_requests(pod), warm_up: Duration::ZERO };
         };
         let origin = if revision == pod.revision() { Origin::Siblings } else { Origin::PreviousRevision };
@@ -103,6 +114,35 @@ impl Profiles {
         Some(Usage { cpu: requested.cpu * cpu.rate()?, memory: requested.memory * memory.rate()? })
     }
 
+    /// Sorts the pods of a new profile before anything is estimated from it.
+    pub(super) fn sort_newcomers(&mut self, cluster: ClusterView, now: Time) {
+        if self.has_newcomer {
+            self.sort_into_shapes(cluster, now);
+        }
+    }
+
+    /// A built-in controller has one template, so only the pods of other owners are looked at.
+    fn sort_into_shapes(&mut self, cluster: ClusterView, now: Time) {
+        (self.has_unsorted, self.has_newcomer) = (false, false);
+        let mut by_workload = FxHashMap::<_, Vec<(&Pod, _)>>::default();
+        for pod in cluster.nodes.all.iter().flat_map(|node| cluster.pods.on(node)) {
+            if pod.owner.as_ref().is_some_and(|owner| owner.kind == OwnerKind::Other)
+                && let Some(measured) = self.measured(pod, now)
+            {
+                by_workload.entry(pod.workload()).or_default().push((pod, measured.latest));
+            }
+        }
+        for (workload, mut pods) in by_workload {
+            let Some(summary) = self.workloads.get_mut(&workload) else { continue };
+            summary.shapes.learn(&mut pods);
+            for (pod, latest) in pods {
+                if let Some(measured) = self.measured.get_mut(&pod.uid) {
+                    measured.typical = summary.shapes.typical(pod, summary.typical).unwrap_or(latest);
+                }
+            }
+        }
+    }
+
     /// Forgets the workloads that are gone, and fits the trends again if a profile has changed.
     pub(super) fn survey(&mut self, cluster: ClusterView, now: Time) {
         let gone =
@@ -112,6 +152,9 @@ impl Profiles {
         }
         if !std::mem::take(&mut self.has_changed) {
             return;
+        }
+        if self.has_unsorted {
+            self.sort_into_shapes(cluster, now);
         }
         trim(&mut self.workloads);
         trim(&mut self.measured);

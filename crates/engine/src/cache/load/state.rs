@@ -124,6 +124,7 @@ impl LoadCache {
     pub(crate) fn refresh(&mut self, cluster: ClusterView, policy: &Policy, now: Time) {
         self.clock = now;
         self.refreshes += 1;
+        self.profiles.sort_newcomers(cluster, now);
         let changed = std::mem::take(&mut self.changed);
         let grade = |node| {
             let reports = self.reports.get(cluster.nodes.name(node));
@@ -248,7 +249,7 @@ impl LoadCache {
         let state = NodeLoadState {
             grade,
             seems_over: measured.excess().is_some(),
-            is_in_danger: measured.is_in_danger(),
+            is_in_danger: measured.is_in_danger_with(cluster.allocatable_memory(node, capacity)),
             excess: excess.map(|excess| (excess, sampled_at)),
             strategy: policy.strategy,
             levels,

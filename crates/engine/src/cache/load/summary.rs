@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::outlook::Excess;
-use plimsoll_load::{NodeLoad, PerSignal, Policy, is_left_out};
+use plimsoll_load::{NodeLoad, PerSignal, Policy, Signal, is_left_out};
 
 use super::{ClusterView, LoadCache, LoadData};
 use crate::model::Name;
@@ -45,6 +45,8 @@ pub struct NodeSummary {
     pub arriving: Usage,
     /// The figure that is over a limit.
     pub excess: Option<Excess>,
+    /// The signals that have a weight in its pool, and that its figures lack. Empty if it has none.
+    pub gaps: Vec<Signal>,
 }
 
 impl LoadCache {
@@ -59,8 +61,15 @@ impl LoadCache {
             let (name, state) = (cluster.nodes.name(node).clone(), self.states.get(node));
             let fresh = self.reports.get(&name).filter(|_| state.grade != LoadData::None);
             let capacity = cluster.capacity(node);
+            let load =
+                fresh.and_then(|reports| reports.latest(policy, self.assessed_at)).map(Cow::into_owned);
+            let signals = cluster.policy_of(policy, node).signals.iter();
+            let weighted = signals.filter(|(_, signal)| signal.weight > 0.0).map(|(signal, _)| signal);
+            let is_lacking =
+                |signal: &Signal| load.as_ref().is_some_and(|load| load.signals[*signal].is_none());
             NodeSummary {
-                load: fresh.and_then(|reports| reports.latest(policy, self.assessed_at)).map(Cow::into_owned),
+                gaps: weighted.filter(is_lacking).collect(),
+                load,
                 requested: cluster.pods.requested.usage(node).of(capacity),
                 data: state.grade,
                 arriving_pods: state.arriving_pods,

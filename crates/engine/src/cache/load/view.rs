@@ -22,13 +22,14 @@ impl ClusterView<'_> {
 
     /// The millicores and bytes that the node's load is a fraction of.
     pub(super) fn capacity(self, node: NodeId) -> Usage {
-        let of = |resource| {
-            let node = self.nodes.get(node)?;
-            node.capacity
-                .get(resource)
-                .or_else(|| node.allocatable.get(resource))
-                .map(|amount| *amount as f64)
-        };
-        Usage { cpu: of("cpu").unwrap_or(0.0), memory: of("memory").unwrap_or(0.0) }
+        let Some(node) = self.nodes.get(node) else { return Usage::default() };
+        let cpu = node.capacity.get("cpu").or_else(|| node.allocatable.get("cpu"));
+        Usage { cpu: cpu.map_or(0.0, |cpu| *cpu as f64), memory: node.ordinary_memory().unwrap_or(0) as f64 }
+    }
+
+    /// The fraction of its memory that pods may have.
+    pub(super) fn allocatable_memory(self, node: NodeId, capacity: Usage) -> f64 {
+        let share = self.nodes.allocatable.usage(node).of(capacity).memory;
+        if share > 0.0 { share } else { 1.0 }
     }
 }

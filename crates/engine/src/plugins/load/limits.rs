@@ -35,6 +35,13 @@ impl SoftFilter for AdaptiveLimits {
             return;
         }
         let within = diagnosis.remaining().difference(&over);
+        let is_in_danger = |node| cache.load.states.get(node).is_in_danger;
+        if !within.is_empty() && within.iter().all(is_in_danger) {
+            let sound = over.filter(|node| !is_in_danger(node));
+            over -= &sound;
+            diagnosis.give_way(Relaxed::OthersInDanger, sound);
+            return diagnosis.reject(OVER_LIMIT, over);
+        }
         // A silent node that was last seen hot is not rejected, but is no reason to reject the others.
         if within.iter().any(|node| !cache.load.states.get(node).seems_over) {
             let further = further_apart(context, diagnosis.remaining(), &within);
