@@ -22,6 +22,7 @@ pub mod kubernetes;
 pub mod lease;
 mod limits;
 pub mod metrics;
+mod otlp;
 mod policy;
 pub mod rights;
 mod server;

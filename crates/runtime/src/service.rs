@@ -9,6 +9,7 @@ use plimsoll_load::Policy;
 use plimsoll_protos::{timestamp, v1};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -61,12 +62,14 @@ fn run_to_end(
     run: impl AsyncFnOnce(Service) -> Result<()>,
 ) -> Result<()> {
     install_crypto();
+    raise_file_limit();
     // A node's other cores are for its pods, and every idle thread costs memory and wake-ups.
     let workers = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
-    let telemetry = runtime.block_on(async { Telemetry::install(name, settings) })?;
+    let status = Status::default();
+    let telemetry = runtime.block_on(async { Telemetry::install(name, settings, &status) })?;
     let result = runtime.block_on(async {
-        let service = Service::new(name, settings.clone())?;
+        let service = Service::new(name, settings.clone(), status)?;
         service.tasks.fail_on_panic();
         run(service).await
     });
@@ -77,7 +80,7 @@ fn run_to_end(
 }
 
 impl Service {
-    fn new(name: &'static str, settings: Common) -> Result<Self> {
+    fn new(name: &'static str, settings: Common, status: Status) -> Result<Self> {
         let shutdown = CancellationToken::new();
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
             let (mut signal, shutdown) = (signal(kind)?, shutdown.clone());
@@ -93,7 +96,7 @@ impl Service {
             Info::new([("service", name), ("version", VERSION)]),
         );
         let identity = format!("{}_{:012x}", hostname(), fastrand::u64(..1 << 48));
-        let (status, tasks) = (Status::default(), Tasks::new(shutdown.clone()));
+        let tasks = Tasks::new(shutdown.clone());
         Ok(Self { name, settings, policy: None, identity, registry, status, shutdown, tasks })
     }
 
@@ -149,6 +152,13 @@ impl Service {
     }
 }
 
+/// The usual soft limit is 1,024, and a collector keeps a connection to each node. Go's runtime does the same.
+fn raise_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    // Should it fail, the first connection too many says so.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
+
 fn hostname() -> String {
     rustix::system::uname().nodename().to_string_lossy().to_lowercase()
 }
@@ -170,7 +180,7 @@ mod tests {
         start: fn(CancellationToken) -> F,
     ) -> Result<()> {
         let flags = Flags::parse_from(["test", "--grpc-addr=127.0.0.1:0", "--http-addr=127.0.0.1:0"]);
-        let service = Service::new("test", flags.common)?;
+        let service = Service::new("test", flags.common, Status::default())?;
         let shutdown = service.shutdown.clone();
         service.tasks.spawn("watch", start(shutdown.clone()));
         let work = async {

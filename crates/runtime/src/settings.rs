@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args, ValueEnum};
 use url::Url;
 
+use crate::bus::flags::{self as nats, FurtherServers};
 pub use crate::files::read_small;
 use crate::tls::TlsFolder;
 
@@ -22,11 +23,14 @@ pub struct Common {
     /// Where /livez, /readyz and /metrics listen
     #[arg(long, env = "PLIMSOLL_HTTP_ADDR", value_name = "IP:PORT", required = false)]
     pub(crate) http_addr: SocketAddr,
-    /// The NATS server, which must have JetStream
-    #[arg(long, env = "PLIMSOLL_NATS_URL", hide_env_values = true, value_name = "URL", value_parser = nats_url)]
+    // This comes first, because the next field takes the flag's value away.
+    #[command(flatten)]
+    pub(crate) further_nats_urls: FurtherServers,
+    /// The NATS server, which must have JetStream, or several of one cluster with commas between them
+    #[arg(long, env = "PLIMSOLL_NATS_URL", hide_env_values = true, value_name = "URL", value_parser = nats::first_server)]
     pub nats_url: Option<Url>,
     /// The user to connect to NATS as
-    #[arg(long, env = "PLIMSOLL_NATS_USER", value_name = "NAME", requires = "nats_password", value_parser = nats_user)]
+    #[arg(long, env = "PLIMSOLL_NATS_USER", value_name = "NAME", requires = "nats_password", value_parser = nats::user)]
     pub(crate) nats_user: Option<String>,
     /// That user's password. Prefer the variable: other processes can read flags
     #[arg(
@@ -37,10 +41,12 @@ pub struct Common {
         requires = "nats_user"
     )]
     pub(crate) nats_password: Option<String>,
+    #[command(flatten)]
+    pub(crate) nats: nats::Flags,
     /// A folder with tls.crt, tls.key and ca.crt, which turns on mutual TLS for gRPC
     #[arg(long, env = "PLIMSOLL_TLS_DIR", value_name = "FOLDER")]
     pub tls_dir: Option<TlsFolder>,
-    /// An OTLP/gRPC receiver for traces, such as Jaeger's
+    /// An OTLP/gRPC receiver for traces, such as Jaeger's [default: from OpenTelemetry's own variables]
     #[arg(long, env = "PLIMSOLL_OTLP_ENDPOINT", value_name = "URL", value_parser = http_url)]
     pub(crate) otlp_endpoint: Option<Url>,
     /// The form of log lines
@@ -87,22 +93,8 @@ pub struct Election {
 
 /// Parses a flag that holds an HTTP or HTTPS address.
 pub fn http_url(text: &str) -> Result<Url, String> {
-    url(text, &["http", "https"])
-}
-
-/// It becomes part of the subject that answers come to.
-fn nats_user(text: &str) -> Result<String, String> {
-    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    is_plain.then(|| text.to_owned()).ok_or_else(|| "expected letters, digits, `-` and `_`".into())
-}
-
-fn nats_url(text: &str) -> Result<Url, String> {
-    url(text, &["nats", "tls"])
-}
-
-fn url(text: &str, schemes: &[&str; 2]) -> Result<Url, String> {
-    let url = Url::parse(text).ok().filter(|url| schemes.contains(&url.scheme()) && url.has_host());
-    url.ok_or_else(|| format!("expected {}://HOST:PORT or {}://HOST:PORT", schemes[0], schemes[1]))
+    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()) && url.has_host());
+    url.ok_or_else(|| "expected http://HOST:PORT or https://HOST:PORT".into())
 }
 
 /// Parses a flag that holds the time between two rounds of work.

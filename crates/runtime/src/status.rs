@@ -104,6 +104,8 @@ impl Check {
     }
 
     fn set(&self, passing: bool, detail: &str) {
+        // It may quote another program, which must not be able to write lines of our log.
+        let detail = detail.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ");
         self.status.0.send_if_modified(|checks| {
             let Some(check) = checks.get_mut(&self.name) else { return false };
             let flipped = check.passing != passing || check.detail == STARTING;
@@ -113,7 +115,7 @@ impl Check {
                 (false, _) => {}
             }
             check.passing = passing;
-            detail.clone_into(&mut check.detail);
+            check.detail = detail;
             flipped
         });
     }
@@ -131,6 +133,13 @@ mod tests {
         assert_eq!(status.obstacles(), ["nats: starting"]);
         nats.pass("connected");
         assert!(status.obstacles().is_empty());
+    }
+
+    #[test]
+    fn a_detail_stays_on_one_line() {
+        let status = Status::default();
+        status.required("source").fail("it says\nERROR \u{1b}[2Jforged");
+        assert_eq!(status.obstacles(), ["source: it says ERROR  [2Jforged"]);
     }
 
     #[test]

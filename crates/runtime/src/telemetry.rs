@@ -3,14 +3,12 @@
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::ops::Range;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Span as _, TraceContextExt, Tracer, TracerProvider};
 use opentelemetry::{KeyValue, global};
-use opentelemetry_otlp::{SpanExporter, WithExportConfig};
-use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::{Level, Span};
@@ -20,18 +18,18 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer, fmt};
 
+use crate::Status;
+use crate::otlp::{self, EXPORT_DEADLINE};
 use crate::settings::{Common, LogFormat};
 
 /// The name of the header that carries a [`TraceParent`], in NATS and in gRPC.
 pub const TRACEPARENT: &str = "traceparent";
 
-const EXPORT_DEADLINE: Duration = Duration::from_secs(3);
-
 /// Sends the spans that are still queued, when told to.
 pub(crate) struct Telemetry(Option<SdkTracerProvider>);
 
 impl Telemetry {
-    pub(crate) fn install(service: &'static str, settings: &Common) -> Result<Self> {
+    pub(crate) fn install(service: &'static str, settings: &Common, status: &Status) -> Result<Self> {
         let logs = fmt::layer().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
         let logs = match settings.log_format {
             LogFormat::Text => logs.boxed(),
@@ -42,14 +40,19 @@ impl Telemetry {
             .context("--log-level")?;
         let logs = logs.with_filter(level.and(filter_fn(is_event)));
 
-        let provider =
-            settings.otlp_endpoint.as_ref().map(|url| provider(service, url.as_str())).transpose()?;
+        let export = otlp::provider(service, settings.otlp_endpoint.as_ref(), status);
+        let provider = export.as_ref().and_then(|(provider, _)| provider.as_ref().ok().cloned());
         provider.iter().cloned().for_each(global::set_tracer_provider);
         let traces = provider.as_ref().map(|provider| {
             let ours = Targets::new().with_target("plimsoll", Level::INFO);
             tracing_opentelemetry::layer().with_tracer(provider.tracer(service)).with_filter(ours)
         });
         tracing_subscriber::registry().with(logs).with(traces).try_init()?;
+        match export {
+            Some((Ok(_), check)) => check.pass("no span has been sent yet"),
+            Some((Err(error), check)) => check.fail(format!("traces are off: {error:#}")),
+            None => {}
+        }
         Ok(Self(provider))
     }
 
@@ -62,14 +65,6 @@ impl Telemetry {
 
 fn is_event(metadata: &tracing::Metadata<'_>) -> bool {
     metadata.is_event()
-}
-
-fn provider(service: &'static str, endpoint: &str) -> Result<SdkTracerProvider> {
-    let exporter = SpanExporter::builder().with_tonic().with_endpoint(endpoint).with_timeout(EXPORT_DEADLINE);
-    Ok(SdkTracerProvider::builder()
-        .with_resource(Resource::builder().with_service_name(service).build())
-        .with_batch_exporter(exporter.build().context("--otlp-endpoint")?)
-        .build())
 }
 
 /// A span's place in a trace, in the form that travels between services.

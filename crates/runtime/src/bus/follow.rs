@@ -205,7 +205,7 @@ impl Follower {
             consumer
                 .stream()
                 .max_messages_per_batch(BATCH)
-                .heartbeat(DEADLINE)
+                .heartbeat(self.bus.replicas.patience())
                 .expires(DEADLINE * 4)
                 .messages(),
         )

@@ -1,34 +1,43 @@
 //! NATS with JetStream. It may be away at the start or at any time after, and may come back empty.
 
+mod connect;
+mod fence;
+pub(crate) mod flags;
 mod follow;
 mod loads;
 mod outbox;
+mod profiles;
+mod replicas;
 mod streams;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use async_nats::HeaderMap;
 use async_nats::jetstream::context::{PublishAckFuture, PublishErrorKind};
 use async_nats::jetstream::stream::LastRawMessageErrorKind;
 use async_nats::jetstream::{self, kv};
-use async_nats::{ConnectOptions, Event, HeaderMap};
 use bytes::Bytes;
 pub use follow::{Delivery, Followed, Position};
 pub use loads::{LoadUpdate, follow_loads};
 pub use outbox::{Letter, Outbox};
 use parking_lot::Mutex;
+pub use profiles::follow_profiles;
 pub use streams::{CHECKPOINTS, DECISIONS, LOAD, MEMBERS, PROFILES, SAMPLES, Stream, USAGE};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use url::Url;
 
+use self::flags::Flags;
+use self::replicas::Replicas;
 use crate::settings::Common;
 use crate::telemetry::{TRACEPARENT, TraceParent};
-use crate::{Check, Clock, backoff};
+use crate::{Check, Clock};
 
 /// How long a call may take.
 pub const DEADLINE: Duration = Duration::from_secs(5);
+const WORKING: &str = "connected, with JetStream";
 
 /// A connection that is made again whenever it is lost.
 #[derive(Clone, Debug)]
@@ -37,6 +46,7 @@ pub struct Bus {
     jetstream: jetstream::Context,
     connected: watch::Receiver<bool>,
     check: Check,
+    replicas: Arc<Replicas>,
     clock: Clock,
     /// When a message last gave cause to read that clock.
     doubted_at: Arc<Mutex<Option<Instant>>>,
@@ -53,46 +63,28 @@ impl Bus {
     /// The bus that the flags name, or else the one on this machine.
     pub async fn of(settings: &Common, check: Check) -> Result<Self> {
         let url = settings.nats_url.clone().map_or_else(|| "nats://127.0.0.1:4222".parse(), Ok)?;
-        Self::connect(&url, settings.nats_user.as_deref().zip(settings.nats_password.as_deref()), check).await
+        let servers = [&[url], &settings.further_nats_urls.0[..]].concat();
+        let login = settings.nats_user.as_deref().zip(settings.nats_password.as_deref());
+        Self::start(&servers, login, &settings.nats, check).await
     }
 
     /// Starts to connect, with a user and a password if given, and returns at once. `check` passes while
     /// the server is there.
     pub async fn connect(url: &Url, login: Option<(&str, &str)>, check: Check) -> Result<Self> {
-        let (state, connected) = watch::channel(false);
-        let server = format!("{}:{}", url.host_str().unwrap_or_default(), url.port().unwrap_or(4222));
-        let reporter = check.clone();
-        let report = move |event| {
-            match event {
-                Event::Connected => reporter.pass(format!("connected to {server}")),
-                Event::Disconnected => reporter.fail(format!("lost the connection to {server}")),
-                Event::ClientError(error) if !*state.borrow() => {
-                    return reporter.fail(format!("cannot connect to {server}: {error}"));
-                }
-                other => return tracing::warn!(event = %other, "NATS reports trouble"),
-            }
-            state.send_replace(matches!(event, Event::Connected));
-        };
-        let mut options = ConnectOptions::new()
-            .retry_on_initial_connect()
-            .max_reconnects(None)
-            .reconnect_delay_callback(|attempt| {
-                backoff::pause(attempt as u32).min(Duration::from_secs(1)) * u32::from(attempt > 1)
-            })
-            .ping_interval(DEADLINE)
-            .event_callback(move |event| {
-                report(event);
-                std::future::ready(())
-            });
-        if let Some((user, password)) = login.or_else(|| Some((url.username(), url.password()?))) {
-            // With an inbox of its own, one user cannot overhear the answers to another.
-            options = options
-                .user_and_password(user.into(), password.into())
-                .custom_inbox_prefix(format!("_INBOX_{user}"));
-        }
-        let client = options.connect(url.as_str()).await.context("--nats-url")?;
-        let jetstream = jetstream::ContextBuilder::new().timeout(DEADLINE).build(client.clone());
-        Ok(Self { client, jetstream, connected, check, clock: Clock::default(), doubted_at: Arc::default() })
+        Self::start(std::slice::from_ref(url), login, &Flags::default(), check).await
+    }
+
+    async fn start(
+        servers: &[Url],
+        login: Option<(&str, &str)>,
+        flags: &Flags,
+        check: Check,
+    ) -> Result<Self> {
+        let (client, connected) = connect::connect(servers, login, flags, check.clone()).await?;
+        let replicas = Arc::new(Replicas::new(flags.nats_replicas.unwrap_or(1).into()));
+        let jetstream = jetstream::ContextBuilder::new().timeout(replicas.patience()).build(client.clone());
+        let (clock, doubted_at) = Default::default();
+        Ok(Self { client, jetstream, connected, check, replicas, clock, doubted_at })
     }
 
     /// The server's clock, which every time in a stream is on. It is known once a stream is followed.
@@ -113,10 +105,13 @@ impl Bus {
 
     /// Opens a stream, and makes it if it is missing.
     async fn open(&self, stream: Stream) -> Result<jetstream::stream::Stream> {
-        let opened = within(self.jetstream.get_or_create_stream(stream.config())).await;
+        let opened = within(self.jetstream.get_or_create_stream(stream.config(self.replicas.count))).await;
+        if let Ok(opened) = &opened {
+            self.replicas.raise(&self.jetstream, opened.cached_info());
+        }
         match &opened {
             _ if stream.is_optional() => {}
-            Ok(_) => self.check.pass("connected, with JetStream"),
+            Ok(_) => self.check.pass(WORKING),
             Err(error) if self.is_connected() => {
                 self.check
                     .fail(format!("cannot open the stream {}; is JetStream on? {error:#}", stream.name));
@@ -171,6 +166,11 @@ impl Pending {
         let result = timeout(DEADLINE, self.ack).await.context("NATS did not answer in time")?;
         if result.as_ref().is_err_and(|error| error.kind() == PublishErrorKind::StreamNotFound) {
             self.bus.open(self.stream).await?;
+        }
+        // Another may have made the stream that we could not, and then nothing opens it again.
+        if result.is_ok() && !self.stream.is_optional() && self.bus.is_connected() && !self.bus.check.passes()
+        {
+            self.bus.check.pass(WORKING);
         }
         Ok(result.map(drop)?)
     }

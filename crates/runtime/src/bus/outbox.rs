@@ -84,6 +84,10 @@ impl<T: Letter> Outbox<T> {
     /// Sends what is queued until `stop`, and then for a moment longer if any is left.
     pub async fn deliver(self: Arc<Self>, bus: Bus, stop: CancellationToken) {
         let deliver = async {
+            // A publisher opens only a stream that is missing, and so would not see one with too few replicas.
+            if bus.replicas.count > 1 && stop.run_until_cancelled(bus.connected()).await.is_some() {
+                let _ = bus.open(T::STREAM).await;
+            }
             let mut backoff = Backoff::default();
             loop {
                 if self.queue.lock().is_empty() {

@@ -9,7 +9,8 @@ use plimsoll_load::Shard;
 const KIB: i32 = 1 << 10;
 const MIB: i64 = 1 << 20;
 
-/// A JetStream stream. Whoever finds it missing makes it; one that exists is left as its operator set it.
+/// A JetStream stream. Whoever finds it missing makes it; one that exists is left as its operator set it,
+/// but for too few replicas.
 #[derive(Clone, Copy, Debug)]
 pub struct Stream {
     /// Its name in JetStream.
@@ -129,7 +130,7 @@ impl Stream {
         [USAGE.name, PROFILES.name].contains(&self.name)
     }
 
-    pub(super) fn config(&self) -> Config {
+    pub(super) fn config(&self, replicas: usize) -> Config {
         let is_bucket = self.name.starts_with("KV_");
         Config {
             name: self.name.into(),
@@ -139,6 +140,7 @@ impl Stream {
             max_message_size: self.max_message,
             max_messages_per_subject: self.history,
             discard: if is_bucket { DiscardPolicy::New } else { DiscardPolicy::Old },
+            num_replicas: replicas,
             allow_rollup: is_bucket,
             deny_delete: is_bucket,
             ..Config::default()
