@@ -8,7 +8,7 @@ use std::{pin, vec};
 
 use futures::{Stream, StreamExt, stream};
 use parking_lot::RwLock;
-use plimsoll_load::{NodeLoad, Policy, Time};
+use plimsoll_load::{NodeLoad, Policy, Shard, Time};
 use plimsoll_protos::{time, v1};
 use plimsoll_runtime::bus::Followed;
 use plimsoll_runtime::{Check, now, ticker};
@@ -93,6 +93,19 @@ impl<T: CacheEntry> WatchCache<T> {
         let state = self.state.read();
         let rest = state.0.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
         rest.take(size).map(|(_, entry)| T::clone(entry)).collect()
+    }
+
+    /// Those of one shard.
+    pub(crate) fn of(&self, shard: Shard) -> Vec<Arc<T>> {
+        let state = self.state.read();
+        state.0.iter().filter(|(key, _)| Shard::of(key) == shard).map(|(_, entry)| entry.clone()).collect()
+    }
+
+    /// Adds an entry that has not come from NATS, unless one has.
+    pub(crate) fn seed(&self, entry: T) {
+        if !self.state.read().0.contains_key(&entry.key()) {
+            self.put(entry.into());
+        }
     }
 
     /// Every entry, and then each change.

@@ -16,6 +16,7 @@ mod cache;
 mod clocks;
 mod grpc;
 mod members;
+mod peers;
 mod shard;
 
 use std::future::ready;
@@ -26,15 +27,14 @@ use anyhow::Result;
 use clap::Parser;
 use futures::StreamExt;
 use plimsoll_load::Shard;
-use plimsoll_protos::v1;
 use plimsoll_protos::v1::load_service_server::LoadServiceServer;
 use plimsoll_protos::v1::profile_service_server::ProfileServiceServer;
-use plimsoll_runtime::bus::{Bus, Delivery, PROFILES, Position, follow_loads};
-use plimsoll_runtime::settings::{Common, MAX_REQUEST_BYTES, PolicyFile, interval};
-use plimsoll_runtime::{Clock, Service};
-use prost::Message;
+use plimsoll_runtime::Service;
+use plimsoll_runtime::bus::{Bus, follow_loads, follow_profiles};
+use plimsoll_runtime::settings::{Common, MAX_REQUEST_BYTES, PolicyFile, http_url, interval};
 use tokio::task::JoinSet;
 use tonic::service::Routes;
+use url::Url;
 
 use crate::cache::WatchCache;
 use crate::clocks::Clocks;
@@ -51,6 +51,9 @@ pub struct Settings {
     /// How often windows are stored. A restart replays the samples since
     #[arg(long, env = "PLIMSOLL_CHECKPOINT_INTERVAL", default_value = "1m", value_parser = interval)]
     checkpoint_interval: Duration,
+    /// The gRPC address of other replicas, whose profiles are taken over at the start in case NATS has lost them
+    #[arg(long, env = "PLIMSOLL_PEER_URL", value_name = "URL", value_parser = http_url)]
+    peer_url: Option<Url>,
     /// The flags of every service.
     #[command(flatten)]
     pub common: Common,
@@ -65,9 +68,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let loads = follow_loads(&bus, &mut service.registry)
         .filter_map(|event| ready(event.filter_map(|delivery| Some(delivery.message))));
     let clock = bus.clock().clone();
-    let profiles = bus
-        .follow(PROFILES, PROFILES.all(), Position::default())
-        .filter_map(|event| ready(event.filter_map(|delivery| profile(delivery, &clock))));
+    let profiles = follow_profiles(&bus, &mut service.registry);
     let (loads_check, profiles_check) =
         (service.status.required("load"), service.status.optional("profiles"));
     profiles_check
@@ -77,7 +78,8 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         identity: service.identity.clone(),
         policy,
         checkpoint_interval: settings.checkpoint_interval,
-        clocks: Clocks::new(clock.clone(), &mut service),
+        clocks: Clocks::new(clock, &mut service),
+        profiles: profile_cache.clone(),
         metrics: shard::Metrics::new(&mut service.registry),
         shutdown: service.shutdown.clone(),
     });
@@ -91,6 +93,10 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
             .max_decoding_message_size(MAX_REQUEST_BYTES),
     );
     let work = async {
+        if let Some(url) = &settings.peer_url {
+            let inherit = peers::inherit(url, settings.common.tls_dir.as_ref(), &profile_cache);
+            context.shutdown.run_until_cancelled(inherit).await;
+        }
         let shards: JoinSet<()> =
             Shard::all().map(|shard| shard::run(shard, context.clone(), roster.clone())).collect();
         // Heartbeats go on until every shard is checkpointed, so that no successor starts too early.
@@ -105,15 +111,4 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         Ok(())
     };
     service.serve(routes, work).await
-}
-
-/// A profile that is sound, with its times on our own clock.
-fn profile(delivery: Delivery, broker: &Clock) -> Option<v1::Profile> {
-    let message = v1::Profile::decode(delivery.payload).ok()?;
-    let (workload, mut profile) = message.restore().ok()?;
-    if broker.millis_ahead() == 0 {
-        return Some(message);
-    }
-    profile.map_times(|time| broker.to_ours(time));
-    Some(v1::Profile::new(&workload, &profile, message.epoch))
 }

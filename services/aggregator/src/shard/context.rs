@@ -1,11 +1,14 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_load::Policy;
+use plimsoll_protos::v1;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::metrics::{Counter, Gauge, Labelled, Registry, register};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::cache::WatchCache;
 use crate::clocks::Clocks;
 
 /// What every shard's task shares.
@@ -15,6 +18,8 @@ pub(crate) struct Context {
     pub(crate) policy: watch::Receiver<Policy>,
     pub(crate) checkpoint_interval: Duration,
     pub(crate) clocks: Clocks,
+    /// The last that was seen of every profile, with its times on our own clock.
+    pub(crate) profiles: Arc<WatchCache<v1::Profile>>,
     pub(crate) metrics: Metrics,
     pub(crate) shutdown: CancellationToken,
 }
@@ -26,6 +31,7 @@ pub(crate) struct Metrics {
     pub(super) checkpoints: Counter,
     pub(super) workloads: Gauge,
     pub(super) usage: Labelled<Counter>,
+    pub(super) dropped_readings: Labelled<Counter>,
 }
 
 impl Metrics {
@@ -48,6 +54,11 @@ impl Metrics {
                 registry,
                 "plimsoll_aggregator_usage",
                 "Messages of pods' readings, by what became of them",
+            ),
+            dropped_readings: register(
+                registry,
+                "plimsoll_aggregator_readings_dropped",
+                "Readings of pods and of containers that have entered no profile",
             ),
         }
     }

@@ -1,8 +1,10 @@
 //! One shard's task: own it while the roster says so, and hand it over in good order.
 
 mod context;
+mod history;
 mod lease;
 mod nodes;
+mod sources;
 mod workloads;
 
 use std::pin::pin;

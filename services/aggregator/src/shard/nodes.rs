@@ -15,6 +15,7 @@ use plimsoll_runtime::telemetry::TraceParent;
 use prost::Message;
 
 use super::Context;
+use super::sources::{Machine, Sources};
 use crate::clocks::Clocks;
 
 /// With 64 shards, this allows for over 250,000 nodes.
@@ -23,11 +24,34 @@ const MAX_NODES: usize = 4096;
 #[derive(Default)]
 struct Node {
     windows: NodeWindows,
+    sources: Sources,
     is_checkpointed: bool,
     /// Of the latest sample that was traced.
     trace: Option<TraceParent>,
     /// The latest watts, and when they expire.
     power: Option<(f64, Time)>,
+}
+
+impl Node {
+    /// Returns whether the sample told anything new.
+    fn add(&mut self, windows: &Windows, Received { sample, watts, machines }: &mut Received) -> bool {
+        let machine = machines.known().find(|(source, _)| *source == sample.source).map(|(_, id)| id);
+        match self.sources.identify(sample, machine, self.windows.sampled_at()) {
+            Machine::Same => {}
+            Machine::New => (self.windows, self.power) = Default::default(),
+            Machine::Past => return false,
+        }
+        self.sources.add_kubelets_disks(sample);
+        self.is_checkpointed = false;
+        self.power = watts.map(|watts| (watts, sample.at + sample.period * 3)).or(self.power);
+        self.windows.add(windows, sample)
+    }
+}
+
+struct Received {
+    sample: Sample,
+    watts: Option<f64>,
+    machines: v1::Machines,
 }
 
 pub(super) struct Nodes {
@@ -59,24 +83,26 @@ impl Nodes {
     pub(super) async fn restore(&mut self, shard: Shard) {
         let context = self.context.clone();
         let mut messages = context.bus.follow(CHECKPOINTS, CHECKPOINTS.shard(shard), Position::default());
-        let mut stored = HashMap::<String, (u64, NodeWindows)>::new();
+        let mut stored = HashMap::<String, (u64, NodeWindows, Sources)>::new();
         while let Some(Followed::Message(delivery)) = messages.next().await {
-            let read = v1::Checkpoint::decode(delivery.payload).map_err(Invalid::from);
+            let read = v1::Checkpoint::decode(&delivery.payload[..]).map_err(Invalid::from);
             match read.and_then(|checkpoint| Ok((checkpoint.restore(&self.windows)?, checkpoint))) {
                 Ok((windows, _)) if is_from_the_future(&windows, &context.clocks) => {}
                 Ok((_, checkpoint))
-                    if stored.get(&checkpoint.node).is_some_and(|(epoch, _)| *epoch > checkpoint.epoch) => {}
+                    if stored.get(&checkpoint.node).is_some_and(|(epoch, ..)| *epoch > checkpoint.epoch) => {}
                 Ok((windows, checkpoint)) => {
-                    drop(stored.insert(checkpoint.node, (checkpoint.epoch, windows)));
+                    let sources =
+                        Sources::restore(&v1::Machines::decode(&delivery.payload[..]).unwrap_or_default());
+                    stored.insert(checkpoint.node, (checkpoint.epoch, windows, sources));
                 }
                 Err(error) => tracing::warn!(subject = %delivery.subject, %error, "a checkpoint was skipped"),
             }
         }
-        for (name, (_, windows)) in stored {
+        for (name, (_, windows, sources)) in stored {
             if let Some(node) =
                 self.entry(&name).filter(|node| node.windows.sampled_at() < windows.sampled_at())
             {
-                node.windows = windows;
+                (node.windows, node.sources) = (windows, sources);
             }
         }
     }
@@ -87,18 +113,16 @@ impl Nodes {
         let (result, node) = match self.decode(delivery) {
             // There is no telling when it was really taken.
             Ok(_) if is_replaying && context.clocks.rejects(delivery.stored_at) => ("future", None),
-            Ok((sample, watts)) => {
+            Ok(mut received) => {
                 let windows = self.follow_policy();
-                let changed = self.entry(&sample.node).map(|node| {
+                let changed = self.entry(&received.sample.node).map(|node| {
                     if is_from_the_future(&node.windows, &context.clocks) {
                         *node = Node::default();
                     }
-                    node.is_checkpointed = false;
-                    node.power = watts.map(|watts| (watts, sample.at + sample.period * 3)).or(node.power);
-                    node.windows.add(&windows, &sample)
+                    node.add(&windows, &mut received)
                 });
                 match changed {
-                    Some(true) => ("used", Some(sample.node)),
+                    Some(true) => ("used", Some(received.sample.node)),
                     Some(false) => ("redundant", None),
                     None => ("too_many_nodes", None),
                 }
@@ -120,7 +144,7 @@ impl Nodes {
         windows
     }
 
-    fn decode(&self, delivery: &Delivery) -> Result<(Sample, Option<f64>), Invalid> {
+    fn decode(&self, delivery: &Delivery) -> Result<Received, Invalid> {
         let message = v1::Sample::decode(&delivery.payload[..])?;
         let mut sample = Sample::try_from(&message)?;
         // On another subject it would reach another shard's owner, and the node would have two.
@@ -129,7 +153,8 @@ impl Nodes {
         }
         let clocks = &self.context.clocks;
         clocks.correct(&mut sample, time(message.sent_at, "sent_at").ok(), clocks.stored_at(delivery));
-        Ok((sample, message.watts.filter(|watts| (0.0..1e6).contains(watts))))
+        let watts = message.watts.filter(|watts| (0.0..1e6).contains(watts));
+        Ok(Received { sample, watts, machines: v1::Machines::decode(&delivery.payload[..])? })
     }
 
     pub(super) async fn publish(
@@ -168,7 +193,8 @@ impl Nodes {
         let bus = &self.context.bus;
         let mut pending = Vec::new();
         for (name, node) in self.by_name.iter().filter(|(_, node)| !node.is_checkpointed) {
-            let message = v1::Checkpoint::new(name, &node.windows, epoch).encode_to_vec();
+            let mut message = v1::Checkpoint::new(name, &node.windows, epoch).encode_to_vec();
+            node.sources.store().encode(&mut message)?;
             pending.push(
                 bus.publish(CHECKPOINTS, CHECKPOINTS.sharded_subject(name), message.into(), None)
                     .await?

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::StreamExt;
 use futures::future::try_join_all;
-use plimsoll_load::profile::{Reading, UsageProfile, Workload};
+use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_load::{Shard, Time};
 use plimsoll_protos::{Invalid, time, v1};
 use plimsoll_runtime::bus::{Delivery, Followed, PROFILES, Position, USAGE};
@@ -15,16 +15,15 @@ use plimsoll_runtime::ticker;
 use prost::Message;
 
 use super::Context;
+use super::history::{History, IDLE};
 use crate::clocks::{self, Clocks};
 
 /// With 64 shards, this allows for over 60,000 workloads.
 const MAX_WORKLOADS: usize = 1024;
-/// In a full shard, a workload that has been silent for this long gives way to a new one.
-const IDLE: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 struct Entry {
-    profile: UsageProfile,
+    history: History,
     /// The readings up to this time were in the profile when the replay of the stream began.
     replayed_until: Time,
     published_at: Time,
@@ -32,14 +31,31 @@ struct Entry {
     due_at: Option<Time>,
 }
 
+/// One pod's reading with its containers' parts of it, or why it is unsound.
+type Received = Result<(Reading, Vec<v1::ContainerUse>), Invalid>;
+
 impl Entry {
+    /// `drop` is told the reason for each reading that is not taken.
+    fn add(&mut self, reading: &Reading, containers: &[v1::ContainerUse], drop: impl Fn(&'static str)) {
+        if !self.history.pods.add(reading) {
+            return drop("redundant");
+        }
+        self.due_at.get_or_insert(self.published_at + reading.period / 2);
+        for container in containers {
+            match container.read().map(|(name, usage)| self.history.add_container(reading, name, usage)) {
+                Ok(true) => {}
+                Ok(false) => drop("too_many_containers"),
+                Err(_) => drop("malformed"),
+            }
+        }
+    }
+
     /// A week of history is worth keeping through a clock's jump, so only its times are brought back.
     fn rewind_if_ahead(&mut self, clocks: &Clocks) {
-        if clocks.rejects(self.profile.sampled_at.max(self.published_at)) {
-            let mut profile = std::mem::take(&mut self.profile);
-            profile.pods.clear();
-            profile.map_times(|time| time.min(clocks.now()));
-            *self = Self { profile, due_at: Some(Time::default()), ..Self::default() };
+        if clocks.rejects(self.history.pods.sampled_at.max(self.published_at)) {
+            let mut history = std::mem::take(&mut self.history);
+            history.rewind(clocks.now());
+            *self = Self { history, due_at: Some(Time::default()), ..Self::default() };
         }
     }
 }
@@ -86,24 +102,32 @@ impl Workloads {
     async fn restore(&mut self, shard: Shard) {
         let mut stored = self.context.bus.follow(PROFILES, PROFILES.shard(shard), Position::default());
         while let Some(Followed::Message(delivery)) = stored.next().await {
-            match v1::Profile::decode(delivery.payload)
-                .map_err(Invalid::from)
-                .and_then(|message| message.restore())
-            {
-                Ok((workload, profile)) => {
-                    if let Some(entry) =
-                        self.entry(workload).filter(|entry| entry.profile.sampled_at < profile.sampled_at)
-                    {
-                        entry.profile = profile;
+            match History::decode(&delivery.payload) {
+                Ok((workload, history)) => {
+                    if let Some(entry) = self.entry_before(workload, history.pods.sampled_at) {
+                        entry.history = history;
                     }
                 }
                 Err(error) => tracing::warn!(subject = %delivery.subject, %error, "a profile was skipped"),
             }
         }
+        // This outlasts a lost store, and an earlier owner's late write.
+        for (workload, mut profile) in self.context.profiles.of(shard).iter().flat_map(|seen| seen.restore())
+        {
+            profile.map_times(|time| self.context.bus.clock().from_ours(time));
+            if let Some(entry) = self.entry_before(workload, profile.sampled_at) {
+                entry.history.pods = profile;
+            }
+        }
         for entry in self.entries.values_mut() {
             entry.rewind_if_ahead(&self.context.clocks);
-            entry.replayed_until = entry.profile.sampled_at;
+            entry.replayed_until = entry.history.pods.sampled_at;
         }
+    }
+
+    /// The workload's entry, if it knows of nothing as late as `time`.
+    fn entry_before(&mut self, workload: Workload, time: Time) -> Option<&mut Entry> {
+        self.entry(workload).filter(|entry| entry.history.pods.sampled_at < time)
     }
 
     fn entry(&mut self, workload: Workload) -> Option<&mut Entry> {
@@ -112,8 +136,8 @@ impl Workloads {
                 self.context.metrics.workloads.inc();
             } else {
                 let (idlest, entry) =
-                    self.entries.iter().min_by_key(|(_, entry)| entry.profile.sampled_at)?;
-                let idlest = (self.context.clocks.now().since(entry.profile.sampled_at) > IDLE)
+                    self.entries.iter().min_by_key(|(_, entry)| entry.history.pods.sampled_at)?;
+                let idlest = (self.context.clocks.now().since(entry.history.pods.sampled_at) > IDLE)
                     .then(|| idlest.clone())?;
                 self.entries.remove(&idlest);
             }
@@ -123,20 +147,29 @@ impl Workloads {
 
     fn add(&mut self, delivery: &Delivery, is_replaying: bool) {
         let context = self.context.clone();
+        let drop = |reason, count: usize| {
+            context.metrics.dropped_readings.get_or_create(&[("reason", reason)]).inc_by(count as u64);
+        };
         let read = decode(delivery, context.clocks.stored_at(delivery));
         let result = match read.map(|(workload, readings)| (self.entry(workload), readings)) {
             Ok((Some(entry), readings)) => {
                 entry.rewind_if_ahead(&context.clocks);
-                for reading in
-                    readings.iter().filter(|reading| !is_replaying || reading.at > entry.replayed_until)
-                {
-                    if entry.profile.add(reading) {
-                        entry.due_at.get_or_insert(entry.published_at + reading.period / 2);
+                let result = if readings.iter().any(Result::is_ok) { "used" } else { "malformed" };
+                for reading in readings {
+                    match reading {
+                        Ok((reading, _)) if is_replaying && reading.at <= entry.replayed_until => {}
+                        Ok((reading, containers)) => {
+                            entry.add(&reading, &containers, |reason| drop(reason, 1))
+                        }
+                        Err(_) => drop("malformed", 1),
                     }
                 }
-                "used"
+                result
             }
-            Ok((None, _)) => "too_many_workloads",
+            Ok((None, readings)) => {
+                drop("too_many_workloads", readings.len());
+                "too_many_workloads"
+            }
             Err(error) => {
                 tracing::debug!(subject = %delivery.subject, %error, "some pods' readings were skipped");
                 "malformed"
@@ -148,15 +181,16 @@ impl Workloads {
     async fn publish(&mut self, epoch: u64) -> Result<()> {
         let (now, bus) = (self.context.clocks.now(), &self.context.bus);
         let subject = |workload: &Workload| PROFILES.sharded_subject(&workload.to_string());
-        let gone =
-            self.entries.extract_if(|workload, entry| workload.is_forgotten(entry.profile.sampled_at, now));
+        let gone = self
+            .entries
+            .extract_if(|workload, entry| workload.is_forgotten(entry.history.pods.sampled_at, now));
         let gone: Vec<_> = gone.map(|(workload, _)| subject(&workload)).collect();
         self.context.metrics.workloads.dec_by(gone.len() as i64);
 
         let due = self.entries.iter_mut().filter(|(_, entry)| entry.due_at.is_some_and(|at| at <= now));
         try_join_all(due.map(async |(workload, entry)| {
-            entry.profile.forget_departed();
-            let message = v1::Profile::new(workload, &entry.profile, epoch).encode_to_vec();
+            entry.history.forget_departed(workload);
+            let message = entry.history.encode(workload, epoch);
             bus.publish(PROFILES, subject(workload), message.into(), None).await?.stored().await?;
             (entry.published_at, entry.due_at) = (now, None);
             anyhow::Ok(())
@@ -166,7 +200,7 @@ impl Workloads {
     }
 }
 
-fn decode(delivery: &Delivery, stored_at: Time) -> Result<(Workload, Vec<Reading>), Invalid> {
+fn decode(delivery: &Delivery, stored_at: Time) -> Result<(Workload, Vec<Received>), Invalid> {
     let message = v1::Usage::decode(&delivery.payload[..])?;
     let workload = v1::Workload::read(message.workload.as_ref())?;
     if *delivery.subject != USAGE.sharded_subject(&workload.to_string()) {
@@ -174,12 +208,12 @@ fn decode(delivery: &Delivery, stored_at: Time) -> Result<(Workload, Vec<Reading
     }
     let ahead = clocks::error(time(message.sent_at, "sent_at")?, stored_at).unwrap_or(0);
     let correct = |time: Time| Time::from_millis(time.millis() - ahead).min(stored_at);
+    let pods = v1::ContainerUsage::decode(&delivery.payload[..])?.pods.into_iter();
+    let mut containers: HashMap<_, _> = pods.map(|pod| (pod.uid, pod.containers)).collect();
     let readings = message.pods.iter().map(|pod| {
-        Reading::try_from(pod).map(|reading| Reading {
-            at: correct(reading.at),
-            started_at: correct(reading.started_at),
-            ..reading
-        })
+        let reading = Reading::try_from(pod)?;
+        let reading = Reading { at: correct(reading.at), started_at: correct(reading.started_at), ..reading };
+        Ok((reading, containers.remove(&pod.uid).unwrap_or_default()))
     });
-    Ok((workload, readings.collect::<Result<_, _>>()?))
+    Ok((workload, readings.collect()))
 }
