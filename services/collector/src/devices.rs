@@ -1,7 +1,5 @@
 //! Which disks, links and filesystems count. Every source follows the same rules.
 
-use std::path::{Path, PathBuf};
-
 use crate::snapshot::{used, worst};
 
 /// How the names of physical links begin. Virtual ones claim speeds that mean nothing.
@@ -28,46 +26,55 @@ pub(crate) struct Filesystem {
     pub(crate) read_only: bool,
 }
 
+/// How full a filesystem is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fill {
+    pub(crate) used: f64,
+    pub(crate) read_only: bool,
+}
+
 impl Filesystem {
-    /// The worse of space and inodes. A read-only image is always full, and that is no load.
-    pub(crate) fn used(&self) -> Option<f64> {
+    /// By the worse of space and inodes.
+    pub(crate) fn fill(&self) -> Option<Fill> {
         let share =
             |free: Option<f64>, total: Option<f64>| Some(used(free?, total.filter(|total| *total != 0.0)?));
-        let space = share(self.available, self.size).filter(|_| !self.read_only)?;
-        worst([space].into_iter().chain(share(self.free_inodes, self.inodes)))
+        let space = share(self.available, self.size)?;
+        let used = worst([space].into_iter().chain(share(self.free_inodes, self.inodes)))?;
+        Some(Fill { used, read_only: self.read_only })
     }
 }
 
-/// The disk signal: the fullest of the filesystems that hold `paths`.
-pub(crate) fn fullest<'a>(
-    paths: &[PathBuf],
-    mounted: impl Fn(&Path) -> Option<&'a Filesystem>,
-) -> Option<f64> {
-    worst(paths.iter().filter_map(|path| path.ancestors().find_map(&mounted)?.used()))
+/// The disk signal, from the filesystems that hold the paths which matter. A read-only image is no load.
+///
+/// A kubelet needs a disk to write to. So if all seem read-only, that is only how they are mounted for their
+/// reader, and an image is known by having no room at all.
+pub(crate) fn fullest(fills: impl IntoIterator<Item = Fill>) -> Option<f64> {
+    let fills: Vec<_> = fills.into_iter().collect();
+    let is_flag_true = fills.iter().any(|fill| !fill.read_only);
+    let is_image = |fill: &Fill| fill.read_only && (is_flag_true || fill.used >= 1.0);
+    worst(fills.into_iter().filter(|fill| !is_image(fill)).map(|fill| fill.used))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn fill(available: f64, free_inodes: f64, read_only: bool) -> Fill {
+        let (size, inodes) = (Some(100.0), Some(100.0));
+        Filesystem { size, available: Some(available), inodes, free_inodes: Some(free_inodes), read_only }
+            .fill()
+            .unwrap()
+    }
+
     #[test]
-    fn only_writable_filesystems_that_hold_the_paths_count() {
-        let filesystem = |available, free_inodes, read_only| Filesystem {
-            size: Some(100.0),
-            available: Some(available),
-            inodes: Some(100.0),
-            free_inodes: Some(free_inodes),
-            read_only,
-        };
-        let mounts = [
-            ("/", filesystem(0.0, 0.0, true)),
-            ("/var", filesystem(75.0, 50.0, false)),
-            ("/var/lib/kube", filesystem(1.0, 1.0, false)),
-        ];
-        let mounted = |path: &Path| {
-            mounts.iter().find(|(at, _)| Path::new(at) == path).map(|(_, filesystem)| filesystem)
-        };
-        assert_eq!(fullest(&["/".into(), "/var/lib/kubelet".into()], mounted), Some(0.5));
-        assert_eq!(fullest(&["/".into()], mounted), None);
+    fn a_read_only_image_does_not_count() {
+        assert_eq!(fullest([fill(0.0, 0.0, true), fill(75.0, 50.0, false)]), Some(0.5));
+        assert_eq!(fullest([fill(10.0, 90.0, true), fill(75.0, 50.0, false)]), Some(0.5));
+        assert_eq!(fullest([fill(0.0, 0.0, true)]), None);
+    }
+
+    #[test]
+    fn where_all_seem_read_only_those_with_room_count() {
+        assert_eq!(fullest([fill(0.0, 0.0, true), fill(4.0, 90.0, true)]), Some(0.96));
     }
 }

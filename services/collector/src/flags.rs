@@ -23,15 +23,19 @@ pub(crate) struct Roots {
     pub(crate) fs_root: PathBuf,
 }
 
-/// How to reach the kubelet of the Node that `--node-name` names.
+/// How to reach a kubelet without the API server.
 #[derive(Args, Clone, Debug)]
 pub(crate) struct Local {
+    /// Read every kubelet at its Node's address, which needs only nodes/stats, and not through the API server
+    #[arg(long = "kubelet-direct", env = "PLIMSOLL_KUBELET_DIRECT")]
+    pub(crate) is_direct: bool,
+
     /// The local kubelet [default: the address and port that its Node states]
     #[arg(long = "kubelet-url", env = "PLIMSOLL_KUBELET_URL", value_parser = http_url, requires = "node_name")]
     #[arg(id = "kubelet_url", value_name = "URL")]
     pub(crate) url: Option<Url>,
 
-    /// A PEM file of the authorities that sign the local kubelet's certificate [default: the cluster's]
+    /// A PEM file of the authorities that sign a kubelet's certificate [default: the cluster's]
     #[arg(
         long = "kubelet-ca-file",
         env = "PLIMSOLL_KUBELET_CA_FILE",
@@ -40,7 +44,7 @@ pub(crate) struct Local {
     )]
     pub(crate) ca_file: Option<PathBuf>,
 
-    /// Do not verify the local kubelet's certificate, which on many clusters it has signed itself
+    /// Do not verify a kubelet's certificate, which on many clusters it has signed itself
     #[arg(
         long = "kubelet-insecure-tls",
         env = "PLIMSOLL_KUBELET_INSECURE_TLS",

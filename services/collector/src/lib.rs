@@ -12,8 +12,11 @@ mod devices;
 pub mod exporter;
 pub mod exposition;
 mod flags;
+mod gaps;
 mod host;
+mod https;
 mod kubelet;
+mod memory;
 mod nodes;
 mod pods;
 mod prometheus;
@@ -21,13 +24,16 @@ mod settings;
 mod sink;
 mod snapshot;
 mod targets;
+mod usage;
 
 use anyhow::{Result, ensure};
 use futures::FutureExt;
 use futures::future::select_all;
 use plimsoll_load::Source;
+use plimsoll_protos::v1::gap_service_server::GapServiceServer;
 use plimsoll_runtime::Service;
 use plimsoll_runtime::bus::{Bus, Outbox};
+use plimsoll_runtime::settings::MAX_REQUEST_BYTES;
 pub use settings::Settings;
 pub use snapshot::{Readings, Snapshot};
 use tonic::service::Routes;
@@ -41,18 +47,16 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let outbox = Outbox::new(&mut service.registry, "plimsoll_collector_samples", settings.buffer);
     let usage = Outbox::new(&mut service.registry, "plimsoll_collector_usage", settings.buffer);
     let metrics = Metrics::new(&mut service.registry);
+    let dropped = pods::register_dropped(&mut service.registry);
+    let pods = || Pods::new(usage.clone(), dropped.clone());
 
     let mut sources = Vec::new();
     for source in settings.sources() {
         let sink = Sink::new(source, settings.trace_interval, outbox.clone(), metrics.clone());
         sources.push(match source {
             Source::NodeExporter => exporter::start(settings, &service, sink).await?.boxed(),
-            Source::Prometheus => {
-                prometheus::start(settings, &service, sink, Pods::new(usage.clone())).await?.boxed()
-            }
-            Source::Kubelet => {
-                kubelet::start(settings, &service, sink, Pods::new(usage.clone())).await?.boxed()
-            }
+            Source::Prometheus => prometheus::start(settings, &service, sink, pods()).await?.boxed(),
+            Source::Kubelet => kubelet::start(settings, &service, sink, pods()).await?.boxed(),
             _ => host::start(settings, &service, sink)?.boxed(),
         });
     }
@@ -69,5 +73,6 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
             (outbox.deliver(bus.clone(), shutdown.clone()), usage.deliver(bus, shutdown.clone()));
         tokio::join!(collect, deliveries.0, deliveries.1).0
     };
-    service.serve(Routes::default(), work).await
+    let gaps = GapServiceServer::from_arc(metrics.gaps).max_decoding_message_size(MAX_REQUEST_BYTES);
+    service.serve(Routes::new(gaps), work).await
 }

@@ -13,13 +13,19 @@ use plimsoll_runtime::watch::{Event, Watch};
 
 use crate::Settings;
 
-/// The ways to reach a Node.
+/// The ways to reach a Node, and what else its figures depend on.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Addresses {
     pub(crate) internal_ip: Option<IpAddr>,
     pub(crate) kubelet_port: Option<u16>,
     /// What the kubelet's CPU time is a fraction of.
     pub(crate) millicores: Option<i64>,
+    /// The bytes of memory, or 0 if it states none.
+    pub(crate) memory: f64,
+    /// How many of them are huge pages.
+    pub(crate) huge_pages: f64,
+    /// Its UID and its boot ID.
+    pub(crate) machine: String,
     /// Every address and host name that the Node reports.
     pub(crate) all: Vec<String>,
 }
@@ -49,15 +55,22 @@ fn addresses(node: Node) -> Addresses {
     let status = node.status.unwrap_or_default();
     let all = status.addresses.unwrap_or_default();
     let port = status.daemon_endpoints.and_then(|endpoints| endpoints.kubelet_endpoint?.port.try_into().ok());
+    let capacity = status.capacity.unwrap_or_default();
+    let capacity = |is_wanted: fn(&str) -> bool| {
+        let wanted = capacity.iter().filter(move |(resource, _)| is_wanted(resource));
+        wanted.filter_map(|(_, amount)| amount.0.parse::<Quantity>().ok())
+    };
+    let boot = status.node_info.map(|info| info.boot_id);
     Addresses {
+        machine: format!("{}/{}", node.metadata.uid.unwrap_or_default(), boot.unwrap_or_default()),
+        memory: capacity(|name| name == "memory").next().map_or(0.0, |bytes| bytes.units() as f64),
+        huge_pages: capacity(|name| name.starts_with("hugepages-")).map(|bytes| bytes.units() as f64).sum(),
         internal_ip: all
             .iter()
             .filter(|address| address.type_ == "InternalIP")
             .find_map(|address| address.address.parse().ok()),
         kubelet_port: port.filter(|port| *port > 0),
-        millicores: status
-            .capacity
-            .and_then(|capacity| Some(capacity.get("cpu")?.0.parse::<Quantity>().ok()?.millis())),
+        millicores: capacity(|name| name == "cpu").next().map(Quantity::millis),
         all: all.into_iter().map(|address| address.address).collect(),
     }
 }

@@ -6,20 +6,28 @@ use std::sync::Arc;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::PartialObjectMeta;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use parking_lot::RwLock;
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_protos::{timestamp, v1};
 use plimsoll_runtime::bus::{Letter, Outbox, Stream, USAGE};
 use plimsoll_runtime::kubernetes::Key;
+use plimsoll_runtime::metrics::{Counter, Labelled, Registry, register};
 use plimsoll_runtime::watch::{Event, Watch};
 use plimsoll_runtime::{Check, now};
 use prost::Message;
 
-/// Keeps a message within the size that its stream accepts.
-const PODS_PER_MESSAGE: usize = 100;
+use crate::usage::{PodCgroups, PodReading};
 
-pub(crate) struct Outgoing(Workload, Vec<Reading>);
+/// A message is sent once it has so many bytes, which bounds the buffer's memory.
+const MESSAGE_BYTES: usize = 4 << 10;
+/// A pod with more has only its sum sent, so that its message stays within what the stream accepts.
+const MAX_CONTAINERS: usize = 32;
+/// On a static pod's mirror, the UID by which the kubelet knows it.
+const MIRROR: &str = "kubernetes.io/config.mirror";
+
+/// Some of a workload's readings. Encoded messages merge when they are joined, so each is encoded as it comes.
+pub(crate) struct Outgoing(Workload, Box<[u8]>);
 
 impl Letter for Outgoing {
     const STREAM: Stream = USAGE;
@@ -29,26 +37,43 @@ impl Letter for Outgoing {
     }
 
     fn encode(&self) -> Vec<u8> {
-        let pods = self.1.iter().map(Into::into).collect();
-        v1::Usage { workload: Some((&self.0).into()), pods, sent_at: Some(timestamp(now())) }.encode_to_vec()
+        let head =
+            v1::Usage { workload: Some((&self.0).into()), pods: Vec::new(), sent_at: Some(timestamp(now())) };
+        [&head.encode_to_vec(), &self.1[..]].concat()
     }
 }
 
 struct Identity {
     uid: String,
+    static_uid: Option<String>,
     revision: String,
     workload: Workload,
+}
+
+/// Why a pod's reading is not sent.
+#[derive(Clone, Copy)]
+pub(crate) enum Dropped {
+    /// No such pod runs: it has ended, or is in another cluster.
+    UnknownPod,
+    Ambiguous,
+    Doubtful,
+    OutOfRange,
+}
+
+pub(crate) fn register_dropped(registry: &mut Registry) -> Labelled<Counter> {
+    register(registry, "plimsoll_collector_pod_readings_dropped", "Readings of pods that were not sent")
 }
 
 /// The running pods, by their metadata alone.
 pub(crate) struct Pods {
     known: RwLock<HashMap<Key, Identity>>,
     outbox: Arc<Outbox<Outgoing>>,
+    dropped: Labelled<Counter>,
 }
 
 impl Pods {
-    pub(crate) fn new(outbox: Arc<Outbox<Outgoing>>) -> Self {
-        Self { known: RwLock::default(), outbox }
+    pub(crate) fn new(outbox: Arc<Outbox<Outgoing>>, dropped: Labelled<Counter>) -> Self {
+        Self { known: RwLock::default(), outbox, dropped }
     }
 
     /// Keeps up with the pods of one node, or of all, for ever.
@@ -62,9 +87,11 @@ impl Pods {
     fn observe(&self, event: Event<PartialObjectMeta<Pod>>) {
         match event {
             Event::Applied(pod) => {
+                let static_uid = pod.annotations().get(MIRROR).cloned();
                 let pod = plimsoll_kube::convert::identity(&pod.metadata);
                 let identity = Identity {
                     uid: pod.uid.to_string(),
+                    static_uid,
                     revision: pod.revision().into(),
                     workload: pod.workload(),
                 };
@@ -75,28 +102,66 @@ impl Pods {
         }
     }
 
-    /// Publishes the sound readings of pods that are running. A reading that
-    /// has a UID must have the pod's, and not that of an earlier one of its name.
-    pub(crate) fn publish(&self, readings: impl IntoIterator<Item = (Key, Reading)>) {
-        let (known, mut by_workload) = (self.known.read(), BTreeMap::<_, Vec<_>>::new());
-        for (key, reading) in readings {
-            let Some(pod) = known.get(&key).filter(|pod| reading.uid.is_empty() || reading.uid == pod.uid)
-            else {
-                continue;
-            };
-            let reading = Reading { uid: pod.uid.clone(), revision: pod.revision.clone(), ..reading };
-            // One reading that the aggregator refuses would cost the whole message.
-            match Reading::try_from(&v1::PodUsage::from(&reading)) {
-                Ok(_) => by_workload.entry(&pod.workload).or_default().push(reading),
-                Err(error) => {
-                    tracing::debug!(namespace = key.0, pod = key.1, %error, "a reading was dropped")
+    /// Whether a pod of this name runs, and has a UID that begins so. An earlier one of its name does not count.
+    pub(crate) fn has(&self, key: &Key, uid: &str) -> bool {
+        let known = self.known.read();
+        known
+            .get(key)
+            .is_some_and(|pod| pod.static_uid.iter().chain([&pod.uid]).any(|own| own.starts_with(uid)))
+    }
+
+    pub(crate) fn count(&self, reason: Dropped) {
+        let reason = match reason {
+            Dropped::UnknownPod => "unknown_pod",
+            Dropped::Ambiguous => "ambiguous",
+            Dropped::Doubtful => "doubtful",
+            Dropped::OutOfRange => "out_of_range",
+        };
+        self.dropped.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    /// Publishes what is new and sound.
+    pub(crate) fn publish(&self, pods: impl IntoIterator<Item = (Key, PodCgroups)>) {
+        let (known, mut messages) = (self.known.read(), BTreeMap::<_, Vec<u8>>::new());
+        let send = |workload: &Workload, message: Vec<u8>| {
+            self.outbox.push(Outgoing(workload.clone(), message.into()), None)
+        };
+        for (key, cgroups) in pods.into_iter().filter(|(_, cgroups)| cgroups.is_new()) {
+            let encoded =
+                known.get(&key).ok_or(Dropped::UnknownPod).and_then(|pod| Ok((pod, pod.encode(cgroups)?)));
+            match encoded {
+                Ok((Identity { workload, .. }, bytes)) => {
+                    let message = messages.entry(workload).or_default();
+                    if message.len() >= MESSAGE_BYTES {
+                        send(workload, std::mem::take(message));
+                    }
+                    message.extend(bytes);
                 }
+                Err(reason) => self.count(reason),
             }
         }
-        for (workload, readings) in &by_workload {
-            for some in readings.chunks(PODS_PER_MESSAGE) {
-                self.outbox.push(Outgoing((*workload).clone(), some.to_vec()), None);
-            }
+        for (workload, message) in messages {
+            send(workload, message);
         }
+    }
+}
+
+impl Identity {
+    fn encode(&self, cgroups: PodCgroups) -> Result<Vec<u8>, Dropped> {
+        let PodReading { reading, containers } = cgroups.reading().ok_or(Dropped::Doubtful)?;
+        let pod = v1::PodUsage::from(&Reading {
+            uid: self.uid.clone(),
+            revision: self.revision.clone(),
+            ..reading
+        });
+        Reading::try_from(&pod).map_err(|_| Dropped::OutOfRange)?;
+        let mut parts = v1::ContainerUsage::default();
+        if (1..=MAX_CONTAINERS).contains(&containers.len())
+            && containers.iter().all(|(name, _)| name.len() < 64)
+        {
+            parts.pods.push(v1::PodContainers::new(&self.uid, &containers));
+        }
+        let sum = v1::Usage { pods: vec![pod], ..v1::Usage::default() };
+        Ok([sum.encode_to_vec(), parts.encode_to_vec()].concat())
     }
 }

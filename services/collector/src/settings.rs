@@ -8,6 +8,7 @@ use plimsoll_load::Source;
 use plimsoll_runtime::Service;
 use plimsoll_runtime::settings::{Common, Kubeconfig, interval, object_name};
 
+use crate::exporter;
 use crate::flags::{Local, Partition, Roots};
 use crate::prometheus::Server;
 
@@ -30,10 +31,6 @@ pub struct Settings {
     /// The Node that host and kubelet measure [default: this machine for host; every Node for kubelet]
     #[arg(long, env = "PLIMSOLL_NODE_NAME", value_name = "NAME", value_parser = object_name)]
     pub(crate) node_name: Option<String>,
-    /// node-exporter's port on each Node's InternalIP
-    #[arg(long, env = "PLIMSOLL_EXPORTER_PORT", default_value_t = 9100, value_name = "PORT")]
-    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
-    pub(crate) exporter_port: u16,
     /// This replica's part of the Nodes, for every source but host: 0/3, 1/3 or 2/3 of three
     #[arg(long, env = "PLIMSOLL_PARTITION", default_value = "0/1", value_name = "INDEX/COUNT")]
     pub(crate) partition: Partition,
@@ -55,6 +52,8 @@ pub struct Settings {
     pub common: Common,
     #[command(flatten, next_help_heading = "Host")]
     pub(crate) roots: Roots,
+    #[command(flatten, next_help_heading = "node-exporter")]
+    pub(crate) exporter: exporter::Flags,
     #[command(flatten, next_help_heading = "Kubelet")]
     pub(crate) kubelet: Local,
 

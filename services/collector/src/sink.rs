@@ -14,11 +14,13 @@ use plimsoll_runtime::telemetry::TraceParent;
 use prost::Message;
 use tracing::Span;
 
-use crate::Readings;
+use crate::gaps::{Gap, Gaps};
+use crate::snapshot::Measurement;
 
 pub(crate) struct Outgoing {
     sample: Sample,
     watts: Option<f64>,
+    machine: String,
 }
 
 impl Letter for Outgoing {
@@ -29,7 +31,9 @@ impl Letter for Outgoing {
     }
 
     fn encode(&self) -> Vec<u8> {
-        v1::Sample { watts: self.watts, ..v1::Sample::new(&self.sample, now()) }.encode_to_vec()
+        let sample = v1::Sample { watts: self.watts, ..v1::Sample::new(&self.sample, now()) };
+        let machine = v1::Machines::new([(self.sample.source, self.machine.as_str())]);
+        [sample.encode_to_vec(), machine.encode_to_vec()].concat()
     }
 }
 
@@ -37,11 +41,13 @@ impl Letter for Outgoing {
 pub(crate) struct Metrics {
     dropped: Labelled<Counter, 2>,
     failures: Labelled<Counter>,
+    pub(crate) gaps: Arc<Gaps>,
 }
 
 impl Metrics {
     pub(crate) fn new(registry: &mut Registry) -> Self {
         Self {
+            gaps: Arc::new(Gaps::new()),
             dropped: register(
                 registry,
                 "plimsoll_collector_readings_dropped",
@@ -80,15 +86,10 @@ impl Sink {
         self.metrics.failures.get_or_create(&[("source", self.source.name())]).inc();
     }
 
-    /// Publishes those of the readings that are sound. They cover the `period` that ends `at`.
-    pub(crate) fn publish(
-        &self,
-        node: &str,
-        at: Time,
-        period: Duration,
-        readings: &Readings,
-        watts: Option<f64>,
-    ) {
+    /// Publishes those of the readings that are sound. `machine` tells this boot of this machine from others, if
+    /// it is not empty.
+    pub(crate) fn publish(&self, node: &str, machine: &str, at: Time, measurement: &Measurement) {
+        let Measurement { period, readings, watts } = *measurement;
         let values = PerSignal::from_fn(|signal| {
             let value = Fraction::measured(readings[signal]?).ok();
             if value.is_none() {
@@ -97,10 +98,14 @@ impl Sink {
             }
             value
         });
+        let gap = |signal| if readings[signal].is_some() { Gap::Faulty } else { Gap::Absent };
+        let gaps = PerSignal::from_fn(|signal| values[signal].is_none().then(|| gap(signal)));
+        self.metrics.gaps.note(self.source, node, gaps);
         if !values.is_empty() {
             let period = period.clamp(Duration::from_millis(1), Sample::MAX_PERIOD);
             let sample = Sample { node: node.to_owned(), source: self.source, at, period, values };
-            self.outbox.push(Outgoing { sample, watts }, TraceParent::of(&self.span(node)));
+            self.outbox
+                .push(Outgoing { sample, watts, machine: machine.into() }, TraceParent::of(&self.span(node)));
         }
     }
 

@@ -5,6 +5,9 @@ use std::time::{Duration, Instant};
 
 use plimsoll_load::{PerSignal, Sample, Signal};
 
+/// Linux's counters of time can step back by some seconds, as when a CPU is plugged in. That is no reset.
+pub(crate) const STEP_BACK_SECONDS: f64 = 3.0;
+
 /// Unchecked fractions. `None` was not offered by the source; NaN was offered, and is faulty.
 pub type Readings = PerSignal<Option<f64>>;
 
@@ -20,7 +23,7 @@ pub struct Snapshot {
     pub(crate) energy: BTreeMap<String, f64>,
 }
 
-/// The time that all CPUs together have spent, in any one unit.
+/// The time that all CPUs together have spent, in seconds.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct CpuTime {
     pub(crate) busy: f64,
@@ -37,7 +40,7 @@ impl Snapshot {
         readings[Signal::Disk] = self.disk;
         readings[Signal::Cpu] = self.cpu.zip(earlier.cpu).and_then(|(new, old)| {
             if new.counters == old.counters {
-                cpu(new.busy - old.busy, new.idle - old.idle)
+                cpu(growth(new.busy, old.busy), growth(new.idle, old.idle))
             } else {
                 Some(f64::NAN)
             }
@@ -45,7 +48,7 @@ impl Snapshot {
         for (key @ (signal, _), new) in &self.busy {
             // A new device has no rate yet, but a fault is one from the start.
             if let Some(old) = earlier.busy.get(key).or(new.is_nan().then_some(new)) {
-                let rate = sound(new - old) / elapsed.as_secs_f64();
+                let rate = growth(*new, *old) / elapsed.as_secs_f64();
                 readings[*signal] = worst(readings[*signal].into_iter().chain([rate]));
             }
         }
@@ -64,25 +67,35 @@ impl Snapshot {
     }
 }
 
+/// What a source has found for a stretch of time.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Measurement {
+    pub(crate) period: Duration,
+    pub(crate) readings: Readings,
+    pub(crate) watts: Option<f64>,
+}
+
 /// The last snapshot of a node, which the next is compared with.
 #[derive(Default)]
 pub(crate) struct Meter(Option<(Snapshot, Instant)>);
 
 impl Meter {
-    /// The time since the last snapshot, and the readings and the watts for it.
-    pub(crate) fn advance(
-        &mut self,
-        snapshot: Snapshot,
-        at: Instant,
-    ) -> Option<(Duration, Readings, Option<f64>)> {
-        let readings = self.0.as_ref().and_then(|(earlier, then)| {
-            let elapsed = at.duration_since(*then);
-            (elapsed <= Sample::MAX_PERIOD)
-                .then(|| (elapsed, snapshot.since(earlier, elapsed), snapshot.watts_since(earlier, elapsed)))
+    /// For the time since the last snapshot.
+    pub(crate) fn advance(&mut self, snapshot: Snapshot, at: Instant) -> Option<Measurement> {
+        let measurement = self.0.as_ref().and_then(|(earlier, then)| {
+            let period = Some(at.duration_since(*then)).filter(|period| *period <= Sample::MAX_PERIOD)?;
+            let (readings, watts) = (snapshot.since(earlier, period), snapshot.watts_since(earlier, period));
+            Some(Measurement { period, readings, watts })
         });
         self.0 = Some((snapshot, at));
-        readings
+        measurement
     }
+}
+
+/// The seconds that a counter has gained, or NaN if it has been reset.
+fn growth(new: f64, old: f64) -> f64 {
+    let is_step_back = new > 0.0 && (0.0..=STEP_BACK_SECONDS).contains(&(old - new));
+    if is_step_back { 0.0 } else { sound(new - old) }
 }
 
 /// The busy share of a stretch of CPU time. Counters that stand still say nothing.
@@ -137,6 +150,11 @@ mod tests {
                 assert!(readings.iter().all(|it| it.unwrap().is_nan()), "{fault}: {readings:?}");
             }
         }
+    }
+
+    #[test]
+    fn a_small_step_back_is_no_reset() {
+        assert_eq!(readings(&snapshot(104.0, 99.5, [49.99, 51.0])), [Some(1.0), Some(0.5)]);
     }
 
     #[test]

@@ -1,13 +1,16 @@
 //! The `node-exporter` source.
 
+mod client;
 mod scrape;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+pub(crate) use client::Flags;
+use client::{Client, Target};
 use futures::StreamExt;
 use plimsoll_load::Source;
 use plimsoll_runtime::{Service, describe, now, ticker};
@@ -19,12 +22,9 @@ use crate::sink::Sink;
 use crate::snapshot::{Meter, Snapshot};
 use crate::targets::{Problem, supervise};
 
-const DEADLINE: Duration = Duration::from_secs(5);
-
 /// What all the tasks share.
 struct Scraper {
-    client: reqwest::Client,
-    port: u16,
+    client: Client,
     interval: Duration,
     disk_paths: Vec<PathBuf>,
     sink: Sink,
@@ -38,57 +38,62 @@ pub(crate) async fn start(
     let nodes = watch_nodes(settings, None, service.status.required("node-exporter/nodes")).await?;
     let (check, partition) = (service.status.optional("node-exporter"), settings.partition);
     let scraper = Arc::new(Scraper {
-        client: reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(DEADLINE)
-            .build()?,
-        port: settings.exporter_port,
+        client: Client::new(&settings.exporter, &settings.kubeconfig).await?,
         interval: settings.interval(5),
         disk_paths: settings.disk_path.clone(),
         sink,
     });
     let own = settings.sources().contains(&Source::Host).then(|| settings.host(service));
     let nodes = nodes.map(move |(name, node)| {
-        let ip = node.filter(|_| partition.holds(&name)).map(|node| node.internal_ip);
         // The Node that the source `host` measures needs no exporter.
-        let is_covered = ip == Some(None) && own.as_ref() == Some(&name);
-        (name, ip.filter(|_| !is_covered))
+        let is_covered = |ip: Option<IpAddr>| ip.is_none() && own.as_ref() == Some(&name);
+        let node = node.filter(|node| partition.holds(&name) && !is_covered(node.internal_ip));
+        (name, node.map(|node| (node.internal_ip, node.machine)))
     });
-    Ok(supervise(nodes, check, scraper.interval, move |node, ip, problem| {
-        scraper.clone().follow(node, ip, problem)
+    Ok(supervise(nodes, check, scraper.interval, move |node, (ip, machine), problem| {
+        scraper.clone().follow(node, ip, machine, problem)
     }))
 }
 
 impl Scraper {
-    async fn follow(self: Arc<Self>, node: String, ip: Option<IpAddr>, report: Problem) {
+    async fn follow(self: Arc<Self>, node: String, ip: Option<IpAddr>, machine: String, report: Problem) {
         let Some(ip) = ip else { return drop(report.send_replace(Some("it has no InternalIP".into()))) };
-        let url = format!("http://{}/metrics", SocketAddr::new(ip, self.port));
-        let (mut ticker, mut meter) = (ticker(self.interval), Meter::default());
+        let (mut target, mut ticker, mut meter) =
+            (self.client.target(ip), ticker(self.interval), Meter::default());
         loop {
             ticker.tick().await;
-            let result = self.scrape(&url).await.map(|(snapshot, at)| {
-                if let Some((period, readings, watts)) = meter.advance(snapshot, at) {
-                    self.sink.publish(&node, now() - at.elapsed(), period, &readings, watts);
+            let result = self.scrape(&mut target).await.map(|(snapshot, at)| {
+                if let Some(measurement) = meter.advance(snapshot, at) {
+                    self.sink.publish(&node, &machine, now() - at.elapsed(), &measurement);
                 }
             });
             report.send_replace(result.err().map(|error| {
                 self.sink.count_failure();
-                describe(&*error)
+                let problem = describe(&*error);
+                let advice = advice(&problem);
+                problem + advice
             }));
         }
     }
 
-    async fn scrape(&self, url: &str) -> Result<(Snapshot, Instant)> {
-        let mut response = self.client.get(url).header("accept", "text/plain;version=0.0.4").send().await?;
-        ensure!(response.status().is_success(), "{url} answered {}", response.status());
+    async fn scrape(&self, target: &mut Target) -> Result<(Snapshot, Instant)> {
+        let mut response = self.client.get(target).await?;
         let (at, mut scrape) = (Instant::now(), Scrape::default());
         while let Some(chunk) = response.chunk().await? {
             scrape.feed(&chunk)?;
         }
         let snapshot = scrape.finish(&self.disk_paths);
-        ensure!(!snapshot.is_empty(), "{url} has none of node-exporter's metrics");
+        ensure!(!snapshot.is_empty(), "{} has none of node-exporter's metrics", target.url);
         Ok((snapshot, at))
+    }
+}
+
+fn advice(problem: &str) -> &'static str {
+    if problem.contains("HTTPS server") {
+        "; give --exporter-scheme https"
+    } else if problem.contains("certificate") {
+        "; give --exporter-ca-file or --exporter-insecure-tls"
+    } else {
+        ""
     }
 }

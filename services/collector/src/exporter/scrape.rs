@@ -7,10 +7,13 @@ use plimsoll_load::Signal;
 
 use crate::devices::{Filesystem, fullest, is_disk, is_link};
 use crate::exposition::{Line, metric_name};
-use crate::snapshot::{CpuTime, Snapshot, sound, used};
+use crate::memory::{Gauge, Memory};
+use crate::snapshot::{CpuTime, Snapshot, sound};
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_LINE: usize = 64 << 10;
+/// How many filesystems and counters of devices are kept. A signal that has more is spoilt.
+const MAX_DEVICES: usize = 8192;
 
 /// A scrape that is over the limits.
 #[derive(Debug, thiserror::Error)]
@@ -25,7 +28,7 @@ pub struct Scrape {
     cpu: CpuTime,
     has_idle: bool,
     has_user: bool,
-    memory: BTreeMap<Memory, f64>,
+    memory: Memory,
     filesystems: BTreeMap<PathBuf, Filesystem>,
     speeds: BTreeMap<String, f64>,
     traffic: BTreeMap<(String, &'static str), f64>,
@@ -35,19 +38,10 @@ pub struct Scrape {
     spoilt: BTreeSet<Signal>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Memory {
-    Total,
-    Available,
-    Free,
-    Buffers,
-    Cached,
-}
-
 #[derive(Clone, Copy)]
 enum Metric {
     Cpu,
-    Memory(Memory),
+    Memory(Gauge),
     Filesystem(fn(&mut Filesystem, f64)),
     DiskTime { per_second: f64 },
     LinkSpeed,
@@ -61,11 +55,6 @@ impl Metric {
     fn named(name: &str) -> Option<Self> {
         Some(match name.strip_prefix("node_")? {
             "cpu_seconds_total" | "cpu" => Self::Cpu,
-            "memory_MemTotal_bytes" | "memory_MemTotal" => Self::Memory(Memory::Total),
-            "memory_MemAvailable_bytes" | "memory_MemAvailable" => Self::Memory(Memory::Available),
-            "memory_MemFree_bytes" | "memory_MemFree" => Self::Memory(Memory::Free),
-            "memory_Buffers_bytes" | "memory_Buffers" => Self::Memory(Memory::Buffers),
-            "memory_Cached_bytes" | "memory_Cached" => Self::Memory(Memory::Cached),
             "filesystem_size_bytes" | "filesystem_size" => {
                 Self::Filesystem(|fs, value| fs.size = Some(value))
             }
@@ -84,7 +73,10 @@ impl Metric {
             "pressure_memory_waiting_seconds_total" => Self::Pressure(Signal::MemoryPressure),
             "pressure_io_waiting_seconds_total" => Self::Pressure(Signal::IoPressure),
             "rapl_package_joules_total" | "rapl_dram_joules_total" => Self::Energy,
-            _ => return None,
+            other => Self::Memory(match other.strip_prefix("memory_") {
+                Some(gauge) => Gauge::of_meminfo(gauge.strip_suffix("_bytes").unwrap_or(gauge))?,
+                None => Gauge::of_arcstats(other.strip_prefix("zfs_arc_")?)?,
+            }),
         })
     }
 
@@ -146,7 +138,9 @@ impl Scrape {
                 self.has_idle |= mode == "idle";
                 self.has_user |= mode == "user";
             }
-            Metric::Memory(part) => drop(self.memory.insert(part, value)),
+            Metric::Memory(gauge) => self.memory.set(gauge, value),
+            Metric::Pressure(signal) => drop(self.busy.insert((signal, String::new()), value)),
+            _ if self.devices() >= MAX_DEVICES => self.spoilt.extend(metric.signal()),
             Metric::Filesystem(set) => {
                 set(self.filesystems.entry(line.label("mountpoint").into()).or_default(), value);
             }
@@ -159,19 +153,23 @@ impl Scrape {
             Metric::LinkBytes(way) if is_link(device) => {
                 self.traffic.extend([((device.into(), way), value)]);
             }
-            Metric::Pressure(signal) => drop(self.busy.insert((signal, String::new()), value)),
             Metric::Energy => self.energy.extend([(format!("{}/{}", line.name, line.label("index")), value)]),
             Metric::DiskTime { .. } | Metric::LinkSpeed | Metric::LinkBytes(_) => {}
         }
     }
 
+    fn devices(&self) -> usize {
+        self.filesystems.len() + self.speeds.len() + self.traffic.len() + self.busy.len() + self.energy.len()
+    }
+
     /// The snapshot, whose disk signal is of the filesystems that hold `disk_paths`.
     pub fn finish(mut self, disk_paths: &[PathBuf]) -> Snapshot {
         self.end_line();
+        let holder = |path: &PathBuf| path.ancestors().find_map(|at| self.filesystems.get(at))?.fill();
         let mut snapshot = Snapshot {
             cpu: (self.has_idle && self.has_user).then_some(self.cpu),
-            memory: self.memory(),
-            disk: fullest(disk_paths, |path| self.filesystems.get(path)),
+            memory: self.memory.used(),
+            disk: fullest(disk_paths.iter().filter_map(holder)),
             busy: self.busy,
             energy: self.energy,
         };
@@ -187,13 +185,6 @@ impl Scrape {
             }
         }
         snapshot
-    }
-
-    fn memory(&self) -> Option<f64> {
-        let part = |part| self.memory.get(&part).copied();
-        // Kernels before 3.14 do not say what is available.
-        let estimate = || [Memory::Free, Memory::Buffers, Memory::Cached].into_iter().map(part).sum();
-        Some(used(part(Memory::Available).or_else(estimate)?, part(Memory::Total)?))
     }
 }
 
@@ -255,6 +246,17 @@ mod tests {
             let sound: Vec<_> = readings.known().filter(|(_, it)| !it.is_nan()).map(|(it, _)| it).collect();
             assert!(sound.len() == 5 && !sound.contains(&signal), "{signal}: {readings:?}");
         }
+    }
+
+    #[test]
+    fn only_the_filesystem_that_holds_a_path_counts() {
+        let mount = |at| {
+            format!(
+                "node_filesystem_size{{mountpoint={at:?}}} 8\nnode_filesystem_avail{{mountpoint={at:?}}} 4\n"
+            )
+        };
+        let disk = |at| readings(&(text(16.0) + &mount(at)))[Signal::Disk];
+        assert_eq!([disk("/var"), disk("/var/lib/kube")], [Some(0.5), Some(0.875)]);
     }
 
     #[test]

@@ -12,22 +12,28 @@ use anyhow::{Context, Result, ensure};
 use futures::{AsyncReadExt, StreamExt};
 use kube::config::AuthInfo;
 use kube::{Client, Config};
+use plimsoll_runtime::kubernetes::Key;
 use plimsoll_runtime::settings::read_small;
 use plimsoll_runtime::{Service, describe, now, ticker};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use summary::Summary;
+use tokio::sync::Semaphore;
 use url::Url;
 
 use crate::Settings;
 use crate::flags::Local;
 use crate::nodes::{Addresses, watch_nodes};
-use crate::pods::Pods;
+use crate::pods::{Dropped, Pods};
 use crate::sink::Sink;
 use crate::targets::{Problem, supervise};
+use crate::usage::PodCgroups;
 
 const DEADLINE: Duration = Duration::from_secs(10);
-const MAX_BYTES: u64 = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
+/// What all the summaries that are being read may hold.
+const MAX_BYTES_IN_ALL: usize = 128 << 20;
+const CHUNK: usize = 64 << 10;
 
 enum Route {
     Proxy(Client),
@@ -40,6 +46,7 @@ struct Scraper {
     usage_interval: Duration,
     sink: Sink,
     pods: Pods,
+    bytes: Semaphore,
 }
 
 pub(crate) async fn start(
@@ -49,12 +56,11 @@ pub(crate) async fn start(
     pods: Pods,
 ) -> Result<impl Future<Output = ()> + use<>> {
     let (client, only) = (settings.kubeconfig.client().await?, settings.node_name.clone());
-    let route = match only {
-        Some(_) => Route::Direct(
-            settings.kubelet.config(settings.kubeconfig.config().await?)?.into(),
-            settings.kubelet.url.clone(),
-        ),
-        None => Route::Proxy(client.clone()),
+    let route = if only.is_some() || settings.kubelet.is_direct {
+        let config = settings.kubelet.config(settings.kubeconfig.config().await?)?;
+        Route::Direct(config.into(), settings.kubelet.url.clone())
+    } else {
+        Route::Proxy(client.clone())
     };
     // Beside another source this one only adds to what is known, so it must not make the collector unready.
     let needed = |name| {
@@ -69,7 +75,8 @@ pub(crate) async fn start(
     let nodes =
         nodes.map(move |(name, addresses)| (name.clone(), addresses.filter(|_| partition.holds(&name))));
     let (check, usage_interval) = (service.status.optional("kubelet"), settings.usage_interval);
-    let scraper = Arc::new(Scraper { route, interval: settings.interval(15), usage_interval, sink, pods });
+    let (interval, bytes) = (settings.interval(15), Semaphore::new(MAX_BYTES_IN_ALL));
+    let scraper = Arc::new(Scraper { route, interval, usage_interval, sink, pods, bytes });
 
     Ok(async move {
         let scrape = |node, addresses, problem| scraper.clone().follow(node, addresses, problem);
@@ -134,34 +141,44 @@ impl Scraper {
         let mut pods_due = Instant::now();
         loop {
             ticker.tick().await;
-            let result = tokio::time::timeout(DEADLINE, fetch(&client, &path))
+            let result = tokio::time::timeout(DEADLINE, self.fetch(&client, &path))
                 .await
                 .context("it did not answer in time");
             let result = result.flatten().map(|summary| {
-                if let Some((at, period, readings)) =
-                    summary.node(&mut node_counter, addresses.millicores, now())
-                {
-                    self.sink.publish(&node, at, period, &readings, None);
+                if let Some((at, measurement)) = summary.node(&mut node_counter, &addresses, now()) {
+                    self.sink.publish(&node, &addresses.machine, at, &measurement);
                 }
                 if pods_due <= Instant::now() + self.interval / 2 {
                     pods_due = Instant::now() + self.usage_interval;
-                    self.pods.publish(summary.pods(&mut pod_counters, now()));
+                    self.publish_pods(summary.pods(&mut pod_counters, now()));
                 }
             });
             report.send_replace(result.err().map(|error| {
                 self.sink.count_failure();
-                let problem = describe(&*error);
+                let problem = format!("{:.500}", describe(&*error));
                 let is_untrusted = problem.contains("certificate") && matches!(self.route, Route::Direct(..));
                 problem + if is_untrusted { "; give --kubelet-ca-file or --kubelet-insecure-tls" } else { "" }
             }));
         }
     }
-}
 
-async fn fetch(client: &Client, path: &str) -> Result<Summary> {
-    let (answer, mut body) =
-        (client.request_stream(http::Request::get(path).body(Vec::new())?).await?, Vec::new());
-    pin!(answer).take(MAX_BYTES + 1).read_to_end(&mut body).await?;
-    ensure!(body.len() as u64 <= MAX_BYTES, "the summary is larger than 16 MiB");
-    serde_json::from_slice(&body).context("the answer is not a kubelet's summary")
+    fn publish_pods(&self, mut pods: Vec<(Key, String, PodCgroups)>) {
+        for (.., cgroups) in pods.extract_if(.., |(key, uid, _)| !self.pods.has(key, uid)) {
+            if cgroups.is_new() {
+                self.pods.count(Dropped::UnknownPod);
+            }
+        }
+        self.pods.publish(pods.into_iter().map(|(key, _, cgroups)| (key, cgroups)));
+    }
+
+    async fn fetch(&self, client: &Client, path: &str) -> Result<Summary> {
+        let mut answer = pin!(client.request_stream(http::Request::get(path).body(Vec::new())?).await?);
+        let (mut body, mut permits) = (Vec::new(), Vec::new());
+        while answer.as_mut().take(CHUNK as u64).read_to_end(&mut body).await? > 0 {
+            ensure!(body.len() <= MAX_BYTES, "the summary is larger than 16 MiB");
+            let permit = self.bytes.try_acquire_many(CHUNK as u32).ok();
+            permits.push(permit.context("more than 128 MiB of summaries are being read at once")?);
+        }
+        serde_json::from_slice(&body).context("the answer is not a kubelet's summary")
+    }
 }

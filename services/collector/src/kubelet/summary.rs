@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
-use plimsoll_load::estimate::Usage;
-use plimsoll_load::profile::Reading;
 use plimsoll_load::{Signal, Time};
 use plimsoll_runtime::kubernetes::Key;
 use serde::Deserialize;
 
 use crate::Readings;
-use crate::devices::Filesystem;
-use crate::snapshot::{sound, used, worst};
+use crate::devices::{Filesystem, fullest};
+use crate::nodes::Addresses;
+use crate::snapshot::{Measurement, sound};
+use crate::usage::{Cgroup, PodCgroups};
 
 /// The kubelet's figures are never older than this, so any more is the error of its clock.
 const OLDEST: Duration = Duration::from_secs(30);
@@ -27,6 +27,7 @@ pub(super) struct Summary {
 struct NodeStats {
     cpu: Option<Cpu>,
     memory: Option<Memory>,
+    io: Option<Io>,
     fs: Option<Fs>,
     runtime: Option<Runtime>,
 }
@@ -35,12 +36,16 @@ struct NodeStats {
 #[serde(rename_all = "camelCase")]
 struct Runtime {
     image_fs: Option<Fs>,
+    container_fs: Option<Fs>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct PodStats {
     pod_ref: PodRef,
+    start_time: Option<meta::Time>,
+    cpu: Option<Cpu>,
+    memory: Option<Memory>,
     containers: Option<Vec<Container>>,
 }
 
@@ -66,6 +71,7 @@ struct Cpu {
     time: Option<meta::Time>,
     usage_nano_cores: Option<f64>,
     usage_core_nano_seconds: Option<f64>,
+    psi: Option<Psi>,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +79,24 @@ struct Cpu {
 struct Memory {
     available_bytes: Option<f64>,
     working_set_bytes: Option<f64>,
+    psi: Option<Psi>,
+}
+
+#[derive(Deserialize)]
+struct Io {
+    psi: Option<Psi>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct Psi {
+    some: Option<Stalls>,
+}
+
+/// Its counter is not used: that is documented as nanoseconds, and is the kernel's microseconds.
+#[derive(Clone, Copy, Deserialize)]
+struct Stalls {
+    /// In percent of the last 10 s.
+    avg10: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -104,72 +128,88 @@ impl Cpu {
     }
 }
 
+impl Memory {
+    /// By its version, a kubelet counts huge pages as available, in the working set, or as neither.
+    fn used(&self, node: &Addresses) -> Option<f64> {
+        let (available, in_use) = (sound(self.available_bytes?), sound(self.working_set_bytes?));
+        let are_left_out = node.memory - (available + in_use) > node.huge_pages / 2.0;
+        let huge_pages = if are_left_out { 0.0 } else { node.huge_pages };
+        let ordinary = sound(available + in_use - huge_pages);
+        Some(if available < huge_pages { in_use - huge_pages } else { in_use } / ordinary)
+    }
+}
+
 /// Moves a time of the kubelet's by the error that its newest one shows.
 fn on_our_clock(time: Time, newest: Time, now: Time) -> Time {
     newest.clamp(now - OLDEST, now) - newest.since(time)
 }
 
 impl Summary {
-    /// The node's readings since `last`, with their end and their period.
+    /// What is known of the node since `last`, and the end of that time.
     pub(super) fn node(
         &self,
         last: &mut Option<Counter>,
-        millicores: Option<i64>,
+        node: &Addresses,
         now: Time,
-    ) -> Option<(Time, Duration, Readings)> {
-        let NodeStats { cpu, memory, fs, runtime } = &self.node;
-        let counter = cpu.as_ref()?.counter()?;
-        let (period, busy) = cpu.as_ref()?.since(last.replace(counter)?)?;
-        let disks =
-            fs.iter().chain(runtime.iter().flat_map(|runtime| &runtime.image_fs)).filter_map(|disk| {
-                let (size, available, inodes, free_inodes) =
-                    (disk.capacity_bytes, disk.available_bytes, disk.inodes, disk.inodes_free);
-                Filesystem { size, available, inodes, free_inodes, read_only: false }.used()
-            });
-        let mut readings = Readings::default();
-        readings[Signal::Cpu] = millicores.map(|all| busy / all as f64);
-        readings[Signal::Memory] = memory.as_ref().and_then(|memory| {
-            Some(used(memory.available_bytes?, memory.available_bytes? + memory.working_set_bytes?))
+    ) -> Option<(Time, Measurement)> {
+        let NodeStats { cpu, memory, io, fs, runtime } = &self.node;
+        let cpu = cpu.as_ref()?;
+        let counter = cpu.counter()?;
+        let (period, busy) = cpu.since(last.replace(counter)?)?;
+        let of_runtime =
+            runtime.iter().flat_map(|runtime| runtime.image_fs.iter().chain(&runtime.container_fs));
+        let disks = fs.iter().chain(of_runtime).filter_map(|disk| {
+            let (size, available, inodes, free_inodes) =
+                (disk.capacity_bytes, disk.available_bytes, disk.inodes, disk.inodes_free);
+            Filesystem { size, available, inodes, free_inodes, read_only: false }.fill()
         });
-        readings[Signal::Disk] = worst(disks);
-        Some((on_our_clock(counter.1, counter.1, now), period, readings))
+        let pressure = |psi: Option<Psi>| Some(psi?.some?.avg10? / 100.0);
+        let mut readings = Readings::default();
+        readings[Signal::Cpu] = node.millicores.map(|all| busy / all as f64);
+        readings[Signal::Memory] = memory.as_ref().and_then(|memory| memory.used(node));
+        readings[Signal::Disk] = fullest(disks);
+        readings[Signal::CpuPressure] = pressure(cpu.psi);
+        readings[Signal::MemoryPressure] = pressure(memory.as_ref().and_then(|memory| memory.psi));
+        readings[Signal::IoPressure] = pressure(io.as_ref().and_then(|io| io.psi));
+        Some((on_our_clock(counter.1, counter.1, now), Measurement { period, readings, watts: None }))
     }
 
-    /// The readings of the pods whose containers all have a counter in `last`, which is by UID and container.
-    pub(super) fn pods(&self, last: &mut HashMap<Key, Counter>, now: Time) -> Vec<(Key, Reading)> {
-        let (earlier, mut readings) = (std::mem::take(last), Vec::new());
-        for PodStats { pod_ref: PodRef { namespace, name, uid }, containers } in self.pods.iter().flatten() {
-            let containers = containers
-                .iter()
-                .flatten()
-                .map(|container| ((uid.clone(), container.name.clone()), container));
-            last.extend(
-                containers
-                    .clone()
-                    .filter_map(|(key, container)| Some((key, container.cpu.as_ref()?.counter()?))),
-            );
-            let reading = containers.into_iter().try_fold(Reading::default(), |mut sum, (key, container)| {
-                let (period, cpu) = container.cpu.as_ref()?.since(*earlier.get(&key)?)?;
-                sum.usage.add(Usage { cpu, memory: container.memory.as_ref()?.working_set_bytes? }, 1.0);
-                Some(Reading {
-                    started_at: sum.started_at.max(container.start_time.as_ref()?.0.into()),
-                    at: sum.at.max(last.get(&key)?.1),
-                    period: sum.period.max(period),
-                    ..sum
-                })
+    /// Each pod with its UID. `last` holds the counters by UID and container, and a pod's own under an empty name.
+    pub(super) fn pods(&self, last: &mut HashMap<Key, Counter>, now: Time) -> Vec<(Key, String, PodCgroups)> {
+        let earlier = std::mem::take(last);
+        let read = |pod: &PodStats| {
+            let PodRef { namespace, name, uid } = &pod.pod_ref;
+            let containers = || pod.containers.iter().flatten();
+            let counters = containers().map(|container| &container.cpu).chain([&pod.cpu]).flatten();
+            let newest = counters.filter_map(|cpu| Some(cpu.counter()?.1)).max()?;
+            let mut cgroup =
+                |name: &str, start: Option<&meta::Time>, cpu: Option<&Cpu>, memory: Option<&Memory>| {
+                    let (key, counter) = ((uid.clone(), name.to_owned()), cpu.and_then(Cpu::counter));
+                    let rate = cpu.zip(earlier.get(&key)).and_then(|(cpu, earlier)| cpu.since(*earlier));
+                    last.extend(counter.map(|counter| (key, counter)));
+                    Cgroup {
+                        at: counter.map(|counter| on_our_clock(counter.1, newest, now)),
+                        started_at: start.map(|start| on_our_clock(start.0.into(), newest, now)),
+                        period: rate.map(|(period, _)| period).unwrap_or_default(),
+                        cpu: rate.map(|(_, millicores)| millicores),
+                        memory: memory.and_then(|memory| memory.working_set_bytes),
+                    }
+                };
+            let total = cgroup("", pod.start_time.as_ref(), pod.cpu.as_ref(), pod.memory.as_ref());
+            let containers = containers().map(|Container { name, start_time, cpu, memory }| {
+                (name.clone(), cgroup(name, start_time.as_ref(), cpu.as_ref(), memory.as_ref()))
             });
-            readings.extend(reading.filter(|reading| !reading.period.is_zero()).map(|reading| {
-                let [started_at, at] =
-                    [reading.started_at, reading.at].map(|time| on_our_clock(time, reading.at, now));
-                ((namespace.clone(), name.clone()), Reading { uid: uid.clone(), started_at, at, ..reading })
-            }));
-        }
-        readings
+            let cgroups = PodCgroups { total, containers: containers.collect() };
+            Some(((namespace.clone(), name.clone()), uid.clone(), cgroups))
+        };
+        self.pods.iter().flatten().filter_map(read).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use plimsoll_load::estimate::Usage;
+    use plimsoll_load::profile::Reading;
     use serde_json::json;
 
     use super::*;
@@ -186,19 +226,21 @@ mod tests {
             {"podRef": {"namespace": "shop", "name": "starting", "uid": "2"}, "containers": null},
         ]);
         let node = json!({"cpu": cpu(node), "memory": {"availableBytes": 750, "workingSetBytes": 250},
+            "io": {"psi": {"some": {"total": 1, "avg10": 12.5}, "full": {"avg10": 1}}},
             "fs": {"capacityBytes": 8, "availableBytes": 7}, "runtime": {"imageFs": {"capacityBytes": 8, "availableBytes": 2}}});
         serde_json::from_value(json!({"node": node, "pods": pods})).unwrap()
     }
 
     /// Each summary is read eight hours after the kubelet's clock says.
-    fn readings(summaries: &[Summary]) -> (Option<Vec<f64>>, Vec<(Key, Reading)>) {
+    fn readings(summaries: &[Summary]) -> (Option<Vec<f64>>, Vec<Reading>) {
         let (mut node, mut pods, now) = (None, HashMap::new(), "2026-12-25T16:00:30Z".parse().unwrap());
         let read = |it: &Summary| {
-            let node = it.node(&mut node, Some(4000), now);
-            (
-                node.map(|(.., readings)| readings.known().map(|(_, it)| *it).collect()),
-                it.pods(&mut pods, now),
-            )
+            let node = it.node(&mut node, &Addresses { millicores: Some(4000), ..Addresses::default() }, now);
+            let pods = it
+                .pods(&mut pods, now)
+                .into_iter()
+                .filter_map(|(.., cgroups)| Some(cgroups.reading()?.reading));
+            (node.map(|(_, found)| found.readings.known().map(|(_, it)| *it).collect()), pods.collect())
         };
         summaries.iter().map(read).collect::<Vec<_>>().pop().unwrap()
     }
@@ -206,8 +248,8 @@ mod tests {
     #[test]
     fn two_summaries_give_the_node_and_the_sum_of_each_pods_containers() {
         let (node, pods) = readings(&[summary(0, 100.0, [10.0, 10.0]), summary(30, 160.0, [40.0, 25.0])]);
-        assert_eq!(node, Some(vec![0.5, 0.25, 0.75]));
-        let [(_, reading)] = &pods[..] else { panic!("{pods:?}") };
+        assert_eq!(node, Some(vec![0.5, 0.25, 0.75, 0.125]));
+        let [reading] = &pods[..] else { panic!("{pods:?}") };
         assert_eq!(reading.usage, Usage { cpu: 1500.0, memory: 200.0 });
         assert_eq!(
             (reading.at.to_string(), reading.at.since(reading.started_at).as_secs()),
@@ -216,10 +258,20 @@ mod tests {
     }
 
     #[test]
+    fn huge_pages_are_set_apart_wherever_the_kubelet_has_counted_them() {
+        let node = Addresses { memory: 64.0, huge_pages: 56.0, ..Addresses::default() };
+        let used = |available, in_use| {
+            Memory { available_bytes: Some(available), working_set_bytes: Some(in_use), psi: None }
+                .used(&node)
+        };
+        assert_eq!([used(62.0, 2.0), used(6.0, 58.0), used(6.0, 2.0)], [Some(0.25); 3]);
+    }
+
+    #[test]
     fn a_cached_summary_says_nothing_and_a_restart_is_not_idleness() {
         let (node, pods) = readings(&[summary(0, 100.0, [10.0, 10.0]), summary(0, 100.0, [10.0, 10.0])]);
         assert!(node.is_none() && pods.is_empty());
         let (node, pods) = readings(&[summary(0, 100.0, [10.0, 10.0]), summary(30, 1.0, [1.0, 25.0])]);
-        assert!(node.unwrap()[0].is_nan() && pods[0].1.usage.cpu.is_nan());
+        assert!(node.unwrap()[0].is_nan() && pods.is_empty());
     }
 }

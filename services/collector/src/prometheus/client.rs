@@ -1,20 +1,27 @@
 //! Instant queries over Prometheus's HTTP API.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use plimsoll_runtime::settings::{http_url, read_small};
-use reqwest::Certificate;
-use serde::Deserialize;
+use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::{Identity, Response};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
+use super::answer::{self, Row};
 use super::selector::Selector;
+use crate::https::{authorities, secret};
 
+/// For the head of an answer, and again for its body, which may have had to wait its turn.
 const DEADLINE: Duration = Duration::from_secs(20);
+const LATE: &str = "Prometheus did not answer within 20 s";
 const MAX_BYTES: usize = 64 << 20;
+/// VictoriaMetrics answers for 30 s ago unless it is told otherwise. Other servers pass over this.
+const FRESHNESS: (&str, &str) = ("latency_offset", "3s");
 
 /// How to reach Prometheus.
 #[derive(Args, Clone, Debug)]
@@ -44,38 +51,32 @@ pub(crate) struct Server {
     /// A PEM file of the authorities to trust, in place of the system's
     #[arg(long = "prometheus-ca-file", env = "PLIMSOLL_PROMETHEUS_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
+    /// A PEM file with a client's certificate
+    #[arg(long = "prometheus-cert-file", env = "PLIMSOLL_PROMETHEUS_CERT_FILE", value_name = "FILE")]
+    #[arg(requires = "key_file")]
+    cert_file: Option<PathBuf>,
+    /// A PEM file with its key
+    #[arg(long = "prometheus-key-file", env = "PLIMSOLL_PROMETHEUS_KEY_FILE", value_name = "FILE")]
+    #[arg(requires = "cert_file")]
+    key_file: Option<PathBuf>,
+    /// A header for each query, such as "X-Scope-OrgID: prod". Repeatable; in the variable, one on each line
+    #[arg(long = "prometheus-header", env = "PLIMSOLL_PROMETHEUS_HEADER", hide_env_values = true)]
+    #[arg(value_name = "NAME: VALUE", value_parser = headers)]
+    headers: Vec<Headers>,
 }
 
-pub(super) type Labels = BTreeMap<String, String>;
+#[derive(Clone, Debug)]
+struct Headers(Vec<(HeaderName, HeaderValue)>);
 
-/// One series of an answer.
-#[derive(Debug, Deserialize)]
-pub(super) struct Row {
-    pub(super) metric: Labels,
-    value: (f64, String),
-}
-
-impl Row {
-    /// When the query was evaluated, in seconds by the server's clock.
-    pub(super) fn evaluated_at(&self) -> f64 {
-        self.value.0
-    }
-
-    pub(super) fn value(&self) -> f64 {
-        self.value.1.parse().unwrap_or(f64::NAN)
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "status", rename_all = "lowercase")]
-enum Answer {
-    Success { data: Data },
-    Error { error: String },
-}
-
-#[derive(Deserialize)]
-struct Data {
-    result: Vec<Row>,
+fn headers(text: &str) -> Result<Headers, &'static str> {
+    let header = |line: &str| {
+        let (name, value) = line.split_once(':')?;
+        let mut value = HeaderValue::from_str(value.trim()).ok()?;
+        value.set_sensitive(true);
+        Some((name.trim().parse().ok()?, value))
+    };
+    let headers = text.trim().lines().map(header).collect::<Option<_>>();
+    headers.map(Headers).ok_or(r#"expected "NAME: VALUE", such as "X-Scope-OrgID: prod""#)
 }
 
 pub(super) struct Client {
@@ -84,29 +85,42 @@ pub(super) struct Client {
     server: Server,
 }
 
+/// An answer whose body is still to be read. Many can wait while only one is in memory.
+pub(super) struct Pending(Response);
+
 impl Client {
     pub(super) fn new(server: &Server) -> Result<Self> {
         let mut endpoint = server.url.clone().context("--source prometheus needs --prometheus-url")?;
         endpoint.set_path(&format!("{}/api/v1/query", endpoint.path().trim_end_matches('/')));
-        let mut http =
-            reqwest::Client::builder().timeout(DEADLINE).redirect(reqwest::redirect::Policy::none());
+        let mut http = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .default_headers(server.headers.iter().flat_map(|headers| headers.0.clone()).collect());
         if let Some(path) = &server.ca_file {
-            let authorities =
-                Certificate::from_pem_bundle(&read_small(path).context("--prometheus-ca-file")?);
-            let authorities = authorities.ok().filter(|authorities| !authorities.is_empty());
-            http = http.tls_certs_only(authorities.with_context(|| {
-                format!("--prometheus-ca-file: {} holds no PEM certificate", path.display())
-            })?);
+            http = http.tls_certs_only(authorities("--prometheus-ca-file", path)?);
         } else if endpoint.scheme() == "http" {
             // An image may have no authorities at all, and looking for them would then fail.
             http = http.tls_certs_only([]);
+        }
+        if let Some((certificate, key)) = server.cert_file.as_ref().zip(server.key_file.as_ref()) {
+            let read = || {
+                anyhow::Ok(Identity::from_pem(&[read_small(certificate)?, read_small(key)?].join(&b'\n'))?)
+            };
+            http = http.identity(read().context("--prometheus-cert-file and --prometheus-key-file")?);
         }
         let client = Self { http: http.build()?, endpoint, server: server.clone() };
         client.request().map(|_| client)
     }
 
+    /// Reads a client's certificate again, since the one in use may have been renewed.
+    pub(super) fn renew(&mut self) {
+        if self.server.cert_file.is_some()
+            && let Ok(renewed) = Self::new(&self.server)
+        {
+            *self = renewed;
+        }
+    }
+
     fn request(&self) -> Result<reqwest::RequestBuilder> {
-        let secret = |path: &Path| anyhow::Ok(String::from_utf8(read_small(path)?)?.trim().to_owned());
         let mut request = self.http.post(self.endpoint.clone());
         if let Some(path) = &self.server.token_file {
             request = request.bearer_auth(secret(path).context("--prometheus-token-file")?);
@@ -118,22 +132,26 @@ impl Client {
         Ok(request)
     }
 
-    /// Evaluates `query` at `time`, or else at the server's present.
-    pub(super) async fn query(&self, query: &str, time: Option<f64>) -> Result<Vec<Row>> {
-        let form: Vec<_> = [("query", query.to_owned())]
-            .into_iter()
-            .chain(time.map(|time| ("time", time.to_string())))
-            .collect();
-        let mut response = self.request()?.form(&form).send().await?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
+    /// Has `query` evaluated at `time`, or else at the server's present.
+    pub(super) async fn ask(&self, query: &str, time: Option<f64>) -> Result<Pending> {
+        let time = time.map(|time| time.to_string());
+        let form =
+            [("query", query), FRESHNESS].into_iter().chain(time.as_deref().map(|time| ("time", time)));
+        let request = self.request()?.form(&form.collect::<Vec<_>>());
+        Ok(Pending(timeout(DEADLINE, request.send()).await.context(LATE)??))
+    }
+}
+
+impl Pending {
+    /// Gives each series to `take`, and returns how many there are.
+    pub(super) async fn read(mut self, take: impl FnMut(Row)) -> Result<usize> {
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+        let _turn = ONE_AT_A_TIME.lock().await;
+        let (mut body, deadline) = (Vec::new(), Instant::now() + DEADLINE);
+        while let Some(chunk) = timeout_at(deadline, self.0.chunk()).await.context(LATE)?? {
             ensure!(body.len() + chunk.len() <= MAX_BYTES, "the answer is larger than 64 MiB");
             body.extend_from_slice(&chunk);
         }
-        match serde_json::from_slice(&body) {
-            Ok(Answer::Success { data }) => Ok(data.result),
-            Ok(Answer::Error { error }) => bail!("Prometheus refused the query: {error:.500}"),
-            Err(_) => bail!("the answer ({}) is not that of Prometheus's query API", response.status()),
-        }
+        answer::read(self.0.status(), &body, take)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 
-use super::client::Labels;
+use super::answer::Labels;
 use crate::nodes::Addresses;
 
 /// The labels that may name a node, the most telling first.

@@ -1,20 +1,23 @@
 //! The `host` source: this machine's own `/proc`, `/sys` and filesystems.
 
+mod disks;
+
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use plimsoll_load::{Signal, is_node_name};
 use plimsoll_runtime::{Service, now, ticker};
-use procfs_core::{DiskStats, ExplicitSystemInfo, FromRead, FromReadSI, KernelStats, Meminfo, MountEntry};
+use procfs_core::{DiskStats, ExplicitSystemInfo, FromRead, FromReadSI, KernelStats, MountEntry};
 
 use crate::Settings;
-use crate::devices::{Filesystem, is_disk, is_link};
+use crate::devices::{fullest, is_disk, is_link};
 use crate::flags::Roots;
+use crate::memory::{Gauge, Memory};
 use crate::sink::Sink;
-use crate::snapshot::{CpuTime, Meter, Snapshot, used, worst};
+use crate::snapshot::{CpuTime, Meter, Snapshot};
 
 /// How long a read may take before it is reported as hung.
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -38,7 +41,8 @@ pub(crate) fn start(
         loop {
             ticker.tick().await;
             let (host, started, at) = (host.clone(), Instant::now(), now());
-            let mut read = tokio::task::spawn_blocking(move || host.snapshot());
+            let mut read =
+                tokio::task::spawn_blocking(move || anyhow::Ok((host.snapshot()?, host.boot_id())));
             // A hung read cannot be cancelled, so it is awaited: another would only hang beside it.
             let result = if let Ok(result) = tokio::time::timeout(DEADLINE, &mut read).await {
                 result
@@ -47,10 +51,10 @@ pub(crate) fn start(
                 read.await
             };
             match result.map_err(anyhow::Error::from).flatten() {
-                Ok(snapshot) => {
+                Ok((snapshot, boot_id)) => {
                     check.pass(format!("measuring {node}"));
-                    if let Some((period, readings, watts)) = meter.advance(snapshot, started) {
-                        sink.publish(&node, at, period, &readings, watts);
+                    if let Some(measurement) = meter.advance(snapshot, started) {
+                        sink.publish(&node, boot_id.trim(), at, &measurement);
                     }
                 }
                 Err(error) => {
@@ -84,7 +88,7 @@ impl Host {
     }
 
     fn cpu(&self) -> Result<CpuTime> {
-        // Only ratios of ticks are used, so none of this matters.
+        // Only the ticks are used, so none of this matters.
         let system = ExplicitSystemInfo {
             boot_time_secs: 0,
             ticks_per_second: 100,
@@ -94,8 +98,9 @@ impl Host {
         let path = self.roots.proc_root.join("stat");
         let stats = KernelStats::from_file(&path, &system)
             .with_context(|| format!("cannot read {}", path.display()))?;
-        let (time, sum) =
-            (stats.total, |ticks: &[Option<u64>]| ticks.iter().flatten().map(|count| *count as f64).sum());
+        let (time, sum) = (stats.total, |ticks: &[Option<u64>]| {
+            ticks.iter().flatten().map(|count| *count as f64 / 100.0).sum()
+        });
         Ok(CpuTime {
             busy: sum(&[
                 Some(time.user),
@@ -110,27 +115,34 @@ impl Host {
         })
     }
 
+    /// Empty if the file is absent.
+    fn text(&self, file: &str) -> String {
+        fs::read_to_string(self.roots.proc_root.join(file)).unwrap_or_default()
+    }
+
+    fn boot_id(&self) -> String {
+        self.text("sys/kernel/random/boot_id")
+    }
+
     fn memory(&self) -> Option<f64> {
-        let memory: Meminfo = self.proc("meminfo")?;
-        Some(used(memory.mem_available? as f64, memory.mem_total as f64))
+        let mut memory = Memory::default();
+        for line in self.text("meminfo").lines().chain(self.text("spl/kstat/zfs/arcstats").lines()) {
+            let words: Vec<_> = line.split_whitespace().collect();
+            let (gauge, number, unit) = match words[..] {
+                [name, number, "kB"] => (name.strip_suffix(':').and_then(Gauge::of_meminfo), number, 1024.0),
+                [name, number] => (name.strip_suffix(':').and_then(Gauge::of_meminfo), number, 1.0),
+                [name, _type, number] => (Gauge::of_arcstats(name), number, 1.0),
+                _ => continue,
+            };
+            gauge.inspect(|gauge| memory.set(*gauge, number.parse().unwrap_or(f64::NAN) * unit));
+        }
+        memory.used()
     }
 
     fn disk(&self) -> Option<f64> {
         // Our own view of the node's filesystems may be read-only, so ask how its first process sees them.
         let mounts: Vec<MountEntry> = self.proc("1/mounts").unwrap_or_default();
-        worst(self.disk_paths.iter().filter_map(|path| {
-            let stats = rustix::fs::statvfs(self.roots.fs_root.join(path.strip_prefix("/").ok()?)).ok()?;
-            let mount =
-                path.ancestors().find_map(|at| mounts.iter().rfind(|mount| Path::new(&mount.fs_file) == at));
-            let filesystem = Filesystem {
-                size: Some(stats.f_blocks as f64),
-                available: Some(stats.f_bavail as f64),
-                inodes: Some(stats.f_files as f64),
-                free_inodes: Some(stats.f_ffree as f64),
-                read_only: mount.is_some_and(|mount| mount.fs_mntops.contains_key("ro")),
-            };
-            filesystem.used()
-        }))
+        fullest(self.disk_paths.iter().filter_map(|path| disks::fill(&self.roots.fs_root, path, &mounts)))
     }
 
     fn disks(&self) -> impl Iterator<Item = ((Signal, String), f64)> {
@@ -198,17 +210,9 @@ mod tests {
         // user, nice, system, idle, iowait, irq, softirq, steal, guest (which is part of user), guest_nice
         let ticks = [20, 5, 10, 40, 10, 0, 5, 10, 15, 0].map(|rate| (rate * seconds).to_string()).join(" ");
         write("proc/stat", format!("cpu  {ticks}\ncpu0 {ticks}\nctxt 1\nbtime 1\nprocesses 1\n"));
-        let real = fs::read_to_string("/proc/meminfo").unwrap();
-        let rest =
-            real.lines().filter(|line| !line.starts_with("MemTotal") && !line.starts_with("MemAvailable"));
-        write(
-            "proc/meminfo",
-            ["MemTotal: 1000 kB", "MemAvailable: 250 kB"]
-                .into_iter()
-                .chain(rest)
-                .collect::<Vec<_>>()
-                .join("\n"),
-        );
+        let huge_pages = "HugePages_Total:       2\nHugepagesize:       2048 kB\n";
+        write("proc/meminfo", format!("MemTotal:       5096 kB\nMemAvailable:    125 kB\n{huge_pages}"));
+        write("proc/spl/kstat/zfs/arcstats", "name  type data\nc_min  4  1000\nsize  4  129000\n".into());
         let disk = |name, rate| format!("8 0 {name} 0 0 0 0 0 0 0 0 0 {} 0\n", rate * seconds);
         write("proc/diskstats", disk("sda", 250) + &disk("sdb", 125) + &disk("loop0", 1000));
         for (file, rate) in [("cpu", 500_000), ("memory", 0), ("io", 250_000)] {
@@ -234,8 +238,11 @@ mod tests {
     #[test]
     fn every_signal_is_read_from_the_given_roots() {
         let readings = snapshot_after(12).since(&snapshot_after(10), Duration::from_secs(2));
-        let known: Vec<_> =
-            readings.known().filter(|(it, _)| *it != Signal::Disk).map(|(_, it)| *it).collect();
+        let known: Vec<_> = readings
+            .known()
+            .filter(|(it, _)| *it != Signal::Disk)
+            .map(|(_, it)| (it * 1e6).round() / 1e6)
+            .collect();
         assert_eq!(known, [0.5, 0.75, 0.25, 0.125, 0.5, 0.0, 0.25]);
         assert_eq!(snapshot_after(12).energy.into_values().collect::<Vec<_>>(), [12.0, 12.0]);
         assert!((0.0..=1.0).contains(&readings[Signal::Disk].unwrap()));
