@@ -7,6 +7,9 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
         "nats" | "replicas" => {
             "See that NATS runs with JetStream, and that --nats-url, the user and the password are right."
         }
+        "traces" => {
+            "See that --otlp-endpoint is an OTLP/gRPC receiver that the service can reach, and trusts."
+        }
         "api-server" => "See that the service can reach the API server, and that its kubeconfig is right.",
         "lease" => {
             "See that the service may create, get and update its Lease. Without one, no replica works."
@@ -29,6 +32,9 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
         }
         "prometheus" => {
             "Check --prometheus-url and its credentials, and that Prometheus scrapes node-exporter."
+        }
+        "prometheus/cadvisor" if detail.contains("more than one cluster") => {
+            "Give --prometheus-selector the label of this cluster."
         }
         "prometheus/cadvisor" | "prometheus/pods" => {
             "Have Prometheus scrape the kubelets' /metrics/cadvisor. Until then pods are not measured."

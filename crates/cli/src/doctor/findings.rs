@@ -57,7 +57,7 @@ fn check<'a>(status: &'a v1::GetStatusResponse, name: &str) -> Option<&'a v1::Ch
 }
 
 /// The first few, and how many more.
-fn some<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+pub(super) fn some<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     const SHOWN: usize = 10;
     let names: Vec<_> = names.into_iter().collect();
     match names.split_at_checked(SHOWN) {
@@ -250,12 +250,6 @@ impl Findings {
 
     fn nodes(&mut self, nodes: &[v1::NodeState]) {
         let before = self.0.len();
-        let lacks_a_signal = |node: &v1::NodeState| {
-            let has = |signal| {
-                node.load.iter().flat_map(|load| &load.signals).any(|windows| windows.signal() == signal)
-            };
-            node.load.is_some() && !(has(v1::Signal::Cpu) && has(v1::Signal::Memory))
-        };
         let mut report = |test: &dyn Fn(&v1::NodeState) -> bool, what, advice| {
             let names: Vec<_> =
                 nodes.iter().filter(|node| test(node)).map(|node| node.name.as_str()).collect();
@@ -272,11 +266,6 @@ impl Findings {
             &|node| node.load.is_none(),
             "no load data",
             "See that a collector covers them, or label them plimsoll.dev/measure=false.",
-        );
-        report(
-            &lacks_a_signal,
-            "no CPU or no memory figure",
-            "See that their exporter has its cpu and meminfo collectors.",
         );
         // Under the classic preset, and without an aggregator, annotations are all that a scheduler reads.
         if nodes.iter().any(|node| node.load_data() == v1::LoadData::Live) {

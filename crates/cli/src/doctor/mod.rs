@@ -2,6 +2,8 @@
 
 mod advice;
 mod findings;
+mod gaps;
+mod routing;
 
 use std::collections::HashSet;
 
@@ -43,8 +45,7 @@ pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<
     let mut findings = Findings::default();
     let has_addresses = [SCHEDULER, AGGREGATOR].iter().any(|component| access.url(component).is_some());
     if has_addresses {
-        let nodes = async { access.nodes(&mut access.inspector::<Node>().await?).await }.await;
-        findings.examine(&by_address(args, access).await, &nodes.map_err(|error| describe(&error)), false);
+        by_address(args, access, &mut findings).await;
     } else {
         match access.installation().await {
             Ok(installation) => by_discovery(&installation, access, &mut findings).await,
@@ -64,8 +65,36 @@ pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<
     Ok(())
 }
 
-async fn by_address(args: &Args, access: &Access) -> Vec<Patient> {
-    let mut patients = Vec::new();
+/// What a scheduler knows of the nodes.
+struct Survey {
+    nodes: Result<Vec<v1::NodeState>, String>,
+    gaps: Result<Vec<v1::Gap>>,
+}
+
+impl Survey {
+    async fn of(access: &Access, scheduler: Result<Channel>) -> Self {
+        let survey = async {
+            let scheduler = scheduler?;
+            let nodes = access.nodes(&mut InspectServiceClient::new(scheduler.clone())).await?;
+            anyhow::Ok(Self { nodes: Ok(nodes), gaps: gaps::list(access, SCHEDULER, scheduler, &[]).await })
+        };
+        survey.await.unwrap_or_else(|error| Self { nodes: Err(describe(&error)), gaps: Ok(Vec::new()) })
+    }
+
+    async fn report(self, access: &Access, asked: Vec<Asked>, sees_all: bool, findings: &mut Findings) {
+        let (patients, channels): (Vec<_>, Vec<_>) = asked.into_iter().unzip();
+        findings.examine(&patients, &self.nodes, sees_all);
+        let collectors =
+            patients.iter().zip(channels).filter(|(patient, _)| patient.component == "collector");
+        gaps::report(access, self.gaps, collectors.filter_map(|(_, channel)| channel), findings).await;
+    }
+}
+
+/// A replica's answer, and the way to it if there is one.
+type Asked = (Patient, Option<Channel>);
+
+async fn by_address(args: &Args, access: &Access, findings: &mut Findings) {
+    let (survey, mut asked) = (Survey::of(access, access.scheduler_for::<Node>().await).await, Vec::new());
     for component in COMPONENTS {
         let listed = match component {
             "collector" => &args.collector_url[..],
@@ -73,28 +102,28 @@ async fn by_address(args: &Args, access: &Access) -> Vec<Patient> {
             _ => &[],
         };
         for url in listed.iter().map(String::as_str).chain(access.url(component)) {
-            patients.push(ask(access, component, url, access.dial(component, url).await).await);
+            asked.push(ask(access, component, url, access.dial(component, url).await).await);
         }
     }
-    patients
+    survey.report(access, asked, false, findings).await;
+    // With addresses there need be no cluster to ask.
+    if let Ok(cluster) = access.cluster().await
+        && let Ok(namespaces) = routing::opted_in(cluster, "").await
+    {
+        routing::report(cluster, Ok(namespaces), findings).await;
+    }
 }
 
 async fn by_discovery(installation: &Installation<'_>, access: &Access, findings: &mut Findings) {
-    let nodes = async {
-        access.nodes(&mut InspectServiceClient::new(installation.connect_any(SCHEDULER).await?)).await
-    };
-    let nodes = nodes.await.map_err(|error| describe(&error));
-    let silent: HashSet<_> = nodes
-        .iter()
-        .flatten()
-        .filter(|node| node.load_data() != v1::LoadData::Live)
-        .map(|node| &node.name)
-        .collect();
+    let survey = Survey::of(access, installation.connect_any(SCHEDULER).await).await;
+    let silent = survey.nodes.iter().flatten().filter(|node| node.load_data() != v1::LoadData::Live);
+    let lacking = survey.gaps.iter().flatten().map(|gap| &gap.node);
+    let suspect: HashSet<_> = silent.map(|node| &node.name).chain(lacking).collect();
     let mut chosen: Vec<&Replica> = Vec::new();
     for component in COMPONENTS {
         // Those that look unwell from outside are asked first.
         let mut replicas: Vec<_> = installation.of(component).collect();
-        replicas.sort_by_key(|replica| (replica.is_ready, !silent.contains(&replica.node)));
+        replicas.sort_by_key(|replica| (replica.is_ready, !suspect.contains(&replica.node)));
         if replicas.len() > ASKED {
             findings.add(
                 State::Ok,
@@ -105,17 +134,21 @@ async fn by_discovery(installation: &Installation<'_>, access: &Access, findings
         }
         chosen.extend(replicas.into_iter().take(ASKED));
     }
-    let patients = stream::iter(chosen).map(async |replica| {
+    let asked = stream::iter(chosen).map(async |replica| {
         ask(access, replica.component, &replica.name, installation.connect(replica).await).await
     });
-    findings.examine(&patients.buffered(AT_ONCE).collect::<Vec<_>>().await, &nodes, true);
+    survey.report(access, asked.buffered(AT_ONCE).collect().await, true, findings).await;
+    let namespaces = routing::opted_in(installation.cluster, &installation.namespace).await;
+    if namespaces.is_ok() || installation.of(SCHEDULER).any(|replica| replica.has_webhook) {
+        routing::report(installation.cluster, namespaces, findings).await;
+    }
 }
 
-async fn ask(access: &Access, component: &'static str, name: &str, channel: Result<Channel>) -> Patient {
-    let sent_at = now();
+async fn ask(access: &Access, component: &'static str, name: &str, channel: Result<Channel>) -> Asked {
+    let (sent_at, way) = (now(), channel.as_ref().ok().cloned());
     let status = async {
         access.call(component, StatusServiceClient::new(channel?).get_status(v1::GetStatusRequest {})).await
     };
     let status = status.await.map(tonic::Response::into_inner).map_err(|error| describe(&error));
-    Patient { component, name: name.into(), status, asked: sent_at..now() }
+    (Patient { component, name: name.into(), status, asked: sent_at..now() }, way)
 }

@@ -22,7 +22,7 @@ const TRIES: usize = 3;
 
 /// One release of the chart.
 pub(crate) struct Installation<'a> {
-    cluster: &'a Cluster,
+    pub(crate) cluster: &'a Cluster,
     pub(crate) namespace: String,
     /// Those that are ready come first, and then the older.
     pub(crate) replicas: Vec<Replica>,
@@ -37,6 +37,7 @@ pub(crate) struct Replica {
     /// Why its container does not run, if it does not.
     pub(crate) trouble: Option<String>,
     pub(crate) is_ready: bool,
+    pub(crate) has_webhook: bool,
     pub(crate) trace_url: Option<String>,
     namespace: String,
     created_at: Option<plimsoll_load::Time>,
@@ -49,11 +50,9 @@ impl Replica {
         let component = pod.labels().get("app.kubernetes.io/component")?;
         let component = COMPONENTS.into_iter().find(|known| known == component)?;
         let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
-        let port = spec
-            .containers
-            .iter()
-            .flat_map(|container| container.ports.iter().flatten())
-            .find(|port| port.name.as_deref() == Some("grpc"))?;
+        let ports = || spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
+        let named = |name| ports().find(|port| port.name.as_deref() == Some(name));
+        let port = named("grpc")?;
         let mut secrets =
             spec.volumes.iter().flatten().filter_map(|volume| volume.secret.as_ref()?.secret_name.as_deref());
         let prefix = secrets.find_map(|name| name.strip_suffix(&format!("-{component}-tls")))?;
@@ -68,6 +67,7 @@ impl Replica {
             node: spec.node_name.clone().unwrap_or_default(),
             trouble: state.is_none_or(|state| state.running.is_none()).then(|| reason.unwrap_or_default()),
             is_ready: container.is_some_and(|container| container.ready),
+            has_webhook: named("webhook").is_some(),
             trace_url: pod.annotations().get("plimsoll.dev/trace-url").cloned(),
             namespace: pod.namespace()?,
             created_at: pod.creation_timestamp().map(|time| time.0.into()),
