@@ -1,7 +1,7 @@
 # The default target is Plimsoll's image. Nothing here depends on the platform:
 #   docker buildx build --platform linux/amd64,linux/arm64 --tag plimsoll:0.1.0 .
-ARG RUST_IMAGE=rust:1.95-bookworm
-ARG BASE_IMAGE=gcr.io/distroless/cc-debian12:nonroot
+ARG RUST_IMAGE=rust:1.95-trixie
+ARG BASE_IMAGE=gcr.io/distroless/cc-debian13:nonroot
 
 # The manifests, with an empty file for each crate's root. It changes only when they do.
 FROM ${RUST_IMAGE} AS skeleton

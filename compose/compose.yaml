@@ -1,13 +1,13 @@
 # A whole local environment: see docs/compose.md. It is for trying Plimsoll, and is not secure.
 
+x-base-images: &base-images
+  RUST_IMAGE: ${RUST_IMAGE:-rust:1.95-trixie}
+  BASE_IMAGE: ${BASE_IMAGE:-gcr.io/distroless/cc-debian13:nonroot}
+
+# One service builds each image, since two builds of one tag collide. The others must not look for it in a registry.
 x-plimsoll: &plimsoll
   image: ${PLIMSOLL_IMAGE:-plimsoll:0.1.0}
-  build:
-    context: ..
-    target: plimsoll
-    args: &base-images
-      RUST_IMAGE: ${RUST_IMAGE:-rust:1.95-bookworm}
-      BASE_IMAGE: ${BASE_IMAGE:-gcr.io/distroless/cc-debian12:nonroot}
+  pull_policy: never
   environment:
     PLIMSOLL_GRPC_ADDR: 0.0.0.0:7400
     PLIMSOLL_HTTP_ADDR: 0.0.0.0:7401
@@ -29,12 +29,13 @@ x-plimsoll: &plimsoll
 
 x-playground: &playground
   image: ${PLAYGROUND_IMAGE:-plimsoll-playground:0.1.0}
-  build: {context: .., target: playground, args: *base-images}
+  pull_policy: never
 
 services:
   # Writes the control plane's keys, and a kubeconfig for the host. Only root can write to a new volume.
   init:
     <<: *playground
+    build: {context: .., target: playground, args: *base-images}
     user: "0"
     command: [plimsoll-playground, init, --state=/state, --out=/out, "--host-port=${API_PORT:-6443}"]
     volumes:
@@ -83,7 +84,7 @@ services:
     healthcheck: *probe
 
   nats:
-    image: ${NATS_IMAGE:-nats:2.11.8-alpine}
+    image: ${NATS_IMAGE:-nats:2.15.1-alpine}
     entrypoint: [nats-server, --jetstream, --store_dir=/data, --http_port=8222]
     volumes: ["nats:/data"]
     restart: unless-stopped
@@ -95,6 +96,7 @@ services:
 
   aggregator:
     <<: *plimsoll
+    build: {context: .., target: plimsoll, args: *base-images}
     command: [plimsoll-aggregator]
 
   annotator:
@@ -111,7 +113,7 @@ services:
     healthcheck: {<<: *probe, test: [CMD, wget, -qO-, "http://127.0.0.1:9100/"]}
 
   prometheus:
-    image: ${PROMETHEUS_IMAGE:-quay.io/prometheus/prometheus:v3.5.0}
+    image: ${PROMETHEUS_IMAGE:-quay.io/prometheus/prometheus:v3.5.3}
     command: [--config.file=/etc/plimsoll/prometheus.yaml, --storage.tsdb.path=/prometheus]
     volumes:
       - ./prometheus.yaml:/etc/plimsoll/prometheus.yaml:ro

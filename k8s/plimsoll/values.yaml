@@ -1,7 +1,13 @@
-# The image that the repository's Dockerfile builds.
-image: plimsoll:0.1.0
+# The image that the repository's Dockerfile builds: a string, or a map of registry, repository, tag, digest and
+# pullPolicy. By default it is plimsoll:0.1.0.
+image: null
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
+
+# What the objects' names begin with, if not the release's.
+fullnameOverride: ""
+# For every object and pod.
+commonLabels: {}
 
 # The policy file, as in docs/configuration.md. The services reload it when it changes.
 policy: {}
@@ -21,12 +27,39 @@ otlpEndpoint: ""
 # Where your browser finds Jaeger, for the links of `plimsoll explain`.
 traceUrl: ""
 logLevel: info
+# json or text.
+logFormat: json
 
-# For every pod but the host collector's, which runs on every node.
+# Each value from here to extraVolumeMounts is for every pod, and can be given for one component too: under
+# collector, aggregator, annotator, scheduler, nats or credentials. A component's maps and lists add to these, but
+# its affinity, topologySpreadConstraints and priorityClassName replace them.
+#
+# The first four are not for the host collector, which runs on every node unless its own values narrow that.
 nodeSelector: {}
 tolerations: []
+affinity: {}
+# One without a labelSelector counts the component's own pods.
+topologySpreadConstraints: []
 # An existing PriorityClass. Without one the chart makes its own, whose pods never preempt.
 priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+serviceAccount:
+  annotations: {}
+# In these two, null removes a key. From a parent chart, write none.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 # The address that the services listen on. Use "[::]" where pods have only IPv6.
 listenOn: 0.0.0.0
@@ -47,7 +80,22 @@ collector:
     insecureTls: false
   # For the other sources: how many pods divide the Nodes between them.
   replicas: 1
+  # For node-exporter.
+  exporter:
+    # Over https, the collector shows its service account's token, as kube-rbac-proxy wants.
+    scheme: http
+    insecureTls: false
+  # For kubelet.
+  kubelet:
+    # Read each kubelet at its own address. That needs only nodes/stats, and not nodes/proxy.
+    direct: false
+    insecureTls: false
+  # For prometheus.
   prometheusUrl: ""
+  # Such as cluster="prod".
+  prometheusSelector: ""
+  # Such as {X-Scope-OrgID: prod}.
+  prometheusHeaders: {}
   # A Secret that is mounted at /etc/plimsoll/prometheus, for a token or an authority.
   prometheusSecret: ""
   args: []
@@ -86,7 +134,23 @@ nats:
   # Set to false, and give a url, to use a NATS of your own.
   deploy: true
   url: ""
-  image: nats:2.11.8-alpine
+  # 1, 3 or 5 servers. With more than one, here or in a NATS of your own, three hold each stream.
+  replicas: 1
+  # As the image above. By default it is nats:2.15.1-alpine.
+  image: null
+  tls:
+    # By default it is on if credentials.generate is, and there is no url.
+    enabled: null
+    # Whether plain connections are refused. By default they are, unless an upgrade finds that they were not.
+    required: null
+  # For a NATS of your own: a Secret, and those of its keys that hold an authority, a client's certificate and
+  # key, or credentials.
+  client:
+    secretName: ""
+    caKey: ""
+    certKey: ""
+    keyKey: ""
+    credsKey: ""
   # Without a volume, windows and decisions last as long as NATS's pod.
   volume:
     enabled: false
@@ -104,6 +168,9 @@ credentials:
   generate: true
   # What the Secrets' names begin with, if not the release's.
   prefix: ""
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
 
 networkPolicy:
   enabled: true
@@ -121,3 +188,9 @@ monitoring:
   # A ConfigMap for Grafana's sidecar.
   dashboard: false
   labels: {}
+  # Lets a stock kube-prometheus find Plimsoll's pods, and lets the collector through its NetworkPolicy.
+  kubePrometheus:
+    enabled: false
+    namespace: monitoring
+    # That of its Prometheus object.
+    name: k8s

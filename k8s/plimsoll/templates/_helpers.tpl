@@ -1,7 +1,11 @@
-{{/* The templates that are about one component take (list $ "component" ...). */}}
+{{/*
+The templates that are about one component take (list $ "component" ...).
+`helm upgrade --reuse-values` leaves out the values that an older chart lacked, so each of those may be absent.
+*/}}
 
 {{- define "plimsoll.name" -}}
-{{- ternary .Release.Name (print .Release.Name "-plimsoll") (contains "plimsoll" .Release.Name) | trunc 36 | trimSuffix "-" -}}
+{{- $usual := ternary .Release.Name (print .Release.Name "-plimsoll") (contains "plimsoll" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $usual | trunc 36 | trimSuffix "-" -}}
 {{- end }}
 
 {{- define "plimsoll.secrets" -}}
@@ -23,18 +27,44 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: {{ index . 1 }}
 {{- end }}
 
+{{/* What a component's objects have, as JSON. Its selector is a part of that. */}}
+{{- define "plimsoll.allLabels" -}}
+{{- $ := first . -}}
+{{- $chart := dict "app.kubernetes.io/managed-by" $.Release.Service "helm.sh/chart" (print $.Chart.Name "-" $.Chart.Version | replace "+" "_") -}}
+{{- merge (include "plimsoll.labels" . | fromYaml) ($.Values.commonLabels | default dict) $chart | toJson -}}
+{{- end }}
+
+{{/* Takes the name of a map as well. The chart's, overlaid with the component's, as JSON. */}}
+{{- define "plimsoll.merged" -}}
+{{- $values := (first .).Values }}{{ $key := last . }}{{ $merged := dict -}}
+{{- range $source := list (index $values $key) (index $values (index . 1) $key) }}
+{{- range $name, $value := $source }}{{ $_ := set $merged $name $value }}{{ end }}
+{{- end }}
+{{- toJson $merged -}}
+{{- end }}
+
+{{/* The same for a list: the chart's, and then the component's. */}}
+{{- define "plimsoll.joined" -}}
+{{- $values := (first .).Values }}{{ $key := last . -}}
+{{- concat (index $values $key | default list) (index $values (index . 1) $key | default list) | default list | toJson -}}
+{{- end }}
+
 {{/* A third item is added to the name. */}}
 {{- define "plimsoll.metadata" -}}
 {{- $ := first . -}}
 name: {{ prepend (rest .) (include "plimsoll.name" $) | join "-" }}
-namespace: {{ $.Release.Namespace }}
-labels: {{- include "plimsoll.labels" . | nindent 2 }}
+namespace: {{ quote $.Release.Namespace }}
+labels: {{ include "plimsoll.allLabels" . }}
 {{- end }}
 
 {{- define "plimsoll.serviceAccount" -}}
+{{- $values := (first .).Values -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "plimsoll.metadata" . | nindent 2 }}
+  {{- with merge dict (((index $values (index . 1)).serviceAccount).annotations | default dict) (($values.serviceAccount).annotations | default dict) }}
+  annotations: {{ toJson . }}
+  {{- end }}
 {{- end }}
 
 {{/* Takes "Role" or "ClusterRole" as well. Ends with the role, whose rules must follow. */}}
@@ -46,8 +76,9 @@ kind: {{ $kind }}Binding
 metadata:
   name: {{ $name }}
   {{- if eq $kind "Role" }}
-  namespace: {{ $.Release.Namespace }}
+  namespace: {{ quote $.Release.Namespace }}
   {{- end }}
+  labels: {{ include "plimsoll.allLabels" . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
 subjects:
   {{- if and (eq $component "scheduler") $.Values.scheduler.staticPod }}
@@ -61,8 +92,9 @@ kind: {{ $kind }}
 metadata:
   name: {{ $name }}
   {{- if eq $kind "Role" }}
-  namespace: {{ $.Release.Namespace }}
+  namespace: {{ quote $.Release.Namespace }}
   {{- end }}
+  labels: {{ include "plimsoll.allLabels" . }}
 {{- end }}
 
 {{/* Takes the name of the Lease as well. */}}
@@ -84,6 +116,29 @@ spec:
     - {name: {{ ternary "nats" "grpc" (eq (index . 1) "nats") }}, port: {{ last . }}}
 {{- end }}
 
+{{/* The same for `<component>-peers`, whose name leads to each pod, ready or not. */}}
+{{- define "plimsoll.peers" -}}
+apiVersion: v1
+kind: Service
+metadata: {{- include "plimsoll.metadata" (append (initial .) "peers") | nindent 2 }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {{- include "plimsoll.labels" . | nindent 4 }}
+  ports:
+    - {name: peers, port: {{ last . }}}
+{{- end }}
+
+{{- define "plimsoll.budget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "plimsoll.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "plimsoll.labels" . | nindent 6 }}
+{{- end }}
+
 {{/* A Deployment and its budget. Takes what "plimsoll.pod" does. */}}
 {{- define "plimsoll.deployment" -}}
 {{- $who := list .root .component -}}
@@ -96,11 +151,5 @@ spec:
     matchLabels: {{- include "plimsoll.labels" $who | nindent 6 }}
   template: {{- include "plimsoll.pod" . | nindent 4 }}
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {{- include "plimsoll.metadata" $who | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels: {{- include "plimsoll.labels" $who | nindent 6 }}
+{{ include "plimsoll.budget" $who }}
 {{- end }}

@@ -1,6 +1,7 @@
 {{- $who := list . "collector" }}{{ $collector := .Values.collector -}}
 {{ include "plimsoll.serviceAccount" $who }}
 {{- $isLocal := eq $collector.source "host" }}{{ $kubelet := $collector.localKubelet | default dict }}
+{{- $exporter := $collector.exporter | default dict }}{{ $isDirect := ($collector.kubelet).direct }}
 {{- $usesApi := or (not $isLocal) $kubelet.enabled | not | not }}
 {{- if $usesApi }}
 ---
@@ -10,10 +11,13 @@ rules:
   {{- if ne $collector.source "node-exporter" }}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   {{- end }}
-  {{- if $isLocal }}
+  {{- if or $isLocal (and (eq $collector.source "kubelet") $isDirect) }}
   - {apiGroups: [""], resources: [nodes/stats], verbs: [get]}
   {{- else if eq $collector.source "kubelet" }}
   - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
+  {{- else if and (eq $collector.source "node-exporter") (eq ($exporter.scheme | toString) "https") }}
+  # What kube-rbac-proxy asks of a client.
+  - {nonResourceURLs: [/metrics], verbs: [get]}
   {{- end }}
 {{- end }}
 {{- if $isLocal }}
@@ -36,6 +40,14 @@ spec:
 {{- $args := list (print "--source=" $collector.source) (print "--partition=" $index "/" $collector.replicas) }}
 {{- if eq $collector.source "prometheus" }}
 {{- $args = append $args (print "--prometheus-url=" (required "collector.source prometheus needs collector.prometheusUrl" $collector.prometheusUrl)) }}
+{{- with $collector.prometheusSelector }}{{ $args = append $args (print "--prometheus-selector=" .) }}{{ end }}
+{{- range $name, $value := $collector.prometheusHeaders }}{{ $args = append $args (print "--prometheus-header=" $name ": " $value) }}{{ end }}
+{{- else if eq $collector.source "node-exporter" }}
+{{- if eq ($exporter.scheme | toString) "https" }}{{ $args = append $args "--exporter-scheme=https" }}{{ end }}
+{{- if $exporter.insecureTls }}{{ $args = append $args "--exporter-insecure-tls" }}{{ end }}
+{{- else if $isDirect }}
+{{- $args = append $args "--kubelet-direct" }}
+{{- if $collector.kubelet.insecureTls }}{{ $args = append $args "--kubelet-insecure-tls" }}{{ end }}
 {{- end }}
 ---
 apiVersion: apps/v1

@@ -1,3 +1,7 @@
+{{- $policy := .Values.policy | default dict }}
+{{- if and (eq (toString $policy.preset) "classic") (or (ne ($policy.strategy | default "balance") "balance") (eq (toString ($policy.rebalancing).enabled) "true")) }}
+{{- fail "policy.preset classic allows only the strategy balance, and no rebalancing" }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "plimsoll.metadata" (list . "policy") | nindent 2 }}
@@ -9,6 +13,7 @@ apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
   name: {{ include "plimsoll.name" . }}-non-preempting
+  labels: {{ include "plimsoll.allLabels" (list . "all") }}
 description: For Plimsoll's pods. They go first and are not preempted by workloads, but evict nobody.
 value: 1000000000
 preemptionPolicy: Never

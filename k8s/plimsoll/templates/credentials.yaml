@@ -1,25 +1,32 @@
+{{- define "plimsoll.credentialsEnv" -}}
+- {name: PLIMSOLL_PREFIX, value: {{ include "plimsoll.secrets" . | quote }}}
+{{- with include "plimsoll.webhook" . }}
+- {name: PLIMSOLL_WEBHOOK, value: {{ . }}}
+{{- end }}
+{{- if include "plimsoll.natsHasTls" . }}
+{{- $nats := print (include "plimsoll.name" .) "-nats" }}
+- {name: PLIMSOLL_NATS_HOST, value: "{{ $nats }},{{ $nats }}.{{ .Release.Namespace }}.svc,*.{{ include "plimsoll.natsDomain" . }}"}
+{{- end }}
+{{- include "plimsoll.apiServerEnv" . }}
+{{- end }}
+
 {{- define "plimsoll.credentialsJob" -}}
+{{- $who := list . "credentials" -}}
 backoffLimit: 10
 template:
-  metadata:
-    labels: {{- include "plimsoll.labels" (list . "credentials") | nindent 6 }}
+  metadata: {{- include "plimsoll.podMetadata" (concat $who (list dict dict)) | nindent 4 }}
   spec:
     serviceAccountName: {{ include "plimsoll.name" . }}-credentials
     restartPolicy: OnFailure
-    {{- include "plimsoll.podSettings" . | nindent 4 }}
-    {{- include "plimsoll.placement" . | nindent 4 }}
+    {{- include "plimsoll.podSettings" $who | nindent 4 }}
+    {{- include "plimsoll.placement" $who | nindent 4 }}
     containers:
       - name: credentials
-        image: {{ quote .Values.image }}
-        {{- include "plimsoll.containerSettings" . | nindent 8 }}
+        {{- include "plimsoll.containerSettings" (append $who (include "plimsoll.credentialsEnv" .)) | nindent 8 }}
         command: [plimsoll-credentials]
-        env:
-          - {name: PLIMSOLL_PREFIX, value: {{ include "plimsoll.secrets" . | quote }}}
-          {{- with include "plimsoll.webhook" . }}
-          - {name: PLIMSOLL_WEBHOOK, value: {{ . }}}
-          {{- end }}
-          {{- include "plimsoll.apiServerEnv" . | nindent 10 }}
-        resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 128Mi}}
+        resources: {{ .Values.credentials.resources | default (dict "requests" (dict "cpu" "10m" "memory" "32Mi") "limits" (dict "memory" "128Mi")) | toJson }}
+        volumeMounts: {{ include "plimsoll.joined" (append $who "extraVolumeMounts") }}
+    volumes: {{ include "plimsoll.joined" (append $who "extraVolumes") }}
 {{- end }}
 
 {{- if .Values.credentials.generate }}
@@ -33,7 +40,7 @@ rules:
     resources: [secrets]
     verbs: [get, update]
     resourceNames:
-      {{- range list "nats" "ca" "collector-tls" "aggregator-tls" "annotator-tls" "scheduler-tls" "client-tls" "webhook-tls" }}
+      {{- range list "nats" "ca" "collector-tls" "aggregator-tls" "annotator-tls" "scheduler-tls" "client-tls" "webhook-tls" "nats-tls" }}
       - {{ include "plimsoll.secrets" $ }}-{{ . }}
       {{- end }}
 ---
@@ -47,9 +54,12 @@ apiVersion: batch/v1
 kind: CronJob
 metadata: {{- include "plimsoll.metadata" $who | nindent 2 }}
 spec:
-  schedule: "17 3 * * 2"
+  # A webhook's object that is made again from the manifest trusts nobody until the next run.
+  schedule: {{ include "plimsoll.webhook" . | empty | ternary "17 3 * * 2" "*/5 * * * *" | quote }}
   concurrencyPolicy: Forbid
   successfulJobsHistoryLimit: 1
   jobTemplate:
     spec: {{- $job | nindent 6 }}
+      # One that hangs would forbid every later run.
+      activeDeadlineSeconds: 600
 {{- end }}

@@ -27,6 +27,8 @@ spec:
       from:
         - podSelector:
             matchLabels: {{- include "plimsoll.labels" (list . "scheduler") | nindent 14 }}
+        - podSelector:
+            matchLabels: {{- include "plimsoll.labels" (list . "aggregator") | nindent 14 }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -39,4 +41,10 @@ spec:
       from:
         - podSelector:
             matchLabels: {{- include "plimsoll.release" . | nindent 14 }}
+    {{- if include "plimsoll.natsIsCluster" . }}
+    - ports: [{port: peers}]
+      from:
+        - podSelector:
+            matchLabels: {{- include "plimsoll.labels" (list . "nats") | nindent 14 }}
+    {{- end }}
 {{- end }}

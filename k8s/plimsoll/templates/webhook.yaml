@@ -11,7 +11,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: {{ $name }}
-  labels: {{- include "plimsoll.labels" (list $ "webhook") | nindent 4 }}
+  labels: {{ include "plimsoll.allLabels" (list $ "webhook") }}
   annotations: {{ $.Values.webhook.annotations | default dict | toJson }}
 webhooks:
   - name: route.plimsoll.dev

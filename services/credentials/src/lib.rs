@@ -28,9 +28,13 @@ use plimsoll_runtime::settings::{Kubeconfig, object_name};
 
 const SERVICES: [&str; 4] = ["collector", "aggregator", "annotator", "scheduler"];
 const LIFETIME_DAYS: i32 = 365;
+/// NATS reads its certificate only when it starts, and may run for years.
+const NATS_LIFETIME_DAYS: i32 = 3650;
 const RENEW_AFTER: Duration = Duration::from_hours(240 * 24);
 /// The annotation that says when a certificate is due.
 const RENEW_AT: &str = "plimsoll.dev/renew-at";
+/// The annotation that lists the names in a certificate.
+const HOSTS: &str = "plimsoll.dev/hosts";
 
 /// Makes and renews the Secrets that Plimsoll's chart needs.
 #[derive(Debug, Parser)]
@@ -43,6 +47,9 @@ pub struct Settings {
     #[arg(long, env = "PLIMSOLL_WEBHOOK", value_name = "NAME", value_parser = object_name)]
     #[expect(clippy::doc_markdown, reason = "this is the flag's help")]
     webhook: Option<String>,
+    /// A name for the certificate of NATS, which is made only if it has one. Repeatable
+    #[arg(long, env = "PLIMSOLL_NATS_HOST", value_name = "NAME", value_delimiter = ',')]
+    nats_host: Vec<String>,
     #[command(flatten)]
     kubeconfig: Kubeconfig,
 }
@@ -80,11 +87,20 @@ pub async fn run(settings: &Settings) -> Result<()> {
 
     for holder in SERVICES.into_iter().chain(["client"]) {
         let host = format!("plimsoll-{holder}");
-        update(&secrets, &name(&format!("{holder}-tls")), |secret| renew(secret, &authority, &host)).await?;
+        update(&secrets, &name(&format!("{holder}-tls")), |secret| {
+            renew(secret, &authority, &[&host], LIFETIME_DAYS)
+        })
+        .await?;
+    }
+    if !settings.nats_host.is_empty() {
+        let hosts: Vec<_> = settings.nats_host.iter().map(String::as_str).collect();
+        update(&secrets, &name("nats-tls"), |secret| renew(secret, &authority, &hosts, NATS_LIFETIME_DAYS))
+            .await?;
     }
     if let Some(webhook) = &settings.webhook {
         let host = format!("{webhook}.{}.svc", client.default_namespace());
-        update(&secrets, &name("webhook-tls"), |secret| renew(secret, &authority, &host)).await?;
+        update(&secrets, &name("webhook-tls"), |secret| renew(secret, &authority, &[&host], LIFETIME_DAYS))
+            .await?;
         let trusted = trust(&Api::all(client), webhook, &authority).await;
         trusted.with_context(|| format!("cannot update the MutatingWebhookConfiguration {webhook}"))?;
     }
@@ -109,17 +125,19 @@ async fn trust(
     Ok(())
 }
 
-fn renew(secret: &mut Secret, authority: &Authority, host: &str) -> Result<()> {
+fn renew(secret: &mut Secret, authority: &Authority, hosts: &[&str], days: i32) -> Result<()> {
     let is_due =
         secret.annotations().get(RENEW_AT).and_then(|at| at.parse().ok()).is_none_or(|at| now() >= at);
-    if is_due || text(secret, "ca.crt") != Some(&authority.certificate) {
-        let Issued { certificate, key } = authority.issue(&[host], LIFETIME_DAYS)?;
+    let is_renamed = secret.annotations().get(HOSTS).is_some_and(|old| *old != hosts.join(","));
+    if is_due || is_renamed || text(secret, "ca.crt") != Some(&authority.certificate) {
+        let Issued { certificate, key } = authority.issue(hosts, days)?;
         for (name, value) in
             [("tls.crt", certificate), ("tls.key", key), ("ca.crt", authority.certificate.clone())]
         {
             set(secret, name, value);
         }
         secret.annotations_mut().insert(RENEW_AT.into(), (now() + RENEW_AFTER).to_string());
+        secret.annotations_mut().insert(HOSTS.into(), hosts.join(","));
     }
     Ok(())
 }
