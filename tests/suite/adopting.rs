@@ -120,6 +120,27 @@ async fn new_pods_go_to(cluster: &Cluster, scheduler: &str) -> Result<()> {
 }
 
 #[tokio::test]
+async fn doctor_sees_that_a_webhook_which_was_made_again_routes_nothing_until_the_job_has_run() -> Result<()>
+{
+    let cluster = Cluster::start().await?;
+    let scheduler = start(&cluster, &install_webhook(&cluster).await?).await?;
+    let cli = Cli::new(&cluster.kubeconfig(User::Admin)).with("PLIMSOLL_SCHEDULER_URL", &scheduler.grpc);
+    let says = async |text| until(async || ensure_holds(&cli.failure("doctor").await?, text)).await;
+    says("webhook: a new pod in shop would go to plimsoll").await?;
+
+    let mut stored = cluster
+        .get(&named("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", WEBHOOK))
+        .await?;
+    stored["webhooks"][0]["clientConfig"]["caBundle"].take();
+    cluster.patch(&stored, json!({"webhooks": stored["webhooks"]})).await?;
+    says("shop asks for plimsoll, but a new pod there would go to default-scheduler").await?;
+    run_job(&cluster, &["--webhook", WEBHOOK]).await?;
+    says("webhook: a new pod in shop would go to plimsoll").await?;
+    assert!(cluster.pods().await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_webhook_skips_what_it_should_fails_open_and_stops_while_nobody_leads() -> Result<()> {
     let cluster = Cluster::start().await?;
     let args = install_webhook(&cluster).await?;

@@ -1,23 +1,25 @@
-//! The aggregator, on a real NATS.
+//! The aggregator, on the newest NATS and on the oldest that is supported.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use plimsoll_load::Signal;
+use plimsoll_load::estimate::Usage;
+use plimsoll_load::profile::{Reading, UsageProfile, Workload};
 use plimsoll_protos::v1::load_service_client::LoadServiceClient;
 use plimsoll_protos::{timestamp, v1};
-use plimsoll_runtime::bus::{Bus, LOAD, SAMPLES};
+use plimsoll_runtime::bus::{Bus, LOAD, PROFILES, SAMPLES};
 use plimsoll_runtime::now;
 use plimsoll_sandbox::{Nats, Sandbox, Service, until};
+use plimsoll_tools::Tool;
 use prost::Message;
 
-use crate::support::assert_fails;
-use crate::support::{cpu_is, publish, steady};
+use crate::support::{assert_fails, cpu_is, on_each, publish, steady};
 
-async fn start() -> Result<(Sandbox, Nats, Bus)> {
+async fn start(server: Tool) -> Result<(Sandbox, Nats, Bus)> {
     let sandbox = Sandbox::new()?;
-    let nats = Nats::start(&sandbox).await?;
+    let nats = Nats::start_on(server, &sandbox).await?;
     let bus = nats.bus().await?;
     Ok((sandbox, nats, bus))
 }
@@ -48,9 +50,8 @@ async fn owns(aggregator: &Service, shards: i64) -> Result<()> {
     aggregator.metric_reaches("plimsoll_aggregator_shards", &[], |it| it == shards).await.map(drop)
 }
 
-#[tokio::test]
-async fn after_kill_9_the_windows_come_back_from_checkpoints_and_the_tail() -> Result<()> {
-    let (sandbox, nats, bus) = start().await?;
+async fn after_kill_9_the_windows_come_back_from_checkpoints_and_the_tail(server: Tool) -> Result<()> {
+    let (sandbox, nats, bus) = start(server).await?;
     publish(&bus, history("checkpointed")).await?;
     let mut aggregator = aggregator(&sandbox, &nats, &["--checkpoint-interval=500ms"]).await?;
     cpu_is(&aggregator, "checkpointed", 20).await?;
@@ -67,9 +68,8 @@ async fn after_kill_9_the_windows_come_back_from_checkpoints_and_the_tail() -> R
     remembers(&aggregator, &bus, "in-the-tail").await
 }
 
-#[tokio::test]
-async fn two_replicas_split_the_shards_and_each_can_take_over() -> Result<()> {
-    let (sandbox, nats, bus) = start().await?;
+async fn two_replicas_split_the_shards_and_each_can_take_over(server: Tool) -> Result<()> {
+    let (sandbox, nats, bus) = start(server).await?;
     let nodes: Vec<_> = (0..12).map(|index| format!("node-{index}.example")).collect();
     let mut first = aggregator(&sandbox, &nats, &[]).await?;
     publish(&bus, nodes.iter().flat_map(|node| history(node))).await?;
@@ -100,9 +100,8 @@ async fn two_replicas_split_the_shards_and_each_can_take_over() -> Result<()> {
     all_are_remembered(&first).await
 }
 
-#[tokio::test]
-async fn what_an_earlier_owner_writes_late_is_dropped() -> Result<()> {
-    let (sandbox, nats, bus) = start().await?;
+async fn what_an_earlier_owner_writes_late_is_dropped(server: Tool) -> Result<()> {
+    let (sandbox, nats, bus) = start(server).await?;
     let aggregator = aggregator(&sandbox, &nats, &[]).await?;
     publish(&bus, steady("a", 0.8, 1, 0)).await?;
     let mut late = v1::NodeLoad::new("a", &cpu_is(&aggregator, "a", 80).await?, 1);
@@ -114,9 +113,8 @@ async fn what_an_earlier_owner_writes_late_is_dropped() -> Result<()> {
     cpu_is(&aggregator, "a", 80).await.map(drop)
 }
 
-#[tokio::test]
-async fn a_clock_that_is_hours_ahead_is_reported_and_blocks_nothing() -> Result<()> {
-    let (sandbox, nats, bus) = start().await?;
+async fn a_clock_that_is_hours_ahead_is_reported_and_blocks_nothing(server: Tool) -> Result<()> {
+    let (sandbox, nats, bus) = start(server).await?;
     let aggregator = aggregator(&sandbox, &nats, &[]).await?;
     let ahead = Some(timestamp(now() + Duration::from_hours(8)));
     publish(
@@ -137,9 +135,8 @@ async fn a_clock_that_is_hours_ahead_is_reported_and_blocks_nothing() -> Result<
     .await
 }
 
-#[tokio::test]
-async fn malformed_samples_are_counted_and_skipped() -> Result<()> {
-    let (sandbox, nats, bus) = start().await?;
+async fn malformed_samples_are_counted_and_skipped(server: Tool) -> Result<()> {
+    let (sandbox, nats, bus) = start(server).await?;
     let aggregator = aggregator(&sandbox, &nats, &[]).await?;
     publish(&bus, steady("a", 0.8, 2, 1)).await?;
     let mut without_a_value = steady("a", 0.0, 1, 0).remove(0);
@@ -161,9 +158,8 @@ async fn malformed_samples_are_counted_and_skipped() -> Result<()> {
     cpu_is(&aggregator, "a", 80).await.map(drop)
 }
 
-#[tokio::test]
-async fn load_is_listed_in_pages_and_watched_as_a_snapshot_and_then_changes() -> Result<()> {
-    let (sandbox, nats, bus) = start().await?;
+async fn load_is_listed_in_pages_and_watched_as_a_snapshot_and_then_changes(server: Tool) -> Result<()> {
+    let (sandbox, nats, bus) = start(server).await?;
     let policy = sandbox.write("policy.yaml", "windows: {now: 1s, average: 2s, peak: 4s}")?;
     let aggregator = aggregator(&sandbox, &nats, &["--policy", &policy]).await?;
     for node in ["c", "a", "b"] {
@@ -201,9 +197,8 @@ async fn load_is_listed_in_pages_and_watched_as_a_snapshot_and_then_changes() ->
     .await
 }
 
-#[tokio::test]
-async fn samples_are_buffered_within_a_bound_and_the_streams_are_made_again() -> Result<()> {
-    let (sandbox, mut nats, bus) = start().await?;
+async fn samples_are_buffered_within_a_bound_and_the_streams_are_made_again(server: Tool) -> Result<()> {
+    let (sandbox, mut nats, bus) = start(server).await?;
     let aggregator = aggregator(&sandbox, &nats, &[]).await?;
     let args = ["--nats-url", &nats.url, "--node-name=here", "--interval=100ms", "--buffer=20"];
     let collector = Service::start(&sandbox, "collector", &args).await?;
@@ -230,3 +225,61 @@ async fn samples_are_buffered_within_a_bound_and_the_streams_are_made_again() ->
     .await?;
     remembers(&aggregator, &bus, "a").await
 }
+
+/// Stores a profile of `web` as the owner of that epoch would.
+async fn store_profile(bus: &Bus, epoch: u64, cpu: f64) -> Result<()> {
+    let (workload, mut profile) = (Workload::of("default", "web", None, ""), UsageProfile::default());
+    let (period, usage) = (Duration::from_secs(1), Usage { cpu, memory: 1.0 });
+    profile.add(&Reading { at: now(), period, usage, ..Reading::default() });
+    let subject = PROFILES.sharded_subject(&workload.to_string());
+    let message = v1::Profile::new(&workload, &profile, epoch).encode_to_vec();
+    until(async || bus.publish(PROFILES, subject.clone(), message.clone().into(), None).await?.stored().await)
+        .await
+}
+
+async fn typical_cpu(aggregator: &Service) -> Result<i64> {
+    until(async || Ok(aggregator.profile("web").await?.typical().context("no reading")?.cpu as i64)).await
+}
+
+async fn a_profile_that_an_earlier_owner_writes_late_is_dropped(server: Tool) -> Result<()> {
+    let (sandbox, nats, bus) = start(server).await?;
+    let aggregator = aggregator(&sandbox, &nats, &[]).await?;
+    store_profile(&bus, u64::MAX, 700.0).await?;
+    assert_eq!(typical_cpu(&aggregator).await?, 700);
+    store_profile(&bus, 1, 100.0).await?;
+    let dropped = "plimsoll_profile_messages_dropped_total";
+    aggregator.metric_reaches(dropped, &[("reason", "superseded")], |it| it >= 1).await?;
+    assert_eq!(typical_cpu(&aggregator).await?, 700);
+    Ok(())
+}
+
+async fn profiles_outlast_an_upgrade_that_replaces_the_store_and_the_aggregators_at_once(
+    server: Tool,
+) -> Result<()> {
+    let (sandbox, mut old_nats, bus) = start(server).await?;
+    let old = aggregator(&sandbox, &old_nats, &[]).await?;
+    store_profile(&bus, 1, 700.0).await?;
+    typical_cpu(&old).await?;
+    old_nats.process.kill();
+    std::fs::remove_dir_all(sandbox.folder().join("nats"))?;
+
+    let nats = Nats::start_on(server, &sandbox).await?;
+    let (bus, _new) = (nats.bus().await?, aggregator(&sandbox, &nats, &["--peer-url", &old.grpc]).await?);
+    drop(old);
+    let subject = PROFILES.sharded_subject("default/Pod/web");
+    let stored = until(async || bus.last(PROFILES, &subject).await?.context("it is not stored")).await?;
+    assert_eq!(v1::Profile::decode(stored)?.typical.map(|it| it.cpu_millicores), Some(700.0));
+    Ok(())
+}
+
+on_each!({newest: NATS_SERVER, oldest: OLDEST_NATS_SERVER} [
+    after_kill_9_the_windows_come_back_from_checkpoints_and_the_tail,
+    two_replicas_split_the_shards_and_each_can_take_over,
+    what_an_earlier_owner_writes_late_is_dropped,
+    a_clock_that_is_hours_ahead_is_reported_and_blocks_nothing,
+    malformed_samples_are_counted_and_skipped,
+    load_is_listed_in_pages_and_watched_as_a_snapshot_and_then_changes,
+    samples_are_buffered_within_a_bound_and_the_streams_are_made_again,
+    a_profile_that_an_earlier_owner_writes_late_is_dropped,
+    profiles_outlast_an_upgrade_that_replaces_the_store_and_the_aggregators_at_once,
+]);

@@ -1,16 +1,20 @@
 //! The `node-exporter` source, and the formats that it reads.
 
 use std::fs;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
 use plimsoll_collector::exporter::Scrape;
 use plimsoll_collector::exposition::Line;
 use plimsoll_load::Signal;
-use plimsoll_sandbox::objects::pod;
-use plimsoll_sandbox::{Fault, Service, StandIn, until};
+use plimsoll_sandbox::objects::{With, node, pod};
+use plimsoll_sandbox::{Fault, Service, StandIn, User, free_port, until};
+use plimsoll_tools::Tool;
+use serde_json::json;
 
-use crate::support::{HOLD, Suite, cpu_is, percent, public_data};
+use crate::support::{Front, HOLD, Suite, cpu_is, percent, public_data};
 
 #[tokio::test]
 async fn every_signal_arrives() -> Result<()> {
@@ -54,11 +58,13 @@ async fn memory_is_enforced_while_cpu_is_unknown_and_a_metric_says_so() -> Resul
     Ok(())
 }
 
-/// Spoils a busy node's CPU counter in each way, and checks that its figures never fall.
+/// Spoils a busy node's CPU counter in each way, and checks that its figures never fall. VictoriaMetrics
+/// stores no NaN.
 pub(crate) async fn faults_never_look_idle(
     node: &StandIn,
     collector: &Service,
     aggregator: &Service,
+    sees_nan: bool,
 ) -> Result<()> {
     let dropped = async || {
         collector
@@ -67,7 +73,9 @@ pub(crate) async fn faults_never_look_idle(
             .unwrap_or(0.0)
     };
     cpu_is(aggregator, &node.name, 90).await?;
-    for (fault, readings) in [(Some(f64::NAN), 3.0), (Some(-1.0), 3.0), (None, 1.0)] {
+    for (fault, readings) in
+        [(Some(f64::NAN), if sees_nan { 3.0 } else { 0.0 }), (Some(-1.0), 3.0), (None, 1.0)]
+    {
         let before = dropped().await;
         match fault {
             Some(value) => node.set_fault(Some(Fault::BusyTimeIs(value))),
@@ -95,7 +103,7 @@ async fn a_faulty_scrape_is_counted_and_never_looks_idle() -> Result<()> {
     let mut suite = Suite::start("").await?;
     let [a] = suite.nodes([0.9]).await?;
     let collector = suite.collector().await?;
-    faults_never_look_idle(&a, &collector, &suite.aggregator).await?;
+    faults_never_look_idle(&a, &collector, &suite.aggregator, true).await?;
     a.set_fault(Some(Fault::Garbage));
     collector.reports("node-exporter", false, "none of node-exporter's metrics").await?;
     assert!(collector.metric("plimsoll_collector_failures_total", &[]).await? >= 1.0);
@@ -116,6 +124,67 @@ async fn one_exporter_that_hangs_delays_no_other() -> Result<()> {
         cpu_is(&suite.aggregator, &node.name, 30).await?;
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn the_real_exporter_is_read_behind_https_and_a_token_and_asked_only_for_what_we_need() -> Result<()> {
+    let (suite, address) = (Suite::start("").await?, format!("127.0.0.1:{}", free_port()?));
+    let (sandbox, mut exporter) = (&suite.cluster.sandbox, Tool::NODE_EXPORTER.command()?);
+    exporter.args(["--web.listen-address", &address, "--no-collector.zfs", "--no-collector.rapl"]);
+    let _exporter = sandbox.spawn(exporter)?;
+    let front =
+        Front::start(format!("http://{address}"), &format!("Bearer {}", sandbox.password("collector")))
+            .await?;
+    suite.local_node("a").await?;
+    let port = format!("--exporter-port={}", front.url.rsplit(':').next().context("no port")?);
+    let start = |args: &[&str]| {
+        let shared = ["--source=node-exporter", "--interval=500ms", "--exporter-scheme=https", &port];
+        suite.spawn("collector", &[&shared, args].concat())
+    };
+    start(&[])?.reports("node-exporter", false, "give --exporter-ca-file").await?;
+    let (ca, token) = (sandbox.write("ca", &front.authority)?, sandbox.write("token", "wrong")?);
+    let refused = start(&["--exporter-ca-file", &ca, "--exporter-token-file", &token])?;
+    refused.reports("node-exporter", false, "401 Unauthorized: who are you?").await?;
+
+    let _collector = start(&["--exporter-insecure-tls"])?;
+    until(async || percent(&suite.aggregator.load("a").await?, Signal::Cpu).context("no CPU")).await?;
+    let asked = front.last.lock().0.query().unwrap_or_default().replace("collect%5B%5D=", "");
+    assert_eq!(asked, "cpu&diskstats&filesystem&meminfo&netclass&netdev&pressure");
+    Ok(())
+}
+
+#[tokio::test]
+async fn more_exporters_are_read_than_the_soft_limit_on_files_allows() -> Result<()> {
+    const NODES: usize = 1100;
+    let (mut suite, mut nodes) = (Suite::start("").await?, Vec::new());
+    for index in 0..NODES {
+        let exporter = suite.stand_ins.exporter(&format!("n{index}"), 0.5).await?;
+        let address = json!({"type": "InternalIP", "address": exporter.address.ip()});
+        nodes.push(node(&exporter.name).with(json!({"status": {"addresses": [address]}})));
+    }
+    let create = async |node| suite.cluster.create(node).await.map(drop);
+    stream::iter(&nodes).map(Ok).try_for_each_concurrent(16, create).await?;
+    let mut limited = Command::new("sh");
+    limited
+        .args(["-c", r#"ulimit -S -n 1024 && exec "$@""#, "sh"])
+        .arg(Service::binary("plimsoll-collector")?);
+    let (port, kubeconfig) =
+        (suite.stand_ins.exporter_port.to_string(), suite.cluster.kubeconfig(User::Collector));
+    let args = [
+        "--source=node-exporter",
+        "--exporter-port",
+        &port,
+        "--nats-url",
+        &suite.nats.url,
+        "--kubeconfig",
+        &kubeconfig,
+    ];
+    let collector = Service::spawn_as(limited, &suite.cluster.sandbox, "collector", &args)?;
+    collector.reports("node-exporter", true, "scraping 1100 nodes").await?;
+    let known =
+        suite.aggregator.metric_reaches("plimsoll_aggregator_nodes", &[], |nodes| nodes == NODES as i64);
+    known.await.with_context(|| collector.process.log() + &suite.aggregator.process.log())?;
+    collector.get("/livez").await.map(drop)
 }
 
 #[test]

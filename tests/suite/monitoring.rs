@@ -1,18 +1,20 @@
 //! Traces in the real Jaeger, and the dashboard and alerts on the real Prometheus.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use plimsoll_credentials::Authority;
 use plimsoll_sandbox::chart::{parse, repository};
 use plimsoll_sandbox::jaeger::{Jaeger, find_trace};
 use plimsoll_sandbox::objects::{With, node, pod};
 use plimsoll_sandbox::preemption::priority_classes;
-use plimsoll_sandbox::{Cluster, Nats, Prometheus, Service, StandIns, User, free_port, until};
+use plimsoll_sandbox::{Cluster, Nats, Prometheus, Sandbox, Service, StandIns, User, free_port, until};
 use plimsoll_tools::Tool;
 use serde_json::{Value, json};
 
-use crate::support::{Suite, has_nodes, lone_scheduler};
+use crate::support::{Suite, has_nodes, lone_scheduler, tunnel};
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -114,9 +116,36 @@ async fn a_trace_backend_that_is_dead_or_hangs_holds_up_nothing() -> Result<()> 
         let mut scheduler =
             lone_scheduler(&cluster, &[&format!("--otlp-endpoint=http://127.0.0.1:{port}")]).await?;
         cluster.place(&pod(&format!("web-{port}"), "1")).await?;
+        scheduler.reports("traces", false, "spans cannot be sent").await?;
         assert!(scheduler.process.stop().await?.success());
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn traces_go_over_tls_to_where_opentelemetrys_own_variables_say() -> Result<()> {
+    let (sandbox, authority) = (Sandbox::new()?, Authority::generate()?);
+    let (nats, jaeger) = (Nats::start(&sandbox).await?, Jaeger::start(&sandbox).await?);
+    let (url, _tunnel) = tunnel(&authority, jaeger.otlp_endpoint.replace("http://", "")).await?;
+    let start = |variables: &[(&str, &str)]| {
+        let mut command = Command::new(Service::binary("plimsoll-collector")?);
+        command
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", &url)
+            .env("OTEL_BSP_SCHEDULE_DELAY", "100")
+            .envs(variables.iter().copied());
+        Service::spawn_as(
+            command,
+            &sandbox,
+            "collector",
+            &["--nats-url", &nats.url, "--node-name=a", "--interval=200ms"],
+        )
+    };
+    start(&[])?.reports("traces", false, "UnknownIssuer").await?;
+    start(&[("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")])?.reports("traces", false, "only grpc").await?;
+    let ca = sandbox.write("ca", &authority.certificate)?;
+    let collector = start(&[("OTEL_EXPORTER_OTLP_CERTIFICATE", &ca), ("OTEL_SERVICE_NAME", "renamed")])?;
+    trace_with(&jaeger, "?service=renamed", &["collect"]).await?;
+    collector.reports("traces", true, "were sent").await.map(drop)
 }
 
 #[tokio::test]
@@ -127,6 +156,7 @@ async fn every_panel_has_data_and_nodes_that_are_left_out_raise_no_alarm() -> Re
     suite.nodes([0.2, 0.4]).await?;
     let left_out = [
         ("windows", json!({"kubernetes.io/os": "windows"})),
+        ("fargate", json!({"eks.amazonaws.com/compute-type": "fargate"})),
         ("virtual", json!({"plimsoll.dev/measure": "false"})),
     ];
     suite.cluster.create_all(left_out.map(|(name, labels)| node(name).labels(labels))).await?;

@@ -1,4 +1,4 @@
-//! The `prometheus` source, on a real Prometheus.
+//! The `prometheus` source, on a real Prometheus and a real VictoriaMetrics.
 
 use std::time::Duration;
 
@@ -6,16 +6,16 @@ use anyhow::{Context, Result};
 use plimsoll_runtime::now;
 use plimsoll_sandbox::objects::{With, node};
 use plimsoll_sandbox::{Prometheus, Service, StandIn, until, until_within};
+use plimsoll_tools::Tool;
 use serde_json::{Value, json};
 
 use crate::exporters::{faults_never_look_idle, has_the_stand_ins_signals};
-use crate::support::assert_fails;
-use crate::support::{Front, Suite, cpu_is};
+use crate::support::{Front, Scripted, Suite, assert_fails, cpu_is, on_each};
 
-async fn scrape(suite: &Suite, targets: &[(&StandIn, Value)]) -> Result<Prometheus> {
+async fn scrape(server: Tool, suite: &Suite, targets: &[(&StandIn, Value)]) -> Result<Prometheus> {
     let targets: Vec<_> =
         targets.iter().map(|(node, labels)| (node.address.to_string(), labels.clone())).collect();
-    Prometheus::start(&suite.cluster.sandbox, Duration::from_secs(1), &targets).await
+    Prometheus::start_on(server, &suite.cluster.sandbox, Duration::from_secs(1), &targets).await
 }
 
 fn collector(suite: &Suite, url: &str, args: &[&str]) -> Result<Service> {
@@ -25,8 +25,7 @@ fn collector(suite: &Suite, url: &str, args: &[&str]) -> Result<Service> {
     )
 }
 
-#[tokio::test]
-async fn nodes_resolve_by_name_or_address_and_the_rest_are_listed() -> Result<()> {
+async fn nodes_resolve_by_name_or_address_and_the_rest_are_listed(server: Tool) -> Result<()> {
     let mut suite = Suite::start("").await?;
     let nodes = [
         ("by-name", "10.0.0.1", "by-name"),
@@ -46,9 +45,12 @@ async fn nodes_resolve_by_name_or_address_and_the_rest_are_listed() -> Result<()
             json!({"instance": instance}),
         ));
     }
-    let prometheus =
-        scrape(&suite, &exporters.iter().map(|(node, labels)| (node, labels.clone())).collect::<Vec<_>>())
-            .await?;
+    let prometheus = scrape(
+        server,
+        &suite,
+        &exporters.iter().map(|(node, labels)| (node, labels.clone())).collect::<Vec<_>>(),
+    )
+    .await?;
     let collector = collector(&suite, &prometheus.url, &[])?;
     for ((name, ..), cpu) in nodes.into_iter().zip([50, 40, 30, 20]) {
         cpu_is(&suite.aggregator, name, cpu).await?;
@@ -60,11 +62,11 @@ async fn nodes_resolve_by_name_or_address_and_the_rest_are_listed() -> Result<()
     Ok(())
 }
 
-#[tokio::test]
-async fn a_stock_prometheus_that_scrapes_every_minute_works_as_it_is() -> Result<()> {
+async fn a_stock_prometheus_that_scrapes_every_minute_works_as_it_is(server: Tool) -> Result<()> {
     let mut suite = Suite::start("").await?;
     let [a] = suite.nodes([0.5]).await?;
-    let prometheus = Prometheus::start(
+    let prometheus = Prometheus::start_on(
+        server,
         &suite.cluster.sandbox,
         Duration::from_mins(1),
         &[(a.address.to_string(), json!({}))],
@@ -84,11 +86,10 @@ async fn a_stock_prometheus_that_scrapes_every_minute_works_as_it_is() -> Result
     Ok(())
 }
 
-#[tokio::test]
-async fn a_private_authority_a_rotating_token_and_a_password_all_work() -> Result<()> {
+async fn a_private_authority_a_rotating_token_and_a_password_all_work(server: Tool) -> Result<()> {
     let mut suite = Suite::start("").await?;
     let [a] = suite.nodes([0.5]).await?;
-    let prometheus = scrape(&suite, &[(&a, json!({}))]).await?;
+    let prometheus = scrape(server, &suite, &[(&a, json!({}))]).await?;
     let (front, sandbox) =
         (Front::start(prometheus.url.clone(), "Bearer first").await?, &suite.cluster.sandbox);
     let (ca, token) = (sandbox.write("ca.pem", &front.authority)?, sandbox.write("token", "first\n")?);
@@ -115,12 +116,11 @@ async fn a_private_authority_a_rotating_token_and_a_password_all_work() -> Resul
     collector(&suite, &front.url, &basic)?.reports("prometheus", true, "1 targets").await.map(drop)
 }
 
-#[tokio::test]
-async fn a_round_is_as_many_queries_whatever_the_number_of_nodes() -> Result<()> {
+async fn a_round_is_as_many_queries_whatever_the_number_of_nodes(server: Tool) -> Result<()> {
     let mut suite = Suite::start("").await?;
     let nodes = suite.nodes([0.5; 25]).await?;
-    let prometheus = scrape(&suite, &nodes.each_ref().map(|node| (node, json!({})))).await?;
-    until(async || nodes.iter().all(|node| node.scrapes() >= 3).then_some(()).context("not scraped")).await?;
+    let prometheus = scrape(server, &suite, &nodes.each_ref().map(|node| (node, json!({})))).await?;
+    prometheus.comes_to_have(25, "count_over_time(node_memory_MemTotal_bytes[5m]) > 2").await?;
     let (front, sandbox) = (Front::start(prometheus.url.clone(), "Bearer t").await?, &suite.cluster.sandbox);
     let (ca, token) = (sandbox.write("ca.pem", &front.authority)?, sandbox.write("token", "t")?);
     let args = [
@@ -143,13 +143,12 @@ async fn a_round_is_as_many_queries_whatever_the_number_of_nodes() -> Result<()>
     Ok(())
 }
 
-#[tokio::test]
-async fn faulty_series_and_failed_or_empty_queries_never_look_idle() -> Result<()> {
+async fn faulty_series_and_failed_or_empty_queries_never_look_idle(server: Tool) -> Result<()> {
     let mut suite = Suite::start("").await?;
     let [a] = suite.nodes([0.9]).await?;
-    let mut prometheus = scrape(&suite, &[(&a, json!({}))]).await?;
+    let mut prometheus = scrape(server, &suite, &[(&a, json!({}))]).await?;
     let sound = collector(&suite, &prometheus.url, &[])?;
-    faults_never_look_idle(&a, &sound, &suite.aggregator).await?;
+    faults_never_look_idle(&a, &sound, &suite.aggregator, server.name() == Tool::PROMETHEUS.name()).await?;
 
     let empty = collector(&suite, &prometheus.url, &[r#"--prometheus-selector=job="other""#])?;
     empty.reports("prometheus", false, "no current series").await?;
@@ -163,21 +162,93 @@ async fn faulty_series_and_failed_or_empty_queries_never_look_idle() -> Result<(
     cpu_is(&suite.aggregator, "a", 90).await.map(drop)
 }
 
-#[tokio::test]
-async fn a_selector_picks_the_cluster_and_replicas_count_once() -> Result<()> {
+async fn a_selector_picks_the_cluster_and_replicas_count_once(server: Tool) -> Result<()> {
     let mut suite = Suite::start("").await?;
     let [ours] = suite.nodes([0.4]).await?;
     let theirs = suite.stand_ins.exporter("theirs", 0.9).await?;
     let labels = |cluster, replica| json!({"node": "a", "cluster": cluster, "replica": replica});
-    let targets =
-        [(&ours, labels("ours", "0")), (&ours, labels("ours", "1")), (&theirs, labels("theirs", "0"))];
-    let prometheus = scrape(&suite, &targets).await?;
-    until(async || (ours.scrapes() >= 4 && theirs.scrapes() >= 2).then_some(()).context("not scraped"))
-        .await?;
+    let other_job = labels("ours", "1").with(json!({"kubernetes_io_cluster_service": "true"}));
+    let targets = [(&ours, labels("ours", "0")), (&ours, other_job), (&theirs, labels("theirs", "0"))];
+    let prometheus = scrape(server, &suite, &targets).await?;
+    prometheus.comes_to_have(3, "count_over_time(node_memory_MemTotal_bytes[5m]) > 1").await?;
     collector(&suite, &prometheus.url, &[])?
         .reports("prometheus/matching", false, "more than one cluster")
         .await?;
     assert_fails(suite.aggregator.load("a").await, "not found");
     let _collector = collector(&suite, &prometheus.url, &[r#"--prometheus-selector=cluster="ours""#])?;
     cpu_is(&suite.aggregator, "a", 40).await.map(drop)
+}
+
+on_each!({prometheus: PROMETHEUS, victoria_metrics: VICTORIA_METRICS} [
+    nodes_resolve_by_name_or_address_and_the_rest_are_listed,
+    a_stock_prometheus_that_scrapes_every_minute_works_as_it_is,
+    a_private_authority_a_rotating_token_and_a_password_all_work,
+    a_round_is_as_many_queries_whatever_the_number_of_nodes,
+    faulty_series_and_failed_or_empty_queries_never_look_idle,
+    a_selector_picks_the_cluster_and_replicas_count_once,
+]);
+
+#[tokio::test]
+async fn a_tenants_header_and_a_clients_certificate_are_sent_and_a_refusal_is_quoted() -> Result<()> {
+    let mut suite = Suite::start("").await?;
+    let [a] = suite.nodes([0.5]).await?;
+    let prometheus = scrape(Tool::PROMETHEUS, &suite, &[(&a, json!({}))]).await?;
+    let front = Front::start_with(prometheus.url.clone(), "Mine: with a colon", true).await?;
+    let write = |name, content| suite.cluster.sandbox.write(name, content);
+    let tls = [
+        "--prometheus-ca-file",
+        &write("ca", &front.authority)?,
+        "--prometheus-cert-file",
+        &write("certificate", &front.client[0])?,
+        "--prometheus-key-file",
+        &write("key", &front.client[1])?,
+    ];
+    collector(&suite, &front.url, &tls[..2])?.reports("prometheus", false, "error sending request").await?;
+    collector(&suite, &front.url, &tls)?.reports("prometheus", false, "API: who are you?").await?;
+    let headers =
+        ["--prometheus-header=X-Scope-OrgID: a,b", "--prometheus-header=Authorization:Mine: with a colon"];
+    let _collector = collector(&suite, &front.url, &[&tls[..], &headers].concat())?;
+    cpu_is(&suite.aggregator, "a", 50).await?;
+    assert_eq!(front.last.lock().1["x-scope-orgid"], "a,b");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_answer_that_may_be_partial_fails_the_check() -> Result<()> {
+    let suite = Suite::start("").await?;
+    suite.local_node("a").await?;
+    for (more, cause) in
+        [(json!({"isPartial": true}), "partial"), (json!({"warnings": ["no store"]}), "no store")]
+    {
+        let answer = json!({"status": "success", "data": {"result": []}}).with(more);
+        let server = Scripted::start(move |_| answer.to_string()).await?;
+        collector(&suite, &format!("http://{}", server.address), &[])?
+            .reports("prometheus", false, cause)
+            .await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn load_is_live_from_a_server_that_answers_30_s_behind() -> Result<()> {
+    let suite = Suite::start("").await?;
+    suite.local_node("a").await?;
+    let exporter = Scripted::start(|_| {
+        let at = now().millis() - 30_000;
+        format!("node_memory_MemTotal_bytes 8 {at}\nnode_memory_MemAvailable_bytes 4 {at}\n")
+    })
+    .await?;
+    let _running = suite.read_through(Tool::PROMETHEUS, &[(exporter.address.to_string(), json!({}))]).await?;
+    let first = until(async || suite.aggregator.load("a").await).await?.sampled_at;
+    let later = until(async || {
+        Some(suite.aggregator.load("a").await?)
+            .filter(|load| load.sampled_at > first)
+            .context("no second sample")
+    })
+    .await?;
+    assert!(
+        later.sampled_at < now() - Duration::from_secs(25)
+            && later.expires_at > now() + Duration::from_secs(30)
+    );
+    Ok(())
 }

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use plimsoll_tools::Tool;
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use crate::e2e::output;
 
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {
@@ -26,13 +28,21 @@ pub fn parse(yaml: &str) -> Result<Vec<Value>> {
     Ok(serde_saphyr::from_multiple::<Value>(yaml)?.into_iter().filter(Value::is_object).collect())
 }
 
-/// With a collector that needs Nodes and pods, and a NATS user for the tests themselves.
-fn objects() -> Result<&'static [Value]> {
+/// Installs the chart in `folder` as the release `plimsoll`, or upgrades to it. Returns what Helm says.
+pub fn install(kubeconfig: &str, folder: &Path, args: &[&str]) -> Result<String> {
+    let mut helm = Tool::HELM.command()?;
+    helm.args(["upgrade", "--install", "plimsoll", "--namespace=plimsoll", "--create-namespace"]);
+    output(helm.arg(folder).args(["--kubeconfig", kubeconfig]).args(args))
+}
+
+/// A user of NATS who may do anything.
+pub const ADMIN: &str = "{user: admin, password: $ADMIN_PASSWORD}";
+
+/// With a collector that needs Nodes and pods, and a plain NATS with a user for the tests themselves.
+pub(crate) fn objects() -> Result<&'static [Value]> {
     static OBJECTS: LazyLock<Result<Vec<Value>>> = LazyLock::new(|| {
-        let admin = "{user: admin, password: $ADMIN_PASSWORD}";
-        parse(&render(
-            &serde_json::json!({"collector": {"source": "kubelet"}, "nats": {"extraUsers": [admin]}}),
-        )?)
+        let nats = json!({"extraUsers": [ADMIN], "tls": {"enabled": false}});
+        parse(&render(&json!({"collector": {"source": "kubelet"}, "nats": nats}))?)
     });
     OBJECTS.as_deref().map_err(|error| anyhow!("cannot render the chart: {error:#}"))
 }
@@ -41,8 +51,9 @@ pub(crate) fn roles() -> Result<impl Iterator<Item = Value>> {
     Ok(objects()?.iter().filter(|object| object["apiVersion"] == "rbac.authorization.k8s.io/v1").cloned())
 }
 
-pub(crate) fn nats_config() -> Result<&'static str> {
-    objects()?
+/// The configuration of NATS among the chart's objects.
+pub fn nats_config(objects: &[Value]) -> Result<&str> {
+    objects
         .iter()
         .find_map(|object| object["data"]["nats.conf"].as_str())
         .context("the chart has no nats.conf")

@@ -31,6 +31,16 @@ impl Cluster {
         Self::start_with(Tool::KUBE_APISERVER, true).await
     }
 
+    /// Starts one without it and without the chart's roles, so that Helm can install the chart.
+    pub async fn start_empty() -> Result<Self> {
+        Self::start_alone(Sandbox::new()?).await
+    }
+
+    async fn start_alone(sandbox: Sandbox) -> Result<Self> {
+        let control_plane = ControlPlane::start(&sandbox, Tool::KUBE_APISERVER, false, &[]).await?;
+        Ok(Self { sandbox, control_plane, _controller_manager: None })
+    }
+
     /// Starts one on this API server.
     pub async fn start_with(api_server: Tool, has_controllers: bool) -> Result<Self> {
         Self::start_in(Sandbox::new()?, api_server, has_controllers, &[]).await
@@ -86,8 +96,7 @@ impl Cluster {
         plimsoll_tools::run(
             Command::new("cp").arg("-a").arg(store.folder().join("etcd")).arg(sandbox.folder()),
         )?;
-        let control_plane = ControlPlane::start(&sandbox, Tool::KUBE_APISERVER, false, &[]).await?;
-        Ok(Self { sandbox, control_plane, _controller_manager: None })
+        Self::start_alone(sandbox).await
     }
 
     /// Starts a controller manager.

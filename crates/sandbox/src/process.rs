@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 
 use crate::until;
 
@@ -31,6 +31,9 @@ impl Sandbox {
     /// Makes the folder: in memory if there is room, because etcd waits for every write to reach the disk.
     pub fn new() -> Result<Self> {
         plimsoll_runtime::install_crypto();
+        // A test may have a listener and a connection for each of a thousand stand-ins.
+        let files = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
         let has_room = rustix::fs::statvfs("/dev/shm").is_ok_and(|it| it.f_bavail * it.f_frsize > 1 << 30);
         let parent = if has_room { "/dev/shm".into() } else { std::env::temp_dir() };
         let folder = tempfile::Builder::new().prefix("plimsoll-").tempdir_in(parent)?.keep();
@@ -109,7 +112,9 @@ pub(crate) fn clear_settings(command: &mut Command) {
 }
 
 fn is_setting(variable: &str) -> bool {
-    variable.starts_with("PLIMSOLL_") || variable.to_lowercase().ends_with("_proxy")
+    variable.starts_with("PLIMSOLL_")
+        || variable.starts_with("OTEL_")
+        || variable.to_lowercase().ends_with("_proxy")
 }
 
 impl Drop for Shared {

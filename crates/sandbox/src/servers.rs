@@ -1,15 +1,16 @@
 //! NATS and Prometheus.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use plimsoll_runtime::Status;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_tools::Tool;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
-use crate::{Process, Sandbox, chart, free_port};
+use crate::{Process, Sandbox, chart, free_port, until};
 
 /// A NATS server with JetStream, and the users that the chart gives it.
 pub struct Nats {
@@ -17,21 +18,30 @@ pub struct Nats {
     pub process: Process,
     /// On loopback, at a port that was free.
     pub url: String,
+    store: PathBuf,
     sandbox: Sandbox,
 }
 
 impl Nats {
-    const STORE: &str = "nats";
-
     /// Starts it, and waits until it listens.
     pub async fn start(sandbox: &Sandbox) -> Result<Self> {
-        let (port, mut command) = (free_port()?, Tool::NATS_SERVER.command()?);
-        command.args([
+        Self::start_on(Tool::NATS_SERVER, sandbox).await
+    }
+
+    /// The same, in this version.
+    pub async fn start_on(server: Tool, sandbox: &Sandbox) -> Result<Self> {
+        Self::start_with(server, sandbox, "nats", chart::nats_config(chart::objects()?)?).await
+    }
+
+    /// The same, with this configuration. `name` is the server's, and that of the folder of its store.
+    pub async fn start_with(server: Tool, sandbox: &Sandbox, name: &str, config: &str) -> Result<Self> {
+        let (port, mut command) = (free_port()?, server.command()?);
+        command.env("SERVER_NAME", name).args([
             "--config",
-            &sandbox.write("nats.conf", chart::nats_config()?)?,
+            &sandbox.write(&format!("{name}.conf"), config)?,
             "--addr=127.0.0.1",
             "--store_dir",
-            Self::STORE,
+            name,
             &format!("--port={port}"),
         ]);
         for user in ["admin", "collector", "aggregator", "annotator", "scheduler"] {
@@ -39,13 +49,18 @@ impl Nats {
         }
         let mut process = sandbox.spawn(command)?;
         process.ready(async || Ok(TcpStream::connect(("127.0.0.1", port)).await.map(drop)?)).await?;
-        Ok(Self { process, url: format!("nats://127.0.0.1:{port}"), sandbox: sandbox.clone() })
+        Ok(Self {
+            process,
+            url: format!("nats://127.0.0.1:{port}"),
+            store: sandbox.folder().join(name),
+            sandbox: sandbox.clone(),
+        })
     }
 
     /// Kills it, and starts it again with nothing stored.
     pub fn wipe(&mut self) -> Result<()> {
         self.process.kill();
-        std::fs::remove_dir_all(self.sandbox.folder().join(Self::STORE))?;
+        std::fs::remove_dir_all(&self.store)?;
         self.process.restart()
     }
 
@@ -62,7 +77,7 @@ impl Nats {
     }
 }
 
-/// A Prometheus without recording rules.
+/// A Prometheus without recording rules, or a VictoriaMetrics in its place.
 pub struct Prometheus {
     /// For a test that stops or restarts it.
     pub process: Process,
@@ -73,28 +88,61 @@ pub struct Prometheus {
 impl Prometheus {
     /// Starts it on `targets`: each an address, and labels for its series.
     pub async fn start(sandbox: &Sandbox, interval: Duration, targets: &[(String, Value)]) -> Result<Self> {
-        let targets: Vec<_> =
-            targets.iter().map(|(address, labels)| json!({"targets": [address], "labels": labels})).collect();
-        Self::with_jobs(sandbox, interval, &[json!({"job_name": "node", "static_configs": targets})]).await
+        Self::start_on(Tool::PROMETHEUS, sandbox, interval, targets).await
     }
 
-    pub(crate) async fn with_jobs(sandbox: &Sandbox, interval: Duration, jobs: &[Value]) -> Result<Self> {
+    /// The same, as this program.
+    pub async fn start_on(
+        server: Tool,
+        sandbox: &Sandbox,
+        interval: Duration,
+        targets: &[(String, Value)],
+    ) -> Result<Self> {
+        let targets: Vec<_> =
+            targets.iter().map(|(address, labels)| json!({"targets": [address], "labels": labels})).collect();
+        Self::with_jobs(
+            server,
+            sandbox,
+            interval,
+            &[json!({"job_name": "node", "honor_timestamps": true, "static_configs": targets})],
+        )
+        .await
+    }
+
+    pub(crate) async fn with_jobs(
+        server: Tool,
+        sandbox: &Sandbox,
+        interval: Duration,
+        jobs: &[Value],
+    ) -> Result<Self> {
         let config = json!({
             "global": {"scrape_interval": format!("{}ms", interval.as_millis())},
             "scrape_configs": jobs,
         });
-        let (port, mut command) = (free_port()?, Tool::PROMETHEUS.command()?);
+        let (port, mut command) = (free_port()?, server.command()?);
+        let [file, store, listen] = if server.name() == Tool::PROMETHEUS.name() {
+            ["config.file", "storage.tsdb.path", "web.listen-address"]
+        } else {
+            ["promscrape.config", "storageDataPath", "httpListenAddr"]
+        };
         command.args([
-            format!(
-                "--config.file={}",
-                sandbox.write(&format!("prometheus-{port}.json"), config.to_string())?
-            ),
-            format!("--storage.tsdb.path=prometheus-{port}"),
-            format!("--web.listen-address=127.0.0.1:{port}"),
+            format!("--{file}={}", sandbox.write(&format!("prometheus-{port}.json"), config.to_string())?),
+            format!("--{store}=prometheus-{port}"),
+            format!("--{listen}=127.0.0.1:{port}"),
         ]);
         let (mut process, url) = (sandbox.spawn(command)?, format!("http://127.0.0.1:{port}"));
         process.ready(async || get(&format!("{url}/-/ready")).await.map(drop)).await?;
         Ok(Self { process, url })
+    }
+
+    /// Waits until an instant query finds so many series.
+    pub async fn comes_to_have(&self, series: usize, query: &str) -> Result<()> {
+        until(async || {
+            let found = self.count(query).await?;
+            ensure!(found == series, "{query} finds {found}");
+            Ok(())
+        })
+        .await
     }
 
     /// How many series an instant query finds.
@@ -104,7 +152,10 @@ impl Prometheus {
 }
 
 pub(crate) async fn count_series(prometheus: &str, query: &str) -> Result<usize> {
-    let url = reqwest::Url::parse_with_params(&format!("{prometheus}/api/v1/query"), [("query", query)])?;
+    let url = reqwest::Url::parse_with_params(
+        &format!("{prometheus}/api/v1/query"),
+        [("query", query), ("latency_offset", "3s")],
+    )?;
     let answer: Value = serde_json::from_str(&get(url.as_str()).await?)?;
     Ok(answer["data"]["result"].as_array().map_or(0, Vec::len))
 }
@@ -113,6 +164,6 @@ pub(crate) async fn count_series(prometheus: &str, query: &str) -> Result<usize>
 pub(crate) async fn get(url: &str) -> Result<String> {
     let response = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?.get(url).send().await?;
     let (status, body) = (response.status(), response.text().await?);
-    anyhow::ensure!(status.is_success(), "{url} answered {status}: {body}");
+    ensure!(status.is_success(), "{url} answered {status}: {body}");
     Ok(body)
 }

@@ -54,10 +54,16 @@ impl Service {
         Self::spawn_as(Command::new(binary), sandbox, name, args)
     }
 
-    fn spawn_as(mut command: Command, sandbox: &Sandbox, name: &str, args: &[&str]) -> Result<Self> {
+    /// The same, by a command that has been prepared.
+    pub fn spawn_as(mut command: Command, sandbox: &Sandbox, name: &str, args: &[&str]) -> Result<Self> {
+        command.env("PLIMSOLL_NATS_USER", name).env("PLIMSOLL_NATS_PASSWORD", sandbox.password(name));
+        Self::spawn_without_user(command, sandbox, args)
+    }
+
+    /// The same, with no user of NATS but what `args` say.
+    pub fn spawn_without_user(mut command: Command, sandbox: &Sandbox, args: &[&str]) -> Result<Self> {
         let [grpc, http] = [free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
         command.args(["--grpc-addr", &grpc, "--http-addr", &http]).args(args);
-        command.env("PLIMSOLL_NATS_USER", name).env("PLIMSOLL_NATS_PASSWORD", sandbox.password(name));
         Ok(Self {
             process: sandbox.spawn(command)?,
             grpc: format!("http://{grpc}"),

@@ -1,35 +1,60 @@
-//! Unpacks a package of the machine's distribution, without root and without starting its service.
+//! Unpacks a package without root, without starting its service, and without touching apt's own state.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 
 use crate::{remove, run};
 
-pub(crate) fn unpack(folder: &Path, package: &str, prefix: &Path) -> Result<()> {
-    static UPDATED: AtomicBool = AtomicBool::new(false);
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-    let state = folder.join("apt");
-    let downloads = state.join("downloads");
+/// Without a `suite`, the package is that of the machine's own distribution. So it is on a machine that is not
+/// Debian, which has no keys to check another suite with.
+pub(crate) fn unpack(folder: &Path, package: &str, suite: Option<&str>, prefix: &Path) -> Result<()> {
+    static UPDATED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+    let source = suite.and_then(|suite| Some((suite, mirror()?)));
+    let name = source.as_ref().map_or_else(|| "apt".into(), |(suite, _)| format!("apt-{suite}"));
+    let state = folder.join(&name);
+    let (downloads, list) = (state.join("downloads"), state.join("sources.list"));
     remove(&downloads)?;
     for inner in ["lists/partial", "cache/archives/partial", "downloads"] {
         fs::create_dir_all(state.join(inner))?;
     }
+    let mut options = vec![
+        "APT::Sandbox::User=root".into(),
+        "Acquire::Languages=none".into(),
+        format!("Dir::State::Lists={}", state.join("lists").display()),
+        format!("Dir::Cache={}", state.join("cache").display()),
+    ];
+    if let Some((suite, mirror)) = source {
+        fs::write(&list, format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n"))?;
+        options
+            .extend([format!("Dir::Etc::sourcelist={}", list.display()), "Dir::Etc::sourceparts=-".into()]);
+    }
     let apt = || {
         let mut apt = Command::new("apt-get");
-        apt.current_dir(&downloads).arg("-qq").args(["-o", "APT::Sandbox::User=root"]);
-        apt.arg("-o").arg(format!("Dir::State::Lists={}", state.join("lists").display()));
-        apt.arg("-o").arg(format!("Dir::Cache={}", state.join("cache").display()));
+        apt.current_dir(&downloads).arg("-qq").args(options.iter().flat_map(|option| ["-o", option]));
         apt
     };
-    if !UPDATED.swap(true, Ordering::Relaxed) {
+    if UPDATED.lock().unwrap_or_else(PoisonError::into_inner).insert(name) {
         run(apt().arg("update")).context("this program is taken from Debian's or Ubuntu's packages")?;
     }
     run(apt().args(["download", package]))?;
     let archive = fs::read_dir(&downloads)?.next().context("apt-get downloaded nothing")??;
     run(Command::new("dpkg").arg("-x").arg(archive.path()).arg(prefix))?;
     remove(&downloads)
+}
+
+/// The archive of Debian that the machine itself uses.
+fn mirror() -> Option<String> {
+    let mut apt = Command::new("apt-get");
+    let targets = apt.args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]).output().ok()?;
+    let targets = String::from_utf8(targets.stdout).ok()?;
+    let mirror = targets.lines().find(|uri| uri.trim_end_matches('/').ends_with("/debian"))?;
+    Path::new(KEYRING).exists().then(|| mirror.into())
 }

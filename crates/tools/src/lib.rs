@@ -30,9 +30,18 @@ pub struct Tool {
 
 #[derive(Clone, Copy, Debug)]
 enum Origin {
-    Conda { package: &'static str, version: &'static str },
-    Debian { package: &'static str },
-    Cargo { version: &'static str },
+    Conda {
+        package: &'static str,
+        version: &'static str,
+    },
+    /// From the machine's own distribution, or from another suite of Debian.
+    Debian {
+        package: &'static str,
+        suite: Option<&'static str>,
+    },
+    Cargo {
+        version: &'static str,
+    },
 }
 
 const KUBERNETES: &str = "1.34.3";
@@ -45,14 +54,18 @@ impl Tool {
     pub const KUBE_CONTROLLER_MANAGER: Self =
         Self::conda("kube-controller-manager", "kubernetes-server", KUBERNETES);
     pub const KUBE_SCHEDULER: Self = Self::conda("kube-scheduler", "kubernetes-server", KUBERNETES);
-    pub const NATS_SERVER: Self = Self::debian("nats-server", "nats-server");
-    pub const PROMETHEUS: Self = Self::debian("prometheus", "prometheus");
-    pub const NODE_EXPORTER: Self = Self::debian("prometheus-node-exporter", "prometheus-node-exporter");
+    pub const NATS_SERVER: Self = Self::debian("nats-server", "nats-server").of("sid");
+    pub const OLDEST_NATS_SERVER: Self = Self::debian("nats-server", "nats-server").of("bookworm");
+    pub const PROMETHEUS: Self = Self::debian("prometheus", "prometheus").of("sid");
+    pub const VICTORIA_METRICS: Self = Self::debian("victoria-metrics", "victoria-metrics").of("sid");
+    pub const NODE_EXPORTER: Self =
+        Self::debian("prometheus-node-exporter", "prometheus-node-exporter").of("trixie");
+    pub const COMPOSE: Self = Self::conda("docker-compose", "docker-compose", "5.5.1");
     pub const KUBELET: Self = Self::conda("kubelet", "kubernetes-server", KUBERNETES);
     pub const KUBECTL: Self = Self::conda("kubectl", "kubernetes-client", KUBERNETES);
     pub const HELM: Self = Self::conda("helm", "kubernetes-helm", "4.2.0");
     pub const JAEGER: Self = Self::conda("jaeger-all-in-one", "jaeger-all-in-one", "1.31.0");
-    pub const PROMTOOL: Self = Self::debian("promtool", "prometheus");
+    pub const PROMTOOL: Self = Self::debian("promtool", "promtool").of("sid");
     pub const BUSYBOX: Self = Self::debian("busybox", "busybox-static");
     pub const FAKETIME: Self = Self::debian("libfaketimeMT.so.1", "libfaketime");
     pub const BUF: Self = Self::conda("buf", "buf", "1.66.0");
@@ -71,7 +84,14 @@ impl Tool {
     }
 
     const fn debian(program: &'static str, package: &'static str) -> Self {
-        Self { program, origin: Origin::Debian { package } }
+        Self { program, origin: Origin::Debian { package, suite: None } }
+    }
+
+    const fn of(mut self, other: &'static str) -> Self {
+        if let Origin::Debian { suite, .. } = &mut self.origin {
+            *suite = Some(other);
+        }
+        self
     }
 
     const fn cargo(program: &'static str, version: &'static str) -> Self {
@@ -99,7 +119,7 @@ impl Tool {
     fn prefix(self, folder: &Path) -> PathBuf {
         match self.origin {
             Origin::Conda { package, version } => folder.join(format!("{package}-{version}")),
-            Origin::Debian { package } => folder.join(format!("{package}-deb")),
+            Origin::Debian { package, suite } => folder.join(format!("{package}-{}", suite.unwrap_or("deb"))),
             Origin::Cargo { version } => folder.join(format!("{}-{version}", self.program)),
         }
     }
@@ -109,11 +129,18 @@ impl Tool {
         let mut places = Vec::new();
         if prefix.join(COMPLETE).exists() {
             let library = format!("usr/lib/{}-linux-gnu/faketime", env::consts::ARCH);
-            places.extend(["bin", "usr/bin", "usr/sbin", &library].map(|bin| prefix.join(bin)));
+            places.extend(
+                ["bin", "usr/bin", "usr/sbin", "lib/docker/cli-plugins", &library]
+                    .map(|bin| prefix.join(bin)),
+            );
         }
         // Programs that the user supplies have no version in their path, so none can stand for an old one.
-        if !matches!(self.origin, Origin::Conda { package: "kubernetes-server", version } if version != KUBERNETES)
-        {
+        let is_old = match self.origin {
+            Origin::Conda { package, version } => package == "kubernetes-server" && version != KUBERNETES,
+            Origin::Debian { suite, .. } => suite == Some("bookworm"),
+            Origin::Cargo { .. } => false,
+        };
+        if !is_old {
             places.extend([folder.to_owned(), folder.join("bin")]);
         }
         places.into_iter().map(|place| place.join(self.program)).find(|path| path.is_file())
@@ -144,7 +171,7 @@ pub fn install(tools: &[Tool]) -> Result<()> {
         remove(&prefix)?;
         match tool.origin {
             Origin::Conda { package, version } => conda::install(&folder, package, version, &prefix),
-            Origin::Debian { package } => debian::unpack(&folder, package, &prefix),
+            Origin::Debian { package, suite } => debian::unpack(&folder, package, suite, &prefix),
             Origin::Cargo { version } => cargo::install(tool.program, version, &prefix),
         }
         .with_context(|| {

@@ -16,7 +16,7 @@ const OFFLINE: &[&str] = &[
     "manual::",
     "simulate::",
     "released::declared::",
-    "chart::it_renders_",
+    "::it_renders_",
     "command::policy_and_completion_",
     "services::every_flag_",
 ];

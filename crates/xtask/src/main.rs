@@ -28,7 +28,10 @@ const DEMO: &[Tool] = &[
 const PEERS: &[Tool] = &[
     Tool::KUBE_SCHEDULER,
     Tool::OLDEST_KUBE_APISERVER,
+    Tool::OLDEST_NATS_SERVER,
     Tool::PROMETHEUS,
+    Tool::PROMTOOL,
+    Tool::VICTORIA_METRICS,
     Tool::NODE_EXPORTER,
     Tool::BUSYBOX,
     Tool::FAKETIME,
@@ -104,11 +107,13 @@ fn main() -> Result<()> {
             install(&[DEMO, &[Tool::KUBE_SCHEDULER]].concat())?;
             let binaries = ["bench", "collector", "aggregator", "annotator", "scheduler"]
                 .map(|name| format!("--bin=plimsoll-{name}"));
-            run(cargo()?.args(["build", "--workspace", "--locked", "--release"]).args(binaries))?;
+            // `speed vectors` finds the scheduler's loops by their symbols.
+            let symbols = "--config=profile.release.package.plimsoll-scheduler.strip=false";
+            run(cargo()?.args(["build", "--workspace", "--locked", "--release", symbols]).args(binaries))?;
             replace_process(Command::new(built("release", "plimsoll-bench")?).args(args))
         }
         Task::E2e { args } => {
-            install(&[DEMO, PEERS].concat())?;
+            install(&[DEMO, PEERS, &[Tool::COMPOSE]].concat())?;
             build("--bins")?;
             replace_process(Command::new(built("debug", "plimsoll-e2e")?).args(args))
         }

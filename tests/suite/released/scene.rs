@@ -7,7 +7,8 @@ use std::fs;
 use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
-use plimsoll_runtime::bus::LOAD;
+use plimsoll_load::profile::{Reading, Workload};
+use plimsoll_runtime::bus::{LOAD, PROFILES};
 use plimsoll_sandbox::objects::{With, controller, hoarder, named, node, pod, using};
 use plimsoll_sandbox::preemption::priority_classes;
 use plimsoll_sandbox::{Cli, Fault, Service, free_port, until};
@@ -57,8 +58,12 @@ impl Scene {
         };
         // An exporter is no Prometheus, so every query fails.
         let prometheus = format!("--prometheus-url=http://{}", a.address);
+        let traces = format!("--otlp-endpoint=http://{}", a.address);
         let mut others = vec![
-            suite.spawn("collector", &["--source=host,prometheus", "--node-name=elsewhere", &prometheus])?,
+            suite.spawn(
+                "collector",
+                &["--source=host,prometheus", "--node-name=elsewhere", &prometheus, &traces],
+            )?,
             suite.collector().await?,
             suite.local_kubelet(&c).await?,
             suite.annotator().await?,
@@ -70,6 +75,12 @@ impl Scene {
         call_webhook(webhook, &tls).await?;
         let bus = suite.nats.bus().await?;
         bus.publish(LOAD, LOAD.subject(&["junk"]), "junk".into(), None).await?.stored().await?;
+        let junk = Workload::of("default", "junk", None, "");
+        bus.publish(PROFILES, PROFILES.sharded_subject(&junk.to_string()), "junk".into(), None)
+            .await?
+            .stored()
+            .await?;
+        suite.report_use(&junk, &[Reading::default()]).await?;
         let (cli, shadow_cli) = (suite.cli(&leader), suite.cli(&shadow));
         others.extend([leader, shadow]);
         Ok(Self { suite, others, cli, shadow_cli })
@@ -92,6 +103,8 @@ async fn owner(suite: &Suite, app: &str) -> Result<Value> {
 async fn populate(suite: &Suite) -> Result<()> {
     let victim = hoarder("b", "8");
     suite.cluster.create_all(priority_classes().into_iter().chain([victim.clone()])).await?;
+    // It uses nothing at all, which no living pod does.
+    suite.cluster.create(&on("c", pod("doubtful", "0"))).await?;
     let (owner, ready) = (owner(suite, "web").await?, json!([{"type": "Ready", "status": "True"}]));
     let status = json!({"status": victim["status"].clone().with(json!({"conditions": ready}))});
     for (name, node) in [("web-1", "d"), ("web-2", "c")] {

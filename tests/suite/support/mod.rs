@@ -2,12 +2,14 @@
 
 pub(crate) mod credentials;
 mod front;
+mod scripted;
 
 use std::fmt::Debug;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-pub(crate) use front::Front;
+pub(crate) use front::{Front, tunnel};
 use plimsoll_engine::model::ZONE;
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_load::{NodeLoad, Signal};
@@ -17,10 +19,28 @@ use plimsoll_runtime::now;
 use plimsoll_runtime::rights;
 use plimsoll_sandbox::objects::{With, named, node};
 pub(crate) use plimsoll_sandbox::samples::{publish, steady};
-use plimsoll_sandbox::{Cli, Cluster, Nats, Service, StandIn, StandIns, User, until};
+use plimsoll_sandbox::{Cli, Cluster, Nats, Prometheus, Service, StandIn, StandIns, User, until};
 pub(crate) use plimsoll_sandbox::{Meddle, Proxy, once};
+use plimsoll_tools::Tool;
 use prost::Message;
+pub(crate) use scripted::Scripted;
 use serde_json::{Value, json};
+
+/// Makes each of these functions of a [`Tool`] a test, once in a module for each tool.
+macro_rules! on_each {
+    ({$($module:ident: $tool:ident),+} $tests:tt) => { $(crate::support::on_each!($module, $tool, $tests);)+ };
+    ($module:ident, $tool:ident, [$($test:ident,)+]) => {
+        mod $module {
+            $(
+                #[tokio::test]
+                async fn $test() -> anyhow::Result<()> {
+                    super::$test(plimsoll_tools::Tool::$tool).await
+                }
+            )+
+        }
+    };
+}
+pub(crate) use on_each;
 
 /// Windows that follow a change within seconds.
 pub(crate) const QUICK: &str = "windows: {now: 1s, average: 3s}\nannotations: {minInterval: 1s}\n";
@@ -116,9 +136,18 @@ pub(crate) fn percent(load: &NodeLoad, signal: Signal) -> Option<i64> {
 
 /// Waits until the aggregator has a node's CPU within two points of `cpu`.
 pub(crate) async fn cpu_is(aggregator: &Service, node: &str, cpu: i64) -> Result<NodeLoad> {
+    signal_is(aggregator, node, Signal::Cpu, cpu).await
+}
+
+pub(crate) async fn signal_is(
+    aggregator: &Service,
+    node: &str,
+    signal: Signal,
+    expected: i64,
+) -> Result<NodeLoad> {
     until(async || {
         let load = aggregator.load(node).await?;
-        ensure!(percent(&load, Signal::Cpu).is_some_and(|it| (it - cpu).abs() <= 2), "{node} has {load:?}");
+        ensure!(percent(&load, signal).is_some_and(|it| (it - expected).abs() <= 2), "{node} has {load:?}");
         Ok(load)
     })
     .await
@@ -180,6 +209,31 @@ impl Suite {
 
     pub(crate) async fn annotator(&self) -> Result<Service> {
         self.service("annotator", &["--policy", &self.policy]).await
+    }
+
+    /// Adds a Node whose address is that of loopback, and returns it as stored.
+    pub(crate) async fn local_node(&self, name: &str) -> Result<Value> {
+        let address = json!({"type": "InternalIP", "address": "127.0.0.1"});
+        self.cluster.create(&node(name).with(json!({"status": {"addresses": [address]}}))).await
+    }
+
+    /// Starts a server that scrapes each address every second, and a collector that reads it.
+    pub(crate) async fn read_through(
+        &self,
+        server: Tool,
+        targets: &[(String, Value)],
+    ) -> Result<(Prometheus, Service)> {
+        let prometheus =
+            Prometheus::start_on(server, &self.cluster.sandbox, Duration::from_secs(1), targets).await?;
+        let args = [
+            "--source=prometheus",
+            "--interval=1s",
+            "--usage-interval=1s",
+            "--prometheus-url",
+            &prometheus.url,
+        ];
+        let collector = self.spawn("collector", &args)?;
+        Ok((prometheus, collector))
     }
 
     /// Adds a Node with two minutes of steady load behind it, which stays live for three more.

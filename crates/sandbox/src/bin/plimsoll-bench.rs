@@ -10,7 +10,7 @@ use plimsoll_sandbox::parity::{Report, Trial};
 use plimsoll_sandbox::placing::{SCHEDULERS, beside, four_node, reaction, rollout};
 use plimsoll_sandbox::preemption::{self, Contender, Outcome};
 use plimsoll_sandbox::speed::backlog::Backlog;
-use plimsoll_sandbox::speed::{churn, collector, engine, latency, pipeline, vectors};
+use plimsoll_sandbox::speed::{bounds, churn, collector, engine, latency, pipeline, vectors};
 
 /// Compares Plimsoll with kube-scheduler.
 #[derive(Parser)]
@@ -60,6 +60,7 @@ enum Part {
     Parked,
     Pipeline,
     Collector,
+    Bounds,
     LargeEngine,
     LargePipeline,
     Churn,
@@ -192,6 +193,7 @@ async fn speed(parts: &[Part], runs: usize) -> Result<()> {
             Part::Parked => latency::parked().await?,
             Part::Pipeline => pipeline::run().await?,
             Part::Collector => collector::run().await?,
+            Part::Bounds => bounds::run().await?,
             Part::LargeEngine => engine::run(50_000, 1, heap)?,
             Part::LargePipeline => pipeline::large().await?,
             Part::Churn => churn::run(heap),

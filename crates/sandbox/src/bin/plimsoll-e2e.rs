@@ -11,7 +11,7 @@ use plimsoll_sandbox::{compat, faults};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask e2e")]
 enum Run {
-    /// Run the compose file on stand-in images. Needs Docker with Compose
+    /// Run the compose file on stand-in images. Needs Docker
     Compose,
     /// Install the chart on a real kubelet. Needs root, Docker and containerd
     Kubelet {
@@ -31,6 +31,9 @@ enum Run {
     /// For `cargo xtask compat`: compare flags with those of the release's binaries
     #[command(hide = true)]
     Flags { binaries: PathBuf },
+    /// For `cargo xtask compat`: upgrade from the release's chart, and roll back
+    #[command(hide = true)]
+    Chart { released: PathBuf },
     /// For `cargo xtask compat`: upgrade from the release's binaries, and roll back
     #[command(hide = true)]
     Upgrade { binaries: PathBuf, protos: PathBuf },
@@ -44,6 +47,7 @@ async fn main() -> Result<()> {
         Run::Kubelet { images: Some(images) } => kubelet::run_isolated(&images).await,
         Run::Faults { count, seed } => suffer(count, seed).await,
         Run::Flags { binaries } => compat::flags::check(&binaries),
+        Run::Chart { released } => compat::chart::check(&released).await,
         Run::Upgrade { binaries, protos } => compat::upgrade(&binaries, &protos).await,
     }
 }

@@ -1,5 +1,6 @@
 //! Today's binaries beside those of the last release. Run it with `cargo xtask compat`.
 
+pub mod chart;
 pub mod flags;
 mod losses;
 mod plan;

@@ -18,21 +18,20 @@ struct Project(Vec<(&'static str, String)>);
 
 impl Project {
     fn run(&self, args: &[&str]) -> Result<String> {
-        let has_plugin = output(Command::new("docker").args(["compose", "version"])).is_ok();
-        let mut command = Command::new(if has_plugin { "docker" } else { "docker-compose" });
-        command
-            .args(has_plugin.then_some("compose"))
-            .args(["--project-name", "plimsoll-e2e", "--file"])
-            .arg(repository("compose/compose.yaml"));
+        let mut command = Tool::COMPOSE.command()?;
+        command.args(["--project-name", "plimsoll-e2e", "--file"]).arg(repository("compose/compose.yaml"));
         output(command.envs(self.0.clone()).args(args))
     }
 
     fn is_healthy(&self) -> Result<()> {
         let format = "--format={{.Name}} {{.State.Status}} {{.State.ExitCode}} {{with .State.Health}}{{.Status}}{{end}}";
-        let states =
-            output(Command::new("docker").args(["inspect", format]).args(self.run(&["ps", "-q"])?.lines()))?;
+        let states = output(
+            Command::new("docker")
+                .args(["inspect", format])
+                .args(self.run(&["ps", "--all", "--quiet"])?.lines()),
+        )?;
         let is_well = |line: &str| {
-            [" running 0", " running 0 healthy", "init_1 exited 0", "init-1 exited 0"]
+            [" running 0", " running 0 healthy", "init-1 exited 0"]
                 .iter()
                 .any(|it| line.trim_end().ends_with(it))
         };

@@ -93,6 +93,7 @@ pub async fn run_isolated(images: &Path) -> Result<()> {
 fn prepare() -> Result<()> {
     let script = format!(
         "for folder in /run /var/log /var/lib /dev/shm; do mount -t tmpfs tmpfs $folder; done
+        mount --make-rshared /
         mkdir /run/cni
         ip link set lo up
         ip link add node type veth peer name peer
@@ -171,7 +172,7 @@ async fn install_and_check(cluster: &Cluster) -> Result<()> {
         "webhook": {"enabled": true}, "traceUrl": "http://jaeger.invalid",
         "collector": {"localKubelet": {"insecureTls": true}, "args": ["--usage-interval=10s"]},
         "apiServer": {"host": server.host_str(), "port": server.port()},
-        "nats": {"image": tag("nats"), "url": format!("nats://{NODE_IP}:4222")},
+        "nats": {"image": tag("nats"), "url": format!("nats://{NODE_IP}:4222"), "tls": {"enabled": true}},
         "aggregator": {"replicas": 1, "url": format!("https://{NODE_IP}:7420")},
         "annotator": {"replicas": 1},
         "scheduler": {"replicas": 1},

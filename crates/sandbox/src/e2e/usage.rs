@@ -33,13 +33,19 @@ pub(super) async fn check(cluster: &Cluster, node: &str, ip: &str) -> Result<()>
     exporter.arg(format!("--web.listen-address={ip}:9100"));
     let _exporter = cluster.sandbox.spawn(exporter)?;
     let nodes = json!({"job_name": "node", "static_configs": [{"targets": [format!("{ip}:9100")]}]});
-    let prometheus = Prometheus::with_jobs(&cluster.sandbox, Duration::from_secs(5), &[job, nodes]).await?;
+    let prometheus =
+        Prometheus::with_jobs(Tool::PROMETHEUS, &cluster.sandbox, Duration::from_secs(5), &[job, nodes])
+            .await?;
     let (local, url) = (format!("--node-name={node}"), format!("--prometheus-url={}", prometheus.url));
     let admin = format!("--kubeconfig={}", cluster.kubeconfig(User::Admin));
 
     for (way, args) in [
         ("the API server's proxy", &["--source=kubelet"][..]),
         ("the kubelet itself", &["--source=kubelet", &local, "--kubelet-insecure-tls", &admin]),
+        (
+            "every kubelet directly",
+            &["--source=kubelet", "--kubelet-direct", "--kubelet-insecure-tls", &admin],
+        ),
         ("cAdvisor's series in Prometheus", &["--source=prometheus", &url]),
     ] {
         let mut pipeline = Pipeline::start(cluster, "").await?;

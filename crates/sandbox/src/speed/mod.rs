@@ -3,6 +3,7 @@
 //! Each benchmark prints its own figures.
 
 pub mod backlog;
+pub mod bounds;
 pub mod churn;
 pub mod collector;
 pub mod engine;

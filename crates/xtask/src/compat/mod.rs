@@ -21,6 +21,8 @@ pub(crate) enum Part {
     Lists,
     /// The protos pass `buf breaking`
     Protos,
+    /// The release's chart upgrades to today's, and rolls back
+    Chart,
     /// Today's programs take every command, flag and variable that the release's do
     Flags,
     /// The published crates pass cargo-semver-checks
@@ -54,6 +56,13 @@ impl Part {
                 let mut buf = Tool::BUF.command()?;
                 buf.current_dir(root().join("protos")).args(["breaking", "--config"]);
                 run(buf.arg(released.join("buf.yaml")).arg("--against").arg(released))
+            }
+            Self::Chart => {
+                install(&[Tool::ETCD, Tool::KUBE_APISERVER, Tool::HELM])?;
+                build("--bins")?;
+                run(Command::new(built("debug", "plimsoll-e2e")?)
+                    .arg("chart")
+                    .arg(release::source()?.join("k8s/plimsoll")))
             }
             Self::Flags => run(&mut beside_release("flags")?),
             Self::Crates => crates::check(),
