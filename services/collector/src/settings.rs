@@ -8,7 +8,7 @@ use plimsoll_load::Source;
 use plimsoll_runtime::Service;
 use plimsoll_runtime::settings::{Common, Kubeconfig, interval, object_name};
 
-use crate::exporter;
+use crate::exporter::Flags as Exporter;
 use crate::flags::{Local, Partition, Roots};
 use crate::prometheus::Server;
 
@@ -53,7 +53,7 @@ pub struct Settings {
     #[command(flatten, next_help_heading = "Host")]
     pub(crate) roots: Roots,
     #[command(flatten, next_help_heading = "node-exporter")]
-    pub(crate) exporter: exporter::Flags,
+    pub(crate) exporter: Exporter,
     #[command(flatten, next_help_heading = "Kubelet")]
     pub(crate) kubelet: Local,
 

@@ -1,6 +1,7 @@
 //! NATS with JetStream. It may be away at the start or at any time after, and may come back empty.
 
 mod connect;
+mod deadline;
 mod fence;
 pub(crate) mod flags;
 mod follow;
@@ -11,7 +12,7 @@ mod replicas;
 mod streams;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use async_nats::HeaderMap;
@@ -19,6 +20,7 @@ use async_nats::jetstream::context::{PublishAckFuture, PublishErrorKind};
 use async_nats::jetstream::stream::LastRawMessageErrorKind;
 use async_nats::jetstream::{self, kv};
 use bytes::Bytes;
+pub use deadline::{DEADLINE, within};
 pub use follow::{Delivery, Followed, Position};
 pub use loads::{LoadUpdate, follow_loads};
 pub use outbox::{Letter, Outbox};
@@ -35,8 +37,6 @@ use crate::settings::Common;
 use crate::telemetry::{TRACEPARENT, TraceParent};
 use crate::{Check, Clock};
 
-/// How long a call may take.
-pub const DEADLINE: Duration = Duration::from_secs(5);
 const WORKING: &str = "connected, with JetStream";
 
 /// A connection that is made again whenever it is lost.
@@ -174,14 +174,6 @@ impl Pending {
         }
         Ok(result.map(drop)?)
     }
-}
-
-/// Makes a call to NATS, with a deadline.
-pub async fn within<T, E>(call: impl Future<Output = Result<T, E>>) -> Result<T>
-where
-    E: std::error::Error + Send + Sync + 'static,
-{
-    Ok(timeout(DEADLINE, call).await.context("NATS did not answer in time")??)
 }
 
 fn headers(trace: Option<&TraceParent>) -> HeaderMap {
