@@ -1,20 +1,24 @@
 //! The `node-exporter` source, and the formats that it reads.
 
+use std::collections::HashSet;
 use std::fs;
+use std::net::Ipv4Addr;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use plimsoll_collector::exporter::Scrape;
 use plimsoll_collector::exposition::Line;
 use plimsoll_load::Signal;
 use plimsoll_sandbox::objects::{With, node, pod};
-use plimsoll_sandbox::{Fault, Service, StandIn, User, free_port, until};
+use plimsoll_sandbox::{Cluster, Fault, Service, StandIn, User, free_port, until};
 use plimsoll_tools::Tool;
 use serde_json::json;
 
-use crate::support::{Front, HOLD, Suite, cpu_is, percent, public_data};
+use crate::support::{Front, HOLD, Scripted, Suite, cpu_is, percent, public_data};
 
 #[tokio::test]
 async fn every_signal_arrives() -> Result<()> {
@@ -155,35 +159,39 @@ async fn the_real_exporter_is_read_behind_https_and_a_token_and_asked_only_for_w
 
 #[tokio::test]
 async fn more_exporters_are_read_than_the_soft_limit_on_files_allows() -> Result<()> {
-    const NODES: usize = 1100;
-    let (mut suite, mut nodes) = (Suite::start("").await?, Vec::new());
-    for index in 0..NODES {
-        let exporter = suite.stand_ins.exporter(&format!("n{index}"), 0.5).await?;
-        let address = json!({"type": "InternalIP", "address": exporter.address.ip()});
-        nodes.push(node(&exporter.name).with(json!({"status": {"addresses": [address]}})));
-    }
-    let create = async |node| suite.cluster.create(node).await.map(drop);
-    stream::iter(&nodes).map(Ok).try_for_each_concurrent(16, create).await?;
+    const NODES: u32 = 1100;
+    // Without stand-ins, since renewing so many Leases would keep the API server busy.
+    let (cluster, port, scraped) =
+        (Cluster::start().await?, free_port()?, Arc::new(Mutex::new(HashSet::new())));
+    let add = async |index| {
+        let (ip, scraped) = (Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + index), scraped.clone());
+        let status = json!({"status": {"addresses": [{"type": "InternalIP", "address": ip}]}});
+        cluster.create(&node(&format!("n{index}")).with(status)).await?;
+        let answer = move |_| {
+            scraped.lock().insert(index);
+            "node_memory_MemTotal_bytes 8\nnode_memory_MemAvailable_bytes 4\n".into()
+        };
+        Scripted::start_at((ip, port).into(), answer).await
+    };
+    let _exporters: Vec<_> = stream::iter(0..NODES).map(add).buffer_unordered(16).try_collect().await?;
     let mut limited = Command::new("sh");
     limited
         .args(["-c", r#"ulimit -S -n 1024 && exec "$@""#, "sh"])
         .arg(Service::binary("plimsoll-collector")?);
-    let (port, kubeconfig) =
-        (suite.stand_ins.exporter_port.to_string(), suite.cluster.kubeconfig(User::Collector));
     let args = [
         "--source=node-exporter",
-        "--exporter-port",
-        &port,
-        "--nats-url",
-        &suite.nats.url,
-        "--kubeconfig",
-        &kubeconfig,
+        "--interval=10s",
+        &format!("--exporter-port={port}"),
+        &format!("--nats-url=nats://127.0.0.1:{}", free_port()?),
+        &format!("--kubeconfig={}", cluster.kubeconfig(User::Collector)),
     ];
-    let collector = Service::spawn_as(limited, &suite.cluster.sandbox, "collector", &args)?;
-    collector.reports("node-exporter", true, "scraping 1100 nodes").await?;
-    let known =
-        suite.aggregator.metric_reaches("plimsoll_aggregator_nodes", &[], |nodes| nodes == NODES as i64);
-    known.await.with_context(|| collector.process.log() + &suite.aggregator.process.log())?;
+    let collector = Service::spawn_as(limited, &cluster.sandbox, "collector", &args)?;
+    until(async || {
+        let count = scraped.lock().len();
+        ensure!(count == NODES as usize, "{count} have been scraped");
+        Ok(())
+    })
+    .await?;
     collector.get("/livez").await.map(drop)
 }
 
