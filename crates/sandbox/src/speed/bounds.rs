@@ -50,7 +50,7 @@ async fn serve(listener: TcpListener) {
     drop(axum::serve(listener, router).await);
 }
 
-/// Prints its peak, once both of its buffers have overflowed.
+/// Prints its peak, once it has read every node and its buffer of pods' readings has overflowed.
 pub async fn run() -> Result<()> {
     let cluster = Cluster::start().await?;
     let running = |index| pod(&format!("p{index:05}"), "0").with(json!({"status": {"phase": "Running"}}));
@@ -67,11 +67,13 @@ pub async fn run() -> Result<()> {
     let _server = AbortOnDropHandle::new(tokio::spawn(serve(listener)));
     let collector = Service::spawn(&cluster.sandbox, "collector", &args)?;
     until_within(Duration::from_mins(10), async || {
-        for buffer in ["samples", "usage"] {
-            let dropped =
-                collector.metric(&format!("plimsoll_collector_{buffer}_dropped_total"), &[]).await?;
-            ensure!(dropped > 0.0, "the buffer of {buffer} has room:\n{}", collector.process.last_words());
-        }
+        let samples = collector.metric("plimsoll_collector_samples_buffered", &[]).await?;
+        let dropped = collector.metric("plimsoll_collector_usage_dropped_total", &[]).await?;
+        ensure!(
+            samples >= NODES as f64 && dropped > 0.0,
+            "it is not done:\n{}",
+            collector.process.last_words()
+        );
         Ok(())
     })
     .await?;
