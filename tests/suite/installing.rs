@@ -167,6 +167,17 @@ fn the_compose_file_builds_each_tag_once() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn it_renders_the_pins_that_the_compose_file_and_the_dockerfile_have() -> Result<()> {
+    let [compose, dockerfile] =
+        ["compose/compose.yaml", "Dockerfile"].map(|file| fs::read_to_string(repository(file)));
+    let compose = compose?;
+    for (pin, other) in [("nats:2.15.1-alpine", render(&json!({}))?), ("cc-debian13:nonroot", dockerfile?)] {
+        assert!(compose.contains(pin) && other.contains(pin), "{pin}");
+    }
+    Ok(())
+}
+
 #[tokio::test]
 async fn a_volume_and_then_a_cluster_can_be_turned_on_later() -> Result<()> {
     let cluster = Cluster::start_empty().await?;

@@ -115,6 +115,17 @@ fn every_command_flag_and_chart_value_in_the_docs_exists() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn every_helm_upgrade_in_the_docs_keeps_the_other_values() -> Result<()> {
+    let snippets = pages()?.into_iter().flat_map(|(_, page)| snippets(&page));
+    let upgrades: Vec<_> = snippets.filter(|snippet| snippet.starts_with("helm upgrade plimsoll")).collect();
+    assert!(
+        upgrades.len() >= 3 && upgrades.iter().all(|it| it.contains("--reset-then-reuse-values")),
+        "{upgrades:?}"
+    );
+    Ok(())
+}
+
 /// The words that name a subcommand, as opposed to flags and PLACEHOLDERS.
 fn lower_case<'a>(words: &[&'a str], most: usize) -> Vec<&'a str> {
     let is_name = |word: &&str| {

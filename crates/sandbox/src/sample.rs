@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::objects::{With, controller, hoarder, node, pod};
+use crate::objects::{USES_MEMORY, With, controller, hoarder, node, pod};
 use crate::{Objects, until};
 
 /// The Node that has this machine's real load.
@@ -26,7 +26,7 @@ pub fn scenery() -> Result<Vec<Value>> {
     let machine = node(THIS_MACHINE).with(json!({"status": {"capacity": real, "allocatable": real}}));
     Ok(STAND_INS
         .iter()
-        .map(|(name, _, unused)| hoarder(name, &unused.to_string()))
+        .map(|(name, _, unused)| alive(hoarder(name, &unused.to_string())))
         .chain([machine])
         .collect())
 }
@@ -94,4 +94,9 @@ pub fn table(placed: &BTreeMap<String, String>) -> String {
     let rows =
         nodes.map(|node| row(node, DEPLOYMENTS.map(|(app, ..)| replicas_on(placed, app, node).to_string())));
     row("NODE", DEPLOYMENTS.map(|(app, ..)| app.to_uppercase())) + &rows.collect::<String>()
+}
+
+/// A pod that used no memory at all would not be measured.
+fn alive(pod: Value) -> Value {
+    pod.with(json!({"metadata": {"annotations": {USES_MEMORY: "32Mi"}}}))
 }
