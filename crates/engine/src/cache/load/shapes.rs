@@ -7,7 +7,7 @@ use crate::model::Pod;
 /// How many are remembered for one owner. The oldest gives way.
 const MAX_SHAPES: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Shape {
     cpu: i64,
     memory: i64,
@@ -26,7 +26,7 @@ pub(super) struct Shapes(Vec<(Shape, Usage)>);
 impl Shapes {
     /// Takes the latest reading of each of the owner's pods.
     pub(super) fn learn(&mut self, pods: &mut [(&Pod, Usage)]) {
-        pods.sort_unstable_by_key(|(pod, _)| (pod.requests.cpu, pod.requests.memory));
+        pods.sort_unstable_by_key(|(pod, _)| Shape::of(pod));
         for siblings in pods.chunk_by(|a, b| Shape::of(a.0) == Shape::of(b.0)) {
             let (shape, mut mean) = (Shape::of(siblings[0].0), Usage::default());
             mean.add(siblings.iter().map(|(_, usage)| *usage).sum(), 1.0 / siblings.len() as f64);
