@@ -27,6 +27,7 @@
 //! | Module | Holds |
 //! |---|---|
 //! | [`model`] | Kubernetes objects, cut down to what scheduling reads |
+//! | [`config`] | Profiles and their plugins' arguments |
 //! | `cache` | The indexed cluster, its load and its budgets; `Txn`, which tries a change out |
 //! | `framework` | The extension points, `SchedulerProfile`, and the scheduling cycle |
 //! | `plugins` | A module for each filter and score, and their registry |
@@ -35,6 +36,7 @@
 //! | `engine` | The facade |
 
 mod cache;
+pub mod config;
 mod engine;
 mod framework;
 pub mod model;
@@ -50,9 +52,10 @@ mod update;
 pub use cache::{
     Choice, ClaimBinding, Eviction, LoadData, LoadSummary, NodeSummary, Refusal, StorageUpdate, Victim,
 };
-pub use engine::{Engine, Review, Stacking, Verdict};
+pub use engine::{Attempt, Consultation, Engine, Review, Stacking, Verdict};
 pub use framework::{
-    Candidate, Decision, NodeExcess, Nomination, Outcome, Place, Rejection, Relaxed, Stage, Term, Tier, Wait,
+    Answer, Candidate, Decision, Inquiry, NodeAdvice, NodeExcess, Nomination, Outcome, Place, Proposal,
+    Rejection, Relaxed, Stage, Term, Tier, Wait,
 };
 pub use planners::{Move, Obstacle};
 pub use queue::{QueueSummary, QueuedPod, QueuedPod as Turn};

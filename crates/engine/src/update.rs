@@ -41,6 +41,8 @@ pub enum Update {
     Storage(StorageUpdate),
     /// Whether the API server has CSIStorageCapacity. Without it, capacity is not checked.
     HasCapacityApi(bool),
+    /// The minor version of the API server, such as 34. Some scores follow that version's kube-scheduler.
+    MinorVersion(u32),
     /// A node's load as the aggregator streams it.
     StreamedLoad(Name, Option<NodeLoad>),
     /// A node's load as its annotations state it.

@@ -72,7 +72,7 @@ impl Follower {
             self.invalid.set(parsed.is_err().into());
             match parsed {
                 Ok(new) => {
-                    if policy.send_if_modified(|old| std::mem::replace(old, new) != *old) {
+                    if policy.send_if_modified(|old| !acts_alike(&std::mem::replace(old, new), old)) {
                         self.reloads.inc();
                         tracing::info!(file = %self.path.display(), "the policy has been reloaded");
                     }
@@ -82,4 +82,12 @@ impl Follower {
             }
         }
     }
+}
+
+/// Naming the default strategy changes nothing, unless the scheduler's profile has another.
+fn acts_alike(old: &Policy, new: &Policy) -> bool {
+    let mut pools = old.pools.iter().zip(&new.pools);
+    old == new
+        && old.stated_strategy() == new.stated_strategy()
+        && pools.all(|(old, new)| acts_alike(&old.policy, &new.policy))
 }

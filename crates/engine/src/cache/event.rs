@@ -14,6 +14,8 @@ pub(crate) enum ClusterEvent {
         old: Option<Placement>,
         new: Option<Placement>,
     },
+    /// A Node has changed, but in nothing that the cache holds.
+    NodeMetadata,
     NamespaceLabels,
     Storage(StorageEvent),
     DisruptionBudget,
@@ -25,6 +27,7 @@ pub(crate) enum ClusterEvent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum EventKind {
     Node,
+    NodeMetadata,
     /// A pod has left its node, or its requests have changed.
     PodRelease,
     /// A pod has come, or has changed without freeing anything. These are by far the most frequent.
@@ -46,6 +49,7 @@ impl ClusterEvent {
                 EventKind::PodRelease
             }
             Self::Pod { .. } => EventKind::PodUpdate,
+            Self::NodeMetadata => EventKind::NodeMetadata,
             Self::NamespaceLabels => EventKind::Namespace,
             Self::Storage(_) => EventKind::Storage,
             Self::DisruptionBudget => EventKind::DisruptionBudget,
@@ -58,7 +62,7 @@ impl ClusterEvent {
         match self {
             Self::Node { old: None, .. } => "NodeAdd",
             Self::Node { new: None, .. } => "NodeDelete",
-            Self::Node { .. } => "NodeUpdate",
+            Self::Node { .. } | Self::NodeMetadata => "NodeUpdate",
             Self::Pod { old: None, .. } => "AssignedPodAdd",
             Self::Pod { new: None, .. } => "AssignedPodDelete",
             Self::Pod { .. } => "AssignedPodUpdate",

@@ -118,7 +118,12 @@ impl Nodes {
     }
 
     /// Whether the node has enough for all of `pods` together, of each resource that `pod` needs.
-    pub(crate) fn has_room<'a>(&self, node: NodeId, pod: &Pod, pods: impl Iterator<Item = &'a Pod>) -> bool {
+    pub(crate) fn has_room<'a>(
+        &self,
+        node: NodeId,
+        mut needs: impl Iterator<Item = (&'a str, i64)>,
+        pods: impl Iterator<Item = &'a Pod>,
+    ) -> bool {
         let (mut count, mut cpu, mut memory, mut other) = (0, 0, 0, FxHashMap::<&str, i128>::default());
         for Pod { requests, .. } in pods {
             count += 1;
@@ -128,7 +133,7 @@ impl Nodes {
                 *other.entry(resource).or_default() += i128::from(*amount);
             }
         }
-        pod.needs().all(|(resource, _)| {
+        needs.all(|(resource, _)| {
             let taken = match resource {
                 "pods" => count,
                 "cpu" => cpu,

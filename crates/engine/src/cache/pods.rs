@@ -29,7 +29,7 @@ pub(crate) struct Pods {
     pub(crate) repelling: Terms,
     /// Terms of required affinity.
     pub(crate) attracting: Terms,
-    /// Every term but those that repel, by the weight that it adds to a newcomer that matches it.
+    /// Preferred terms, by the weight that each adds to a newcomer that matches it.
     pub(crate) weighted: Terms,
 }
 
@@ -98,7 +98,7 @@ impl Pods {
         for term in &pod.anti_affinity.required {
             self.repelling.add(term, node, sign);
         }
-        for (term, weight) in pod.preferences().chain(pod.affinity.required.iter().map(|term| (term, 1))) {
+        for (term, weight) in pod.preferences() {
             self.weighted.add(term, node, sign * weight);
         }
     }

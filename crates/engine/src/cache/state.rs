@@ -31,6 +31,8 @@ pub(crate) struct Cache {
     pub(crate) disruptions: DisruptionTracker,
     pub(crate) preemptors: Preemptors,
     pub(crate) moves: RecentMoves,
+    /// That of Kubernetes. It is 0 until it is known.
+    pub(crate) minor_version: u32,
     namespaces: FxHashMap<Name, Labels>,
     no_labels: Labels,
     /// Of the few pods that have any.

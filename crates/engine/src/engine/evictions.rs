@@ -29,9 +29,9 @@ impl Engine {
     /// The moves to make now. Call it about every second, after [`advance`](Self::advance), and unless the
     /// policy asks for a dry run, tell [`move_ended`](Self::move_ended) of each.
     pub fn rebalance(&mut self, now: Time) -> Vec<Move> {
-        let Self { policy, profile, cache, rebalancer, rng, .. } = self;
+        let Self { policy, profiles, cache, rebalancer, rng, .. } = self;
         let mut txn = cache.begin();
-        let moves = rebalancer.plan(&mut txn, Scheduling { profile, policy, rng, now });
+        let moves = rebalancer.plan(&mut txn, Scheduling { profiles, policy, rng, now });
         if !policy.rebalancing.dry_run {
             txn.commit();
         }

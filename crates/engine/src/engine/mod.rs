@@ -1,10 +1,12 @@
-//! The facade: it owns the cache, the profile and the queue, and passes between them.
+//! The facade: it owns the cache, the profiles and the queue, and passes between them.
 
+mod consultation;
 mod evictions;
 mod review;
 mod scheduling;
 mod state;
 mod updates;
 
+pub use consultation::{Attempt, Consultation};
 pub use review::{Review, Stacking, Verdict};
 pub use state::Engine;

@@ -7,9 +7,9 @@ use plimsoll_load::Time;
 use super::Engine;
 use super::state::PAUSE;
 use crate::Update;
-use crate::framework::{Candidate, Decision, Outcome, Ranking, SchedulingCycle, Stage, Wait};
+use crate::framework::{Advice, Candidate, Decision, Outcome, Ranking, SchedulingCycle, Stage, Wait};
 use crate::model::{Key, Life, Placement, Pod, PodExtras};
-use crate::queue::QueuedPod;
+use crate::queue::{Cause, QueuedPod};
 
 impl Engine {
     /// When [`schedule_next`](Self::schedule_next) next has work, if nothing happens before.
@@ -34,13 +34,25 @@ impl Engine {
         mut lap: impl FnMut(Stage),
     ) -> Option<(QueuedPod, Decision)> {
         let queued = self.queue.pop_if(now, test)?;
-        let Some(decision) = self.try_to_commit(&queued, now, &mut lap) else {
+        let decision = self.schedule(&queued, None, now, &mut lap)?;
+        Some((queued, decision))
+    }
+
+    pub(super) fn schedule(
+        &mut self,
+        queued: &QueuedPod,
+        advice: Option<&Advice>,
+        now: Time,
+        lap: &mut dyn FnMut(Stage),
+    ) -> Option<Decision> {
+        let Some(decision) = self.try_to_commit(queued, advice, now, lap) else {
             self.queue.put_back(&queued.pod.key);
             self.paused_until = now + PAUSE;
             return None;
         };
         self.paused_until = Time::default();
         match &decision.outcome {
+            _ if decision.inquiry.is_some() => {}
             Outcome::Place(place) => {
                 let pod =
                     Pod { life: Life { bound_at: Some(now), ..queued.pod.life }, ..(*queued.pod).clone() };
@@ -52,23 +64,26 @@ impl Engine {
             self.cache.refresh_load(&self.policy, now);
             self.requeue_one_for_load();
         }
-        Some((queued, decision))
+        Some(decision)
     }
 
     /// Runs a cycle and keeps what it has set aside, unless the pod yields.
     fn try_to_commit(
         &mut self,
         queued: &QueuedPod,
+        advice: Option<&Advice>,
         now: Time,
         lap: &mut dyn FnMut(Stage),
     ) -> Option<Decision> {
-        let Self { policy, profile, cache, queue, dead_ends, foreign, rng, .. } = self;
+        let Self { policy, profiles, cache, queue, dead_ends, foreign, rng, .. } = self;
         let pod = &*queued.pod;
         dead_ends.forget(&pod.key);
-        let precedent = dead_ends.recall(pod, now, queue);
+        let (profile, precedent) = (profiles.of(cache, pod), dead_ends.recall(cache, pod, now, queue));
         let mut txn = cache.begin();
-        let decision = SchedulingCycle { profile, policy, pod, precedent, now }.run(&mut txn, rng, lap);
-        if foreign.should_yield(&txn, queued, &decision, policy.yield_for, now) {
+        let decision =
+            SchedulingCycle { profile, policy, pod, precedent, advice, now }.run(&mut txn, rng, lap);
+        if decision.inquiry.is_none() && foreign.should_yield(&txn, queued, &decision, policy.yield_for, now)
+        {
             return None;
         }
         txn.commit();
@@ -90,7 +105,8 @@ impl Engine {
         if let Some(result) = &wait.dead_end {
             self.dead_ends.remember(pod.clone(), (**result).clone(), now);
         }
-        self.queue.add_unschedulable(&pod.key, wait.waits_on.clone(), wait.until, now);
+        let cause = Cause { rejected_by: wait.waits_on.clone(), extras: self.cache.extras(pod).clone() };
+        self.queue.add_unschedulable(&pod.key, cause, wait.until, now);
     }
 
     /// Takes back a placement that is known not to have happened. The pod is tried again after a backoff.
@@ -102,31 +118,37 @@ impl Engine {
 
     /// Whether the claims of a pod's placement are all bound. An error says why one never will be.
     pub fn claims_are_bound(&self, pod: &Key) -> Result<bool, String> {
-        self.profile.is_ready(&self.cache, pod)
+        self.profiles.iter().try_fold(true, |all, profile| Ok(profile.is_ready(&self.cache, pod)? && all))
     }
 
-    /// Where the pod would go now. Nothing is charged or queued.
+    /// Where the pod would go now. Nothing is charged or queued, and no extender is asked.
     pub fn decide(&mut self, pod: &Pod, now: Time) -> Decision {
         self.decide_with(pod, self.cache.extras(pod).clone(), now)
     }
 
     /// The same for a pod that need not exist, and so brings its own extras.
     pub fn decide_with(&mut self, pod: &Pod, extras: PodExtras, now: Time) -> Decision {
-        let Self { policy, profile, cache, queue, dead_ends, rng, .. } = self;
-        let precedent = dead_ends.recall(pod, now, queue);
+        let Self { policy, profiles, cache, queue, dead_ends, rng, .. } = self;
         let mut txn = cache.begin();
         txn.set_extras(&pod.key, extras);
-        SchedulingCycle { profile, policy, pod, precedent, now }.run(&mut txn, rng, &mut |_| {})
+        let (profile, precedent) = (profiles.of(&txn, pod), dead_ends.recall(&txn, pod, now, queue));
+        SchedulingCycle { profile, policy, pod, precedent, advice: None, now }.run(&mut txn, rng, &mut |_| {})
     }
 
     /// Every node that passes kube-scheduler's filters for the pod, the best first. No load limit applies.
     pub fn rank_all(&mut self, pod: &Pod, now: Time) -> Vec<Candidate> {
-        let Self { policy, profile, cache, rng, .. } = self;
+        let Self { policy, profiles, cache, rng, .. } = self;
         cache.refresh_load(policy, now);
+        let profile = profiles.of(cache, pod);
+        let pod = &*profile.complete(cache, pod);
         if profile.filters.pre_filter(cache, pod).is_err() {
             return Vec::new();
         }
         let diagnosis = profile.filters.run_filters(cache, pod, cache.nodes.all.clone());
-        Ranking { scores: &profile.scores, cache, pod }.best(diagnosis.remaining(), usize::MAX, rng)
+        Ranking { scores: &profile.scores, cache, pod, advice: None }.best(
+            diagnosis.remaining(),
+            usize::MAX,
+            rng,
+        )
     }
 }

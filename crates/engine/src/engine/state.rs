@@ -6,8 +6,9 @@ use fastrand::Rng;
 use plimsoll_load::{Policy, Time};
 
 use crate::cache::{Cache, ClusterEvent, EventKind, LoadData, LoadSummary};
-use crate::framework::{Plugin, SchedulerProfile};
-use crate::model::{Placement, Pod};
+use crate::config::Configuration;
+use crate::framework::{Plugin, Profiles};
+use crate::model::{Placement, Pod, PodExtras};
 use crate::planners::Rebalancer;
 use crate::plugins::{DisruptionBudgets, LoadRequeue, registry};
 use crate::queue::{DeadEnds, ForeignPods, QueueSummary, SchedulingQueue};
@@ -19,7 +20,8 @@ pub(super) const PAUSE: Duration = Duration::from_millis(100);
 #[derive(Debug)]
 pub struct Engine {
     pub(super) policy: Policy,
-    pub(super) profile: SchedulerProfile,
+    configuration: Configuration,
+    pub(super) profiles: Profiles,
     pub(super) cache: Cache,
     pub(super) queue: SchedulingQueue,
     pub(super) dead_ends: DeadEnds,
@@ -34,11 +36,17 @@ pub struct Engine {
 impl Engine {
     /// An engine that knows an empty cluster. The seed only breaks ties.
     pub fn new(policy: Policy, seed: u64) -> Self {
+        Self::configured(Configuration::default(), policy, seed)
+    }
+
+    /// The same, under other rules than kube-scheduler's defaults.
+    pub fn configured(configuration: Configuration, policy: Policy, seed: u64) -> Self {
         Self {
-            profile: registry::profile(&policy),
+            profiles: registry::profiles(&configuration, &policy),
             policy,
             cache: Cache::default(),
-            queue: SchedulingQueue::default(),
+            queue: SchedulingQueue::new(configuration.backoff),
+            configuration,
             dead_ends: DeadEnds::default(),
             load_requeue: LoadRequeue::default(),
             foreign: ForeignPods::default(),
@@ -50,7 +58,7 @@ impl Engine {
 
     /// Puts another policy in force, and tries every waiting pod again under it.
     pub fn set_policy(&mut self, policy: Policy, now: Time) {
-        self.profile = registry::profile(&policy);
+        self.profiles = registry::profiles(&self.configuration, &policy);
         self.policy = policy;
         self.cache.load.touch_all(&self.cache.nodes.all);
         self.advance(now);
@@ -69,11 +77,11 @@ impl Engine {
         }
         let cooled = self.cache.advance_load(&self.policy, now);
         if !cooled.is_empty() {
-            let Self { profile, cache, queue, load_requeue, .. } = self;
+            let Self { profiles, cache, queue, load_requeue, .. } = self;
             load_requeue.add_nodes(&cooled);
             let held = queue.unschedulable_if(
-                |waits_on| profile.listens(waits_on, EventKind::NodeLoad),
-                |pod, _| load_requeue.has_node_for(&mut cache.begin(), &profile.filters, pod),
+                |waits_on| profiles.listen(waits_on, EventKind::NodeLoad),
+                |pod, _| load_requeue.has_node_for(&mut cache.begin(), profiles, pod),
             );
             load_requeue.pods = held.into();
         }
@@ -81,17 +89,15 @@ impl Engine {
     }
 
     pub(super) fn requeue_one_for_load(&mut self) {
-        let Self { profile, cache, queue, load_requeue, .. } = self;
-        if let Some(pod) =
-            load_requeue.next(&mut cache.begin(), &profile.filters, |pod| queue.unschedulable(pod))
-        {
+        let Self { profiles, cache, queue, load_requeue, .. } = self;
+        if let Some(pod) = load_requeue.next(&mut cache.begin(), profiles, |pod| queue.unschedulable(pod)) {
             queue.requeue(&pod, "NodeLoadChange");
         }
     }
 
     /// Wakes the waiting pods that an event could help. The cache shows it already.
     pub(super) fn notice(&mut self, event: &ClusterEvent) {
-        let Self { profile, cache, queue, .. } = self;
+        let Self { profiles, cache, queue, .. } = self;
         // Whatever happens on a nominee's node may complete its plan, or spoil it.
         for pod in event.nodes().filter_map(|name| cache.nodes.id(name)).flat_map(|node| cache.pods.on(node))
         {
@@ -101,8 +107,8 @@ impl Engine {
         }
         queue.requeue_if(
             event.label(),
-            |waits_on| profile.listens(waits_on, event.kind()),
-            |pod, waits_on| profile.queueing_hint(cache, pod, waits_on, event),
+            |waits_on| profiles.listen(waits_on, event.kind()),
+            |pod, waits_on| profiles.of(cache, pod).queueing_hint(cache, pod, waits_on, event),
         );
     }
 
@@ -117,7 +123,22 @@ impl Engine {
         let Cache { nodes, pods, nominees, .. } = &self.cache;
         let Some(node) = nodes.existing(node) else { return false };
         let bound = pods.on(node).iter().filter(|other| !nominees.contains(&other.key));
-        !nodes.has_room(node, pod, bound.map(AsRef::as_ref))
+        let arguments = &self.profiles.of(&self.cache, pod).arguments;
+        !nodes.has_room(
+            node,
+            pod.needs().filter(|(resource, _)| !arguments.ignores(resource)),
+            bound.map(AsRef::as_ref),
+        )
+    }
+
+    /// What is known of a pod besides itself.
+    pub fn extras(&self, pod: &Pod) -> &PodExtras {
+        self.cache.extras(pod)
+    }
+
+    /// How long the pod's claims may take to be bound.
+    pub fn bind_timeout(&self, pod: &Pod) -> Duration {
+        self.profiles.of(&self.cache, pod).arguments.bind_timeout
     }
 
     /// How many pods wait.
@@ -144,7 +165,7 @@ impl Engine {
         self.cache
     }
 
-    pub(crate) fn profile_mut(&mut self) -> &mut SchedulerProfile {
-        &mut self.profile
+    pub(crate) fn profile_mut(&mut self) -> &mut crate::framework::SchedulerProfile {
+        &mut self.profiles.first
     }
 }

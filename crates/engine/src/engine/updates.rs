@@ -1,5 +1,6 @@
 //! Takes facts into the cache and the queue.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::Engine;
@@ -32,9 +33,8 @@ impl Engine {
                 }
             }
             Update::Node(name, node) => {
-                if let Some(event) = cache.set_node(&name, node) {
-                    self.notice(&event);
-                }
+                let event = cache.set_node(&name, node);
+                self.notice(&event.unwrap_or(ClusterEvent::NodeMetadata));
             }
             Update::Budget(key, budget) => {
                 if cache.disruptions.set_budget(&key, budget) {
@@ -53,6 +53,7 @@ impl Engine {
             }
             Update::Service(key, selector) => cache.owners.set_service(key, selector),
             Update::Controller(kind, key, selector) => cache.owners.set_controller(kind, key, selector),
+            Update::MinorVersion(minor) => cache.minor_version = minor,
             Update::HasCapacityApi(has) => cache.storage.ignores_capacity = !has,
             Update::StreamedLoad(node, load) => cache.load.set_streamed(cache.nodes.id(&node), node, load),
             Update::AnnotatedLoad(node, load) => cache.load.set_annotated(cache.nodes.id(&node), node, load),
@@ -89,7 +90,13 @@ impl Engine {
         self.set_pod(key, placement);
     }
 
-    pub(super) fn nominate(&mut self, placement: Placement, record: Vec<Name>) {
+    pub(super) fn nominate(&mut self, mut placement: Placement, record: Vec<Name>) {
+        // Others must keep to its default spread constraints, as they would to its own.
+        if let Cow::Owned(pod) =
+            self.profiles.of(&self.cache, &placement.pod).complete(&self.cache, &placement.pod)
+        {
+            placement.pod = pod.into();
+        }
         self.cache.nominees.insert(&placement.pod, record);
         self.set_pod(&placement.pod.key.clone(), Some(placement));
     }
@@ -108,7 +115,8 @@ impl Engine {
 
     fn unreserve(&mut self, pod: &Key) {
         let mut txn = self.cache.begin();
-        let events = self.profile.unreserve(&mut txn, pod);
+        let events: Vec<_> =
+            self.profiles.iter().flat_map(|profile| profile.unreserve(&mut txn, pod)).collect();
         txn.commit();
         for event in &events {
             self.notice(event);

@@ -5,8 +5,8 @@ use plimsoll_load::{Policy, Time};
 
 use super::message::{refused, unavailable};
 use super::{
-    Decision, Diagnosis, NarrowContext, NodeExcess, Outcome, Place, PostFilterResult, Preemptor, Ranking,
-    Rejection, SchedulerProfile, Wait,
+    Advice, Decision, Diagnosis, Inquiry, NarrowContext, NodeExcess, Outcome, Place, PostFilterResult,
+    Preemptor, Ranking, Rejection, SchedulerProfile, Wait,
 };
 use crate::cache::{Cache, NodeId, Txn};
 use crate::model::Pod;
@@ -48,6 +48,8 @@ pub(crate) struct SchedulingCycle<'a> {
     pub(crate) pod: &'a Pod,
     /// The dead end that a pod like this one has just come to.
     pub(crate) precedent: Option<&'a PostFilterResult>,
+    /// What its extenders have said so far. With `None` they are left out.
+    pub(crate) advice: Option<&'a Advice>,
     pub(crate) now: Time,
 }
 
@@ -73,7 +75,20 @@ impl SchedulingCycle<'_> {
 
     /// Decides, and leaves `txn` as it was.
     pub(crate) fn select(&self, txn: &mut Txn, rng: &mut Rng, lap: &mut dyn FnMut(Stage)) -> Decision {
-        let Self { profile, policy, pod, now, .. } = *self;
+        let pod = &*self.profile.complete(txn, self.pod);
+        SchedulingCycle { pod, ..*self }.try_to_select(txn, rng, lap).unwrap_or_else(|inquiry| {
+            let wait = Outcome::Wait(Wait::new(String::new(), Vec::new()));
+            Decision { inquiry: Some(inquiry), ..self.decision(txn, wait, Vec::new()) }
+        })
+    }
+
+    fn try_to_select(
+        &self,
+        txn: &mut Txn,
+        rng: &mut Rng,
+        lap: &mut dyn FnMut(Stage),
+    ) -> Result<Decision, Inquiry> {
+        let Self { profile, policy, pod, advice, now, .. } = *self;
         let nominated = txn.nominated_node(&pod.key);
         // A nominee's own estimate must not count against its node.
         let txn = &mut txn.begin();
@@ -87,16 +102,19 @@ impl SchedulingCycle<'_> {
         let pre_filtered = profile.filters.pre_filter(txn, pod);
         lap(Stage::PreFilter);
         if let Err(rejection) = pre_filtered {
-            return self.refuse(txn, rejection);
+            return Ok(self.refuse(txn, rejection));
         }
 
         let mut diagnosis = profile.filters.run_filters(txn, pod, txn.nodes.all.clone());
         profile.filters.run_without_nominees(txn, pod, &mut diagnosis);
+        if let Some(advice) = advice.filter(|_| txn.extras(pod).extenders.judge_nodes) {
+            advice.narrow(txn, &mut diagnosis)?;
+        }
         let context = NarrowContext { cache: txn, pod, nominated, scores: &profile.scores, now };
         profile.run_soft_filters(context, &mut diagnosis);
         lap(Stage::Filter);
 
-        let ranking = Ranking { scores: &profile.scores, cache: txn, pod };
+        let ranking = Ranking { scores: &profile.scores, cache: txn, pod, advice };
         let candidates = ranking.best(diagnosis.remaining(), CANDIDATES, rng);
         let chosen = candidates.first().and_then(|best| txn.nodes.id(&best.node));
         let rejections = diagnosis.rejections();
@@ -106,26 +124,19 @@ impl SchedulingCycle<'_> {
                 claims: Vec::new(),
                 relaxed: diagnosis.relaxed(node),
             }),
-            None => Outcome::Wait(self.wait(txn, &diagnosis, &rejections, nominated)),
+            None => Outcome::Wait(self.wait(txn, &diagnosis, &rejections, nominated)?),
         };
         lap(if chosen.is_some() { Stage::Score } else { Stage::PostFilter });
-        Decision {
+        Ok(Decision {
             feasible: diagnosis.remaining().len(),
             candidates,
             excesses: excesses(txn, &diagnosis, chosen),
             ..self.decision(txn, outcome, rejections)
-        }
+        })
     }
 
     fn refuse(&self, cache: &Cache, rejection: Rejection) -> Decision {
-        let wait = Wait {
-            message: refused(rejection.nodes, &rejection.reason),
-            until: None,
-            nomination: None,
-            is_held: false,
-            waits_on: vec![rejection.filter],
-            dead_end: None,
-        };
+        let wait = Wait::new(refused(rejection.nodes, &rejection.reason), vec![rejection.filter]);
         self.decision(cache, Outcome::Wait(wait), vec![rejection])
     }
 
@@ -135,20 +146,25 @@ impl SchedulingCycle<'_> {
         diagnosis: &Diagnosis,
         rejections: &[Rejection],
         nominated: Option<NodeId>,
-    ) -> Wait {
+    ) -> Result<Wait, Inquiry> {
         let Self { profile, pod, precedent, now, .. } = *self;
-        let preemptor = Preemptor { pod, diagnosis, filters: &profile.filters, nominated, precedent, now };
+        let advice = self.advice.filter(|_| txn.extras(pod).extenders.judge_victims);
+        let preemptor =
+            Preemptor { pod, diagnosis, filters: &profile.filters, nominated, precedent, advice, now };
         let result = match &profile.post_filter {
             Some(plugin) => plugin.post_filter(&mut txn.begin(), preemptor),
             None => PostFilterResult::default(),
         };
+        if let Some(inquiry) = result.inquiry {
+            return Err(inquiry);
+        }
         let dead_end = result.is_dead_end.then(|| result.clone().into());
         let reasons = rejections.iter().map(|rejection| (rejection.reason.as_str(), rejection.nodes));
         let tally = unavailable(txn.nodes.all.len(), reasons);
         let mut waits_on: Vec<_> =
             rejections.iter().map(|rejection| rejection.filter).chain(result.waits_on).collect();
         waits_on.dedup();
-        Wait {
+        Ok(Wait {
             message: match result.remark {
                 Some(remark) => format!("{tally} preemption: {remark}"),
                 None => tally,
@@ -158,7 +174,7 @@ impl SchedulingCycle<'_> {
             is_held: diagnosis.is_held(),
             waits_on,
             dead_end,
-        }
+        })
     }
 
     fn decision(&self, cache: &Cache, outcome: Outcome, rejections: Vec<Rejection>) -> Decision {
@@ -171,6 +187,7 @@ impl SchedulingCycle<'_> {
             load_data: cache.load.data,
             estimate: cache.load.estimate(self.pod),
             excesses: Vec::new(),
+            inquiry: None,
         }
     }
 }

@@ -6,8 +6,8 @@ use plimsoll_load::Time;
 use plimsoll_load::estimate::Estimate;
 use plimsoll_load::outlook::Excess;
 
-use super::Tier;
 use super::top_k::TIE;
+use super::{Inquiry, Tier};
 use crate::cache::{ClaimBinding, LoadData, Victim};
 use crate::model::{Key, Name};
 
@@ -31,6 +31,8 @@ pub struct Decision {
     pub estimate: Option<Estimate>,
     /// Some of the nodes that fit but are over a limit.
     pub excesses: Vec<NodeExcess>,
+    /// What extenders must be asked first. While there is any, the rest means nothing.
+    pub(crate) inquiry: Option<Inquiry>,
 }
 
 /// A node, its figure that is over a limit, and when that was sampled.
@@ -105,6 +107,12 @@ pub struct Wait {
     pub(crate) dead_end: Option<Box<PostFilterResult>>,
 }
 
+impl Wait {
+    pub(super) fn new(message: String, waits_on: Vec<&'static str>) -> Self {
+        Self { message, until: None, nomination: None, is_held: false, waits_on, dead_end: None }
+    }
+}
+
 /// Room that is being made for a pod.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -131,6 +139,8 @@ pub(crate) struct PostFilterResult {
     pub(crate) waits_on: Vec<&'static str>,
     /// Whether a search has found no plan, and would find none for any pod like this one.
     pub(crate) is_dead_end: bool,
+    /// What extenders must be asked before there can be a result.
+    pub(crate) inquiry: Option<Inquiry>,
 }
 
 /// The nodes that were rejected for one reason.

@@ -41,11 +41,14 @@ pub(crate) trait Filter: Plugin {
 
 /// A profile's filters. A node is reported under the first that rejects it.
 #[derive(Debug, Default)]
-pub(crate) struct Filters(pub(super) Vec<Arc<dyn Filter>>);
+pub(crate) struct Filters {
+    pub(super) of_pod: Vec<Arc<dyn Filter>>,
+    pub(super) of_nodes: Vec<Arc<dyn Filter>>,
+}
 
 impl Filters {
     pub(crate) fn pre_filter(&self, cache: &Cache, pod: &Pod) -> Result<(), Rejection> {
-        self.0.iter().try_for_each(|filter| {
+        self.of_pod.iter().try_for_each(|filter| {
             let reject = |reason| Rejection { filter: filter.name(), reason, nodes: cache.nodes.all.len() };
             filter.pre_filter(cache, pod).map_err(reject)
         })
@@ -63,7 +66,7 @@ impl Filters {
     }
 
     fn run_on(&self, cache: &Cache, pod: &Pod, diagnosis: &mut Diagnosis) {
-        for filter in &self.0 {
+        for filter in &self.of_nodes {
             if diagnosis.remaining().is_empty() {
                 break;
             }
@@ -86,15 +89,15 @@ impl Filters {
 
     /// The pods behind a rejection of `node` by the filter of this name.
     pub(crate) fn blockers(&self, cache: &Cache, pod: &Pod, node: NodeId, name: &str) -> Blockers {
-        let mut named = self.0.iter().filter(|filter| filter.name() == name);
+        let mut named = self.of_nodes.iter().filter(|filter| filter.name() == name);
         named.find_map(|filter| filter.blockers(cache, pod, node)).unwrap_or_default()
     }
 
     pub(crate) fn rule_out(&self, cache: &Cache, pod: &Pod, node: NodeId) -> bool {
-        self.0.iter().any(|filter| filter.rules_out(cache, pod, node))
+        self.of_nodes.iter().any(|filter| filter.rules_out(cache, pod, node))
     }
 
     pub(crate) fn admit_node(&self, pod: &Pod, node: &Node) -> bool {
-        self.0.iter().all(|filter| filter.admits_node(pod, node))
+        self.of_nodes.iter().all(|filter| filter.admits_node(pod, node))
     }
 }

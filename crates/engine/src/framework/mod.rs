@@ -5,11 +5,13 @@
 //!                                 └─ none is ────────▶ post_filter ───────────────────▶ Wait
 //! ```
 
+mod advice;
 mod blockers;
 mod cycle;
 mod decision;
 mod diagnosis;
 mod filter;
+mod inquiry;
 pub(crate) mod message;
 mod per_node;
 mod plugin;
@@ -22,6 +24,7 @@ mod soft_filter;
 mod tier;
 mod top_k;
 
+pub(crate) use advice::{Advice, EXTENDER};
 pub(crate) use blockers::{Blocker, Blockers, near};
 pub(crate) use cycle::SchedulingCycle;
 pub use cycle::Stage;
@@ -31,10 +34,11 @@ pub use decision::{
 };
 pub(crate) use diagnosis::{Diagnosis, Reason};
 pub(crate) use filter::{Filter, Filters};
+pub use inquiry::{Answer, Inquiry, NodeAdvice, Proposal};
 pub(crate) use per_node::PerNode;
 pub(crate) use plugin::{EventContext, Plugin};
 pub(crate) use post_filter::{PostFilter, Preemptor};
-pub(crate) use profile::SchedulerProfile;
+pub(crate) use profile::{Profiles, SchedulerProfile};
 pub(crate) use ranking::Ranking;
 pub(crate) use reserve::Reserve;
 pub(crate) use score::{Score, ScoreContext, Scorer, Scores};

@@ -2,7 +2,7 @@
 
 use plimsoll_load::Time;
 
-use super::{Diagnosis, Filters, Plugin, PostFilterResult};
+use super::{Advice, Diagnosis, Filters, Plugin, PostFilterResult};
 use crate::cache::{NodeId, Txn};
 use crate::model::Pod;
 
@@ -25,5 +25,7 @@ pub(crate) struct Preemptor<'a> {
     pub(crate) nominated: Option<NodeId>,
     /// The dead end that a pod like it has just come to.
     pub(crate) precedent: Option<&'a PostFilterResult>,
+    /// What extenders have said, if some must approve its plan.
+    pub(crate) advice: Option<&'a Advice>,
     pub(crate) now: Time,
 }

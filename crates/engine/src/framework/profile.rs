@@ -1,17 +1,46 @@
 //! The plugins that a scheduler runs, as a value.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::score::Reversed;
 use super::{
     Diagnosis, EventContext, Filter, Filters, NarrowContext, Plugin, PostFilter, Reserve, Score, Scores,
     SoftFilter, Tier,
 };
 use crate::cache::{Cache, ClaimBinding, ClusterEvent, EventKind, NodeId, Txn};
-use crate::model::{Key, Node, Pod};
+use crate::config::{Arguments, DefaultSpread};
+use crate::model::{Key, Name, Node, Pod, SpreadConstraint};
+
+/// Every profile of one scheduler.
+#[derive(Debug)]
+pub(crate) struct Profiles {
+    pub(crate) first: SchedulerProfile,
+    pub(crate) others: Vec<(Name, SchedulerProfile)>,
+}
+
+impl Profiles {
+    pub(crate) fn of(&self, cache: &Cache, pod: &Pod) -> &SchedulerProfile {
+        let mut named =
+            self.others.iter().filter(|(name, _)| cache.extras(pod).profile.as_ref() == Some(name));
+        named.next().map_or(&self.first, |(_, profile)| profile)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &SchedulerProfile> {
+        [&self.first].into_iter().chain(self.others.iter().map(|(_, profile)| profile))
+    }
+
+    /// Whether an event of this kind could let in any pod at all that waits on the plugins of these names.
+    pub(crate) fn listen(&self, waits_on: &[&str], kind: EventKind) -> bool {
+        kind == EventKind::Node
+            || self.iter().any(|profile| profile.listening(waits_on, kind).next().is_some())
+    }
+}
 
 /// Plugins run in the order in which they were added. A score of weight 0 is left out.
 #[derive(Debug)]
 pub(crate) struct SchedulerProfile {
+    pub(crate) arguments: Arc<Arguments>,
     pub(crate) filters: Filters,
     soft_filters: Vec<Arc<dyn SoftFilter>>,
     pub(super) post_filter: Option<Arc<dyn PostFilter>>,
@@ -23,8 +52,9 @@ pub(crate) struct SchedulerProfile {
 
 impl SchedulerProfile {
     /// One without plugins. See [`Scores::multiplier`].
-    pub(crate) fn new(multiplier: fn(Tier) -> i64) -> Self {
+    pub(crate) fn new(arguments: Arc<Arguments>, multiplier: fn(Tier) -> i64) -> Self {
         Self {
+            arguments,
             filters: Filters::default(),
             soft_filters: Vec::new(),
             post_filter: None,
@@ -35,8 +65,20 @@ impl SchedulerProfile {
     }
 
     pub(crate) fn add_filter(&mut self, plugin: impl Filter + 'static) {
-        let plugin = self.listen(plugin);
-        self.filters.0.push(plugin);
+        let plugin = Arc::new(plugin);
+        self.add_pre_filter(plugin.clone());
+        self.add_node_filter(plugin);
+    }
+
+    /// Adds only a filter's check of the pod as a whole.
+    pub(crate) fn add_pre_filter(&mut self, plugin: Arc<dyn Filter>) {
+        self.listeners.push(plugin.clone());
+        self.filters.of_pod.push(plugin);
+    }
+
+    /// Adds the rest of a filter whose check has been added.
+    pub(crate) fn add_node_filter(&mut self, plugin: Arc<dyn Filter>) {
+        self.filters.of_nodes.push(plugin);
     }
 
     pub(crate) fn add_soft_filter(&mut self, plugin: impl SoftFilter + 'static) {
@@ -51,6 +93,13 @@ impl SchedulerProfile {
     pub(crate) fn add_score(&mut self, plugin: impl Score + 'static, weight: impl Into<u32>) {
         if let weight @ 1.. = weight.into() {
             self.scores.always.push((Arc::new(plugin), weight));
+        }
+    }
+
+    pub(crate) fn add_signed_score(&mut self, plugin: Arc<dyn Score>, weight: i32) {
+        if weight != 0 {
+            let plugin = if weight > 0 { plugin } else { Arc::new(Reversed(plugin)) };
+            self.scores.always.push((plugin, weight.unsigned_abs()));
         }
     }
 
@@ -70,6 +119,22 @@ impl SchedulerProfile {
         let plugin = Arc::new(plugin);
         self.listeners.push(plugin.clone());
         plugin
+    }
+
+    /// The pod as its plugins see it: with the default spread constraints, if it has none of its own.
+    pub(crate) fn complete<'a>(&self, cache: &Cache, pod: &'a Pod) -> Cow<'a, Pod> {
+        if let DefaultSpread::List(defaults) = &self.arguments.default_spread
+            && pod.spread.is_empty()
+            && let selector = cache.owners.siblings(pod)
+            && !selector.is_empty()
+        {
+            let own = |default: &SpreadConstraint| SpreadConstraint {
+                selector: selector.clone(),
+                ..default.clone()
+            };
+            return Cow::Owned(Pod { spread: defaults.iter().map(own).collect(), ..pod.clone() });
+        }
+        Cow::Borrowed(pod)
     }
 
     pub(super) fn run_soft_filters(&self, context: NarrowContext, diagnosis: &mut Diagnosis) {
@@ -95,11 +160,6 @@ impl SchedulerProfile {
         self.reserves.iter().flat_map(|plugin| plugin.unreserve(txn, pod)).collect()
     }
 
-    /// Whether an event of this kind could let in any pod at all that waits on the plugins of these names.
-    pub(crate) fn listens(&self, waits_on: &[&str], kind: EventKind) -> bool {
-        kind == EventKind::Node || self.listening(waits_on, kind).next().is_some()
-    }
-
     /// Whether `event` could let in this pod, which waits on the plugins of these names.
     pub(crate) fn queueing_hint(
         &self,
@@ -108,6 +168,7 @@ impl SchedulerProfile {
         waits_on: &[&str],
         event: &ClusterEvent,
     ) -> bool {
+        let pod = &*self.complete(cache, pod);
         let admits = &|node: &Node| self.filters.admit_node(pod, node);
         if let ClusterEvent::Node { old, new: Some(new) } = event
             && admits(new)

@@ -5,7 +5,7 @@ use multiversion::multiversion;
 use plimsoll_load::estimate::Usage;
 
 use super::top_k::TopK;
-use super::{Candidate, ScoreContext, Scorer, Scores, Term, Tier};
+use super::{Advice, Candidate, ScoreContext, Scorer, Scores, Term, Tier};
 use crate::cache::{Cache, LoadData, NodeId, NodeSet, RUN};
 use crate::model::Pod;
 
@@ -25,6 +25,7 @@ pub(crate) struct Ranking<'a> {
     pub(crate) scores: &'a Scores,
     pub(crate) cache: &'a Cache,
     pub(crate) pod: &'a Pod,
+    pub(crate) advice: Option<&'a Advice>,
 }
 
 impl<'a> Ranking<'a> {
@@ -38,7 +39,8 @@ impl<'a> Ranking<'a> {
             let Some(leaders) = groups.first().filter(|leaders| !leaders.is_empty()) else {
                 return Vec::new();
             };
-            let scored = self.score(tier, ScoreContext { pod: self.pod, usage, nodes, leaders });
+            let context = ScoreContext { pod: self.pod, usage, nodes, leaders, advice: self.advice };
+            let scored = self.score(tier, context);
             if !scored.is_empty() {
                 groups = self.split(groups, &scored, shown);
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_load::estimate::Usage;
 
-use super::{PerNode, Plugin, Tier};
+use super::{Advice, PerNode, Plugin, Tier};
 use crate::cache::{Cache, NodeSet};
 use crate::model::Pod;
 
@@ -39,6 +39,34 @@ pub(crate) struct ScoreContext<'a> {
     pub(crate) nodes: &'a NodeSet,
     /// Those of them that tie for first place in the tiers above.
     pub(crate) leaders: &'a NodeSet,
+    /// What extenders have said.
+    pub(crate) advice: Option<&'a Advice>,
+}
+
+/// A score that a profile gives a negative weight.
+#[derive(Debug)]
+pub(super) struct Reversed(pub(super) Arc<dyn Score>);
+
+impl Plugin for Reversed {
+    fn name(&self) -> &'static str {
+        self.0.name()
+    }
+}
+
+impl Score for Reversed {
+    fn tier(&self, pod: &Pod) -> Tier {
+        self.0.tier(pod)
+    }
+
+    fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>> {
+        let scorer = self.0.score(cache, context)?;
+        Some(Box::new(move |first, scores| {
+            scorer(first, scores);
+            for score in scores {
+                *score = 0.0 - *score;
+            }
+        }))
+    }
 }
 
 /// A profile's scores, each with its weight.

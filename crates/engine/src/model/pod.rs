@@ -68,6 +68,27 @@ pub struct PodExtras {
     pub is_in_group: bool,
     /// Whether its owner lets rebalancing move it even if no other replica serves meanwhile.
     pub may_interrupt_service: bool,
+    /// Its profile, if that is one of the [other ones](crate::config::Configuration::other_profiles).
+    pub profile: Option<Name>,
+    /// What extenders have a say in.
+    pub extenders: Extenders,
+}
+
+/// What the extenders that manage a pod do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Extenders {
+    /// Whether any filters or prioritizes nodes.
+    pub judge_nodes: bool,
+    /// Whether any takes part in preemption.
+    pub judge_victims: bool,
+}
+
+impl Extenders {
+    /// Whether they are asked anything before the pod is bound.
+    pub fn are_consulted(self) -> bool {
+        self.judge_nodes || self.judge_victims
+    }
 }
 
 /// The moments of a pod's life.

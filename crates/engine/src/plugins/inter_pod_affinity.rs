@@ -1,8 +1,11 @@
 //! The pods that a pod must, or would rather, be near or away from.
 
+use std::sync::Arc;
+
 use multiversion::multiversion;
 
 use crate::cache::{Cache, ClusterEvent, EventKind, NodeId, NodeSet, Sums};
+use crate::config::Arguments;
 use crate::framework::{
     Blockers, Diagnosis, EventContext, Filter, PerNode, Plugin, Reason, Score, ScoreContext, Scorer, Tier,
     near,
@@ -15,7 +18,7 @@ const REPELLED: Reason = Reason::resolvable("node(s) didn't satisfy existing pod
 
 /// Required affinity and anti-affinity between pods. Anti-affinity binds in both directions.
 #[derive(Debug)]
-pub(crate) struct InterPodAffinity;
+pub(crate) struct InterPodAffinity(pub(crate) Arc<Arguments>);
 
 impl Plugin for InterPodAffinity {
     fn name(&self) -> &'static str {
@@ -114,11 +117,17 @@ impl Score for InterPodAffinity {
         cache: &'a Cache,
         ScoreContext { pod, nodes, .. }: ScoreContext,
     ) -> Option<Scorer<'a>> {
+        if self.0.ignore_preferred_terms_of_existing_pods && pod.preferences().next().is_none() {
+            return None;
+        }
         let own = pod.preferences().map(|(term, weight)| (cache.selected_around(term), weight));
-        let theirs = cache.about(pod, &cache.pods.weighted);
-        let theirs =
-            theirs.map(|(term, weights)| (cache.nodes.topology(&term.topology_key).sum(weights.iter()), 1));
-        let mut sums = weigh(own.chain(theirs), cache)?;
+        let theirs = |terms, weight| {
+            let about = cache.about(pod, terms);
+            about.map(move |(term, sums)| (cache.nodes.topology(&term.topology_key).sum(sums.iter()), weight))
+        };
+        let preferred = theirs(&cache.pods.weighted, 1);
+        let required = theirs(&cache.pods.attracting, self.0.hard_pod_affinity_weight.into());
+        let mut sums = weigh(own.chain(preferred).chain(required), cache)?;
         sums.keep_only(nodes);
         let (min, max) = sums.range();
         Some(Box::new(move |first, scores| nearness(scores, &sums.0[first..], min, max)))

@@ -2,17 +2,17 @@
 //!
 //! To add one, write its module, and give it a line in [`registry`].
 
-mod balanced_allocation;
 mod default_preemption;
 mod dynamic_resources;
 #[cfg(test)]
 mod example;
+mod extenders;
 mod image_locality;
 mod inter_pod_affinity;
 mod load;
 mod node_affinity;
 mod node_ports;
-mod node_resources_fit;
+mod node_resources;
 mod node_unschedulable;
 mod node_volume_limits;
 mod pod_topology_spread;

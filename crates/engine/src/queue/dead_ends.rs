@@ -7,6 +7,7 @@ use std::time::Duration;
 use plimsoll_load::Time;
 
 use super::SchedulingQueue;
+use crate::cache::Cache;
 use crate::framework::PostFilterResult;
 use crate::model::{Key, Pod};
 
@@ -30,10 +31,20 @@ impl DeadEnds {
     }
 
     /// The result for a pod like this one that is still unschedulable, since anything that could help would wake it.
-    pub(crate) fn recall(&self, pod: &Pod, now: Time, queue: &SchedulingQueue) -> Option<&PostFilterResult> {
+    pub(crate) fn recall(
+        &self,
+        cache: &Cache,
+        pod: &Pod,
+        now: Time,
+        queue: &SchedulingQueue,
+    ) -> Option<&PostFilterResult> {
         let mut recent = self.0.iter().filter(|(_, at, _)| (*at..*at + LIFETIME).contains(&now));
         recent
-            .find(|(other, ..)| queue.unschedulable(&other.key).is_some() && other.is_like(pod))
+            .find(|(other, ..)| {
+                queue.unschedulable(&other.key).is_some()
+                    && other.is_like(pod)
+                    && cache.extras(other) == cache.extras(pod)
+            })
             .map(|(.., result)| result)
     }
 }

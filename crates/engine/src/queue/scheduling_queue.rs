@@ -9,8 +9,10 @@ use std::time::Duration;
 use plimsoll_load::Time;
 use rustc_hash::FxHashMap;
 
-use super::unschedulable::{Order, UnschedulablePods};
+use super::unschedulable::{Cause, Order, UnschedulablePods};
 use crate::cache::trim;
+use crate::config::Backoff;
+use crate::framework::EXTENDER;
 use crate::model::{Key, Pod};
 
 /// An unschedulable pod is tried again after this, whether or not anything has woken it.
@@ -21,11 +23,9 @@ enum State {
     Active,
     /// Woken before its backoff has ended. It is tried then, or sooner if nothing else is ready.
     Backoff,
-    /// Backing off after an error, which it always waits out.
+    /// Backing off after an error or an extender's rejection, which it always waits out.
     Errored,
-    Unschedulable {
-        rejected_by: Vec<&'static str>,
-    },
+    Unschedulable(Box<Cause>),
     /// Being decided or bound.
     InFlight,
 }
@@ -81,17 +81,22 @@ pub(crate) struct SchedulingQueue {
     backoff: BTreeMap<Order, Key>,
     unschedulable: UnschedulablePods,
     timers: BTreeSet<(Time, Key)>,
+    delay: Backoff,
     turns: u64,
     clock: Time,
     incoming: BTreeMap<(&'static str, &'static str), u64>,
 }
 
 impl SchedulingQueue {
+    pub(crate) fn new(delay: Backoff) -> Self {
+        Self { delay, ..Self::default() }
+    }
+
     /// Adds a pod, or notes its new state. An unschedulable pod that has changed is woken.
     pub(crate) fn offer(&mut self, pod: Arc<Pod>) {
         let key = pod.key.clone();
         if let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.pod.uid == pod.uid) {
-            if matches!(entry.state, State::Unschedulable { .. }) && pod.differs_from(&entry.pod) {
+            if matches!(entry.state, State::Unschedulable(_)) && pod.differs_from(&entry.pod) {
                 // It is filed under its old shape.
                 self.requeue(&key, "UnscheduledPodUpdate");
             }
@@ -126,10 +131,8 @@ impl SchedulingQueue {
         let due = if now + Duration::from_secs(1) < self.clock { Time::MAX } else { now };
         self.clock = now;
         while let Some((_, key)) = self.timers.first().filter(|(at, _)| *at <= due).cloned() {
-            let has_timed_out = self
-                .entries
-                .get(&key)
-                .is_some_and(|entry| matches!(entry.state, State::Unschedulable { .. }));
+            let has_timed_out =
+                self.entries.get(&key).is_some_and(|entry| matches!(entry.state, State::Unschedulable(_)));
             self.set(
                 &key,
                 State::Active,
@@ -154,6 +157,12 @@ impl SchedulingQueue {
         })
     }
 
+    /// The latest state of a pod that has been taken, unless it has left or been sent back since.
+    pub(crate) fn in_flight(&self, pod: &Pod) -> Option<&Arc<Pod>> {
+        let entry = self.entries.get(&pod.key)?;
+        (entry.state == State::InFlight && entry.pod.uid == pod.uid).then_some(&entry.pod)
+    }
+
     /// Undoes a `pop_if`: the pod keeps its place, and has used no attempt.
     pub(crate) fn put_back(&mut self, key: &Key) {
         if let Some(entry) = self.entries.get_mut(key) {
@@ -168,23 +177,17 @@ impl SchedulingQueue {
         if is_ready { Some(Time::default()) } else { self.timers.first().map(|(at, _)| *at) }
     }
 
-    pub(crate) fn add_unschedulable(
-        &mut self,
-        key: &Key,
-        rejected_by: Vec<&'static str>,
-        until: Option<Time>,
-        now: Time,
-    ) {
+    pub(crate) fn add_unschedulable(&mut self, key: &Key, cause: Cause, until: Option<Time>, now: Time) {
         let Some(entry) = self.entries.get_mut(key) else { return };
-        (entry.errors, entry.backoff_until) = (0, now + backoff(entry.attempts));
+        (entry.errors, entry.backoff_until) = (0, now + self.delay.after(entry.attempts));
         let timer = until.unwrap_or(Time::MAX).min(now + LONGEST_WAIT);
-        self.send_back(key, State::Unschedulable { rejected_by }, timer);
+        self.send_back(key, State::Unschedulable(cause.into()), timer);
     }
 
     pub(crate) fn back_off(&mut self, key: &Key, now: Time) {
         let Some(entry) = self.entries.get_mut(key) else { return };
         entry.errors = entry.errors.saturating_add(1);
-        let timer = now + backoff(entry.errors);
+        let timer = now + self.delay.after(entry.errors);
         self.send_back(key, State::Errored, timer);
     }
 
@@ -211,7 +214,7 @@ impl SchedulingQueue {
     }
 
     pub(crate) fn unschedulable(&self, key: &Key) -> Option<&Pod> {
-        Some(&self.entries.get(key).filter(|entry| matches!(entry.state, State::Unschedulable { .. }))?.pod)
+        Some(&self.entries.get(key).filter(|entry| matches!(entry.state, State::Unschedulable(_)))?.pod)
     }
 
     /// Makes an unschedulable pod active, whatever is left of its backoff.
@@ -219,15 +222,21 @@ impl SchedulingQueue {
         if self
             .entries
             .get(key)
-            .is_some_and(|entry| matches!(entry.state, State::Unschedulable { .. } | State::Backoff))
+            .is_some_and(|entry| matches!(entry.state, State::Unschedulable(_) | State::Backoff))
         {
             self.set(key, State::Active, None, event);
         }
     }
 
     pub(crate) fn requeue(&mut self, key: &Key, event: &'static str) {
-        match self.entries.get(key).map(|entry| entry.backoff_until).filter(|until| *until > self.clock) {
-            Some(until) => self.set(key, State::Backoff, Some(until), event),
+        match self.entries.get(key).filter(|entry| entry.backoff_until > self.clock) {
+            // Every change wakes such a pod, and every attempt costs its extenders a call.
+            Some(Entry { state: State::Unschedulable(cause), backoff_until, .. })
+                if cause.rejected_by.contains(&EXTENDER) =>
+            {
+                self.set(key, State::Errored, Some(*backoff_until), event)
+            }
+            Some(entry) => self.set(key, State::Backoff, Some(entry.backoff_until), event),
             None => self.set(key, State::Active, None, event),
         }
     }
@@ -248,8 +257,8 @@ impl SchedulingQueue {
         for list in [&mut self.active, &mut self.backoff] {
             list.remove(&entry.order);
         }
-        if let State::Unschedulable { rejected_by } = &entry.state {
-            self.unschedulable.remove(rejected_by, &entry.pod, entry.order);
+        if let State::Unschedulable(cause) = &entry.state {
+            self.unschedulable.remove(cause, &entry.pod, entry.order);
         }
         if let Some(at) = std::mem::replace(&mut entry.timer, timer) {
             self.timers.remove(&(at, key.clone()));
@@ -260,8 +269,8 @@ impl SchedulingQueue {
             State::Active => (Some(&mut self.active), "active"),
             State::Backoff => (Some(&mut self.backoff), "backoff"),
             State::Errored => (None, "backoff"),
-            State::Unschedulable { rejected_by } => {
-                self.unschedulable.insert(rejected_by, &entry.pod, entry.order);
+            State::Unschedulable(cause) => {
+                self.unschedulable.insert(cause, &entry.pod, entry.order);
                 (None, "unschedulable")
             }
             State::InFlight => return,
@@ -278,9 +287,9 @@ impl SchedulingQueue {
             match &entry.state {
                 State::Active => summary.active += 1,
                 State::Backoff | State::Errored => summary.backoff += 1,
-                State::Unschedulable { rejected_by } => {
+                State::Unschedulable(cause) => {
                     summary.unschedulable += 1;
-                    for filter in rejected_by {
+                    for filter in &cause.rejected_by {
                         *summary.rejected_by.entry(filter).or_default() += 1;
                     }
                 }
@@ -289,9 +298,4 @@ impl SchedulingQueue {
         }
         summary
     }
-}
-
-/// 1, 2, 4, 8, and then 10 seconds.
-fn backoff(failures: u32) -> Duration {
-    Duration::from_secs((1 << failures.saturating_sub(1).min(4)).min(10))
 }

@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use plimsoll_load::Time;
 
-use super::SchedulingQueue;
-use crate::model::{Key, Pod};
+use super::{Cause, SchedulingQueue};
+use crate::model::{Key, Pod, PodExtras};
 
 fn at(second: i64) -> Time {
     Time::from_millis(1_000_000 + second * 1000)
@@ -15,6 +15,10 @@ fn queue(pods: &[(&str, i32)]) -> SchedulingQueue {
         queue.offer(Arc::new(Pod { key: Key::new("", name), priority, ..Pod::default() }));
     }
     queue
+}
+
+fn cause() -> Cause {
+    Cause { rejected_by: vec!["F"], extras: PodExtras::default() }
 }
 
 fn drain(queue: &mut SchedulingQueue, second: i64) -> String {
@@ -45,7 +49,7 @@ fn a_woken_pod_yields_to_others_until_its_backoff_ends() {
     for (second, order) in [(0, "ba"), (1, "ab")] {
         let mut queue = queue(&[("a", 9), ("b", 0)]);
         queue.pop_if(at(0), |_| true);
-        queue.add_unschedulable(&Key::new("", "a"), vec!["F"], None, at(0));
+        queue.add_unschedulable(&Key::new("", "a"), cause(), None, at(0));
         queue.requeue_if("", |rejected_by| rejected_by == ["F"], |_, _| true);
         assert_eq!(drain(&mut queue, second), order);
     }
@@ -56,7 +60,7 @@ fn an_unschedulable_pod_is_tried_after_five_minutes_or_when_the_clock_is_set_bac
     for (second, tried) in [(299, ""), (300, "a"), (-60, "a")] {
         let mut queue = queue(&[("a", 0)]);
         queue.pop_if(at(0), |_| true);
-        queue.add_unschedulable(&Key::new("", "a"), Vec::new(), None, at(0));
+        queue.add_unschedulable(&Key::new("", "a"), cause(), None, at(0));
         assert_eq!(drain(&mut queue, second), tried);
     }
 }

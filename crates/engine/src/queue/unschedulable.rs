@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::cache::trim;
-use crate::model::{Key, NodeSelector, Pod};
+use crate::model::{Key, NodeSelector, Pod, PodExtras};
 
 /// A pod's place in line: higher priority first, and then the earlier turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,9 +18,17 @@ pub(super) struct Order {
     pub(super) turn: u64,
 }
 
+/// Why a pod is unschedulable.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Cause {
+    pub(crate) rejected_by: Vec<&'static str>,
+    /// Those that it had then.
+    pub(crate) extras: PodExtras,
+}
+
 /// Stands for every pod that the filters cannot tell from this one.
 #[derive(Debug)]
-struct Shape(Arc<Pod>);
+struct Shape(Arc<Pod>, PodExtras);
 
 impl Shape {
     /// Claims are reserved for a pod by its name.
@@ -31,7 +39,7 @@ impl Shape {
 
 impl PartialEq for Shape {
     fn eq(&self, other: &Self) -> bool {
-        self.name() == other.name() && self.0.is_like(&other.0)
+        self.name() == other.name() && self.1 == other.1 && self.0.is_like(&other.0)
     }
 }
 
@@ -49,19 +57,21 @@ impl Hash for Shape {
     }
 }
 
-type Shapes = FxHashMap<Shape, BTreeMap<Order, Key>>;
+type Shapes = FxHashMap<Shape, BTreeMap<Order, Arc<Pod>>>;
 
 #[derive(Debug, Default)]
 pub(super) struct UnschedulablePods(BTreeMap<Vec<&'static str>, Shapes>);
 
 impl UnschedulablePods {
-    pub(super) fn insert(&mut self, rejected_by: &[&'static str], pod: &Arc<Pod>, order: Order) {
-        let shapes = self.0.entry(rejected_by.into()).or_default();
-        shapes.entry(Shape(pod.clone())).or_default().insert(order, pod.key.clone());
+    pub(super) fn insert(&mut self, Cause { rejected_by, extras }: &Cause, pod: &Arc<Pod>, order: Order) {
+        let shapes = self.0.entry(rejected_by.clone()).or_default();
+        shapes.entry(Shape(pod.clone(), extras.clone())).or_default().insert(order, pod.clone());
     }
 
-    pub(super) fn remove(&mut self, rejected_by: &[&'static str], pod: &Arc<Pod>, order: Order) {
-        let (Some(shapes), shape) = (self.0.get_mut(rejected_by), Shape(pod.clone())) else { return };
+    pub(super) fn remove(&mut self, Cause { rejected_by, extras }: &Cause, pod: &Arc<Pod>, order: Order) {
+        let (Some(shapes), shape) = (self.0.get_mut(rejected_by), Shape(pod.clone(), extras.clone())) else {
+            return;
+        };
         if shapes.get_mut(&shape).is_some_and(|pods| pods.remove(&order).is_some() && pods.is_empty()) {
             shapes.remove(&shape);
             trim(shapes);
@@ -79,11 +89,13 @@ impl UnschedulablePods {
     ) -> Vec<Key> {
         let mut selected = Vec::new();
         for (rejected_by, shapes) in self.0.iter().filter(|(rejected_by, _)| concerns(rejected_by)) {
-            selected.extend(
-                shapes.iter().filter(|(shape, _)| test(&shape.0, rejected_by)).flat_map(|(_, pods)| pods),
-            );
+            // The pod that gave a shape its key may be gone, and its extras with it.
+            let passes = |pods: &&BTreeMap<_, Arc<Pod>>| {
+                pods.values().next().is_some_and(|pod| test(pod, rejected_by))
+            };
+            selected.extend(shapes.values().filter(passes).flatten());
         }
-        selected.sort_unstable();
-        selected.into_iter().map(|(_, key)| key.clone()).collect()
+        selected.sort_unstable_by_key(|(order, _)| *order);
+        selected.into_iter().map(|(_, pod)| pod.key.clone()).collect()
     }
 }

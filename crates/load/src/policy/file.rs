@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::values::{self, Share, Text};
 use super::{
-    Annotations, Policy, Pool, Preemption, Preset, Rebalancing, Scores, SignalPolicy, Strategy, Taints,
-    Windows, schema, spell,
+    Annotations, Policy, Pool, Preemption, Preset, Rebalancing, Scores, SignalPolicy, Spelling, Strategy,
+    Taints, Windows, schema, spell,
 };
 use crate::{Fraction, PerSignal, Signal, text};
 
@@ -46,7 +46,8 @@ struct File {
     #[schemars(with = "Kind")]
     _kind: Option<Kind>,
     preset: Preset,
-    strategy: Strategy,
+    #[schemars(with = "Strategy")]
+    strategy: Option<Strategy>,
     windows: Windows,
     /// The age at which annotations stop counting.
     #[serde(deserialize_with = "values::period")]
@@ -156,7 +157,7 @@ impl Default for File {
             _api_version: None,
             _kind: None,
             preset: policy.preset,
-            strategy: policy.strategy,
+            strategy: None,
             windows: policy.windows,
             stale_after: policy.stale_after,
             relax_after: policy.relax_after,
@@ -187,7 +188,8 @@ impl Policy {
             })?;
         let mut policy = Self {
             preset: file.preset,
-            strategy: file.strategy,
+            strategy: file.strategy.unwrap_or_default(),
+            names_strategy: Spelling(file.strategy.is_some()),
             windows: file.windows,
             stale_after: file.stale_after,
             relax_after: file.relax_after,
@@ -216,6 +218,7 @@ impl Policy {
         }
         let policy = Self {
             strategy: file.strategy.unwrap_or(self.strategy),
+            names_strategy: Spelling(file.strategy.is_some() || self.names_strategy.0),
             signals: overlay(self.signals, file.signals),
             ..self.clone()
         };

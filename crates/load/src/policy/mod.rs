@@ -11,6 +11,7 @@ mod thresholds;
 mod values;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 pub use file::Error;
@@ -52,6 +53,23 @@ pub struct Policy {
     pub rebalancing: Rebalancing,
     /// The node pools for which some of this is different.
     pub pools: Vec<Pool>,
+    names_strategy: Spelling,
+}
+
+/// Whether a file has spelt out a default. Like its comments, that has no part in equality or the fingerprint.
+#[derive(Clone, Copy, Default)]
+struct Spelling(bool);
+
+impl PartialEq for Spelling {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for Spelling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("_")
+    }
 }
 
 /// Nodes that have a strategy, weights or limits of their own.
@@ -209,6 +227,11 @@ impl Policy {
     /// A policy file that spells out the defaults.
     pub const DEFAULT_FILE: &str = include_str!("default.yaml");
 
+    /// Its strategy, unless it has left that to the scheduler's profile by naming none.
+    pub fn stated_strategy(&self) -> Option<Strategy> {
+        (self.names_strategy.0 || self.strategy != Strategy::default()).then_some(self.strategy)
+    }
+
     /// The same for policies that mean the same, however they were written, within one release.
     pub fn fingerprint(&self) -> String {
         format!("{:08x}", crate::shard::hash(&format!("{self:?}")))
@@ -241,6 +264,7 @@ impl Default for Policy {
             taints: Taints::default(),
             rebalancing: Rebalancing::default(),
             pools: Vec::new(),
+            names_strategy: Spelling::default(),
         }
     }
 }

@@ -54,12 +54,14 @@ pub(crate) struct Columns {
     pub(crate) unbalanced: NodeSet,
     /// Those with the strategy `pack`.
     pub(crate) packing: NodeSet,
+    /// Those whose strategy is left to the profile.
+    pub(crate) undirected: NodeSet,
 }
 
 impl Columns {
     pub(super) fn set(&mut self, node: NodeId, state: &NodeLoadState, row: &Row) {
         const NO_ROOM: Usage = Usage { cpu: -1.0, memory: -1.0 };
-        let is_balanced = state.strategy == Strategy::Balance;
+        let is_balanced = state.strategy.unwrap_or_default() == Strategy::Balance;
         *self.score.get_mut(node) = row.score;
         self.cost.set(node, row.cost);
         self.headroom.set(node, if state.seems_over { NO_ROOM } else { row.headroom });
@@ -68,7 +70,8 @@ impl Columns {
         *self.safety.get_mut(node) = if state.is_in_danger { 0.0 } else { 100.0 };
         self.contended.set(node, row.contention.is_some());
         self.unbalanced.set(node, !is_balanced);
-        self.packing.set(node, state.strategy == Strategy::Pack);
+        self.packing.set(node, state.strategy == Some(Strategy::Pack));
+        self.undirected.set(node, state.strategy.is_none());
     }
 
     /// The score with a pod that uses `usage`.

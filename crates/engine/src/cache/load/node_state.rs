@@ -16,7 +16,8 @@ pub(crate) struct NodeLoadState {
     pub(crate) is_in_danger: bool,
     /// The fresh figure that is over a limit, and when it was sampled.
     pub(crate) excess: Option<(Excess, Time)>,
-    pub(crate) strategy: Strategy,
+    /// `None` where the policy leaves it to the profile.
+    pub(crate) strategy: Option<Strategy>,
     pub(crate) levels: Levels,
     pub(crate) watts: Option<f64>,
     pub(crate) capacity: Usage,

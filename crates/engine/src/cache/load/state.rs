@@ -251,7 +251,7 @@ impl LoadCache {
             seems_over: measured.excess().is_some(),
             is_in_danger: measured.is_in_danger_with(cluster.allocatable_memory(node, capacity)),
             excess: excess.map(|excess| (excess, sampled_at)),
-            strategy: policy.strategy,
+            strategy: policy.stated_strategy(),
             levels,
             watts: reports.and_then(|reports| reports.watts).filter(|_| grade == LoadData::Live),
             capacity,

@@ -9,15 +9,15 @@ use plimsoll_load::{Policy, Time};
 
 use super::{Move, Obstacle, moves};
 use crate::cache::{Cache, EvictionCost, NodeId, Overload, Replicas, Txn, Victim};
-use crate::framework::{Outcome, SchedulerProfile, SchedulingCycle};
-use crate::model::{Life, Pod};
+use crate::framework::{Outcome, Profiles, SchedulingCycle};
+use crate::model::{Life, Pod, PodExtras};
 
 /// A pod that may be moved, and what it uses.
 type Candidate = (Arc<Pod>, Usage);
 
 /// How replacements would be placed.
 pub(crate) struct Scheduling<'a> {
-    pub(crate) profile: &'a SchedulerProfile,
+    pub(crate) profiles: &'a Profiles,
     pub(crate) policy: &'a Policy,
     pub(crate) rng: &'a mut Rng,
     pub(crate) now: Time,
@@ -61,7 +61,7 @@ impl<'a> Trial<'a> {
             let Some(usage) = txn.load.measured(pod, now) else { continue };
             if txn.disruptions.leaves_at(pod, now).is_some() {
                 source.to_shed = source.to_shed.above(usage);
-            } else if is_replaceable(pod) && !txn.extras(pod).is_in_group {
+            } else if is_replaceable(pod, txn.extras(pod)) {
                 let harm = (!is_dispensable(txn, pod, now), pod.priority);
                 by_harm.entry(harm).or_default().push((pod.clone(), usage));
             }
@@ -132,8 +132,9 @@ impl<'a> Trial<'a> {
 
     /// Where the pod would be placed, if that node is known to stay well with it.
     fn destination(&mut self, txn: &mut Txn, source: Source, pod: &Pod, usage: Usage) -> Option<NodeId> {
-        let Scheduling { profile, policy, now, .. } = self.scheduling;
-        let cycle = SchedulingCycle { profile, policy, pod, precedent: None, now };
+        let Scheduling { profiles, policy, now, .. } = self.scheduling;
+        let profile = profiles.of(txn, pod);
+        let cycle = SchedulingCycle { profile, policy, pod, precedent: None, advice: None, now };
         let decision = cycle.select(txn, self.scheduling.rng, &mut |_| {});
         let Outcome::Place(place) = decision.outcome else { return None };
         let (from, node) = (source.node, txn.nodes.id(&place.node).filter(|node| *node != source.node)?);
@@ -197,9 +198,14 @@ fn is_dispensable(cache: &Cache, pod: &Pod, now: Time) -> bool {
         })
 }
 
-/// Any other controller may not replace a pod, or may count its eviction as a failure.
-fn is_replaceable(pod: &Pod) -> bool {
-    pod.may_move && !pod.is_system_critical() && pod.is_replica()
+/// Any other controller may not replace a pod, or may count its eviction as a failure. Where extenders would
+/// send a replacement cannot be tried out.
+fn is_replaceable(pod: &Pod, extras: &PodExtras) -> bool {
+    pod.may_move
+        && !extras.is_in_group
+        && !extras.extenders.judge_nodes
+        && !pod.is_system_critical()
+        && pod.is_replica()
 }
 
 /// The smallest pod that sheds enough alone, or else the one that sheds most. `None` if all together do not.

@@ -1,6 +1,7 @@
 //! Makes room for a pod that fits nowhere, at the cost of pods of lower priority.
 
 mod planner;
+mod proposals;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -79,7 +80,7 @@ impl DefaultPreemption {
         nodes: &NodeSet,
         pause: Option<Pause>,
     ) -> PostFilterResult {
-        let Preemptor { pod, diagnosis, filters, nominated, now, .. } = preemptor;
+        let Preemptor { pod, diagnosis, filters, nominated, advice, now, .. } = preemptor;
         let is_insistent = pod.priority > self.0.break_budgets_above;
         let recorded = txn.nominees.victims(&pod.key).to_vec();
         let rules = Rules {
@@ -92,8 +93,19 @@ impl DefaultPreemption {
             may_break_budgets: self.0.budgets == Budgets::BestEffort || is_insistent,
             may_delete: is_insistent,
             is_desperate: false,
+            is_local: advice.is_some(),
         };
-        let plan = Planner { txn: txn.begin(), rules, nominated }.plan(nodes);
+        let mut planner = Planner { txn: txn.begin(), rules, nominated, candidates: Vec::new() };
+        let plan = match (planner.plan(nodes), advice) {
+            (Ok(plan), Some(advice)) if plan.victims().next().is_some() => {
+                match proposals::approved(&mut planner, nodes, advice) {
+                    Ok(plan) => Ok(plan),
+                    Err(result) => return *result,
+                }
+            }
+            (plan, _) => plan,
+        };
+        drop(planner);
         match (plan, pause) {
             (Ok(plan), _) => PostFilterResult {
                 until: plan.removals.iter().map(|removal| removal.leaves_at + STUCK_AFTER).min(),

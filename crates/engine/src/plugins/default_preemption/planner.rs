@@ -20,7 +20,7 @@ pub(super) const NO_VICTIMS: &str = "No preemption victims found for incoming po
 const TOO_LONG: &str = "node(s) were beyond the bound of the search";
 
 /// The pods that have to go for the preemptor to fit on a node.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Plan {
     pub(super) node: NodeId,
     pub(super) removals: Vec<Removal>,
@@ -54,6 +54,8 @@ pub(super) struct Planner<'a> {
     pub(super) txn: Txn<'a>,
     pub(super) rules: Rules<'a>,
     pub(super) nominated: Option<NodeId>,
+    /// The plans that the latest search to find any has chosen from.
+    pub(super) candidates: Vec<Plan>,
 }
 
 impl Planner<'_> {
@@ -119,7 +121,13 @@ impl Planner<'_> {
                 }
             }
         }
-        plans.into_iter().min_by_key(|plan| self.cost(plan)).ok_or(obstacles)
+        let best = self.cheapest(&plans).ok_or(obstacles)?;
+        self.candidates = plans;
+        Ok(best)
+    }
+
+    pub(super) fn cheapest(&self, plans: &[Plan]) -> Option<Plan> {
+        plans.iter().min_by_key(|plan| self.cost(plan)).cloned()
     }
 
     fn try_node(&mut self, node: NodeId, rules: Rules, steps: &mut usize) -> Result<Plan, Failure> {

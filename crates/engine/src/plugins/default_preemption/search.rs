@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_load::Time;
@@ -36,6 +37,8 @@ pub(super) struct Rules<'a> {
     pub(super) may_delete: bool,
     /// Whether the pods that are [the last resort](is_last_resort) may go.
     pub(super) is_desperate: bool,
+    /// Whether only pods on the plan's own node may go. Extenders know of no other plans.
+    pub(super) is_local: bool,
 }
 
 impl Rules<'_> {
@@ -112,14 +115,7 @@ pub(super) fn search(
     node: NodeId,
     steps: &mut usize,
 ) -> Result<Vec<Removal>, Failure> {
-    let mut search = Search {
-        rules,
-        node,
-        removed: Vec::new(),
-        spared: Vec::new(),
-        steps: 0,
-        failure: Failure::default(),
-    };
+    let mut search = Search::new(rules, node);
     let txn = &mut txn.begin();
     let is_found = search.descend(txn);
     *steps += search.steps;
@@ -132,7 +128,31 @@ pub(super) fn search(
     if diagnosis.remaining().is_empty() { Err(search.failure) } else { Ok(search.removed) }
 }
 
-impl Search<'_> {
+/// The removal of just these pods, if each may go and the pod then fits. Those that have gone already are passed over.
+pub(super) fn search_within(
+    txn: &mut Txn,
+    rules: Rules,
+    node: NodeId,
+    pods: &[Arc<Pod>],
+) -> Option<Vec<Removal>> {
+    let (mut chosen, txn) = (Search::new(rules, node), &mut txn.begin());
+    for wanted in pods {
+        if let Some((pod, node)) = txn.pods.get(&wanted.key).filter(|(pod, _)| pod.uid == wanted.uid) {
+            let removal = chosen.price(txn, Blocker { pod: pod.clone(), node, amount: 0 })?;
+            chosen.removed.push(removal);
+            txn.remove_pod(&wanted.key);
+        }
+    }
+    let awaited = search(txn, Rules { may_evict: false, ..rules }, node, &mut 0).ok()?;
+    chosen.removed.extend(awaited);
+    Some(chosen.removed)
+}
+
+impl<'a> Search<'a> {
+    fn new(rules: Rules<'a>, node: NodeId) -> Self {
+        Self { rules, node, removed: Vec::new(), spared: Vec::new(), steps: 0, failure: Failure::default() }
+    }
+
     /// Returns whether the pod fits. If so, `txn` lacks the pods that it took.
     fn descend(&mut self, txn: &mut Txn) -> bool {
         if self.steps == MAX_STEPS {
@@ -204,7 +224,8 @@ impl Search<'_> {
     /// What it would mean to do without a pod; `None` if that may not be.
     fn price(&mut self, cache: &Cache, blocker: Blocker) -> Option<Removal> {
         let (now, pod) = (self.rules.now, &blocker.pod.clone());
-        if self.spared.contains(&pod.key) || cache.nominees.contains(&pod.key) {
+        let is_out_of_reach = self.rules.is_local && blocker.node != self.node;
+        if is_out_of_reach || self.spared.contains(&pod.key) || cache.nominees.contains(&pod.key) {
             return None;
         }
         if let Some(leaves_at) = cache.disruptions.leaves_at(pod, now) {

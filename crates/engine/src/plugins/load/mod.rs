@@ -1,11 +1,13 @@
 //! Placing by measured load: the limits, the scores, and the way back in for pods that a limit holds.
 
+mod aim;
 mod limits;
 mod requeue;
 mod scores;
 mod spread;
 mod strategies;
 
+pub(super) use aim::Aim;
 pub(super) use limits::{AdaptiveLimits, ClassicLimits};
 pub(crate) use requeue::LoadRequeue;
 pub(super) use scores::{Complement, Contention, OutOfDanger, WithinLimits};

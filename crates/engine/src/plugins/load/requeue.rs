@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::cache::{NodeSet, Txn};
-use crate::framework::Filters;
+use crate::framework::Profiles;
 use crate::model::{Key, Pod};
 
 #[derive(Debug, Default)]
@@ -20,23 +20,25 @@ impl LoadRequeue {
     }
 
     /// Whether the pod fits on one of the nodes that have cooled.
-    pub(crate) fn has_node_for(&self, txn: &mut Txn, filters: &Filters, pod: &Pod) -> bool {
+    pub(crate) fn has_node_for(&self, txn: &mut Txn, profiles: &Profiles, pod: &Pod) -> bool {
         let nodes = self.nodes.intersection(&txn.nodes.all);
-        filters.fits(&txn.without(&txn.nominees.yielding_to(pod)), pod, nodes)
+        let profile = profiles.of(txn, pod);
+        let pod = &*profile.complete(txn, pod);
+        profile.filters.fits(&txn.without(&txn.nominees.yielding_to(pod)), pod, nodes)
     }
 
     /// The next pod to wake, unless the nodes are over their limits again. `held` finds a pod that still waits.
     pub(crate) fn next<'a>(
         &mut self,
         txn: &mut Txn,
-        filters: &Filters,
+        profiles: &Profiles,
         held: impl Fn(&Key) -> Option<&'a Pod>,
     ) -> Option<Key> {
         self.nodes -= &txn.load.over;
         while !self.nodes.is_empty()
             && let Some(key) = self.pods.pop_front()
         {
-            if held(&key).is_some_and(|pod| self.has_node_for(txn, filters, pod)) {
+            if held(&key).is_some_and(|pod| self.has_node_for(txn, profiles, pod)) {
                 return Some(key);
             }
         }

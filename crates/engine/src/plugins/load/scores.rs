@@ -2,8 +2,9 @@
 
 use plimsoll_load::estimate::Usage;
 
+use super::Aim;
 use crate::cache::Cache;
-use crate::framework::{Plugin, Score, ScoreContext, Scorer, Tier};
+use crate::framework::{PerNode, Plugin, Score, ScoreContext, Scorer, Tier};
 use crate::model::Pod;
 
 /// Keeps pods off nodes whose kubelets are close to evicting.
@@ -49,7 +50,7 @@ impl Score for WithinLimits {
 /// Sends a pod that requests much for what it will use to the nodes that use much for what is requested, and the
 /// other way round. Requests always bind, so a node that is full of idle requests would otherwise stay idle.
 #[derive(Debug)]
-pub(crate) struct Complement;
+pub(crate) struct Complement(pub(crate) Aim);
 
 impl Plugin for Complement {
     fn name(&self) -> &'static str {
@@ -66,7 +67,17 @@ impl Score for Complement {
         let promised = cache.load.promised_by(pod.requests.usage())?;
         let slack = |promised: f64, used: f64| (promised - used) / promised.midpoint(used).max(1.0);
         let own = Usage { cpu: slack(promised.cpu, usage.cpu), memory: slack(promised.memory, usage.memory) };
-        Some(Box::new(move |first, scores| cache.load.columns.complement(own, first, scores)))
+        let columns = &cache.load.columns;
+        if self.0 == Aim::Balance {
+            return Some(Box::new(move |first, scores| columns.complement(own, first, scores)));
+        }
+        // It has no say where pods are packed.
+        let mut scores = PerNode::zeros(cache);
+        columns.complement(own, 0, &mut scores.0);
+        for node in columns.undirected.intersection(&cache.nodes.all).iter() {
+            scores.0[node.index()] = 50.0;
+        }
+        Some(Box::new(scores.into_scorer()))
     }
 }
 

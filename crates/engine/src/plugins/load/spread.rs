@@ -4,13 +4,14 @@
 
 use multiversion::multiversion;
 
+use super::Aim;
 use crate::cache::{Cache, NodeSet, RUN, Replicas};
 use crate::framework::{Plugin, Score, ScoreContext, Scorer, Tier};
 use crate::model::Pod;
 
 /// Prefers the nodes with the fewest of the pod's replicas.
 #[derive(Debug)]
-pub(crate) struct SpreadByNode;
+pub(crate) struct SpreadByNode(pub(crate) Aim);
 
 impl Plugin for SpreadByNode {
     fn name(&self) -> &'static str {
@@ -25,13 +26,13 @@ impl Score for SpreadByNode {
 
     #[expect(clippy::redundant_closure_for_method_calls, reason = "the path is not general over lifetimes")]
     fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>> {
-        full_marks(cache, context, |replicas, leaders| replicas.fewest_by_node(leaders))
+        full_marks(cache, self.0, context, |replicas, leaders| replicas.fewest_by_node(leaders))
     }
 }
 
 /// Among those, prefers the nodes whose zones have the fewest.
 #[derive(Debug)]
-pub(crate) struct SpreadByZone;
+pub(crate) struct SpreadByZone(pub(crate) Aim);
 
 impl Plugin for SpreadByZone {
     fn name(&self) -> &'static str {
@@ -45,7 +46,7 @@ impl Score for SpreadByZone {
     }
 
     fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>> {
-        full_marks(cache, context, |replicas, leaders| {
+        full_marks(cache, self.0, context, |replicas, leaders| {
             replicas.fewest_by_zone(&replicas.fewest_by_node(leaders))
         })
     }
@@ -54,10 +55,11 @@ impl Score for SpreadByZone {
 /// 100 for the leaders that `choose` picks, and 0 for the rest. `None` while the pod has no replica.
 fn full_marks(
     cache: &Cache,
+    aim: Aim,
     ScoreContext { pod, nodes, leaders, .. }: ScoreContext,
     choose: impl Fn(&Replicas, &NodeSet) -> NodeSet,
 ) -> Option<Scorer<'static>> {
-    let packing = &cache.load.columns.packing;
+    let packing = &*aim.extend(cache, &cache.load.columns.packing);
     if nodes.difference(packing).is_empty() {
         return None;
     }

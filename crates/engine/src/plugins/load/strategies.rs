@@ -4,13 +4,14 @@ use plimsoll_load::estimate::Usage;
 use plimsoll_load::policy::Strategy;
 use plimsoll_load::topsis::closeness;
 
+use super::Aim;
 use crate::cache::{Cache, NodeId, NodeLoadState, NodeSet};
 use crate::framework::{PerNode, Plugin, Score, ScoreContext, Scorer, Tier};
 use crate::model::Pod;
 
 /// From 0 to 100, unless pods overfill the node. The preset says in which tier it counts.
 #[derive(Debug)]
-pub(crate) struct Load(pub(crate) Tier);
+pub(crate) struct Load(pub(crate) Tier, pub(crate) Aim);
 
 impl Plugin for Load {
     fn name(&self) -> &'static str {
@@ -29,17 +30,17 @@ impl Score for Load {
         ScoreContext { pod, usage, nodes, .. }: ScoreContext,
     ) -> Option<Scorer<'a>> {
         let (columns, states) = (&cache.load.columns, &cache.load.states);
-        let unbalanced = nodes.intersection(&columns.unbalanced);
+        let unbalanced = nodes.intersection(&self.1.extend(cache, &columns.unbalanced));
         if unbalanced.is_empty() {
             return Some(Box::new(move |first, scores| columns.free_with(usage, first, scores)));
         }
         let mut scores = PerNode::zeros(cache);
         columns.free_with(usage, 0, &mut scores.0);
-        let in_topsis = unbalanced.filter(|node| states.get(node).strategy == Strategy::Topsis);
+        let in_topsis = unbalanced.filter(|node| states.get(node).strategy == Some(Strategy::Topsis));
         let mut by_topsis = topsis(cache, pod, usage, &in_topsis).into_iter();
         for node in unbalanced.iter() {
             let (state, free) = (states.get(node), scores.get(node));
-            let score = match state.strategy {
+            let score = match self.1.strategy(cache, node) {
                 // Once the pod fits under no limit, the fullest node is the worst place.
                 Strategy::Pack if columns.stays_within_limits(usage, node) => 100.0 - free,
                 Strategy::Topsis => by_topsis.next().map_or(free, |closeness| 100.0 * closeness),

@@ -1,11 +1,13 @@
 //! Constraints that say `DoNotSchedule`.
 
 use std::cell::LazyCell;
+use std::sync::Arc;
 
 use crate::cache::{Cache, ClusterEvent, EventKind, NodeId, NodeSet, Sums};
+use crate::config::Arguments;
 use crate::framework::{Blockers, Diagnosis, EventContext, Filter, Plugin, Reason, near};
 use crate::model::{Node, Pod, SpreadConstraint};
-use crate::plugins::node_affinity::{self, NodeAffinity};
+use crate::plugins::node_affinity;
 use crate::plugins::taint_toleration::{self, TaintToleration};
 
 const SKEWED: Reason = Reason::resolvable("node(s) didn't match pod topology spread constraints");
@@ -15,7 +17,7 @@ const UNLABELLED: Reason =
 
 /// No domain may get more than `maxSkew` pods ahead of the emptiest.
 #[derive(Debug)]
-pub(crate) struct PodTopologySpread;
+pub(crate) struct PodTopologySpread(pub(crate) Arc<Arguments>);
 
 impl Plugin for PodTopologySpread {
     fn name(&self) -> &'static str {
@@ -32,7 +34,7 @@ impl Plugin for PodTopologySpread {
         });
         let has_shifted = |constraint: &SpreadConstraint| {
             let contributes = |node: &Node| {
-                (!constraint.honors_affinity || NodeAffinity.admits_node(pod, node))
+                (!constraint.honors_affinity || node_affinity::selects(pod, node))
                     && (!constraint.honors_taints || TaintToleration.admits_node(pod, node))
             };
             let has_joined_or_left = match event {

@@ -4,6 +4,7 @@ use multiversion::multiversion;
 
 use super::filter::{PodTopologySpread, contributing, counted, with_every_key};
 use crate::cache::{Cache, NodeSet};
+use crate::config::DefaultSpread;
 use crate::framework::{PerNode, Score, ScoreContext, Scorer, Tier};
 use crate::model::{HOSTNAME, Pod, SpreadConstraint, ZONE};
 
@@ -14,7 +15,7 @@ impl Score for PodTopologySpread {
         cache: &'a Cache,
         ScoreContext { pod, nodes, .. }: ScoreContext,
     ) -> Option<Scorer<'a>> {
-        let raw = if pod.spread.is_empty() {
+        let raw = if pod.spread.is_empty() && self.0.default_spread == DefaultSpread::System {
             by_default(cache, pod, nodes)
         } else {
             self.crowding(cache, pod, nodes)

@@ -40,9 +40,13 @@ impl Filter for VolumeBinding {
             let (PodVolume::Claim(name) | PodVolume::Ephemeral(name)) = volume else { continue };
             let key = pod.key.sibling(name);
             let Some(claim) = cache.storage.claims.get(&key) else {
-                return Err(format!(
-                    "waiting for ephemeral volume controller to create the persistentvolumeclaim {name:?}"
-                ));
+                return Err(if matches!(volume, PodVolume::Ephemeral(_)) {
+                    format!(
+                        "waiting for ephemeral volume controller to create the persistentvolumeclaim {name:?}"
+                    )
+                } else {
+                    format!("persistentvolumeclaim {name:?} not found")
+                });
             };
             if claim.is_lost {
                 let volume = claim.volume.as_deref().unwrap_or_default();

@@ -17,7 +17,8 @@ fn guarded() -> Engine {
 
 #[test]
 fn a_search_that_a_budget_makes_hopeless_ends_at_its_first_step() {
-    let (mut cache, profile) = (guarded().into_cache(), registry::profile(&Policy::default()));
+    let (mut cache, profile) =
+        (guarded().into_cache(), registry::profile(&crate::config::Profile::default(), &Policy::default()));
     let (pod, node, mut steps) = (high(4000), cache.nodes.id("a").unwrap(), 0);
     let rules = Rules {
         pod: &pod,
@@ -29,6 +30,7 @@ fn a_search_that_a_budget_makes_hopeless_ends_at_its_first_step() {
         may_break_budgets: false,
         may_delete: false,
         is_desperate: false,
+        is_local: false,
     };
     assert!(search(&mut cache.begin(), rules, node, &mut steps).unwrap_err().met_budget);
     assert_eq!(steps, 1);

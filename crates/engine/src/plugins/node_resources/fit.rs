@@ -1,16 +1,32 @@
 //! Requests, against what nodes have left.
 
+use std::sync::Arc;
+
 use multiversion::multiversion;
 
-use crate::cache::{Amount, Amounts, Cache, ClusterEvent, EventKind, NodeId, RUN};
-use crate::framework::{
-    Blockers, Diagnosis, EventContext, Filter, Plugin, Reason, Score, ScoreContext, Scorer,
-};
+use crate::cache::{Amount, Cache, ClusterEvent, EventKind, NodeId, RUN};
+use crate::config::Arguments;
+use crate::framework::{Blockers, Diagnosis, EventContext, Filter, Plugin, Reason};
 use crate::model::{Node, Pod};
 
 /// A pod's requests must fit in what is allocatable and not yet requested.
 #[derive(Debug)]
-pub(crate) struct NodeResourcesFit;
+pub(crate) struct NodeResourcesFit(pub(crate) Arc<Arguments>);
+
+impl NodeResourcesFit {
+    /// What the pod takes of each resource that is not ignored.
+    fn needs<'a>(&self, pod: &'a Pod) -> impl Iterator<Item = (&'a str, i64)> {
+        pod.needs().filter(|(resource, _)| !self.0.ignores(resource))
+    }
+
+    /// Whether the pod fits on the node, if need be in place of pods that it outranks.
+    fn has_room(&self, cache: &Cache, pod: &Pod, node: &str) -> bool {
+        let Some(node) = cache.nodes.id(node) else { return false };
+        let staying =
+            cache.pods.on(node).iter().filter(|other| pod.never_preempts || other.priority >= pod.priority);
+        cache.nodes.has_room(node, self.needs(pod), staying.map(|other| &**other).chain([pod]))
+    }
+}
 
 impl Plugin for NodeResourcesFit {
     fn name(&self) -> &'static str {
@@ -35,14 +51,14 @@ impl Plugin for NodeResourcesFit {
                 None => return false,
             },
         };
-        context.admits_named(node) && has_room(cache, pod, node)
+        context.admits_named(node) && self.has_room(cache, pod, node)
     }
 }
 
 impl Filter for NodeResourcesFit {
     fn filter(&self, cache: &Cache, pod: &Pod, diagnosis: &mut Diagnosis) {
         let mut reasons = Vec::new();
-        for (resource, amount) in pod.needs() {
+        for (resource, amount) in self.needs(pod) {
             let (allocatable, requested) =
                 (cache.nodes.allocatable.of(resource), cache.pods.requested.of(resource));
             let mut full = match (allocatable, requested) {
@@ -65,11 +81,12 @@ impl Filter for NodeResourcesFit {
     }
 
     fn admits_node(&self, pod: &Pod, node: &Node) -> bool {
-        pod.needs().all(|(resource, amount)| node.allocatable.get(resource).is_some_and(|all| amount <= *all))
+        self.needs(pod)
+            .all(|(resource, amount)| node.allocatable.get(resource).is_some_and(|all| amount <= *all))
     }
 
     fn blockers(&self, cache: &Cache, pod: &Pod, node: NodeId) -> Option<Blockers> {
-        pod.needs().find_map(|(resource, amount)| {
+        self.needs(pod).find_map(|(resource, amount)| {
             let free = cache.free(resource, node);
             (amount > free).then(|| {
                 Blockers::new(cache, [node], amount.saturating_sub(free), |other| takes(other, resource))
@@ -87,33 +104,4 @@ fn lacking(amount: i64, all: &[i64], taken: &[i64]) -> usize {
 
 fn takes(pod: &Pod, resource: &str) -> i64 {
     if resource == "pods" { 1 } else { pod.requests.get(resource) }
-}
-
-/// Whether the pod fits on the node, if need be in place of pods that it outranks.
-fn has_room(cache: &Cache, pod: &Pod, node: &str) -> bool {
-    let Some(node) = cache.nodes.id(node) else { return false };
-    let staying =
-        cache.pods.on(node).iter().filter(|other| pod.never_preempts || other.priority >= pod.priority);
-    cache.nodes.has_room(node, pod, staying.map(|other| &**other).chain([pod]))
-}
-
-/// Prefers nodes with more CPU and memory left unrequested.
-impl Score for NodeResourcesFit {
-    fn score<'a>(&self, cache: &'a Cache, ScoreContext { pod, .. }: ScoreContext) -> Option<Scorer<'a>> {
-        let own = (pod.requests.nonzero_cpu, pod.requests.nonzero_memory);
-        Some(Box::new(move |first, scores| {
-            unrequested(scores, first, &cache.nodes.allocatable, &cache.pods.nonzero, own)
-        }))
-    }
-}
-
-/// The mean over the resources that the node has.
-#[multiversion(targets("x86_64+avx2"))]
-fn unrequested(scores: &mut [f64], first: usize, all: &Amounts, taken: &Amounts, own: (i64, i64)) {
-    let free =
-        |all: f64, taken: f64, own: i64| ((all - taken - own as f64).max(0.0) * 100.0 / all.max(1.0)).floor();
-    for (score, (all, taken)) in scores.iter_mut().zip(all.floats(first).zip(taken.floats(first))) {
-        let share = if all.0 > 0.0 && all.1 > 0.0 { 0.5 } else { 1.0 };
-        *score = (share * (free(all.0, taken.0, own.0) + free(all.1, taken.1, own.1))).floor();
-    }
 }
