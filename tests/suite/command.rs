@@ -236,6 +236,20 @@ async fn policy_and_completion_need_no_cluster_and_kubectl_finds_the_plugin() ->
 }
 
 #[tokio::test]
+async fn an_import_prints_only_a_policy_that_passes_the_check_and_reports_beside_it() -> Result<()> {
+    let (sandbox, cli) = (Sandbox::new()?, Cli::new("none"));
+    let args = "kind: LoadAwareSchedulingArgs\nusageThresholds: {cpu: 50}\nestimator: default";
+    let import = format!("policy import {}", sandbox.write("koordinator.yaml", args)?);
+    for format in ["table", "yaml", "json"] {
+        let policy = cli.text(&format!("{import} -o {format}")).await?;
+        cli.text(&format!("policy check {}", sandbox.write("policy.yaml", policy)?)).await?;
+    }
+    let ran = cli.run(&import).await?;
+    snapshot("policy_import", &(ran.stdout + &ran.stderr));
+    Ok(())
+}
+
+#[tokio::test]
 async fn discovery_says_which_pod_does_not_run() -> Result<()> {
     let cluster = Cluster::start().await?;
     let chart = plimsoll_sandbox::chart::parse(&plimsoll_sandbox::chart::render(&json!({}))?)?;

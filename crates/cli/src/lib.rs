@@ -10,6 +10,7 @@ mod cluster;
 mod doctor;
 mod explain;
 mod files;
+mod import;
 mod output;
 mod policy;
 mod release;
@@ -56,7 +57,7 @@ enum Command {
     Shadow,
     /// Hand new and waiting pods back to kube-scheduler. Needs only the API server
     Release(release::Args),
-    /// Check or write a policy file
+    /// Check, write or import a policy file
     #[command(subcommand)]
     Policy(policy::Command),
     /// Compare schedulers and policies on a workload, in virtual time and with no cluster

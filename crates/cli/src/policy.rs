@@ -6,8 +6,8 @@ use anyhow::Result;
 use plimsoll_load::Policy;
 use serde_json::{Value, json};
 
-use crate::files;
 use crate::output::{Format, plain};
+use crate::{files, import};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -18,6 +18,9 @@ pub(crate) enum Command {
     },
     /// Print a policy that spells out the defaults
     Default,
+    /// Print the policy that is nearest to the settings of crane, Koordinator or Trimaran, and report what has
+    /// become of each field. Needs no cluster
+    Import(import::Args),
     /// Print the JSON Schema of a policy file, for an editor
     Schema,
 }
@@ -34,6 +37,7 @@ pub(crate) fn run(command: &Command, format: Format) -> Result<()> {
             let format = if format == Format::Yaml { Format::Table } else { format };
             format.print(&policy, |_| Policy::DEFAULT_FILE.into())
         }
+        Command::Import(args) => import::run(args, format),
         Command::Schema => format.print(&Policy::schema(), |schema| format!("{schema:#}")),
     }
 }

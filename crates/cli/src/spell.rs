@@ -20,6 +20,16 @@ pub(crate) fn count(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// The first few, and how many more.
+pub(crate) fn some<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    const SHOWN: usize = 10;
+    let names: Vec<_> = names.into_iter().collect();
+    match names.split_at_checked(SHOWN) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
 /// In its largest unit that gives at least two.
 pub(crate) fn age(duration: Duration) -> String {
     let units = [(86_400, "d"), (3600, "h"), (60, "m")];

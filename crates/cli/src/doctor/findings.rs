@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::advice;
 use crate::output::plain;
 use crate::services::{COMPONENTS, SCHEDULER};
+use crate::spell::some;
 
 const TOLERATED_SKEW_SECONDS: u64 = 5;
 
@@ -54,16 +55,6 @@ type Answer<'a> = (&'a Patient, &'a v1::GetStatusResponse);
 
 fn check<'a>(status: &'a v1::GetStatusResponse, name: &str) -> Option<&'a v1::Check> {
     status.checks.iter().find(|check| check.name == name)
-}
-
-/// The first few, and how many more.
-pub(super) fn some<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    const SHOWN: usize = 10;
-    let names: Vec<_> = names.into_iter().collect();
-    match names.split_at_checked(SHOWN) {
-        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
 }
 
 impl Findings {

@@ -10,9 +10,10 @@ use plimsoll_protos::v1::gap_service_client::GapServiceClient;
 use tonic::Code;
 use tonic::transport::Channel;
 
-use super::findings::{Findings, State, some};
+use super::findings::{Findings, State};
 use crate::output::describe;
 use crate::services::{Access, SCHEDULER, unless};
+use crate::spell::some;
 
 /// How many nodes the collectors are asked about. So many names fit any request.
 const ASKED: usize = 200;
