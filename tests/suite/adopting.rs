@@ -9,6 +9,7 @@ use plimsoll_sandbox::objects::{With, condition, controller, hoarder, named, nod
 use plimsoll_sandbox::{Cli, Cluster, Service, StandIns, User, free_port, until};
 use serde_json::{Value, json};
 
+use crate::newer::{asking_for, gpu_class};
 use crate::support::credentials::{mount, run_job};
 use crate::support::{HOLD, Suite, ensure_holds, has_nodes, lone_scheduler, public_data, snapshot};
 
@@ -142,7 +143,8 @@ async fn doctor_sees_that_a_webhook_which_was_made_again_routes_nothing_until_th
 
 #[tokio::test]
 async fn the_webhook_skips_what_it_should_fails_open_and_stops_while_nobody_leads() -> Result<()> {
-    let cluster = Cluster::start().await?;
+    let cluster = Cluster::start_gated(&["DRAExtendedResource"], false).await?;
+    cluster.create(&gpu_class()).await?;
     let args = install_webhook(&cluster).await?;
     new_pods_go_to(&cluster, "default-scheduler").await?;
     let mut leader = start(&cluster, &args[..1]).await?;
@@ -155,6 +157,7 @@ async fn the_webhook_skips_what_it_should_fails_open_and_stops_while_nobody_lead
         cluster.patch(&named("v1", "Namespace", namespace), label.clone()).await?;
     }
     let daemon = json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "a", "uid": "1"}]);
+    standby.reports("deviceclasses", true, "listed").await?;
     for (patch, expected) in [
         (json!({"metadata": {"labels": {"plimsoll.dev/opt-out": "true"}}}), "default-scheduler"),
         (json!({"metadata": {"annotations": {"plimsoll.dev/opt-out": "true"}}}), "default-scheduler"),
@@ -169,6 +172,8 @@ async fn the_webhook_skips_what_it_should_fails_open_and_stops_while_nobody_lead
             json!({"metadata": {"annotations": {"gang.scheduling.koordinator.sh/name": "job"}}}),
             "default-scheduler",
         ),
+        (asking_for("example.com/gpu"), "default-scheduler"),
+        (asking_for("example.com/fpga"), "plimsoll"),
         (json!({"spec": {"schedulerName": "other"}}), "other"),
         (json!({"metadata": {"labels": {"plimsoll.dev/opt-out": "false"}}}), "plimsoll"),
     ] {

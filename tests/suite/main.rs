@@ -19,6 +19,7 @@ mod manual;
 mod monitoring;
 mod nats;
 mod nats_cluster;
+mod newer;
 mod node_figures;
 mod odd_objects;
 mod parity;

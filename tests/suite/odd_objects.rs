@@ -93,35 +93,6 @@ async fn a_gangs_member_waits_and_says_why_until_it_leaves_the_gang() -> Result<
     cluster.node_of(&member).await.map(drop)
 }
 
-#[tokio::test]
-async fn a_newer_servers_fields_are_honoured_or_named_and_its_version_is_reported() -> Result<()> {
-    const NEWER: &[(&str, &str)] = &[
-        (r#""hostname":"grouped""#, r#""schedulingGroup":{"podGroupName":"job"}"#),
-        (r#""attachRequired""#, r#""preventPodSchedulingIfMissing":true,"attachRequired""#),
-        ("v1.34.", "v1.99."),
-    ];
-    let (cluster, driver) = (Cluster::start().await?, "csi.example.com");
-    let (grouped, size) =
-        (pod("grouped", "1").spec(json!({"hostname": "grouped"})), json!({"storage": "1Gi"}));
-    let disk = json!({"accessModes": ["ReadWriteOnce"], "capacity": size, "csi": {"driver": driver, "volumeHandle": "1"}});
-    let (claim, user) = crate::volumes::bound_claim("disk");
-    let objects = [
-        node("a"),
-        named("storage.k8s.io/v1", "CSIDriver", driver),
-        named("v1", "PersistentVolume", "disk").spec(disk),
-    ];
-    cluster.create_all(objects.into_iter().chain([claim, grouped.clone(), user.clone()])).await?;
-    let proxy =
-        Proxy::start(&cluster, |line| line.starts_with("GET").then_some(Meddle::Rewrite(NEWER))).await?;
-    let scheduler = scheduler_with(&cluster, &proxy.kubeconfig, &[]).await?;
-    cluster.waits_with(&grouped, "spec.schedulingGroup, which is not supported").await?;
-    cluster.waits_with(&user, "preventPodSchedulingIfMissing").await?;
-    let installed = json!({"drivers": [{"name": driver, "nodeID": "a"}]});
-    cluster.create(&named("storage.k8s.io/v1", "CSINode", "a").spec(installed)).await?;
-    cluster.node_of(&user).await?;
-    scheduler.reports("kubernetes", false, "is newer than 1.37").await.map(drop)
-}
-
 fn peak_memory_mib(service: &Service) -> Result<u64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", service.process.id()))?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no peak")?;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::lone_scheduler;
 
-const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 async fn start(provisioner: &str) -> Result<(Cluster, Service)> {
     let cluster = Cluster::start_with_controllers().await?;
@@ -19,12 +19,12 @@ async fn start(provisioner: &str) -> Result<(Cluster, Service)> {
     Ok((cluster, scheduler))
 }
 
-fn claim(name: &str) -> Value {
+pub(crate) fn claim(name: &str) -> Value {
     let spec = json!({"storageClassName": "late", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "5Gi"}}});
     named("v1", "PersistentVolumeClaim", name).spec(spec)
 }
 
-fn volume(name: &str, size: &str, node: &str) -> Value {
+pub(crate) fn volume(name: &str, size: &str, node: &str) -> Value {
     let host = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [node]});
     named("v1", "PersistentVolume", name).spec(json!({
         "storageClassName": "late",
@@ -35,7 +35,7 @@ fn volume(name: &str, size: &str, node: &str) -> Value {
     }))
 }
 
-fn user(name: &str) -> Value {
+pub(crate) fn user(name: &str) -> Value {
     pod(name, "100m")
         .spec(json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}))
 }
@@ -76,7 +76,7 @@ async fn selected_node(cluster: &Cluster, claim: &Value) -> Result<String> {
     .await
 }
 
-async fn provision(cluster: &Cluster, claim: &Value) -> Result<String> {
+pub(crate) async fn provision(cluster: &Cluster, claim: &Value) -> Result<String> {
     let (node, metadata) =
         (selected_node(cluster, claim).await?, cluster.get(claim).await?["metadata"].take());
     let reference = json!({"namespace": "default", "name": metadata["name"], "uid": metadata["uid"]});

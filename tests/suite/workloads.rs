@@ -56,6 +56,7 @@ async fn the_main_job_passes_on_the_oldest_api_server() -> Result<()> {
     let (scheduler, cluster) = (suite.scheduler(2).await?, &suite.cluster);
     scheduler.reports("api-server", true, "v1.23").await?;
     scheduler.reports("csistoragecapacities", true, "turned off").await?;
+    scheduler.reports("deviceclasses", true, "turned off").await?;
     assert_eq!(cluster.place(&pod("web", "1")).await?, "a");
     crate::binding::events(cluster, "web", "Scheduled").await?;
     cluster.create(&pod("huge", "9")).await?;

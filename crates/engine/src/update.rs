@@ -5,7 +5,7 @@ use plimsoll_load::profile::{UsageProfile, Workload};
 
 use crate::StorageUpdate;
 use crate::model::{
-    DisruptionBudget, Key, Labels, Name, Node, OwnerKind, Placement, Pod, PodExtras, Selector,
+    DisruptionBudget, Key, Labels, Name, Node, NodeExtras, OwnerKind, Placement, Pod, PodExtras, Selector,
 };
 
 /// An object's new state, which is `None` once it is gone.
@@ -14,6 +14,8 @@ use crate::model::{
 pub enum Update {
     /// A Node. Pods that are on it stay charged to its name once it is gone.
     Node(Name, Option<Node>),
+    /// What else is known of a Node. Apply it before the Node itself. It lasts until it is replaced.
+    NodeExtras(Name, Option<NodeExtras>),
     /// A pod that has a node, whoever gave it one.
     Placed(Placement),
     /// A pod that is ours to place.
@@ -37,6 +39,8 @@ pub enum Update {
     Service(Key, Option<Selector>),
     /// A controller's selector.
     Controller(OwnerKind, Key, Option<Selector>),
+    /// The extended resource that a DeviceClass serves.
+    DeviceClass(Name, Option<Name>),
     /// Anything to do with volumes.
     Storage(StorageUpdate),
     /// Whether the API server has CSIStorageCapacity. Without it, capacity is not checked.

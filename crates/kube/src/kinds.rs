@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::{
     Namespace, Node, PersistentVolume, PersistentVolumeClaim, ReplicationController, Service,
 };
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::resource::v1::DeviceClass;
 use k8s_openapi::api::storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment};
 use kube_core::Resource;
 use plimsoll_engine::model::{Key, OwnerKind};
@@ -24,7 +25,10 @@ pub trait Convert: Resource<DynamicType = ()> + DeserializeOwned + Send + 'stati
 
 impl Convert for Slim<Node> {
     fn updates(key: Key, node: Option<Self>) -> Vec<Update> {
-        vec![Update::Node(key.name, node.as_deref().map(convert::node))]
+        vec![
+            Update::NodeExtras(key.name.clone(), node.as_ref().and_then(convert::node_extras)),
+            Update::Node(key.name, node.as_deref().map(convert::node)),
+        ]
     }
 }
 
@@ -111,12 +115,25 @@ impl Convert for Slim<CSIDriver> {
 
 impl Convert for CSIStorageCapacity {
     fn updates(key: Key, capacity: Option<Self>) -> Vec<Update> {
-        vec![Update::Storage(StorageUpdate::Capacity(key, capacity.and_then(storage::capacity)))]
+        vec![
+            Update::Storage(StorageUpdate::FreeSpace(
+                key.clone(),
+                capacity.as_ref().and_then(storage::free_space),
+            )),
+            Update::Storage(StorageUpdate::Capacity(key, capacity.and_then(storage::capacity))),
+        ]
     }
 }
 
 impl Convert for VolumeAttachment {
     fn updates(key: Key, attachment: Option<Self>) -> Vec<Update> {
         vec![Update::Storage(StorageUpdate::Attachment(key.name, attachment.and_then(storage::attachment)))]
+    }
+}
+
+impl Convert for DeviceClass {
+    fn updates(key: Key, class: Option<Self>) -> Vec<Update> {
+        let resource = class.and_then(|class| class.spec.extended_resource_name);
+        vec![Update::DeviceClass(key.name, resource.map(Into::into))]
     }
 }

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::{
     Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ReplicationController, Service,
 };
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::resource::v1::DeviceClass;
 use k8s_openapi::api::storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use kube_core::TypeMeta;
@@ -22,7 +23,8 @@ const VERSION: u32 = 1;
 /// A cluster at one moment.
 ///
 /// Its format is JSON with `version`, `takenAt` and `items`. Each item is an object as the API server gives it,
-/// with its `apiVersion` and `kind`. Kinds that scheduling does not read are skipped.
+/// with its `apiVersion` and `kind`. Kinds that scheduling does not read are skipped. It may also have
+/// `serverVersion`, such as `v1.37.3`, on which some scores depend.
 #[derive(Debug)]
 pub struct Snapshot {
     taken_at: Time,
@@ -39,6 +41,9 @@ pub enum SnapshotError {
     /// A later release has written it.
     #[error("the snapshot has version {0}, and this release reads version {VERSION}")]
     Version(u32),
+    /// Its `serverVersion` is not one of Kubernetes.
+    #[error("serverVersion: {0:?} is not a version such as v1.37.3")]
+    ServerVersion(String),
     /// The item at this index is not what its kind says.
     #[error("items[{0}]: {1}")]
     Item(usize, serde_json::Error),
@@ -53,6 +58,7 @@ struct Versioned {
 #[serde(rename_all = "camelCase")]
 struct File<'a> {
     taken_at: meta::Time,
+    server_version: Option<String>,
     #[serde(borrow)]
     items: Vec<&'a RawValue>,
 }
@@ -66,6 +72,10 @@ impl Snapshot {
         }
         let file: File = serde_json::from_slice(json)?;
         let (taken_at, mut updates) = (Time::from(file.taken_at.0), Vec::new());
+        if let Some(version) = file.server_version {
+            let minor = convert::minor_version(&version).ok_or(SnapshotError::ServerVersion(version))?;
+            updates.push(Update::MinorVersion(minor));
+        }
         for (index, item) in file.items.iter().enumerate() {
             let converted = item_updates(item.get().as_bytes(), taken_at);
             updates.extend(converted.map_err(|error| SnapshotError::Item(index, error))?);
@@ -105,6 +115,7 @@ fn item_updates(json: &[u8], now: Time) -> serde_json::Result<Vec<Update>> {
         ("storage.k8s.io/v1", "CSIDriver") => of::<Slim<CSIDriver>>(json),
         ("storage.k8s.io/v1", "CSIStorageCapacity") => of::<CSIStorageCapacity>(json),
         ("storage.k8s.io/v1", "VolumeAttachment") => of::<VolumeAttachment>(json),
+        ("resource.k8s.io/v1", "DeviceClass") => of::<DeviceClass>(json),
         _ => Ok(Vec::new()),
     }
 }

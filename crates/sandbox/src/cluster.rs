@@ -46,6 +46,12 @@ impl Cluster {
         Self::start_in(Sandbox::new()?, api_server, has_controllers, &[]).await
     }
 
+    /// Starts one whose API server has these feature gates on.
+    pub async fn start_gated(gates: &[&str], has_controllers: bool) -> Result<Self> {
+        let flags: Vec<_> = gates.iter().map(|gate| format!("--feature-gates={gate}=true")).collect();
+        Self::start_in(Sandbox::new()?, Tool::KUBE_APISERVER, has_controllers, &flags).await
+    }
+
     /// Starts one with the controller manager, whose API server logs every write that is asked of it.
     pub async fn start_audited() -> Result<Self> {
         let rule = json!({"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]});

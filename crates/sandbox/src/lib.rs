@@ -24,6 +24,7 @@ mod control_plane;
 pub mod e2e;
 pub mod faults;
 pub mod jaeger;
+pub mod newer;
 pub mod objects;
 pub mod parity;
 pub mod placing;

@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Cluster, User, until};
+use crate::{Cluster, User, newer, until};
 
 const EXPIRED: &str = r#"
 {"type":"ERROR","object":{"kind":"Status","status":"Failure","message":"too old resource version","reason":"Expired","code":410}}
@@ -30,8 +30,10 @@ pub enum Meddle {
     Refuse(u16),
     /// It gets 429, and is asked to wait for so many seconds.
     Throttle(u32),
-    /// Each text in its answer is replaced by the other, as if the API server were of another release.
+    /// Each text in its answer is replaced by the other.
     Rewrite(&'static [(&'static str, &'static str)]),
+    /// It is answered as by a server of this version, whose objects have their [newer fields](newer::fields).
+    Upgrade(&'static str),
     /// It takes effect, but is answered with a timeout.
     LoseAnswer,
     /// It is passed on once the token is cancelled.
@@ -167,6 +169,7 @@ impl Shared {
             Some(Meddle::Refuse(status)) => Ok(failure(status)),
             Some(Meddle::Throttle(seconds)) => Ok(([("retry-after", seconds)], failure(429)).into_response()),
             Some(Meddle::Rewrite(texts)) => forward.await.map(|answer| rewrite(answer, texts)),
+            Some(Meddle::Upgrade(version)) => forward.await.map(|answer| upgrade(answer, version)),
             Some(Meddle::LoseAnswer) => forward.await.map(|_| failure(504)),
             Some(Meddle::Hold(token)) => {
                 token.cancelled().await;
@@ -190,6 +193,20 @@ fn rewrite(mut answer: Response, texts: &'static [(&str, &str)]) -> Response {
         Body::from_stream(
             lines.map_ok(|line| texts.iter().fold(line, |line, (old, new)| line.replace(old, new)) + "\n"),
         )
+    })
+}
+
+/// A version takes several lines, and a watch never ends, so each value goes on once its last line has come.
+fn upgrade(mut answer: Response, version: &'static str) -> Response {
+    answer.headers_mut().remove("content-length");
+    answer.map(|body| {
+        let (lines, mut text) =
+            (body.into_data_stream().map_err(std::io::Error::other).into_async_read().lines(), String::new());
+        Body::from_stream(lines.try_filter_map(move |line| {
+            text += &line;
+            let value = text.parse().ok().inspect(|_| text.clear());
+            ready(Ok(value.map(|value| format!("{}\n", newer::upgrade(value, version)))))
+        }))
     })
 }
 

@@ -14,11 +14,12 @@ use crate::objects::{With, named, pod};
 use crate::until;
 
 /// The kinds in use here that are in no namespace.
-const CLUSTER_WIDE: [&str; 16] = [
+const CLUSTER_WIDE: [&str; 17] = [
     "CSIDriver",
     "CSINode",
     "ClusterRole",
     "ClusterRoleBinding",
+    "DeviceClass",
     "IngressClass",
     "MutatingWebhookConfiguration",
     "Namespace",

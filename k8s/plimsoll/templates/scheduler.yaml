@@ -5,6 +5,7 @@ rules:
   - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   {{- if not .Values.shadow }}
   # Deleting is for a victim that cannot be evicted, as the last resort.
   - {apiGroups: [""], resources: [pods], verbs: [get, delete]}

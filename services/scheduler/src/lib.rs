@@ -54,7 +54,7 @@ use crate::grpc::{Inspector, Question};
 use crate::recorders::{Decisions, Events, Metrics, Recorders, Shadow};
 use crate::scheduler::{Scheduler, Sources};
 use crate::throttled::Throttled;
-use crate::watches::{Address, Feed, Follower, Freshness, SampleTraces, Watches};
+use crate::watches::{Address, DeviceResources, Feed, Follower, Freshness, SampleTraces, Watches};
 use crate::webhook::Webhook;
 
 /// How many inputs may wait for the scheduler's task before the watches are made to wait.
@@ -104,7 +104,9 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         None => None,
     };
     let (questions, asked) = mpsc::channel(INPUTS);
-    let sources = start_sources(settings, policy.clone(), &client, &clock, asked, &mut service)?;
+    let devices = DeviceResources::default();
+    let sources =
+        start_sources(settings, policy.clone(), &client, &clock, asked, devices.clone(), &mut service)?;
     let Service { tasks, status, .. } = &service;
     tasks.spawn("api-server", kubernetes::probe(client.clone(), status.required("api-server")));
     tasks.spawn("kubernetes", kubernetes::compare_version(client.clone(), status.optional("kubernetes")));
@@ -120,7 +122,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
             .pass("in shadow: no pod is placed, not even one that names this scheduler");
         Some(Shadow::new(&mut service.registry))
     } else {
-        prepare_to_place(settings, &client, &leadership, &mut service).await?;
+        prepare_to_place(settings, &client, &leadership, devices, &mut service).await?;
         None
     };
 
@@ -175,6 +177,7 @@ async fn prepare_to_place(
     settings: &Settings,
     client: &Client,
     leadership: &Leadership,
+    devices: DeviceResources,
     service: &mut Service,
 ) -> Result<()> {
     let review = |rights: Vec<_>, check| {
@@ -193,6 +196,7 @@ async fn prepare_to_place(
             leader: leadership.pulse(),
             status: service.status.clone(),
             permissions,
+            devices,
             results: register(
                 &mut service.registry,
                 "plimsoll_scheduler_webhook_pods",
@@ -210,6 +214,7 @@ fn start_sources(
     client: &Client,
     clock: &Clock,
     questions: mpsc::Receiver<Question>,
+    devices: DeviceResources,
     service: &mut Service,
 ) -> Result<Sources> {
     let (sender, inputs) = mpsc::channel(INPUTS);
@@ -223,6 +228,8 @@ fn start_sources(
     watches.selectors();
     watches.budgets();
     watches.storage();
+    watches.device_classes(devices);
+    watches.version();
     let Watches { names: mut unsynced, relist_pods, relist_nodes, .. } = watches;
     let traces = SampleTraces::default();
     if let Some(url) = &settings.aggregator_url {

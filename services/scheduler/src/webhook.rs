@@ -18,6 +18,8 @@ use plimsoll_runtime::lease::LeaderLiveness;
 use plimsoll_runtime::metrics::{Counter, Labelled};
 use plimsoll_runtime::{Check, Status};
 
+use crate::watches::DeviceResources;
+
 const OPT_OUT: &str = "plimsoll.dev/opt-out";
 /// The API server accepts objects of up to 3 MiB.
 const MAX_REVIEW_BYTES: usize = 4 << 20;
@@ -29,6 +31,7 @@ pub(crate) struct Webhook {
     pub(crate) leader: LeaderLiveness,
     pub(crate) status: Status,
     pub(crate) permissions: Check,
+    pub(crate) devices: DeviceResources,
     pub(crate) results: Labelled<Counter>,
 }
 
@@ -71,6 +74,7 @@ impl Webhook {
         let opts_out = [pod.labels(), pod.annotations()]
             .iter()
             .any(|marks| marks.get(OPT_OUT).is_some_and(|value| value != "false"));
+        let needs_devices = convert::requested_resources(pod).any(|resource| self.devices.contains(resource));
         let reasons = [
             ("system_namespace", ["kube-system", &self.own_namespace].contains(&namespace)),
             ("opted_out", opts_out),
@@ -82,7 +86,7 @@ impl Webhook {
             ("daemon_set", pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet")),
             ("resource_claims", spec.resource_claims.iter().flatten().next().is_some()),
             ("gang", convert::gang_mark(pod).is_some()),
-            ("unsupported", convert::extras(pod).unsupported.is_some()),
+            ("unsupported", needs_devices || convert::extras(pod).unsupported.is_some()),
             ("no_leader", !(self.leader.beats() && self.status.is_ready() && self.permissions.passes())),
         ];
         reasons.into_iter().find_map(|(reason, holds)| holds.then_some(reason))

@@ -10,6 +10,8 @@ pub(crate) enum ClusterEvent {
         old: Option<Arc<Node>>,
         new: Option<Arc<Node>>,
     },
+    /// What the node of this name declares has changed.
+    NodeFeatures(Name),
     Pod {
         old: Option<Placement>,
         new: Option<Placement>,
@@ -28,6 +30,7 @@ pub(crate) enum ClusterEvent {
 pub(crate) enum EventKind {
     Node,
     NodeMetadata,
+    NodeFeatures,
     /// A pod has left its node, or its requests have changed.
     PodRelease,
     /// A pod has come, or has changed without freeing anything. These are by far the most frequent.
@@ -44,6 +47,7 @@ impl ClusterEvent {
     pub(crate) fn kind(&self) -> EventKind {
         match self {
             Self::Node { .. } => EventKind::Node,
+            Self::NodeFeatures(_) => EventKind::NodeFeatures,
             Self::Pod { .. } if self.departure().is_some() => EventKind::PodRelease,
             Self::Pod { old: Some(old), new: Some(new) } if old.pod.requests != new.pod.requests => {
                 EventKind::PodRelease
@@ -62,7 +66,7 @@ impl ClusterEvent {
         match self {
             Self::Node { old: None, .. } => "NodeAdd",
             Self::Node { new: None, .. } => "NodeDelete",
-            Self::Node { .. } | Self::NodeMetadata => "NodeUpdate",
+            Self::Node { .. } | Self::NodeMetadata | Self::NodeFeatures(_) => "NodeUpdate",
             Self::Pod { old: None, .. } => "AssignedPodAdd",
             Self::Pod { new: None, .. } => "AssignedPodDelete",
             Self::Pod { .. } => "AssignedPodUpdate",
@@ -78,6 +82,7 @@ impl ClusterEvent {
         let names = match self {
             Self::Node { old, new } => [old, new].map(|node| Some(&node.as_ref()?.name)),
             Self::Pod { old, new } => [old, new].map(|placement| Some(&placement.as_ref()?.node)),
+            Self::NodeFeatures(node) => [Some(node), None],
             _ => [None, None],
         };
         names.into_iter().flatten()

@@ -17,7 +17,7 @@ use super::preemptors::Preemptors;
 use super::tally::Counts;
 use super::terms::Terms;
 use super::{ClusterEvent, NodeId, NodeSet, Storage, Sums};
-use crate::model::{AffinityTerm, Key, Labels, Name, Node, Placement, Pod, PodExtras};
+use crate::model::{AffinityTerm, Key, Labels, Name, Node, NodeExtras, Placement, Pod, PodExtras, Taint};
 
 #[derive(Debug, Default)]
 pub(crate) struct Cache {
@@ -33,6 +33,10 @@ pub(crate) struct Cache {
     pub(crate) moves: RecentMoves,
     /// That of Kubernetes. It is 0 until it is known.
     pub(crate) minor_version: u32,
+    /// The extended resource that each DeviceClass serves.
+    device_classes: FxHashMap<Name, Name>,
+    /// By the node's name.
+    node_extras: FxHashMap<Name, NodeExtras>,
     namespaces: FxHashMap<Name, Labels>,
     no_labels: Labels,
     /// Of the few pods that have any.
@@ -60,6 +64,29 @@ impl Cache {
         }
         self.release_if_unused(id);
         Some(self.account_for(ClusterEvent::Node { old, new }))
+    }
+
+    pub(crate) fn set_node_extras(&mut self, node: Name, extras: Option<NodeExtras>) -> Option<ClusterEvent> {
+        replace(&mut self.node_extras, node.clone(), extras).then_some(ClusterEvent::NodeFeatures(node))
+    }
+
+    pub(crate) fn declares(&self, node: &str, feature: &Name) -> bool {
+        self.node_extras.get(node).is_some_and(|extras| extras.declared_features.contains(feature))
+    }
+
+    /// Returns whether that is news.
+    pub(crate) fn set_device_class(&mut self, class: Name, resource: Option<Name>) -> bool {
+        replace(&mut self.device_classes, class, resource)
+    }
+
+    /// Whether the node could have the resource only through dynamic resource allocation: a DeviceClass serves it,
+    /// and no device plugin on the node does.
+    pub(crate) fn is_dynamic(&self, resource: &str, node: NodeId) -> bool {
+        self.has_device_class(resource) && self.nodes.allocatable.of(resource).on(node) == 0
+    }
+
+    pub(crate) fn has_device_class(&self, resource: &str) -> bool {
+        self.device_classes.values().any(|served| served == resource)
     }
 
     pub(crate) fn set_pod(&mut self, key: &Key, new: Option<Placement>) -> Option<ClusterEvent> {
@@ -127,6 +154,11 @@ impl Cache {
 
     pub(crate) fn extras(&self, pod: &Pod) -> &PodExtras {
         self.extras.get(&pod.key).unwrap_or(&self.no_extras)
+    }
+
+    /// Whether any of the pod's tolerations lifts the taint, those among its extras included.
+    pub(crate) fn tolerates(&self, pod: &Pod, taint: &Taint) -> bool {
+        pod.tolerates(taint) || self.extras(pod).numeric_tolerations.iter().any(|it| it.tolerates(taint))
     }
 
     fn release_if_unused(&mut self, id: NodeId) {

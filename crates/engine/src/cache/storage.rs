@@ -26,6 +26,8 @@ pub enum StorageUpdate {
     RequiresInstallation(Name, bool),
     /// A CSIStorageCapacity: the room that a driver has left for new volumes.
     Capacity(Key, Option<Capacity>),
+    /// A CSIStorageCapacity: the bytes that are left in all, which may be more than any one volume can have.
+    FreeSpace(Key, Option<i64>),
     /// A VolumeAttachment, which counts against its node's limit even without a pod.
     Attachment(Name, Option<Attachment>),
 }
@@ -54,6 +56,8 @@ pub(crate) struct Storage {
     pub(crate) installed_drivers: FxHashMap<Name, Vec<Name>>,
     pub(crate) required_drivers: FxHashSet<Name>,
     pub(crate) capacities: FxHashMap<Key, Capacity>,
+    /// By the key of the capacity.
+    pub(crate) free_space: FxHashMap<Key, i64>,
     pub(crate) attachments: FxHashMap<Name, Attachment>,
     /// Set while the API server has no CSIStorageCapacity, so that no capacity can be known.
     pub(crate) ignores_capacity: bool,
@@ -106,6 +110,10 @@ impl Storage {
             StorageUpdate::Capacity(key, capacity) => {
                 let class = capacity.as_ref().map(|capacity| StorageEvent::Class(capacity.class.clone()));
                 replace(&mut self.capacities, key, capacity).then_some(class)?
+            }
+            StorageUpdate::FreeSpace(key, bytes) => {
+                replace(&mut self.free_space, key, bytes);
+                None
             }
             StorageUpdate::Attachment(name, attachment) => {
                 let is_gone = attachment.is_none();

@@ -5,8 +5,9 @@ use plimsoll_load::outlook::Excess;
 
 use super::Engine;
 use crate::cache::Replicas;
-use crate::framework::{Decision, Outcome};
+use crate::framework::{Decision, Outcome, Plugin};
 use crate::model::{Placement, Pod};
+use crate::plugins::Unsupported;
 
 /// What Plimsoll would have done with a pod, on the cluster as it was.
 #[derive(Clone, Debug)]
@@ -60,14 +61,14 @@ impl Engine {
         let state = |name: &str| self.cache.nodes.id(name).map(|node| self.cache.load.states.get(node));
         let best = decision.candidates.first();
         let actual = decision.candidates.iter().find(|candidate| candidate.node == *node);
+        let is_unsupported =
+            pod.has_resource_claims || decision.rejections.iter().any(|it| it.filter == Unsupported.name());
         let verdict = match &decision.outcome {
             Outcome::Place(_) if best.zip(actual).is_some_and(|(best, actual)| best.ties_with(actual)) => {
                 Verdict::Agreed
             }
             Outcome::Place(_) => Verdict::Differed,
-            Outcome::Wait(_) if pod.has_resource_claims || self.cache.extras(pod).unsupported.is_some() => {
-                Verdict::Unsupported
-            }
+            Outcome::Wait(_) if is_unsupported => Verdict::Unsupported,
             Outcome::Wait(wait) if wait.is_held => Verdict::Held,
             Outcome::Wait(_) => Verdict::Unplaced,
         };

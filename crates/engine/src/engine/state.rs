@@ -126,7 +126,9 @@ impl Engine {
         let arguments = &self.profiles.of(&self.cache, pod).arguments;
         !nodes.has_room(
             node,
-            pod.needs().filter(|(resource, _)| !arguments.ignores(resource)),
+            pod.needs().filter(|(resource, _)| {
+                !arguments.ignores(resource) && !self.cache.is_dynamic(resource, node)
+            }),
             bound.map(AsRef::as_ref),
         )
     }

@@ -36,6 +36,21 @@ impl Engine {
                 let event = cache.set_node(&name, node);
                 self.notice(&event.unwrap_or(ClusterEvent::NodeMetadata));
             }
+            Update::NodeExtras(name, extras) => {
+                if let Some(event) = cache.set_node_extras(name, extras) {
+                    self.notice(&event);
+                }
+            }
+            Update::DeviceClass(name, resource) => {
+                // No pod gains a node by it, but their messages change.
+                if cache.set_device_class(name, resource) {
+                    self.queue.requeue_if(
+                        "DeviceClassChange",
+                        |_| true,
+                        |pod, _| !pod.requests.other.is_empty(),
+                    );
+                }
+            }
             Update::Budget(key, budget) => {
                 if cache.disruptions.set_budget(&key, budget) {
                     self.notice(&ClusterEvent::DisruptionBudget);

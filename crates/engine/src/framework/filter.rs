@@ -32,9 +32,9 @@ pub(crate) trait Filter: Plugin {
         false
     }
 
-    /// Whether the node could take the pod, going by the Node object alone. An unschedulable pod is tried
-    /// again when a node appears or changes so that every filter admits it.
-    fn admits_node(&self, _: &Pod, _: &Node) -> bool {
+    /// Whether the node could take the pod, going by the Node object and the pod's extras alone. An unschedulable
+    /// pod is tried again when a node appears or changes so that every filter admits it.
+    fn admits_node(&self, _: &Cache, _: &Pod, _: &Node) -> bool {
         true
     }
 }
@@ -97,7 +97,7 @@ impl Filters {
         self.of_nodes.iter().any(|filter| filter.rules_out(cache, pod, node))
     }
 
-    pub(crate) fn admit_node(&self, pod: &Pod, node: &Node) -> bool {
-        self.of_nodes.iter().all(|filter| filter.admits_node(pod, node))
+    pub(crate) fn admit_node(&self, cache: &Cache, pod: &Pod, node: &Node) -> bool {
+        self.of_nodes.iter().all(|filter| filter.admits_node(cache, pod, node))
     }
 }

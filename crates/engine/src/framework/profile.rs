@@ -169,7 +169,7 @@ impl SchedulerProfile {
         event: &ClusterEvent,
     ) -> bool {
         let pod = &*self.complete(cache, pod);
-        let admits = &|node: &Node| self.filters.admit_node(pod, node);
+        let admits = &|node: &Node| self.filters.admit_node(cache, pod, node);
         if let ClusterEvent::Node { old, new: Some(new) } = event
             && admits(new)
             && !old.as_deref().is_some_and(admits)

@@ -13,7 +13,9 @@ use std::fmt;
 
 pub use budget::{DisruptionBudget, DisruptionBudget as Budget};
 pub use labels::{Labels, Operator, Requirement, Selector};
-pub use node::{Effect, Node, NodeSelector, NodeSelectorTerm, Taint, Toleration};
+pub use node::{
+    Effect, Node, NodeExtras, NodeSelector, NodeSelectorTerm, NumericToleration, Taint, Toleration,
+};
 pub use pod::{Extenders, HostPort, Life, Owner, OwnerKind, Placement, Pod, PodExtras};
 pub use quantity::{BadQuantity, Quantity};
 pub use requests::{Container, ContainerKind, Requests, Resources};

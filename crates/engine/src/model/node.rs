@@ -1,3 +1,5 @@
+use std::cmp::Ordering;
+
 use super::{Labels, Name, Operator, Resources, Selector};
 
 /// What scheduling reads of a Node.
@@ -26,6 +28,14 @@ impl Node {
         let huge_pages = self.capacity.iter().filter(|(resource, _)| resource.starts_with("hugepages-"));
         Some(huge_pages.fold(*all, |rest, (_, bytes)| rest.saturating_sub(*bytes)).max(0))
     }
+}
+
+/// What else is known of a node. [`Node`] can be built literally, and so gains no field.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NodeExtras {
+    /// `status.declaredFeatures`, or at least those of them that a pod can need.
+    pub declared_features: Vec<Name>,
 }
 
 /// What a taint does to a pod that does not tolerate it.
@@ -76,6 +86,31 @@ impl Toleration {
             && self.value.as_ref().is_none_or(|value| *value == taint.value)
             && self.effect.is_none_or(|effect| effect == taint.effect)
     }
+}
+
+/// A toleration with the operator `Gt` or `Lt`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NumericToleration {
+    scope: Toleration,
+    ordering: Ordering,
+    bound: i64,
+}
+
+impl NumericToleration {
+    /// Tolerates those taints of `scope` whose value is `Greater` or `Less` than `bound`. `None` if that is no number.
+    pub fn new(scope: Toleration, ordering: Ordering, bound: &str) -> Option<Self> {
+        Some(Self { scope, ordering, bound: integer(bound)? })
+    }
+
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+        self.scope.tolerates(taint)
+            && integer(&taint.value).is_some_and(|value| value.cmp(&self.bound) == self.ordering)
+    }
+}
+
+/// Kubernetes allows neither a plus sign nor leading zeros.
+fn integer(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
 }
 
 /// Terms of which at least one must hold.

@@ -6,8 +6,8 @@ use plimsoll_load::Time;
 use plimsoll_load::profile::{Workload, revision};
 
 use super::{
-    AffinityTerm, HOSTNAME, Key, Labels, Name, NodeSelector, NodeSelectorTerm, PodAffinity, PodVolume,
-    Requests, Selector, SpreadConstraint, Taint, Toleration,
+    AffinityTerm, HOSTNAME, Key, Labels, Name, NodeSelector, NodeSelectorTerm, NumericToleration,
+    PodAffinity, PodVolume, Requests, Selector, SpreadConstraint, Taint, Toleration,
 };
 
 /// What scheduling reads of a Pod.
@@ -34,7 +34,7 @@ pub struct Pod {
     pub images: Vec<Name>,
     /// The ports that it takes on its node.
     pub ports: Vec<HostPort>,
-    /// `spec.tolerations`, without those that Plimsoll cannot read.
+    /// Its tolerations with the operators `Exists` and `Equal`. The others are among its [extras](PodExtras).
     pub tolerations: Vec<Toleration>,
     /// Its `nodeSelector`.
     pub node_selector: Selector,
@@ -64,6 +64,12 @@ pub struct Pod {
 pub struct PodExtras {
     /// Why it must not be placed: it restricts placement in a way that the engine cannot honour.
     pub unsupported: Option<String>,
+    /// The features that its node must [declare](super::NodeExtras::declared_features).
+    pub required_features: Vec<Name>,
+    /// Its tolerations with the operators `Gt` and `Lt`.
+    pub numeric_tolerations: Vec<NumericToleration>,
+    /// The image of each of its `image` volumes, with a tag.
+    pub image_volumes: Vec<Name>,
     /// Whether it is in a pod group, which may be of no use without it.
     pub is_in_group: bool,
     /// Whether its owner lets rebalancing move it even if no other replica serves meanwhile.

@@ -30,8 +30,15 @@ pub struct Container {
     pub kind: ContainerKind,
     /// What its spec requests.
     pub requests: Resources,
-    /// What its status says it has been given, which differs during a resize.
+    /// Each account that its status gives of what it holds, which differs during a resize. A pod's containers
+    /// give theirs in the same order.
     pub granted: Vec<Resources>,
+}
+
+impl Container {
+    fn states(&self, resource: &str) -> bool {
+        self.granted.iter().chain([&self.requests]).any(|amounts| amounts.contains_key(resource))
+    }
 }
 
 /// What a pod takes of its node.
@@ -91,15 +98,29 @@ impl Requests {
     }
 }
 
-/// The most that the containers need at any one time.
+/// The largest of the totals by the spec and by each account in the statuses. One container may grow as another
+/// shrinks, so each one's own largest would add up to too much.
 fn of_containers(containers: &[Container], defaults: &Resources) -> Resources {
+    let mut largest = peak(containers, defaults, |container| &container.requests);
+    for account in 0..containers.iter().map(|container| container.granted.len()).max().unwrap_or(0) {
+        let total = peak(containers, defaults, |it| it.granted.get(account).unwrap_or(&it.requests));
+        merge(&mut largest, &total, i64::max);
+    }
+    largest
+}
+
+/// The most that the containers need at any one time, if each needs its `amounts`.
+fn peak(
+    containers: &[Container],
+    defaults: &Resources,
+    amounts: impl Fn(&Container) -> &Resources,
+) -> Resources {
     let (mut running, mut sidecars, mut starting) = (Resources::new(), Resources::new(), Resources::new());
     for container in containers {
-        let mut own = container.requests.clone();
-        for granted in &container.granted {
-            merge(&mut own, granted, i64::max);
-        }
-        merge(&mut own, defaults, |stated, _| stated);
+        let mut own = amounts(container).clone();
+        own.extend(
+            defaults.iter().filter(|(it, _)| !container.states(it)).map(|(it, sum)| (it.clone(), *sum)),
+        );
         match container.kind {
             ContainerKind::App => merge(&mut running, &own, i64::saturating_add),
             ContainerKind::Sidecar => merge(&mut sidecars, &own, i64::saturating_add),

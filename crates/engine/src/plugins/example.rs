@@ -24,7 +24,7 @@ impl Filter for SpotNodes {
         }
     }
 
-    fn admits_node(&self, pod: &Pod, node: &Node) -> bool {
+    fn admits_node(&self, _: &Cache, pod: &Pod, node: &Node) -> bool {
         !pod.is_system_critical() || node.labels.get(SPOT).is_none()
     }
 }

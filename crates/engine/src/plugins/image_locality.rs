@@ -8,8 +8,10 @@ use crate::framework::{PerNode, Plugin, Score, ScoreContext, Scorer};
 const MIB: f64 = 1024.0 * 1024.0;
 /// Less than this is not worth having.
 const LEAST: f64 = 23.0 * MIB;
-/// More than this for each container is no better.
+/// More than this for each image is no better.
 const MOST: f64 = 1000.0 * MIB;
+/// The release from which the images of volumes count too.
+const WITH_VOLUMES: u32 = 37;
 
 /// Prefers nodes that hold the pod's images. One that few nodes hold counts for less, lest they get every pod.
 #[derive(Debug)]
@@ -24,14 +26,16 @@ impl Plugin for ImageLocality {
 impl Score for ImageLocality {
     fn score<'a>(&self, cache: &'a Cache, ScoreContext { pod, .. }: ScoreContext) -> Option<Scorer<'a>> {
         let (all, mut bytes) = (cache.nodes.all.len() as f64, None);
-        for image in pod.images.iter().filter_map(|image| cache.nodes.images.get(image)) {
+        let of_volumes =
+            if cache.minor_version >= WITH_VOLUMES { &cache.extras(pod).image_volumes[..] } else { &[] };
+        for image in pod.images.iter().chain(of_volumes).filter_map(|image| cache.nodes.images.get(image)) {
             let bytes = bytes.get_or_insert_with(|| PerNode::zeros(cache));
             let worth = (image.size as f64 * (image.holders.len() as f64 / all)).floor();
             for holder in &image.holders {
                 bytes.add(*holder, worth);
             }
         }
-        let (PerNode(bytes), most) = (bytes?, MOST * pod.images.len() as f64);
+        let (PerNode(bytes), most) = (bytes?, MOST * (pod.images.len() + of_volumes.len()) as f64);
         Some(Box::new(move |first, scores| locality(scores, &bytes[first..], most)))
     }
 }

@@ -11,10 +11,12 @@ mod image_locality;
 mod inter_pod_affinity;
 mod load;
 mod node_affinity;
+mod node_declared_features;
 mod node_ports;
 mod node_resources;
 mod node_unschedulable;
 mod node_volume_limits;
+mod nominated_node;
 mod pod_topology_spread;
 mod rebalancing;
 pub(crate) mod registry;
@@ -26,3 +28,4 @@ mod volume_zone;
 
 pub(crate) use default_preemption::DisruptionBudgets;
 pub(crate) use load::LoadRequeue;
+pub(crate) use unsupported::Unsupported;

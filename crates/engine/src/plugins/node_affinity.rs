@@ -60,7 +60,7 @@ impl Filter for NodeAffinity {
         diagnosis.keep_only(MISMATCH, &selected(cache, pod, diagnosis.remaining()));
     }
 
-    fn admits_node(&self, pod: &Pod, node: &Node) -> bool {
+    fn admits_node(&self, _: &Cache, pod: &Pod, node: &Node) -> bool {
         self.0.added_affinity.as_ref().is_none_or(|added| added.matches(node)) && selects(pod, node)
     }
 }

@@ -5,6 +5,7 @@ use crate::framework::{Diagnosis, Filter, Plugin, Reason};
 use crate::model::{Effect, Name, Node, Pod, Taint};
 
 const CORDONED: Reason = Reason::unresolvable("node(s) were unschedulable");
+/// It has no value, so no numeric toleration lifts it.
 static TAINT: Taint = Taint::new(Name::new_static("node.kubernetes.io/unschedulable"), Effect::NoSchedule);
 
 /// A cordoned node takes only the pods that tolerate it.
@@ -24,7 +25,7 @@ impl Filter for NodeUnschedulable {
         }
     }
 
-    fn admits_node(&self, pod: &Pod, node: &Node) -> bool {
+    fn admits_node(&self, _: &Cache, pod: &Pod, node: &Node) -> bool {
         !node.unschedulable || pod.tolerates(&TAINT)
     }
 }

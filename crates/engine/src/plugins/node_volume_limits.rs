@@ -7,8 +7,6 @@ use crate::framework::{Blockers, Diagnosis, EventContext, Filter, Plugin, Reason
 use crate::model::{CsiVolume, Key, Name, Pod, PodVolume};
 
 const TOO_MANY: Reason = Reason::resolvable("node(s) exceed max volume count");
-const NO_DRIVER: Reason =
-    Reason::unresolvable("node(s) lacked a CSI driver that has spec.preventPodSchedulingIfMissing");
 
 /// A node can attach only so many volumes of each CSI driver, and none of one that it must have and lacks.
 #[derive(Debug)]
@@ -41,7 +39,10 @@ impl Filter for NodeVolumeLimits {
         }
         let drivers: FxHashSet<_> = own.iter().map(|volume| &volume.driver).collect();
         for driver in drivers.into_iter().filter(|driver| storage.required_drivers.contains(*driver)) {
-            diagnosis.reject_if(NO_DRIVER, |node| {
+            let text = format!(
+                "{driver} CSI driver is not installed on the node (spec.preventPodSchedulingIfMissing)"
+            );
+            diagnosis.reject_if(Reason { text: text.into(), is_resolvable: false }, |node| {
                 storage
                     .installed_drivers
                     .get(cache.nodes.name(node))

@@ -19,7 +19,7 @@ pub(crate) fn profiles(configuration: &Configuration, policy: &Policy) -> Profil
 pub(crate) fn profile(given: &Profile, policy: &Policy) -> SchedulerProfile {
     let arguments = Arc::new(given.arguments.clone());
     let mut profile = SchedulerProfile::new(arguments.clone(), multiplier(policy.preset));
-    profile.add_filter(unsupported::Unsupported);
+    profile.add_filter(Unsupported);
     if given.pre_filters.contains(&PluginName::NodeAffinity) {
         profile.add_filter(node_affinity::NamedNodes);
     }
@@ -30,6 +30,7 @@ pub(crate) fn profile(given: &Profile, policy: &Policy) -> SchedulerProfile {
     given.filters.iter().filter_map(filters).for_each(|each| profile.add_node_filter(each));
     add_scores(&mut profile, given, &policy.scores, &arguments);
     profile.listen(extenders::Extenders);
+    profile.add_soft_filter(nominated_node::NominatedNode);
     match policy.preset {
         Preset::Adaptive => add_adaptive(&mut profile, given, policy),
         Preset::Classic => add_classic(&mut profile, policy),
@@ -59,6 +60,7 @@ fn filter(name: PluginName, arguments: &Arc<Arguments>) -> Option<Arc<dyn Filter
         PluginName::PodTopologySpread => Arc::new(pod_topology_spread::PodTopologySpread(arguments.clone())),
         PluginName::InterPodAffinity => Arc::new(inter_pod_affinity::InterPodAffinity(arguments.clone())),
         PluginName::DynamicResources => Arc::new(dynamic_resources::DynamicResources),
+        PluginName::NodeDeclaredFeatures => Arc::new(node_declared_features::NodeDeclaredFeatures),
         _ => return None,
     })
 }
@@ -103,6 +105,8 @@ fn add_scores(profile: &mut SchedulerProfile, given: &Profile, weights: &Scores,
         Arc::new(node_resources::BalancedAllocation(arguments())),
     );
     add(PluginName::ImageLocality, weights.image_locality.into(), Arc::new(image_locality::ImageLocality));
+    let storage = Arc::new(volume_binding::StorageCapacity(arguments()));
+    profile.add_signed_score(storage, given.weight(PluginName::VolumeBinding));
     profile.add_score(extenders::Extenders, 1_u32);
 }
 

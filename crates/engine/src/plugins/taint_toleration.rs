@@ -21,20 +21,20 @@ impl Filter for TaintToleration {
         diagnosis.reject(UNTOLERATED, untolerated(cache, pod));
     }
 
-    fn admits_node(&self, pod: &Pod, node: &Node) -> bool {
-        !node.taints.iter().any(|taint| bars(taint, pod))
+    fn admits_node(&self, cache: &Cache, pod: &Pod, node: &Node) -> bool {
+        !node.taints.iter().any(|taint| bars(cache, taint, pod))
     }
 }
 
 /// The nodes whose taints keep the pod out.
 pub(super) fn untolerated(cache: &Cache, pod: &Pod) -> NodeSet {
     let mut barred = NodeSet::default();
-    cache.nodes.taints().filter(|(taint, _)| bars(taint, pod)).for_each(|(_, nodes)| barred |= nodes);
+    cache.nodes.taints().filter(|(taint, _)| bars(cache, taint, pod)).for_each(|(_, nodes)| barred |= nodes);
     barred
 }
 
-fn bars(taint: &Taint, pod: &Pod) -> bool {
-    taint.effect != Effect::PreferNoSchedule && !pod.tolerates(taint)
+fn bars(cache: &Cache, taint: &Taint, pod: &Pod) -> bool {
+    taint.effect != Effect::PreferNoSchedule && !cache.tolerates(pod, taint)
 }
 
 /// Prefers nodes with fewer `PreferNoSchedule` taints that the pod does not tolerate.
@@ -46,7 +46,7 @@ impl Score for TaintToleration {
     ) -> Option<Scorer<'a>> {
         let mut counts = None;
         for (taint, tainted) in cache.nodes.taints() {
-            if taint.effect == Effect::PreferNoSchedule && !pod.tolerates(taint) {
+            if taint.effect == Effect::PreferNoSchedule && !cache.tolerates(pod, taint) {
                 let counts = counts.get_or_insert_with(|| PerNode::zeros(cache));
                 tainted.iter().for_each(|node| counts.add(node, 1.0));
             }

@@ -4,6 +4,7 @@ mod beside;
 mod danger;
 mod large;
 mod load;
+mod newer;
 mod profiles;
 mod spread;
 mod strategies;

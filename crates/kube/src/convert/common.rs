@@ -13,6 +13,11 @@ pub fn key(metadata: &ObjectMeta) -> Key {
     Key::new(name(metadata.namespace.as_ref()), name(metadata.name.as_ref()))
 }
 
+/// The 34 of an API server's `gitVersion`, such as `v1.34.3-eks-1`.
+pub fn minor_version(git_version: &str) -> Option<u32> {
+    git_version.split('.').nth(1)?.parse().ok()
+}
+
 /// Absent is the same as empty.
 pub(super) fn name(text: Option<&String>) -> Name {
     text.map(Name::from).unwrap_or_default()

@@ -1,10 +1,13 @@
-//! What a pod says of gangs, of being moved, and of what Plimsoll cannot honour.
+//! What a pod says in newer fields, of gangs, of being moved, and of what Plimsoll cannot honour.
 
 use k8s_openapi::api::core::v1 as api;
 use kube_core::ResourceExt;
 use plimsoll_engine::model::PodExtras;
 
 use super::common::annotation;
+use super::parts::{containers, tagged};
+use super::requests::requested;
+use super::tolerations;
 use crate::slim::{Newer, Slim};
 
 /// The labels and annotations that put a pod in a gang, for scheduler-plugins, Volcano and Koordinator.
@@ -29,6 +32,12 @@ pub fn extras(Slim { object: pod, newer }: &Slim<api::Pod>) -> PodExtras {
     if pod.spec.iter().all(|spec| spec.node_name.is_none()) {
         extras.unsupported = unsupported(pod, newer);
     }
+    if let Some(spec) = &pod.spec {
+        let images = spec.volumes.iter().flatten().filter_map(|volume| volume.image.as_ref());
+        extras.image_volumes = images.filter_map(|image| image.reference.as_deref()).map(tagged).collect();
+        extras.numeric_tolerations = tolerations::numeric(spec);
+    }
+    extras.required_features.clone_from(&newer.features);
     extras.is_in_group = newer.is_in_group;
     extras.may_interrupt_service = says(pod, SAFE_TO_EVICT, "true");
     extras
@@ -38,20 +47,22 @@ fn unsupported(pod: &api::Pod, newer: &Newer) -> Option<String> {
     if let Some(mark) = gang_mark(pod) {
         return Some(format!("the pod has {mark}, and gang scheduling is not supported by Plimsoll"));
     }
-    let spec = pod.spec.as_ref()?;
-    let operators = spec.tolerations.iter().flatten().filter_map(|toleration| toleration.operator.as_deref());
-    let mut operators = operators.filter(|operator| !matches!(*operator, "" | "Equal" | "Exists"));
-    let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-    let mut resources =
-        containers.filter_map(|container| container.resources.as_ref()?.requests.as_ref()).flatten();
-    let field = (newer.restriction.clone())
-        .or_else(|| Some(format!("spec.tolerations with the operator {:.20}", operators.next()?)))
-        .or_else(|| {
-            resources
-                .find(|(name, _)| name.starts_with(DEVICE_CLASS))
-                .map(|(name, _)| format!("a request for {name}"))
-        })?;
+    if let Some(resource) = requested_resources(pod).find(|name| name.starts_with(DEVICE_CLASS)) {
+        return Some(format!(
+            "the pod has a request for {resource}, and dynamic resource allocation is not supported by Plimsoll"
+        ));
+    }
+    let field = newer.restriction.clone().or_else(|| {
+        let operator = tolerations::unknown_operator(pod.spec.as_ref()?)?;
+        Some(format!("spec.tolerations with the operator {operator:.20}"))
+    })?;
     Some(format!("the pod has {field}, which is not supported by Plimsoll"))
+}
+
+/// The name of each resource in each container's requests.
+pub fn requested_resources(pod: &api::Pod) -> impl Iterator<Item = &str> {
+    let lists = pod.spec.iter().flat_map(containers).filter_map(|(_, it)| requested(it.resources.as_ref()));
+    lists.flatten().map(|(name, _)| name.as_str())
 }
 
 /// The label or annotation that puts the pod in a gang.

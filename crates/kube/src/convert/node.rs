@@ -1,8 +1,9 @@
 use k8s_openapi::api::core::v1 as api;
-use plimsoll_engine::model::{Effect, Name, Node, Taint};
+use plimsoll_engine::model::{Effect, Name, Node, NodeExtras, Taint};
 use plimsoll_load::taints::OVERLOADED;
 
 use super::common::{effect, labels, name, offered};
+use crate::slim::Slim;
 
 /// What scheduling reads of a Node.
 pub(crate) fn node(node: &api::Node) -> Node {
@@ -35,6 +36,13 @@ pub(crate) fn node(node: &api::Node) -> Node {
         capacity: offered(status.and_then(|status| status.capacity.as_ref())),
         images,
     }
+}
+
+/// What else it reads of one, if there is anything.
+pub(crate) fn node_extras(node: &Slim<api::Node>) -> Option<NodeExtras> {
+    let mut extras = NodeExtras::default();
+    extras.declared_features.clone_from(&node.newer.features);
+    (extras != NodeExtras::default()).then_some(extras)
 }
 
 /// The taints that the controller manager will add for a condition, which can take it seconds.

@@ -2,16 +2,15 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1 as api;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
-use plimsoll_engine::model::{
-    Container, ContainerKind, HostPort, Life, Name, Owner, OwnerKind, Pod, Requests, Toleration,
-};
+use plimsoll_engine::model::{ContainerKind, HostPort, Life, Name, Owner, OwnerKind, Pod};
 use plimsoll_load::Time;
-use rustc_hash::FxHashMap;
 
 use super::affinity::{Author, node_selector, node_term};
-use super::common::{annotation, controller, effect, key, labels, name, stated, wanted};
-use super::storage;
-use crate::slim::{Newer, Slim};
+use super::common::{annotation, controller, key, labels, name, stated};
+use super::parts::{condition, containers, statuses, tagged};
+use super::requests::requests;
+use super::{storage, tolerations};
+use crate::slim::Slim;
 
 /// How far ahead of the API server's clock a kubelet's may be, for its times to be believed.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(2);
@@ -63,7 +62,7 @@ pub fn pod(Slim { object: pod, newer }: &Slim<api::Pod>, now: Time) -> Pod {
             .map(tagged)
             .collect(),
         ports: ports(spec),
-        tolerations: spec.tolerations.iter().flatten().filter_map(toleration).collect(),
+        tolerations: tolerations::plain(spec),
         node_selector: spec.node_selector.iter().flatten().collect(),
         node_affinity: nodes
             .and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref())
@@ -111,62 +110,6 @@ fn owner(metadata: &meta::ObjectMeta) -> Option<Owner> {
     Some(Owner { kind, name: (&owner.name).into() })
 }
 
-fn containers(spec: &api::PodSpec) -> impl Iterator<Item = (ContainerKind, &api::Container)> {
-    let init = spec.init_containers.iter().flatten().map(|container| {
-        let is_sidecar = container.restart_policy.as_deref() == Some("Always");
-        (if is_sidecar { ContainerKind::Sidecar } else { ContainerKind::Init }, container)
-    });
-    init.chain(spec.containers.iter().map(|container| (ContainerKind::App, container)))
-}
-
-fn statuses(status: &api::PodStatus) -> impl Iterator<Item = &api::ContainerStatus> {
-    status.container_statuses.iter().chain(&status.init_container_statuses).flatten()
-}
-
-fn condition<'a>(status: &'a api::PodStatus, kind: &str) -> Option<&'a api::PodCondition> {
-    status.conditions.iter().flatten().find(|condition| condition.type_ == kind)
-}
-
-fn requests(spec: &api::PodSpec, status: &api::PodStatus, newer: &Newer) -> Requests {
-    let requested = |resources: Option<&api::ResourceRequirements>| {
-        wanted(resources.and_then(|resources| resources.requests.as_ref()))
-    };
-    let is_infeasible = condition(status, "PodResizePending")
-        .is_some_and(|pending| pending.reason.as_deref() == Some("Infeasible"));
-    let resized: FxHashMap<_, _> = statuses(status)
-        .filter(|container| container.resources.is_some())
-        .map(|container| (&container.name, container))
-        .collect();
-    let container = |(kind, container): (_, &api::Container)| {
-        let is_resizable = spec.node_name.is_some() && kind != ContainerKind::Init;
-        let status = resized.get(&container.name).filter(|_| is_resizable);
-        let granted = status.map(|status| {
-            vec![requested(status.resources.as_ref()), wanted(status.allocated_resources.as_ref())]
-        });
-        // The kubelet has refused the resize, so the spec will not come true.
-        let resources = container.resources.as_ref().filter(|_| !(is_infeasible && status.is_some()));
-        Container { kind, requests: requested(resources), granted: granted.unwrap_or_default() }
-    };
-    let mut pod_level = requested(spec.resources.as_ref());
-    pod_level.retain(|resource, _| {
-        matches!(resource.as_str(), "cpu" | "memory") || resource.starts_with("hugepages-")
-    });
-    for held in newer.held.iter().map(|held| wanted(Some(held))) {
-        for (resource, amount) in &mut pod_level {
-            *amount = held.get(resource).map_or(*amount, |held| *held.max(amount));
-        }
-    }
-    Requests::new(
-        &containers(spec).map(container).collect::<Vec<_>>(),
-        &pod_level,
-        &wanted(spec.overhead.as_ref()),
-    )
-}
-
-fn tagged(image: &str) -> Name {
-    if image.rfind(':') > image.rfind('/') { image.into() } else { format!("{image}:latest").into() }
-}
-
 fn ports(spec: &api::PodSpec) -> Vec<HostPort> {
     let lasting = containers(spec).filter(|(kind, _)| *kind != ContainerKind::Init);
     let port = |port: &api::ContainerPort| {
@@ -177,22 +120,6 @@ fn ports(spec: &api::PodSpec) -> Vec<HostPort> {
         })
     };
     lasting.flat_map(|(_, container)| container.ports.iter().flatten()).filter_map(port).collect()
-}
-
-/// One with an operator or effect that is not known tolerates nothing.
-fn toleration(toleration: &api::Toleration) -> Option<Toleration> {
-    Some(Toleration {
-        key: stated(toleration.key.as_ref()),
-        value: match toleration.operator.as_deref().unwrap_or_default() {
-            "Exists" => None,
-            "Equal" | "" => Some(name(toleration.value.as_ref())),
-            _ => return None,
-        },
-        effect: match stated(toleration.effect.as_ref()) {
-            Some(name) => Some(effect(&name)?),
-            None => None,
-        },
-    })
 }
 
 /// A kubelet dates things by its own clock, so a time that cannot be true gives way to one that can.

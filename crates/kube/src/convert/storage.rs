@@ -170,6 +170,10 @@ pub(crate) fn capacity(capacity: storage::CSIStorageCapacity) -> Option<Capacity
     })
 }
 
+pub(crate) fn free_space(capacity: &storage::CSIStorageCapacity) -> Option<i64> {
+    amount("storage", capacity.capacity.as_ref()?)
+}
+
 pub(crate) fn attachment(attachment: storage::VolumeAttachment) -> Option<Attachment> {
     Some(Attachment {
         node: attachment.spec.node_name.into(),

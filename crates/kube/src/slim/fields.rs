@@ -90,7 +90,7 @@ pub(super) struct RestartRule {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct VolumeMount {
-    pub(super) bind_mount_options: Option<IgnoredAny>,
+    pub(super) bind_mount_options: List<IgnoredAny>,
 }
 
 type Text = Option<String>;
@@ -137,6 +137,7 @@ slim! {
     NodeStatus for api::NodeStatus {
         allocatable: Map<Quantity>, capacity: Map<Quantity>, images: List<api::ContainerImage>,
         conditions: List<api::NodeCondition>,
+        + declared_features: List<String>,
     }
 
     ReplicaSet for apps::ReplicaSet { | metadata: Metadata, spec: Option<ReplicaSetSpec>, }

@@ -46,7 +46,7 @@ macro_rules! objects {
 objects! {
     Pod for api::Pod => Newer::of_pod,
     CsiDriver for storage::CSIDriver => Newer::of_driver,
-    Node for api::Node => |_| Newer::default(),
+    Node for api::Node => Newer::of_node,
     ReplicaSet for apps::ReplicaSet => |_| Newer::default(),
     StatefulSet for apps::StatefulSet => |_| Newer::default(),
 }

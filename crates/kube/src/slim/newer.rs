@@ -3,16 +3,31 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use plimsoll_engine::model::Name;
 
-use super::fields::{Container, CsiDriver, Pod, PodSpec};
+use super::fields::{Container, CsiDriver, Node, Pod, PodSpec};
+
+/// Whether a pod needs a feature.
+type Need = fn(&PodSpec) -> bool;
+
+/// The features that a pod can need its node to declare.
+const FEATURES: [(&str, Need); 3] = [
+    ("RestartAllContainersOnContainerExits", |spec| spec.all_containers().any(Container::restarts_all)),
+    ("UserNamespacesHostNetworkSupport", |spec| {
+        (spec.host_network, spec.host_users) == (Some(true), Some(false))
+    }),
+    ("VolumeBindMountOptions", |spec| spec.all_containers().any(Container::has_bind_mount_options)),
+];
 
 /// What an object says in such fields.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Newer {
-    /// The first field of a pod that restricts its placement.
+    /// The first field of a pod that restricts its placement in a way that cannot be honoured.
     pub(crate) restriction: Option<String>,
     pub(crate) is_in_group: bool,
-    /// What a pod still holds as a whole, during a resize.
+    /// Those of [`FEATURES`] that a pod needs, or that a node declares.
+    pub(crate) features: Vec<Name>,
+    /// What a pod holds as a whole: what is allocated and what is in force, as far as its status says.
     pub(crate) held: Vec<BTreeMap<String, Quantity>>,
     /// Whether a CSIDriver's pods must keep off the nodes that lack it.
     pub(crate) requires_installation: bool,
@@ -28,10 +43,17 @@ impl Newer {
         });
         Self {
             held: held.flatten().collect(),
+            features: features(|_, is_needed_by| pod.spec.as_ref().is_some_and(is_needed_by)),
             restriction: pod.spec.as_ref().and_then(PodSpec::restriction),
             is_in_group: pod.spec.as_ref().and_then(PodSpec::group).is_some(),
             ..Self::default()
         }
+    }
+
+    pub(super) fn of_node(node: &mut Node) -> Self {
+        let declared =
+            node.status.as_mut().and_then(|status| status.declared_features.take()).unwrap_or_default();
+        Self { features: features(|name, _| declared.iter().any(|it| it == name)), ..Self::default() }
     }
 
     pub(super) fn of_driver(driver: &mut CsiDriver) -> Self {
@@ -42,7 +64,19 @@ impl Newer {
     }
 }
 
+fn features(test: impl Fn(&str, Need) -> bool) -> Vec<Name> {
+    FEATURES
+        .into_iter()
+        .filter(|(name, need)| test(name, *need))
+        .map(|(name, _)| Name::new_static(name))
+        .collect()
+}
+
 impl PodSpec {
+    fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(self.init_containers.iter().flatten())
+    }
+
     fn group(&self) -> Option<&'static str> {
         let fields =
             [(self.workload_ref, "spec.workloadRef"), (self.scheduling_group, "spec.schedulingGroup")];
@@ -50,25 +84,24 @@ impl PodSpec {
     }
 
     fn restriction(&self) -> Option<String> {
-        let mut containers = self.containers.iter().chain(self.init_containers.iter().flatten());
-        let needs_a_node_feature = (self.host_network == Some(true) && self.host_users == Some(false))
-            .then_some("spec.hostUsers: false with spec.hostNetwork")
-            .or_else(|| containers.find_map(Container::restriction));
         let unknown = |name, field: &Option<String>| field.as_ref().map(|path| format!("spec.{name}.{path}"));
-        (self.group().or(needs_a_node_feature).map(String::from))
+        (self.group().map(String::from))
             .or_else(|| unknown("affinity", &self.affinity.unknown_field))
             .or_else(|| unknown("topologySpreadConstraints", &self.topology_spread_constraints.unknown_field))
     }
 }
 
 impl Container {
-    /// Each of these needs a node that declares a feature.
-    fn restriction(&self) -> Option<&'static str> {
-        let mut actions = self.restart_policy_rules.iter().flatten().map(|rule| rule.action.as_deref());
-        if actions.any(|action| action == Some("RestartAllContainers")) {
-            return Some("restartPolicyRules with the action RestartAllContainers");
-        }
-        let mut mounts = self.volume_mounts.iter().flatten();
-        mounts.any(|mount| mount.bind_mount_options.is_some()).then_some("volumeMounts with bindMountOptions")
+    fn restarts_all(&self) -> bool {
+        self.restart_policy_rules
+            .iter()
+            .flatten()
+            .any(|rule| rule.action.as_deref() == Some("RestartAllContainers"))
+    }
+
+    fn has_bind_mount_options(&self) -> bool {
+        let mut options =
+            self.volume_mounts.iter().flatten().filter_map(|mount| mount.bind_mount_options.as_ref());
+        options.any(|options| !options.is_empty())
     }
 }

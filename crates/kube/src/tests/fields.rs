@@ -18,28 +18,18 @@ fn a_field_that_restricts_placement_and_cannot_be_honoured_is_named() {
     for (spec, named) in [
         (json!({"workloadRef": {"name": "job"}}), Some("spec.workloadRef")),
         (json!({"schedulingGroup": {"podGroupName": "job"}}), Some("spec.schedulingGroup")),
-        (json!({"hostNetwork": true, "hostUsers": false}), Some("spec.hostUsers")),
-        (json!({"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]}), Some("operator Gt")),
+        (json!({"tolerations": [{"key": "sla", "operator": "Like", "value": "9*"}]}), Some("operator Like")),
         (
             json!({"affinity": {"nodeAffinity": {"requiredAlways": {}}}}),
             Some("spec.affinity.nodeAffinity.requiredAlways"),
         ),
         (json!({"topologySpreadConstraints": [spread]}), Some("spec.topologySpreadConstraints.0.maxDomains")),
         (
-            container(json!({"restartPolicyRules": [{"action": "RestartAllContainers"}]})),
-            Some("RestartAllContainers"),
-        ),
-        (container(json!({"volumeMounts": [{"bindMountOptions": ["noexec"]}]})), Some("bindMountOptions")),
-        (
             container(json!({"resources": {"requests": {"deviceclass.resource.kubernetes.io/gpu": "1"}}})),
-            Some("/gpu"),
+            Some("/gpu, and dynamic resource allocation"),
         ),
-        (
-            container(
-                json!({"restartPolicyRules": [{"action": "Restart"}], "volumeMounts": [{"name": "a"}]}),
-            ),
-            None,
-        ),
+        (json!({"hostNetwork": true, "hostUsers": false}), None),
+        (json!({"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]}), None),
         (json!({"hostUsers": false, "workloadRef": null, "somethingElse": 1}), None),
     ] {
         let reason = convert::extras(&pod(&json!({}), &spec, &Value::Null)).unsupported;
@@ -49,17 +39,6 @@ fn a_field_that_restricts_placement_and_cannot_be_honoured_is_named() {
             "{reason:?}"
         );
     }
-}
-
-#[test]
-fn a_pod_that_shrinks_as_a_whole_holds_what_it_had() {
-    let spec = json!({"nodeName": "a", "resources": {"requests": {"cpu": "1"}}});
-    let shrinking = pod(
-        &json!({}),
-        &spec,
-        &json!({"allocatedResources": {"cpu": "2"}, "resources": {"requests": {"cpu": "3"}}}),
-    );
-    assert_eq!(convert::pod(&shrinking, now()).requests.cpu, 3000);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Whole objects, from their JSON through decoding and conversion.
 
 mod fields;
+mod newer;
+mod resizing;
 mod slim;
 mod snapshot;
 

@@ -36,6 +36,11 @@ fn an_error_names_its_cause() {
         error(read(2, &json!("anything"))),
         "the snapshot has version 2, and this release reads version 1"
     );
+    let odd = json!({"version": 1, "takenAt": NOW, "serverVersion": "latest", "items": []});
+    assert_eq!(
+        error(Snapshot::read(odd.to_string().as_bytes())),
+        r#"serverVersion: "latest" is not a version such as v1.37.3"#
+    );
     let items =
         json!([pod("sound", &json!({}), "Pending"), pod("odd", &json!({"priority": "high"}), "Pending")]);
     assert!(error(read(1, &items)).starts_with(r#"items[1]: invalid type: string "high""#));

@@ -222,8 +222,11 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
     async fn list(&mut self, continue_token: Option<String>, since: Instant) -> Step<K> {
         let Page { metadata, items } = match self.watch.page(continue_token).await {
             Ok(page) => page,
+            // Authorization comes first, and a server's stock roles do not cover what it lacks.
             Err(error)
-                if error.code() == Some(404) && self.watch.may_be_absent && self.watch.is_absent().await =>
+                if matches!(error.code(), Some(403 | 404))
+                    && self.watch.may_be_absent
+                    && self.watch.is_absent().await =>
             {
                 self.watch
                     .check

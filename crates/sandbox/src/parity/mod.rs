@@ -113,6 +113,11 @@ impl Trial {
     }
 }
 
+/// Each node's weighted scores for the pod of this name, in the log of a kube-scheduler with `--vmodule=schedule_one=10`.
+pub fn logged_scores(log: &str, pod: &str) -> BTreeMap<String, BTreeMap<String, i64>> {
+    Verdict::logged_scores(log, pod)
+}
+
 async fn remove(cluster: &Cluster, object: &Value) -> Result<()> {
     cluster.delete(object).await?;
     if cluster.get(object).await.is_ok() {

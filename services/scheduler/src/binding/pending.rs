@@ -43,7 +43,7 @@ pub(super) enum Phase<R> {
 
 #[derive(Debug)]
 pub(super) enum Progress {
-    /// Its volumes are to be reserved or asked for.
+    /// It is to be nominated, and its volumes reserved or asked for.
     Claiming(Vec<ClaimBinding>),
     AwaitingClaims {
         since: Time,

@@ -153,6 +153,7 @@ async fn perform(writer: &Writer, call: ApiCall<Record>) -> Event<Record> {
     match call {
         ApiCall::Claim { pod, attempt, claims } => {
             let span = info_span!(parent: &attempt.record.span, "claim volumes");
+            writer.nominate(&pod, &attempt.node).instrument(span.clone()).await;
             answered(pod, Reply::Claim(writer.claim_volumes(&attempt.node, &claims).instrument(span).await))
         }
         ApiCall::Bind { pod, attempt } => {

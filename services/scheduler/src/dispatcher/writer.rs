@@ -134,6 +134,22 @@ impl Writer {
         }
     }
 
+    /// Tells autoscalers, and the next leader, that the pod's room on the node is taken while it waits for its volumes.
+    /// The pod can be bound without that, so a failure is only logged.
+    pub(crate) async fn nominate(&self, ObservedPod { pod, nominated, .. }: &ObservedPod, node: &Name) {
+        if nominated.as_ref() == Some(node) {
+            return;
+        }
+        let patch = Patch::Strategic(json!({
+            "metadata": {"uid": *pod.uid, "annotations": {VICTIMS: null}},
+            "status": {"nominatedNodeName": **node},
+        }));
+        let (pods, params) = (self.binds.pods(&pod.key), PatchParams::default());
+        if let Err(error) = self.call(pods.patch_status(&pod.key.name, &params, &patch)).await {
+            tracing::warn!(pod = %pod.key, %node, %error, "the pod's nomination was not written");
+        }
+    }
+
     /// Reserves each chosen volume for its claim, and asks for the others to be made.
     pub(crate) async fn claim_volumes(&self, node: &str, claims: &[ClaimBinding]) -> Result<(), WriteError> {
         let params = PatchParams::default();

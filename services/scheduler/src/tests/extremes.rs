@@ -144,9 +144,10 @@ impl World {
         let load = Format::new(&Policy::default()).read(&annotations, now(), drop);
         self.engine.apply(Update::AnnotatedLoad(key.name.clone(), load));
         for update in Slim::updates(key, Some(object)) {
-            let Update::Node(name, Some(node)) = &update else { panic!("{update:?}") };
-            let has = |resource| node.allocatable.get(resource).map_or(0, |amount| i128::from(*amount));
-            self.free.insert(name.to_string(), [has("cpu"), has("memory")]);
+            if let Update::Node(name, Some(node)) = &update {
+                let has = |resource| node.allocatable.get(resource).map_or(0, |amount| i128::from(*amount));
+                self.free.insert(name.to_string(), [has("cpu"), has("memory")]);
+            }
             self.engine.apply(update);
         }
     }

@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::{
     self as api, Namespace, PersistentVolume, PersistentVolumeClaim, ReplicationController,
 };
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::resource::v1::DeviceClass;
 use k8s_openapi::api::storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment};
 use kube::{Api, Client, Resource, ResourceExt};
 use plimsoll_engine::Update;
@@ -25,14 +26,17 @@ use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, mpsc, watch};
 
-use super::Input;
+use super::version::{self, VERSION};
+use super::{DeviceResources, Input};
 
 pub(crate) const PODS: &str = "pods";
 const NODES: &str = "nodes";
-/// The only API that a server which Plimsoll supports may lack.
+/// A server that Plimsoll supports may lack this API.
 const CAPACITIES: &str = "csistoragecapacities";
+/// It may lack this one too, and so may the scheduler's role. No placement depends on it, so nothing waits for it.
+const DEVICE_CLASSES: &str = "deviceclasses";
 
-/// Each API group, with the resources in it that are watched.
+/// Each API group, with the resources in it that must be watched.
 const WATCHED: [(&str, &[&str]); 4] = [
     (
         "",
@@ -63,7 +67,7 @@ pub(crate) struct Watches {
     status: Status,
     tasks: Tasks,
     inputs: mpsc::Sender<Input>,
-    /// The name of each watch that has been started.
+    /// The name of each watch that decisions wait for.
     pub(crate) names: Vec<Name>,
     /// Makes the watch of pods list them again.
     pub(crate) relist_pods: Arc<Notify>,
@@ -168,6 +172,19 @@ impl Watches {
         self.each::<VolumeAttachment>();
     }
 
+    pub(crate) fn version(&mut self) {
+        self.names.push(VERSION.into());
+        self.tasks.spawn(VERSION, version::follow(self.client.clone(), self.inputs.clone()));
+    }
+
+    pub(crate) fn device_classes(&mut self, served: DeviceResources) {
+        self.spawn(move |key, state| {
+            let updates = DeviceClass::updates(key, state.read());
+            updates.iter().for_each(|update| served.note(update));
+            updates.into_iter().map(Input::Update)
+        });
+    }
+
     fn each<K: Convert>(&mut self) {
         self.spawn(|key, state: State<K>| K::updates(key, state.read()).into_iter().map(Input::Update));
     }
@@ -177,14 +194,16 @@ impl Watches {
         mut convert: impl FnMut(Key, State<K>) -> I + Send + 'static,
     ) {
         let (name, inputs) = (Name::from(K::plural(&())), self.inputs.clone());
-        self.names.push(name.clone());
-        let watch = Watch::new(Api::<K>::all(self.client.clone()), self.status.required(&name)).exact();
+        let is_needed = name != DEVICE_CLASSES;
+        self.names.extend(is_needed.then(|| name.clone()));
+        let check = if is_needed { self.status.required(&name) } else { self.status.optional(&name) };
+        let watch = Watch::new(Api::<K>::all(self.client.clone()), check).exact();
         let watch = match name.as_str() {
             PODS => watch
                 .fields("status.phase!=Succeeded,status.phase!=Failed")
                 .relist_on(self.relist_pods.clone()),
             NODES => watch.relist_on(self.relist_nodes.clone()),
-            CAPACITIES => watch.optional(),
+            CAPACITIES | DEVICE_CLASSES => watch.optional(),
             _ => watch,
         };
         self.tasks.spawn(&name.clone(), async move {
@@ -199,7 +218,7 @@ impl Watches {
                         converted.extend(convert(key(id), State::Unreadable(json)))
                     }
                     Event::Deleted(id) => converted.extend(convert(key(id), State::Gone)),
-                    Event::Behind => converted.push(Input::Behind(name.clone())),
+                    Event::Behind if is_needed => converted.push(Input::Behind(name.clone())),
                     Event::Listed(since) => converted.extend(synced(&name, true, since)),
                     Event::Absent => converted.extend(synced(&name, false, Instant::now())),
                     _ => {}

@@ -80,7 +80,7 @@ impl Filter for NodeResourcesFit {
         diagnosis.reject_each(reasons);
     }
 
-    fn admits_node(&self, pod: &Pod, node: &Node) -> bool {
+    fn admits_node(&self, _: &Cache, pod: &Pod, node: &Node) -> bool {
         self.needs(pod)
             .all(|(resource, amount)| node.allocatable.get(resource).is_some_and(|all| amount <= *all))
     }

@@ -28,14 +28,14 @@ impl Plugin for PodTopologySpread {
         &[EventKind::Node, EventKind::PodRelease, EventKind::PodUpdate]
     }
 
-    fn queueing_hint(&self, EventContext { pod, event, .. }: EventContext) -> bool {
+    fn queueing_hint(&self, EventContext { cache, pod, event, .. }: EventContext) -> bool {
         let was_reserved = event.departure().is_some_and(|left| {
             required(&left.pod).any(|constraint| pod.counts_for(constraint, &left.pod.key.namespace))
         });
         let has_shifted = |constraint: &SpreadConstraint| {
             let contributes = |node: &Node| {
                 (!constraint.honors_affinity || node_affinity::selects(pod, node))
-                    && (!constraint.honors_taints || TaintToleration.admits_node(pod, node))
+                    && (!constraint.honors_taints || TaintToleration.admits_node(cache, pod, node))
             };
             let has_joined_or_left = match event {
                 ClusterEvent::Node { old: Some(old), new: Some(new) } => contributes(old) != contributes(new),

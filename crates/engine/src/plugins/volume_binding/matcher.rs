@@ -1,7 +1,7 @@
 //! Finds volumes for claims that wait for their first pod.
 
 use crate::cache::{Cache, Choice, ClaimBinding, NodeId, NodeSet, Storage};
-use crate::model::{Claim, Key, Name, Pod, StorageClass, Volume};
+use crate::model::{Capacity, Claim, Key, Name, Pod, StorageClass, Volume};
 
 /// Why a node cannot get a volume for some claim.
 pub(super) enum Unmet {
@@ -51,6 +51,11 @@ impl<'a> Matcher<'a> {
         claims.sort_by_key(|wanted| (wanted.selected_node.is_none(), wanted.claim.size, wanted.key.clone()));
         claims.dedup_by(|a, b| a.key == b.key);
         Self { cache, claims }
+    }
+
+    /// Whether no claim waits for the pod.
+    pub(super) fn is_empty(&self) -> bool {
+        self.claims.is_empty()
     }
 
     pub(super) fn bindings(&self, node: NodeId) -> Result<Vec<ClaimBinding>, Unmet> {
@@ -117,16 +122,21 @@ fn offers<'a>(storage: &'a Storage, key: &Key, claim: &Claim) -> Vec<(&'a Name, 
 
 /// Those of `nodes` for which the class's driver has room, or does not say.
 fn with_room(cache: &Cache, class: &StorageClass, claim: &Claim, nodes: &NodeSet) -> NodeSet {
-    let storage = &cache.storage;
-    let reports = class.provisioner.as_ref().and_then(|driver| storage.reports_capacity.get(driver));
-    if reports != Some(&true) || storage.ignores_capacity {
-        return nodes.clone();
-    }
+    let Some(reported) = reported_room(&cache.storage, class, claim) else { return nodes.clone() };
     let mut with_room = NodeSet::default();
-    for capacity in
-        storage.capacities.values().filter(|room| room.class == claim.class && room.largest >= claim.size)
-    {
+    for (_, capacity) in reported {
         with_room |= &cache.nodes.with_labels(nodes, &capacity.nodes);
     }
     with_room
+}
+
+/// The capacities out of which the claim's volume could be made. `None` if the class's driver does not say.
+pub(super) fn reported_room<'a>(
+    storage: &'a Storage,
+    class: &StorageClass,
+    claim: &'a Claim,
+) -> Option<impl Iterator<Item = (&'a Key, &'a Capacity)> + use<'a>> {
+    let reports = *storage.reports_capacity.get(class.provisioner.as_ref()?)? && !storage.ignores_capacity;
+    let serves = |(_, room): &(_, &Capacity)| room.class == claim.class && room.largest >= claim.size;
+    reports.then(|| storage.capacities.iter().filter(serves))
 }

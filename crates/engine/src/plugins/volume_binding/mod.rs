@@ -2,8 +2,10 @@
 
 mod matcher;
 mod progress;
+mod score;
 
 use matcher::{Matcher, Unmet};
+pub(crate) use score::StorageCapacity;
 
 use crate::cache::{
     Cache, ClaimBinding, ClusterEvent, EventKind, NodeId, NodeSet, Reservation, Storage, StorageEvent, Txn,
