@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use plimsoll_load::Time;
 use tower::util::MapFutureLayer;
 
+use crate::metrics::Meter;
 use crate::now;
 
 /// How long every answer must show that an API server's clock has jumped. Several servers may answer in turn.
@@ -67,7 +68,8 @@ impl Clock {
             let (listener, asked_at) = (listener.clone(), now());
             TryFutureExt::inspect_ok(answer, move |answer| listener.hear(answer, asked_at))
         });
-        Ok(ClientBuilder::try_from(config)?.with_layer(&layer).build())
+        let meter = Meter::of(&config);
+        Ok(ClientBuilder::try_from(config)?.with_layer(&meter).with_layer(&layer).build())
     }
 }
 

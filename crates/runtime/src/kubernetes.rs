@@ -2,11 +2,13 @@
 
 use std::fmt::Debug;
 use std::future::ready;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::{Stream, StreamExt};
+use kube::client::ClientBuilder;
 use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
@@ -15,6 +17,7 @@ use tokio::sync::Notify;
 use crate::Check;
 pub use crate::calls::{CallError, call};
 use crate::calls::{DEADLINE, WATCH_SECONDS};
+use crate::metrics::Meter;
 use crate::settings::Kubeconfig;
 pub use crate::watch::event::Key;
 use crate::watch::{Event, Watch};
@@ -25,27 +28,67 @@ const NEWEST_KNOWN: u32 = 37;
 impl Kubeconfig {
     /// A client. No request is made yet, so the API server need not be up.
     pub async fn client(&self) -> Result<Client> {
-        Client::try_from(self.config().await?).context("cannot make a client from the kubeconfig")
+        client(self.config().await?)
     }
 
     /// The settings that [`client`](Self::client) uses.
     pub async fn config(&self) -> Result<Config> {
-        let mut config = match &self.kubeconfig {
+        match &self.kubeconfig {
             Some(path) => {
-                let read = async {
-                    let file = kube::config::Kubeconfig::read_from(path)?;
-                    Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await
-                };
-                read.await.with_context(|| format!("--kubeconfig {}", path.display()))?
+                read_config(path, None).await.with_context(|| format!("--kubeconfig {}", path.display()))
             }
-            None => Config::infer().await.context("no cluster is configured: give --kubeconfig")?,
-        };
-        // A write that is repeated behind its caller's back may be refused although it has succeeded.
-        config.default_retry = false;
-        config.connect_timeout = Some(DEADLINE);
-        config.read_timeout = Some(Duration::from_secs(WATCH_SECONDS.into()) + DEADLINE);
-        Ok(config)
+            None => infer_config().await,
+        }
     }
+}
+
+/// A client with these settings. No request is made yet.
+pub fn client(config: Config) -> Result<Client> {
+    let meter = Meter::of(&config);
+    let builder = ClientBuilder::try_from(config).context("cannot make a client from the kubeconfig")?;
+    Ok(builder.with_layer(&meter).build())
+}
+
+/// The settings in a kubeconfig, perhaps for another `server` than it names.
+pub async fn read_config(path: &Path, server: Option<&str>) -> Result<Config> {
+    let mut file = kube::config::Kubeconfig::read_from(path)?;
+    if let Some(server) = server {
+        for cluster in file.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+            let has_tls = cluster.certificate_authority.is_some()
+                || cluster.certificate_authority_data.is_some()
+                || cluster.insecure_skip_tls_verify == Some(true);
+            cluster.server = Some(with_scheme(server, if has_tls { "https" } else { "http" }));
+        }
+    }
+    Ok(with_deadlines(Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?))
+}
+
+/// The settings in `$KUBECONFIG` or `~/.kube/config`, or else those of the pod's service account.
+pub async fn infer_config() -> Result<Config> {
+    Config::infer().await.map(with_deadlines).context("no cluster is configured: give --kubeconfig")
+}
+
+/// The settings of the pod's service account.
+pub fn in_cluster_config() -> Result<Config> {
+    Ok(with_deadlines(Config::incluster()?))
+}
+
+/// The settings for a server that asks for no credentials.
+pub fn anonymous_config(server: &str) -> Result<Config> {
+    Ok(with_deadlines(Config::new(with_scheme(server, "http").parse()?)))
+}
+
+/// client-go takes `HOST:PORT` for a URL.
+fn with_scheme(server: &str, scheme: &str) -> String {
+    if server.contains("://") { server.into() } else { format!("{scheme}://{server}") }
+}
+
+fn with_deadlines(mut config: Config) -> Config {
+    // A write that is repeated behind its caller's back may be refused although it has succeeded.
+    config.default_retry = false;
+    config.connect_timeout = Some(DEADLINE);
+    config.read_timeout = Some(Duration::from_secs(WATCH_SECONDS.into()) + DEADLINE);
+    config
 }
 
 /// What a watch reports.

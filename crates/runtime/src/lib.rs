@@ -18,6 +18,7 @@ pub mod bus;
 mod calls;
 mod clock;
 mod files;
+pub mod https;
 pub mod kubernetes;
 pub mod lease;
 mod limits;

@@ -1,17 +1,13 @@
 //! The two listeners that every service has.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::response::IntoResponse;
 use axum::routing::get;
-use http::{StatusCode, header};
+use http::StatusCode;
 use plimsoll_load::Policy;
 use plimsoll_protos::v1::status_service_server::{StatusService, StatusServiceServer};
 use plimsoll_protos::{timestamp, v1};
-use prometheus_client::encoding::prometheus_text;
-use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -25,25 +21,17 @@ use tracing::Span;
 
 use crate::Status;
 use crate::limits::{CONCURRENCY, limited, limits, refusal};
+use crate::metrics::Page;
 use crate::telemetry::{TRACEPARENT, TraceParent};
 use crate::tls::{Clients, TlsFolder};
 
 const KEEPALIVE: Duration = Duration::from_secs(20);
 
-pub(crate) async fn http(listener: TcpListener, status: Status, registry: Registry) -> Result<()> {
-    let registry = Arc::new(registry);
+pub(crate) async fn http(listener: TcpListener, status: Status, metrics: Page) -> Result<()> {
     let ready = async move || match status.obstacles().as_slice() {
         [] => (StatusCode::OK, "ok\n".to_owned()),
         obstacles => (StatusCode::SERVICE_UNAVAILABLE, obstacles.join("\n") + "\n"),
     };
-    let metrics = async move || {
-        let mut text = String::new();
-        match prometheus_text::encode(&mut text, &registry) {
-            Ok(()) => ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text).into_response(),
-            Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-        }
-    };
-
     let router = axum::Router::new()
         .route("/livez", get("ok\n"))
         .route("/readyz", get(ready))

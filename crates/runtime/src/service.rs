@@ -1,10 +1,12 @@
 //! A service's life: start, serve, and stop in good order.
 
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use futures::future::OptionFuture;
 use plimsoll_load::Policy;
 use plimsoll_protos::{timestamp, v1};
 use prometheus_client::metrics::info::Info;
@@ -16,6 +18,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
+use crate::metrics::Page;
 use crate::server::{self, Reporter};
 use crate::settings::Common;
 use crate::telemetry::Telemetry;
@@ -33,6 +36,7 @@ pub struct Service {
     name: &'static str,
     settings: Common,
     pub(crate) policy: Option<watch::Receiver<Policy>>,
+    metrics: Page,
     /// The name of this process in leases.
     pub identity: String,
     /// What `/metrics` serves.
@@ -97,7 +101,17 @@ impl Service {
         );
         let identity = format!("{}_{:012x}", hostname(), fastrand::u64(..1 << 48));
         let tasks = Tasks::new(shutdown.clone());
-        Ok(Self { name, settings, policy: None, identity, registry, status, shutdown, tasks })
+        Ok(Self {
+            name,
+            settings,
+            policy: None,
+            metrics: Page::default(),
+            identity,
+            registry,
+            status,
+            shutdown,
+            tasks,
+        })
     }
 
     /// This machine's name, in lower case, as the kubelet would name its Node.
@@ -105,19 +119,31 @@ impl Service {
         hostname()
     }
 
+    /// What `/metrics` answers, for a listener of the service's own.
+    pub fn metrics_page(&self) -> Page {
+        self.metrics.clone()
+    }
+
     /// Serves `routes`, and what every service serves, while `work` runs. `work` should end soon after
     /// [`shutdown`](Self::shutdown) is cancelled.
     pub async fn serve(self, routes: Routes, work: impl Future<Output = Result<()>>) -> Result<()> {
-        let Self { name, settings, policy, identity, registry, status, shutdown, tasks } = self;
-        let bind = async |flag, address| {
-            TcpListener::bind(address).await.with_context(|| format!("{flag}: cannot listen on {address}"))
-        };
+        let Self { name, settings, policy, metrics, identity, registry, status, shutdown, tasks } = self;
+        metrics.fill(registry);
         if let Some(tls) = &settings.tls_dir {
             tls.acceptor(Clients::Certified).context("--tls-dir")?;
         }
-        let grpc = bind("--grpc-addr", settings.grpc_addr).await?;
-        let http = bind("--http-addr", settings.http_addr).await?;
-        tracing::info!(version = VERSION, identity, grpc = %grpc.local_addr()?, http = %http.local_addr()?, "{name} has started");
+        let grpc = listen("--grpc-addr", settings.grpc_addr).await?;
+        let http = listen("--http-addr", settings.http_addr).await?;
+        let address = |listener: &Option<TcpListener>| {
+            listener.as_ref()?.local_addr().ok().map(tracing::field::display)
+        };
+        tracing::info!(
+            version = VERSION,
+            identity,
+            grpc = address(&grpc),
+            http = address(&http),
+            "{name} has started"
+        );
 
         let running = status.required("running");
         running.pass("running");
@@ -130,9 +156,11 @@ impl Service {
         };
         let stop_serving = CancellationToken::new();
         let reporter = Reporter { about, policy, status: status.clone() };
-        let mut grpc =
-            tokio::spawn(server::grpc(grpc, settings.tls_dir, routes, reporter, stop_serving.clone()));
-        let http = tokio::spawn(server::http(http, status, registry));
+        let mut grpc = OptionFuture::from(grpc.map(|listener| {
+            tokio::spawn(server::grpc(listener, settings.tls_dir, routes, reporter, stop_serving.clone()))
+        }));
+        let http =
+            OptionFuture::from(http.map(|listener| tokio::spawn(server::http(listener, status, metrics))));
 
         let mut work = pin!(work);
         let result = tokio::select! {
@@ -142,14 +170,19 @@ impl Service {
                 tokio::time::timeout(DRAIN, work).await.context("the work did not stop in time").flatten()
             }
             result = &mut work => result,
-            result = &mut grpc => return result?,
-            result = http => return result?,
+            Some(result) = &mut grpc => return result?,
+            Some(result) = http => return result?,
         };
         stop_serving.cancel();
         // A client may hold a stream open for ever.
         let _ = tokio::time::timeout(LINGER, grpc).await;
         tasks.failure().map_or(result, |cause| Err(anyhow!("{cause}")))
     }
+}
+
+async fn listen(flag: &str, address: Option<SocketAddr>) -> Result<Option<TcpListener>> {
+    let Some(address) = address else { return Ok(None) };
+    TcpListener::bind(address).await.map(Some).with_context(|| format!("{flag}: cannot listen on {address}"))
 }
 
 /// The usual soft limit is 1,024, and a collector keeps a connection to each node. Go's runtime does the same.

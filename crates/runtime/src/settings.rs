@@ -9,20 +9,21 @@ use url::Url;
 
 use crate::bus::flags::{self as nats, FurtherServers};
 pub use crate::files::read_small;
+use crate::lease::Timing;
 use crate::tls::TlsFolder;
 
 /// The largest gRPC request that a service reads.
 pub const MAX_REQUEST_BYTES: usize = 64 << 10;
 
-/// The flags of every service. Each service gives the listeners their defaults.
+/// The flags of every service. Each service gives the listeners their defaults; without one, a listener is off.
 #[derive(Args, Clone, Debug)]
 pub struct Common {
     /// Where gRPC listens, with health, reflection and status
-    #[arg(long, env = "PLIMSOLL_GRPC_ADDR", value_name = "IP:PORT", required = false)]
-    pub(crate) grpc_addr: SocketAddr,
+    #[arg(long, env = "PLIMSOLL_GRPC_ADDR", value_name = "IP:PORT")]
+    pub(crate) grpc_addr: Option<SocketAddr>,
     /// Where /livez, /readyz and /metrics listen
-    #[arg(long, env = "PLIMSOLL_HTTP_ADDR", value_name = "IP:PORT", required = false)]
-    pub(crate) http_addr: SocketAddr,
+    #[arg(long, env = "PLIMSOLL_HTTP_ADDR", value_name = "IP:PORT")]
+    pub(crate) http_addr: Option<SocketAddr>,
     // This comes first, because the next field takes the flag's value away.
     #[command(flatten)]
     pub(crate) further_nats_urls: FurtherServers,
@@ -89,6 +90,15 @@ pub struct Election {
     /// The namespace of the Lease. Without it: the namespace of the kubeconfig's context, or of the pod
     #[arg(long, env = "PLIMSOLL_LEADER_ELECT_NAMESPACE", value_name = "NAME")]
     pub(crate) leader_elect_namespace: Option<String>,
+    #[arg(skip)]
+    pub(crate) timing: Timing,
+}
+
+impl Election {
+    /// For a service that has flags of its own for these.
+    pub fn new(is_on: bool, namespace: Option<String>, timing: Timing) -> Self {
+        Self { leader_elect: is_on, leader_elect_namespace: namespace, timing }
+    }
 }
 
 /// Parses a flag that holds an HTTP or HTTPS address.

@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower::Service;
 
+use crate::metrics::Meter;
+
 const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(32);
 
@@ -23,7 +25,8 @@ impl Throttle {
     /// there could outlive its sender's Lease.
     pub fn client(&self, config: Config) -> kube::Result<Client> {
         let layer = tower::layer::layer_fn(|inner| Listener { inner, throttle: self.clone() });
-        Ok(ClientBuilder::try_from(config)?.with_layer(&layer).build())
+        let meter = Meter::of(&config);
+        Ok(ClientBuilder::try_from(config)?.with_layer(&meter).with_layer(&layer).build())
     }
 
     /// What is left of the pause, if anything.

@@ -4,11 +4,9 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures::stream::BoxStream;
-use futures::{Stream, StreamExt};
+use futures::Stream;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -18,13 +16,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tonic::transport::ClientTlsConfig;
-use tonic::transport::server::TcpIncoming;
 
 use crate::files::read_small;
-use crate::limits::limited;
-
-const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
-const HANDSHAKES: usize = 128;
+use crate::https;
 
 /// A folder that holds `tls.crt`, `tls.key` and `ca.crt`, as a mounted Secret does.
 #[derive(Clone, Debug)]
@@ -58,9 +52,7 @@ impl TlsFolder {
         self.acceptor(Clients::Any)?;
         let listener =
             TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        let connections =
-            self.accept(Clients::Any, TcpIncoming::from(listener).with_nodelay(Some(true))).boxed();
-        Ok(async move { drop(axum::serve(Handshaken { address, connections }, limited(router)).await) })
+        Ok(https::serve(listener, self.acceptors(Clients::Any), router)?)
     }
 
     pub(crate) fn acceptor(&self, clients: Clients) -> Result<TlsAcceptor> {
@@ -90,37 +82,10 @@ impl TlsFolder {
         clients: Clients,
         connections: impl Stream<Item = io::Result<TcpStream>>,
     ) -> impl Stream<Item = io::Result<TlsStream<TcpStream>>> {
-        let handshake = move |connection: io::Result<TcpStream>| {
-            let acceptor =
-                self.acceptor(clients).inspect_err(|error| tracing::warn!("{}: {error:#}", self.0.display()));
-            async move {
-                anyhow::Ok(tokio::time::timeout(HANDSHAKE_DEADLINE, acceptor?.accept(connection?)).await??)
-            }
-        };
-        connections.map(handshake).buffer_unordered(HANDSHAKES).filter_map(async |result| {
-            result.inspect_err(|error| tracing::debug!("a TLS handshake has failed: {error:#}")).ok().map(Ok)
-        })
-    }
-}
-
-struct Handshaken {
-    address: SocketAddr,
-    connections: BoxStream<'static, io::Result<TlsStream<TcpStream>>>,
-}
-
-impl axum::serve::Listener for Handshaken {
-    type Io = TlsStream<TcpStream>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        match self.connections.next().await {
-            Some(Ok(connection)) => (connection, self.address),
-            // Failures have been filtered out, and a listener never ends.
-            _ => std::future::pending().await,
-        }
+        https::accept(self.acceptors(clients), connections)
     }
 
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        Ok(self.address)
+    fn acceptors(self, clients: Clients) -> impl Fn() -> Result<TlsAcceptor> {
+        move || self.acceptor(clients).with_context(|| self.0.display().to_string())
     }
 }

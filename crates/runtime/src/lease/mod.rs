@@ -4,6 +4,7 @@
 //! has not changed for its duration on our own monotonic clock, so wall clocks need not agree.
 
 mod fitness;
+mod timing;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::api::PostParams;
 use kube::{Api, Client};
 use plimsoll_client::Lenient;
+pub use timing::Timing;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -25,17 +27,8 @@ use crate::metrics::{Gauge, register};
 use crate::settings::Election;
 use crate::{Check, Service, Status, now, ticker};
 
-const DURATION: Duration = Duration::from_secs(15);
-/// A leader that has not renewed for this long stops, before another can start.
-const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-/// Short enough that one lost request does not cost the lease.
-const ATTEMPT_DEADLINE: Duration = Duration::from_secs(5);
-const RETRY: Duration = Duration::from_secs(2);
-/// How often a standby looks, which is about how long a handover takes.
-const STANDBY_POLL: Duration = Duration::from_millis(500);
-
-/// A leader that has not been seen to renew for this long may be dead.
-const PULSE: Duration = Duration::from_secs(5);
+/// How long handing the Lease back may take, after any pause.
+const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
 
 /// This process's part in an election.
 #[derive(Debug)]
@@ -100,6 +93,7 @@ struct Campaign {
     calls: TaskTracker,
     resign: CancellationToken,
     task: JoinHandle<()>,
+    timing: Timing,
 }
 
 impl Leadership {
@@ -149,6 +143,7 @@ impl Leadership {
         let calls = TaskTracker::new();
         let elector = Elector {
             fitness,
+            timing: settings.timing,
             calls: calls.clone(),
             shutdown: service.shutdown.clone(),
             pulse,
@@ -160,7 +155,7 @@ impl Leadership {
         let ((sender, leads_until), resign) = (watch::channel(None), CancellationToken::new());
         let task =
             tokio::spawn(elector.run(sender, service.status.optional("lease"), leading, resign.clone()));
-        Self(Some(Campaign { leads_until, other_leads_until, calls, resign, task }))
+        Self(Some(Campaign { leads_until, other_leads_until, calls, resign, task, timing: settings.timing }))
     }
 
     /// The means to ask whether this process leads.
@@ -181,13 +176,14 @@ impl Leadership {
     pub async fn resign(self) {
         if let Some(campaign) = self.0 {
             campaign.resign.cancel();
-            let _ = tokio::time::timeout(RETRY, campaign.task).await;
+            let _ = tokio::time::timeout(campaign.timing.handover + RELEASE_DEADLINE, campaign.task).await;
         }
     }
 }
 
 struct Elector {
     fitness: Fitness,
+    timing: Timing,
     /// Those that were made through a [`LeaderGuard`], and have not ended.
     calls: TaskTracker,
     shutdown: CancellationToken,
@@ -207,7 +203,7 @@ impl Elector {
         leading: Gauge,
         resign: CancellationToken,
     ) {
-        let mut ticker = ticker(RETRY);
+        let (timing, mut ticker) = (self.timing, ticker(self.timing.retry));
         while resign.run_until_cancelled(ticker.tick()).await.is_some() {
             let started = Instant::now();
             let stance = match self.fitness.stance(leading.get() == 1) {
@@ -221,22 +217,22 @@ impl Elector {
             // The next leader lists once, and would not see a write that lands after that.
             let is_draining = stance == Stance::StepDown && !self.calls.is_empty();
             let attempt = self.acquire(if is_draining { Stance::Hold } else { stance });
-            let attempt = tokio::time::timeout(ATTEMPT_DEADLINE, attempt).await;
+            let attempt = tokio::time::timeout(timing.attempt_deadline(), attempt).await;
             match attempt.unwrap_or_else(|_| {
-                Err(CallError::Unanswered(format!("timed out after {ATTEMPT_DEADLINE:?}")))
+                Err(CallError::Unanswered(format!("timed out after {:?}", timing.attempt_deadline())))
             }) {
                 Ok(None) if is_draining => {
                     self.fitness.prolong_offer();
-                    ticker.reset_after(STANDBY_POLL);
+                    ticker.reset_after(timing.standby_poll());
                 }
                 Ok(None) => {
-                    leads_until.send_replace(Some(started + RENEW_DEADLINE));
+                    leads_until.send_replace(Some(started + timing.renew_deadline));
                     check.pass("leading");
                 }
                 Ok(Some(holder)) => {
                     leads_until.send_replace(None);
                     check.pass(format!("standing by for {holder}"));
-                    ticker.reset_after(STANDBY_POLL);
+                    ticker.reset_after(timing.standby_poll());
                 }
                 // Another replica wrote first. The next read shows which.
                 Err(error) if error.code() == Some(409) => {}
@@ -273,14 +269,18 @@ impl Elector {
 
         let duration = spec
             .lease_duration_seconds
-            .map_or(DURATION, |seconds| Duration::from_secs(seconds.max(0) as u64));
+            .map_or(self.timing.duration, |seconds| Duration::from_secs(seconds.max(0) as u64));
         let other =
             spec.holder_identity.as_ref().filter(|holder| !holder.is_empty() && **holder != self.identity);
         if has_changed {
-            self.pulse.send_replace(other.map(|_| since + PULSE));
+            self.pulse.send_replace(other.map(|_| since + self.timing.pulse()));
         }
         if other.is_some() && since.elapsed() < duration {
             return Ok(other.cloned());
+        }
+        // client-go leaves an empty holder. We leave none, and have finished our writes.
+        if spec.holder_identity.as_deref() == Some("") && since.elapsed() < self.timing.handover {
+            return Ok(Some("the last leader's writes".into()));
         }
         match (stance, spec.holder_identity.as_ref() == Some(&self.identity)) {
             (Stance::StepDown, true) => return self.release().await.map(|()| unready),
@@ -296,7 +296,7 @@ impl Elector {
         let ours = old.holder_identity.as_ref() == Some(&self.identity);
         LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(DURATION.as_secs() as i32),
+            lease_duration_seconds: Some(self.timing.seconds()),
             acquire_time: if ours { old.acquire_time.clone() } else { now.clone() },
             renew_time: now,
             lease_transitions: Some(
@@ -307,6 +307,7 @@ impl Elector {
     }
 
     async fn release(&self) -> Result<(), CallError> {
+        tokio::time::sleep(self.timing.handover).await;
         let mut lease = call(self.leases.get(&self.name)).await?.into_inner();
         if let Some(spec) =
             lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
