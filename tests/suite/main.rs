@@ -33,6 +33,7 @@ mod queue;
 mod rebalancing;
 mod refusals;
 mod released;
+mod rights;
 mod services;
 mod simulate;
 mod spreading;

@@ -105,9 +105,9 @@ impl Cluster {
         Self::start_alone(sandbox).await
     }
 
-    /// Starts a controller manager.
+    /// Starts a controller manager of the API server's release.
     pub fn controller_manager(&self, args: &[&str]) -> Result<Process> {
-        let mut command = Tool::KUBE_CONTROLLER_MANAGER.command()?;
+        let mut command = Tool::KUBE_CONTROLLER_MANAGER.beside(self.control_plane.release).command()?;
         command.args(["--flex-volume-plugin-dir=flex", "--root-ca-file=tls/apiserver.crt"]);
         self.spawn_client(command, User::Admin, args)
     }

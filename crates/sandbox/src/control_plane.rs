@@ -26,11 +26,20 @@ pub enum User {
     Credentials,
     /// May read everything and place pods, but may not write to volumes or claims.
     Rehearser,
+    /// `system:kube-scheduler`, with the rights that Kubernetes gives it.
+    KubeScheduler,
 }
 
 impl User {
-    const ALL: [Self; 6] =
-        [Self::Admin, Self::Collector, Self::Annotator, Self::Scheduler, Self::Credentials, Self::Rehearser];
+    const ALL: [Self; 7] = [
+        Self::Admin,
+        Self::Collector,
+        Self::Annotator,
+        Self::Scheduler,
+        Self::Credentials,
+        Self::Rehearser,
+        Self::KubeScheduler,
+    ];
 
     fn name(self) -> String {
         format!("{self:?}").to_lowercase()
@@ -41,6 +50,7 @@ impl User {
         let (user, group) = match self {
             Self::Admin => (self.name(), "system:masters"),
             Self::Rehearser => (self.name(), "rehearsers"),
+            Self::KubeScheduler => ("system:kube-scheduler".into(), "system:authenticated"),
             _ => {
                 (format!("system:serviceaccount:default:plimsoll-{}", self.name()), "system:serviceaccounts")
             }
@@ -51,6 +61,8 @@ impl User {
 
 pub(crate) struct ControlPlane {
     pub(crate) api_server: Process,
+    /// The API server's program.
+    pub(crate) release: Tool,
     _etcd: Process,
     pub(crate) admin: Objects,
 }
@@ -59,7 +71,7 @@ impl ControlPlane {
     /// With `has_controllers` false, admission does not wait for what only the controller manager provides.
     pub(crate) async fn start(
         sandbox: &Sandbox,
-        api_server: Tool,
+        release: Tool,
         has_controllers: bool,
         args: &[String],
     ) -> Result<Self> {
@@ -85,7 +97,7 @@ impl ControlPlane {
             sandbox.write(&format!("{}.kubeconfig", user.name()), kubeconfig(&cluster, &token))?;
         }
         let key = rcgen::KeyPair::generate()?;
-        let mut command = api_server.command()?;
+        let mut command = release.command()?;
         command.args([
             format!("--etcd-servers={etcd_url}"),
             format!("--secure-port={port}"),
@@ -124,7 +136,7 @@ impl ControlPlane {
         let mut api_server = sandbox.spawn(command)?;
         let path = kubeconfig_path(sandbox, User::Admin);
         api_server.ready(async || is_ready(&store::client(&path).await?).await).await?;
-        Ok(Self { api_server, _etcd: etcd, admin: Objects::at(&path).await? })
+        Ok(Self { api_server, release, _etcd: etcd, admin: Objects::at(&path).await? })
     }
 }
 

@@ -51,6 +51,7 @@ impl Tool {
     pub const ETCD: Self = Self::conda("etcd", "etcd", "3.4.16");
     pub const KUBE_APISERVER: Self = Self::conda("kube-apiserver", "kubernetes-server", KUBERNETES);
     pub const OLDEST_KUBE_APISERVER: Self = Self::conda("kube-apiserver", "kubernetes-server", "1.23.5");
+    pub const OLDER_KUBE_APISERVER: Self = Self::conda("kube-apiserver", "kubernetes-server", "1.30.3");
     pub const KUBE_CONTROLLER_MANAGER: Self =
         Self::conda("kube-controller-manager", "kubernetes-server", KUBERNETES);
     pub const KUBE_SCHEDULER: Self = Self::conda("kube-scheduler", "kubernetes-server", KUBERNETES);
@@ -96,6 +97,11 @@ impl Tool {
 
     const fn cargo(program: &'static str, version: &'static str) -> Self {
         Self { program, origin: Origin::Cargo { version } }
+    }
+
+    /// The same program, from the package and version that `other` is from.
+    pub fn beside(self, other: Self) -> Self {
+        Self { origin: other.origin, ..self }
     }
 
     /// The program's name.

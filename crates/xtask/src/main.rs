@@ -27,6 +27,7 @@ const DEMO: &[Tool] = &[
 ];
 const PEERS: &[Tool] = &[
     Tool::KUBE_SCHEDULER,
+    Tool::OLDER_KUBE_APISERVER,
     Tool::OLDEST_KUBE_APISERVER,
     Tool::OLDEST_NATS_SERVER,
     Tool::PROMETHEUS,

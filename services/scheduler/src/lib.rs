@@ -38,7 +38,7 @@ use plimsoll_protos::v1::inspect_service_server::InspectServiceServer;
 use plimsoll_protos::v1::shadow_service_server::ShadowServiceServer;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::lease::Leadership;
-use plimsoll_runtime::metrics::{Counter, register};
+use plimsoll_runtime::metrics::{Counter, register, register_stock};
 use plimsoll_runtime::settings::{
     Common, Election, Kubeconfig, MAX_REQUEST_BYTES, PolicyFile, http_url, object_name,
 };
@@ -96,6 +96,7 @@ pub struct Settings {
 
 /// Runs the scheduler until it is told to stop.
 pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
+    register_stock(&mut service.registry);
     let (policy, name) = (settings.policy.follow(&mut service)?, &settings.scheduler_name);
     let (config, clock) = (settings.kubeconfig.config().await?, Clock::default());
     let client = clock.client(config.clone()).context("cannot make a client from the kubeconfig")?;
@@ -133,6 +134,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         clock: clock.clone(),
         scheduler: name.into(),
         leader: leadership.mandate(),
+        deletions: Arc::default(),
     };
     let (events, write_events) =
         Events::new(Throttled::new(config)?, writer.binds.throttle.clone(), name, &mut service);

@@ -1,12 +1,13 @@
 //! Evicts a pod, and reads what a refusal says.
 
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Api;
-use kube::api::{DeleteParams, EvictParams, Preconditions};
+use kube::api::{DeleteParams, EvictParams, ListParams, Preconditions};
 use kube::core::PartialObjectMeta;
 use plimsoll_client::Lenient;
 use plimsoll_engine::Victim;
-use plimsoll_engine::model;
+use plimsoll_engine::model::{self, Key};
 use plimsoll_runtime::rights;
 use serde_json::json;
 
@@ -17,41 +18,77 @@ impl Writer {
     /// Evicts this very pod. It is deleted instead if its budget is to be broken, or eviction is not to be had.
     pub(crate) async fn preempt(&self, victim: &Victim) -> Result<Removal, EvictionError> {
         let pod = &victim.pod;
-        if !victim.breaks_budget {
-            // An eviction writes a reason of its own, and a pod without a grace period would be gone before ours.
-            let is_sudden = pod.life.grace_period.is_zero();
-            match self.evict(victim, is_sudden.then_some(1)).await {
-                Ok(()) => {
-                    self.mark_preempted(pod).await;
-                    if is_sudden {
-                        // Its kubelet will do the same in a second.
-                        let _ = self.delete(pod, Some(0)).await;
-                    }
-                    return Ok(Removal::Evicted);
-                }
-                Err(failure) if !self.may_delete(victim, &failure).await => return Err(failure),
-                Err(failure) => {
-                    tracing::warn!(victim = %pod.key, %failure, "not evicted, so it will be deleted")
-                }
-            }
+        if victim.breaks_budget {
+            return self.mark_and_delete(pod).await;
         }
-        // A deletion sets no condition, and the pod may be gone at once.
+        // An eviction writes a reason of its own, and a pod without a grace period would be gone before ours.
+        let is_sudden = pod.life.grace_period.is_zero();
+        match self.evict(victim, is_sudden.then_some(1)).await {
+            Ok(()) => {
+                self.mark_preempted(pod).await;
+                if is_sudden {
+                    // Its kubelet will do the same in a second.
+                    let _ = self.delete(pod, Some(0)).await;
+                }
+                Ok(Removal::Evicted)
+            }
+            Err(failure @ (EvictionError::NotLeader | EvictionError::Gone | EvictionError::Budget(_))) => {
+                Err(failure)
+            }
+            Err(EvictionError::Denied(_)) if self.may_not_evict(pod).await => match &victim.budget {
+                Some(budget) => self.delete_within(budget, pod).await,
+                None => self.mark_and_delete(pod).await,
+            },
+            Err(failure) if victim.may_be_deleted => {
+                tracing::warn!(victim = %pod.key, %failure, "not evicted, so it will be deleted");
+                self.mark_and_delete(pod).await
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// kube-scheduler's own role has no such right.
+    async fn may_not_evict(&self, pod: &model::Pod) -> bool {
+        matches!(
+            rights::allows(self.reports.client.clone(), EVICT, Some(&pod.key.namespace)).await,
+            Ok(false)
+        )
+    }
+
+    /// Deletes the pod if its budget allows that now.
+    async fn delete_within(&self, key: &Key, pod: &model::Pod) -> Result<Removal, EvictionError> {
+        // Held to the end, so that two preemptors cannot spend the same disruption.
+        let mut deletions = self.deletions.lock().await;
+        let budgets =
+            Api::<Lenient<PodDisruptionBudget>>::namespaced(self.binds.client.clone(), &key.namespace);
+        // The chart's role may list budgets, and may not get one.
+        let named = ListParams::default().fields(&format!("metadata.name={}", key.name));
+        let budget = match self.call(budgets.list(&named)).await {
+            Ok(mut list) => list.items.pop().map(Lenient::into_inner),
+            Err(WriteError::NotLeader) => return Err(EvictionError::NotLeader),
+            Err(error) => {
+                return Err(EvictionError::Failed(format!("cannot read PodDisruptionBudget {key}: {error}")));
+            }
+        };
+        if budget.as_ref().is_some_and(|budget| !deletions.allows(key, budget)) {
+            return Err(EvictionError::Budget(format!(
+                "PodDisruptionBudget {key} allows no more disruptions"
+            )));
+        }
+        let result = self.mark_and_delete(pod).await;
+        // The loss of a pod that is not Ready changes no status, so it would stay uncounted for ever.
+        let is_spent = pod.life.is_ready && matches!(result, Ok(_) | Err(EvictionError::Unanswered(_)));
+        if let Some(budget) = budget.filter(|_| is_spent) {
+            deletions.spend(key, &budget);
+        }
+        result
+    }
+
+    /// A deletion sets no condition, and the pod may be gone at once.
+    async fn mark_and_delete(&self, pod: &model::Pod) -> Result<Removal, EvictionError> {
         self.mark_preempted(pod).await;
         self.delete(pod, None).await?;
         Ok(Removal::Deleted)
-    }
-
-    async fn may_delete(&self, victim: &Victim, failure: &EvictionError) -> bool {
-        match failure {
-            EvictionError::NotLeader | EvictionError::Gone | EvictionError::Budget(_) => false,
-            _ if victim.may_be_deleted => true,
-            // kube-scheduler's own role has no right to evict. The engine alone then keeps to budgets.
-            EvictionError::Denied(_) => {
-                let namespace = Some(victim.pod.key.namespace.as_str());
-                matches!(rights::allows(self.reports.client.clone(), EVICT, namespace).await, Ok(false))
-            }
-            EvictionError::Failed(_) | EvictionError::Unanswered(_) => false,
-        }
     }
 
     /// Evicts this very pod, if its budget allows. Without `grace_seconds` it has its own grace period.

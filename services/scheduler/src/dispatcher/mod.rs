@@ -1,5 +1,6 @@
 //! Makes every write to the API server, each kind within its own limit, beside the scheduler's task.
 
+mod deletions;
 mod evict;
 mod slots;
 mod write_health;

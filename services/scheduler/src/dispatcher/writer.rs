@@ -2,6 +2,7 @@
 //! on anything else.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Binding, ObjectReference, PersistentVolume, PersistentVolumeClaim};
 use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
@@ -16,7 +17,9 @@ use plimsoll_runtime::lease::LeaderGuard;
 use plimsoll_runtime::rights::Right;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
+use super::deletions::Deletions;
 use crate::binding::{ObservedPod, Report, VICTIMS, WriteError};
 use crate::throttled::Throttled;
 
@@ -49,6 +52,7 @@ pub(crate) struct Writer {
     pub(crate) clock: Clock,
     pub(crate) scheduler: Name,
     pub(crate) leader: LeaderGuard,
+    pub(crate) deletions: Arc<Mutex<Deletions>>,
 }
 
 impl Writer {
