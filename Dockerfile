@@ -24,7 +24,8 @@ COPY . .
 RUN find crates protos services -name '*.rs' -exec touch {} + \
     && cargo build --release --locked $PACKAGES \
     && mkdir /out \
-    && for name in collector aggregator annotator scheduler credentials probe; do cp "target/release/plimsoll-$name" /out; done
+    && for name in collector aggregator annotator scheduler credentials probe; do cp "target/release/plimsoll-$name" /out; done \
+    && ln -s plimsoll-scheduler /out/kube-scheduler
 
 FROM build AS build-playground
 RUN cargo build --release --locked -p plimsoll-sandbox --bin plimsoll-playground
@@ -33,6 +34,11 @@ RUN cargo build --release --locked -p plimsoll-sandbox --bin plimsoll-playground
 FROM ${BASE_IMAGE} AS playground
 COPY --from=build-playground /src/target/release/plimsoll-playground /out/plimsoll-probe /usr/local/bin/
 USER 65532:65532
+
+# For kubeadm's static pod, which names no user and has a kubeconfig that only root can read.
+FROM ${BASE_IMAGE} AS kube-scheduler
+COPY --from=build /out /usr/local/bin
+USER 0:0
 
 FROM ${BASE_IMAGE} AS plimsoll
 COPY --from=build /out /usr/local/bin

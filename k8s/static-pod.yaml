@@ -1,9 +1,10 @@
-# Replaces kube-scheduler on a control-plane node that kubeadm has set up: see docs/getting-started.md.
+# kubeadm's manifest of kube-scheduler, with Plimsoll's image: see docs/replacing.md.
 apiVersion: v1
 kind: Pod
 metadata:
-  name: plimsoll-scheduler
+  name: kube-scheduler
   namespace: kube-system
+  labels: {component: kube-scheduler, tier: control-plane}
 spec:
   hostNetwork: true
   priorityClassName: system-node-critical
@@ -12,19 +13,20 @@ spec:
     runAsUser: 0
     seccompProfile: {type: RuntimeDefault}
   containers:
-    - name: scheduler
+    - name: kube-scheduler
       image: plimsoll:0.1.0
       command:
-        - plimsoll-scheduler
-        - --scheduler-name=default-scheduler
+        - kube-scheduler
+        - --authentication-kubeconfig=/etc/kubernetes/scheduler.conf
+        - --authorization-kubeconfig=/etc/kubernetes/scheduler.conf
+        - --bind-address=127.0.0.1
         - --kubeconfig=/etc/kubernetes/scheduler.conf
-        - --leader-elect-namespace=plimsoll
-        - --log-format=json
+        - --leader-elect=true
       livenessProbe:
-        httpGet: {host: 127.0.0.1, port: 7441, path: /livez}
+        httpGet: {scheme: HTTPS, host: 127.0.0.1, port: 10259, path: /livez}
         failureThreshold: 8
       readinessProbe:
-        httpGet: {host: 127.0.0.1, port: 7441, path: /readyz}
+        httpGet: {scheme: HTTPS, host: 127.0.0.1, port: 10259, path: /readyz}
       resources:
         requests: {cpu: 100m, memory: 128Mi}
       securityContext:

@@ -123,7 +123,10 @@ scheduler:
   # The schedulerName of the pods to place.
   name: plimsoll
   replicas: 2
-  # Deploy no scheduler, and give its rights to k8s/static-pod.yaml, which replaces kube-scheduler.
+  # kube-scheduler's KubeSchedulerConfiguration, as text or as a map, so that Plimsoll follows the same rules:
+  #   --set-file scheduler.config=kube-scheduler.yaml
+  config: ""
+  # Deploy no scheduler, because one runs in kube-scheduler's place, and let that one evict pods.
   staticPod: false
   args: []
   resources:

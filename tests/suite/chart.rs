@@ -49,6 +49,29 @@ fn it_renders_the_same_every_time_with_pods_that_never_wait_for_plimsoll() -> Re
     Ok(())
 }
 
+#[test]
+fn kube_schedulers_file_reaches_the_scheduler_as_it_is_and_a_change_replaces_its_pods() -> Result<()> {
+    let given = |config: Value| {
+        let objects = parse(&render(&json!({"scheduler": {"config": config}}))?)?;
+        let secret = objects.iter().find(|object| object["kind"] == "Secret").context("no Secret")?;
+        let mut pods = pod_templates(&objects);
+        let pod = pods.find(|pod| pod["spec"]["containers"][0]["name"] == "scheduler").context("no pod")?;
+        for part in [
+            "--scheduler-config=/etc/plimsoll/config/config.yaml",
+            secret["metadata"]["name"].as_str().unwrap(),
+        ] {
+            assert!(pod.to_string().contains(&format!("\"{part}\"")), "{pod}");
+        }
+        let file: k8s_openapi::ByteString = serde_json::from_value(secret["data"]["config.yaml"].clone())?;
+        anyhow::Ok((String::from_utf8(file.0)?, pod["metadata"]["annotations"].clone()))
+    };
+    let text = "# {{ not a template }}\r\nparallelism: 2\r\n";
+    let (as_text, as_map) = (given(text.into())?, given(json!({"parallelism": 3}))?);
+    assert_eq!([as_text.0, as_map.0], [text, "parallelism: 3"]);
+    assert_ne!(as_text.1, as_map.1);
+    Ok(())
+}
+
 #[tokio::test]
 async fn installing_it_on_a_full_node_evicts_nothing() -> Result<()> {
     let (cluster, chart) = (Cluster::start().await?, parse(&render(&json!({"shadow": true}))?)?);

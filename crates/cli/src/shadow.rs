@@ -5,11 +5,13 @@ use k8s_openapi::api::core::v1::Pod;
 use plimsoll_load::Time;
 use plimsoll_protos::v1::inspect_service_client::InspectServiceClient;
 use plimsoll_protos::v1::shadow_service_client::ShadowServiceClient;
+use plimsoll_protos::v1::status_service_client::StatusServiceClient;
 use plimsoll_protos::{time, v1};
 use serde::Serialize;
 use tonic::Code;
 
-use crate::output::{Format, section};
+use crate::doctor::GIVE_RULES;
+use crate::output::{Format, plain, section};
 use crate::services::{Access, SCHEDULER, unless};
 use crate::spell::{age, count, now, percent};
 
@@ -30,6 +32,8 @@ struct Report {
     proposed_cpu: Option<f64>,
     /// Null from a scheduler that is older than this command.
     stacking: Option<Stacking>,
+    /// What kube-scheduler's placements show of rules that Plimsoll lacks, if anything.
+    unknown_rules: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -79,7 +83,7 @@ struct Group {
 pub(crate) async fn run(access: &Access, format: Format) -> Result<()> {
     let channel = access.scheduler_for::<Pod>().await?;
     let (mut scheduler, mut shadow) =
-        (InspectServiceClient::new(channel.clone()), ShadowServiceClient::new(channel));
+        (InspectServiceClient::new(channel.clone()), ShadowServiceClient::new(channel.clone()));
     let call = async {
         unless(Code::FailedPrecondition, scheduler.get_shadow_report(v1::GetShadowReportRequest {}).await)
     };
@@ -89,6 +93,10 @@ pub(crate) async fn run(access: &Access, format: Format) -> Result<()> {
     let call =
         async { unless(Code::Unimplemented, shadow.get_stacking(v1::GetStackingRequest::default()).await) };
     let stacking = access.call(SCHEDULER, call).await?.map(Stacking::from);
+    let mut status = StatusServiceClient::new(channel);
+    let checks =
+        access.call(SCHEDULER, status.get_status(v1::GetStatusRequest {})).await?.into_inner().checks;
+    let unknown_rules = checks.into_iter().find(|check| check.name == "rules" && !check.passing);
     let group = |group: Option<v1::ShadowGroup>| {
         group.map(|v1::ShadowGroup { pods, examples }| Group { pods, examples }).unwrap_or_default()
     };
@@ -107,6 +115,7 @@ pub(crate) async fn run(access: &Access, format: Format) -> Result<()> {
         actual_cpu: seen.actual_cpu,
         proposed_cpu: seen.proposed_cpu,
         stacking,
+        unknown_rules: unknown_rules.map(|check| check.detail),
     };
     format.print(&report, |report| report.text(since))
 }
@@ -145,6 +154,10 @@ impl Report {
         );
         [
             headline,
+            self.unknown_rules
+                .as_ref()
+                .map(|found| format!("\n\nWarning: {}.\n{GIVE_RULES}", plain(found)))
+                .unwrap_or_default(),
             groups(
                 "Gain:",
                 &[

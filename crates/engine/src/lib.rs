@@ -52,7 +52,7 @@ mod update;
 pub use cache::{
     Choice, ClaimBinding, Eviction, LoadData, LoadSummary, NodeSummary, Refusal, StorageUpdate, Victim,
 };
-pub use engine::{Attempt, Consultation, Engine, Review, Stacking, Verdict};
+pub use engine::{Attempt, Consultation, Engine, Review, RuleWatch, Stacking, UnknownRule, Verdict};
 pub use framework::{
     Answer, Candidate, Decision, Inquiry, NodeAdvice, NodeExcess, Nomination, Outcome, Place, Proposal,
     Rejection, Relaxed, Stage, Term, Tier, Wait,

@@ -39,7 +39,7 @@ pub enum Update {
     Service(Key, Option<Selector>),
     /// A controller's selector.
     Controller(OwnerKind, Key, Option<Selector>),
-    /// The extended resource that a DeviceClass serves.
+    /// The extended resource that a `DeviceClass` serves.
     DeviceClass(Name, Option<Name>),
     /// Anything to do with volumes.
     Storage(StorageUpdate),

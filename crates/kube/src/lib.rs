@@ -20,6 +20,7 @@
 //! # Ok::<(), plimsoll_kube::SnapshotError>(())
 //! ```
 
+pub mod config;
 pub mod convert;
 mod kinds;
 mod slim;

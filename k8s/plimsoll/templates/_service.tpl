@@ -51,6 +51,11 @@
 {{- $secrets := dict "tls" (print $prefix "-" .component "-tls") -}}
 {{- if $hasWebhook }}{{ $_ := set $secrets "webhook" (print $prefix "-webhook-tls") }}{{ end -}}
 {{- if and $values.prometheusSecret (not .onEveryNode) }}{{ $_ := set $secrets "prometheus" $values.prometheusSecret }}{{ end -}}
+{{- with $values.config }}
+{{- $_ := set $secrets "config" (print $name "-scheduler-config") }}
+{{- /* The file is read once, so a change must replace the pods. */}}
+{{- $_ := set $annotations "plimsoll.dev/config-checksum" (toJson . | sha256sum) }}
+{{- end -}}
 {{- with ($.Values.nats.client).secretName }}{{ $_ := set $secrets "nats" . }}{{ end -}}
 metadata: {{- include "plimsoll.podMetadata" (concat $who (list $labels $annotations)) | nindent 2 }}
 spec:

@@ -30,6 +30,16 @@ rules:
 {{- else if include "plimsoll.webhook" . }}
 {{- $args = concat $args (list (print "--webhook-addr=" .Values.listenOn ":7442") "--webhook-tls-dir=/etc/plimsoll/webhook") }}
 {{- end }}
+{{- with $scheduler.config }}
+{{- $args = append $args "--scheduler-config=/etc/plimsoll/config/config.yaml" }}
+---
+# A Secret, because the file may hold the key for an extender.
+apiVersion: v1
+kind: Secret
+metadata: {{- include "plimsoll.metadata" (list $ "scheduler" "config") | nindent 2 }}
+data:
+  config.yaml: {{ ternary . (toYaml .) (kindIs "string" .) | b64enc }}
+{{- end }}
 ---
 {{ include "plimsoll.serviceAccount" (list . "scheduler") }}
 ---

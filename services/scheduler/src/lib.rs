@@ -13,23 +13,24 @@
 
 mod binding;
 mod dispatcher;
+mod extenders;
 mod grpc;
+mod pflag;
 mod recorders;
 mod scheduler;
+mod secure_port;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod throttled;
 mod watches;
 mod webhook;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::Parser;
 use kube::Client;
-use plimsoll_engine::Engine;
 use plimsoll_load::Policy;
 use plimsoll_protos::v1::decision_service_server::DecisionServiceServer;
 use plimsoll_protos::v1::explain_service_server::ExplainServiceServer;
@@ -39,22 +40,22 @@ use plimsoll_protos::v1::shadow_service_server::ShadowServiceServer;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::lease::Leadership;
 use plimsoll_runtime::metrics::{Counter, register, register_stock};
-use plimsoll_runtime::settings::{
-    Common, Election, Kubeconfig, MAX_REQUEST_BYTES, PolicyFile, http_url, object_name,
-};
-use plimsoll_runtime::tls::TlsFolder;
+use plimsoll_runtime::settings::MAX_REQUEST_BYTES;
 use plimsoll_runtime::{Clock, Service, Status, kubernetes, rights};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
-use url::Url;
 
-use crate::dispatcher::{BASIC_RIGHTS, FURTHER_RIGHTS, WriteHealth, Writer};
+use crate::dispatcher::{BASIC_RIGHTS, EVICT, FURTHER_RIGHTS, WriteHealth, Writer};
+use crate::extenders::Extenders;
 use crate::grpc::{Inspector, Question};
 use crate::recorders::{Decisions, Events, Metrics, Recorders, Shadow};
 use crate::scheduler::{Scheduler, Sources};
+use crate::secure_port::SecurePort;
+use crate::settings::Duties;
+pub use crate::settings::Settings;
 use crate::throttled::Throttled;
-use crate::watches::{Address, DeviceResources, Feed, Follower, Freshness, SampleTraces, Watches};
+use crate::watches::{Address, DeviceResources, Feed, Follower, Freshness, Input, SampleTraces, Watches};
 use crate::webhook::Webhook;
 
 /// How many inputs may wait for the scheduler's task before the watches are made to wait.
@@ -62,43 +63,20 @@ const INPUTS: usize = 128;
 /// How long the last Events may take to go at shutdown.
 const FLUSH: Duration = Duration::from_secs(2);
 
-/// Places pods by the real load of nodes.
-#[derive(Debug, Parser)]
-#[command(name = "plimsoll-scheduler", version)]
-#[command(mut_arg("grpc_addr", |arg| arg.default_value("127.0.0.1:7440")))]
-#[command(mut_arg("http_addr", |arg| arg.default_value("127.0.0.1:7441")))]
-pub struct Settings {
-    /// The `schedulerName` of the pods to place. The Lease is named after it
-    #[arg(long, env = "PLIMSOLL_SCHEDULER_NAME", default_value = "plimsoll", value_name = "NAME", value_parser = object_name)]
-    scheduler_name: String,
-    /// An aggregator's gRPC address, for live load. Without it, load comes from annotations
-    #[arg(long, env = "PLIMSOLL_AGGREGATOR_URL", value_name = "URL", value_parser = http_url)]
-    aggregator_url: Option<Url>,
-    /// Place and move nothing. Record where each pod that another scheduler places would have gone
-    #[arg(long, env = "PLIMSOLL_SHADOW", conflicts_with = "webhook_addr")]
-    shadow: bool,
-    /// Where the webhook listens that routes new pods to this scheduler. Without it there is none
-    #[arg(long, env = "PLIMSOLL_WEBHOOK_ADDR", value_name = "IP:PORT", requires = "webhook_tls_dir")]
-    webhook_addr: Option<SocketAddr>,
-    /// A folder with the webhook's tls.crt, tls.key and ca.crt
-    #[arg(long, env = "PLIMSOLL_WEBHOOK_TLS_DIR", value_name = "FOLDER")]
-    webhook_tls_dir: Option<TlsFolder>,
-    #[command(flatten)]
-    policy: PolicyFile,
-    #[command(flatten)]
-    kubeconfig: Kubeconfig,
-    #[command(flatten)]
-    election: Election,
-    /// The flags of every service.
-    #[command(flatten)]
-    pub common: Common,
-}
-
 /// Runs the scheduler until it is told to stop.
 pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
+    let duties = Duties::of(settings)?;
+    let extenders = Arc::new(Extenders::new(&duties.rules.extenders).await?);
+    if duties.write_config(settings)? {
+        return Ok(());
+    }
     register_stock(&mut service.registry);
-    let (policy, name) = (settings.policy.follow(&mut service)?, &settings.scheduler_name);
-    let (config, clock) = (settings.kubeconfig.config().await?, Clock::default());
+    let policy = settings.policy.follow(&mut service)?;
+    let (config, clock) = (duties.connection(settings).await?, Clock::default());
+    let secure_port = match duties.secure_port {
+        Some(port) => Some(SecurePort::open(port, &settings.secure, &service).await?),
+        None => None,
+    };
     let client = clock.client(config.clone()).context("cannot make a client from the kubeconfig")?;
     let bus = match &settings.common.nats_url {
         Some(_) => Some(Bus::of(&settings.common, service.status.optional("nats")).await?),
@@ -106,16 +84,24 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     };
     let (questions, asked) = mpsc::channel(INPUTS);
     let devices = DeviceResources::default();
-    let sources =
-        start_sources(settings, policy.clone(), &client, &clock, asked, devices.clone(), &mut service)?;
+    let (sender, inputs) = mpsc::channel(INPUTS);
+    let mut watches = Watches::new(client.clone(), clock.clone(), &service, sender);
+    watches.pods((!settings.shadow).then_some(duties.names), duties.rules.clone());
+    let malformed = register(
+        &mut service.registry,
+        "plimsoll_malformed_annotations",
+        "Load annotations that were skipped",
+    );
+    watches.nodes(policy.clone(), malformed, extenders.whole_nodes());
+    watches.others(devices.clone());
+    let sources = start_sources(settings, watches, policy.clone(), inputs, asked, &mut service)?;
     let Service { tasks, status, .. } = &service;
     tasks.spawn("api-server", kubernetes::probe(client.clone(), status.required("api-server")));
     tasks.spawn("kubernetes", kubernetes::compare_version(client.clone(), status.optional("kubernetes")));
     let write_health = WriteHealth::new(status.optional("writes"));
-    // One in shadow must not keep the Lease from one that places pods.
-    let lease = if settings.shadow { format!("{name}-shadow") } else { name.clone() };
+    let lease = &duties.config.leader_election.resource_name;
     let leadership =
-        Leadership::campaign_when_fit(&mut service, &settings.election, client.clone(), &lease, &["writes"]);
+        Leadership::campaign_when_fit(&mut service, &duties.election, client.clone(), lease, &["writes"]);
     let shadow = if settings.shadow {
         service
             .status
@@ -123,7 +109,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
             .pass("in shadow: no pod is placed, not even one that names this scheduler");
         Some(Shadow::new(&mut service.registry))
     } else {
-        prepare_to_place(settings, &client, &leadership, devices, &mut service).await?;
+        prepare_to_place(settings, &duties, &client, &leadership, devices, &mut service).await?;
         None
     };
 
@@ -132,16 +118,19 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         binds: Throttled::new(config.clone())?,
         reports: Throttled::new(config.clone())?,
         clock: clock.clone(),
-        scheduler: name.into(),
+        scheduler: duties.names.first,
+        extenders,
         leader: leadership.mandate(),
         deletions: Arc::default(),
     };
     let (events, write_events) =
-        Events::new(Throttled::new(config)?, writer.binds.throttle.clone(), name, &mut service);
-    let metrics = Metrics::new(&mut service.registry, &name.into(), clock.clone());
-    let recorders = Recorders::new(decisions.clone(), events, metrics);
-    let engine = Engine::new(policy.borrow().clone(), fastrand::u64(..));
-    let scheduler = Scheduler::new(engine, writer, recorders, shadow, write_health);
+        Events::new(Throttled::new(config)?, writer.binds.throttle.clone(), &mut service);
+    let metrics = Metrics::new(&mut service.registry, duties.names, clock.clone());
+    let recorders = Recorders::new(decisions.clone(), events, metrics, duties.names);
+    let scheduler = Scheduler::new(&duties, policy.borrow().clone(), writer, recorders, shadow, write_health);
+    if let Some(port) = secure_port {
+        port.serve(&duties.config, client, &service)?;
+    }
 
     let routes = routes(Inspector { questions, decisions: decisions.clone() });
     let (shutdown, stopped) = (service.shutdown.clone(), CancellationToken::new());
@@ -177,6 +166,7 @@ fn routes(inspector: Inspector) -> Routes {
 /// Watches over its rights, and starts the webhook if there is to be one.
 async fn prepare_to_place(
     settings: &Settings,
+    duties: &Duties,
     client: &Client,
     leadership: &Leadership,
     devices: DeviceResources,
@@ -186,14 +176,19 @@ async fn prepare_to_place(
         let client = client.clone();
         service.tasks.spawn("permissions", async move { rights::review(client, &rights, check).await });
     };
-    let writes = BASIC_RIGHTS.iter().chain(FURTHER_RIGHTS).copied();
+    // kube-scheduler's role deletes its victims.
+    let writes = BASIC_RIGHTS
+        .iter()
+        .chain(FURTHER_RIGHTS)
+        .copied()
+        .filter(|right| !duties.stands_in || *right != EVICT);
     review(writes.chain(watches::rights()).collect(), service.status.optional("permissions"));
     if let Some((address, tls)) = settings.webhook_addr.zip(settings.webhook_tls_dir.clone()) {
         // The check that is reported covers these too.
         let permissions = Status::default().optional("basic permissions");
         review(BASIC_RIGHTS.into(), permissions.clone());
         let webhook = Webhook {
-            scheduler: settings.scheduler_name.clone(),
+            scheduler: duties.names.first.into(),
             own_namespace: client.default_namespace().into(),
             leader: leadership.pulse(),
             status: service.status.clone(),
@@ -210,29 +205,17 @@ async fn prepare_to_place(
     Ok(())
 }
 
+/// Adds the aggregator's streams to the watches.
 fn start_sources(
     settings: &Settings,
+    watches: Watches,
     policy: watch::Receiver<Policy>,
-    client: &Client,
-    clock: &Clock,
+    inputs: mpsc::Receiver<Input>,
     questions: mpsc::Receiver<Question>,
-    devices: DeviceResources,
     service: &mut Service,
 ) -> Result<Sources> {
-    let (sender, inputs) = mpsc::channel(INPUTS);
-    let mut watches = Watches::new(client.clone(), clock.clone(), service, sender.clone());
     let Service { registry, status, tasks, .. } = service;
-    watches.pods((!settings.shadow).then(|| settings.scheduler_name.clone()));
-    watches.nodes(
-        policy.clone(),
-        register(registry, "plimsoll_malformed_annotations", "Load annotations that were skipped"),
-    );
-    watches.selectors();
-    watches.budgets();
-    watches.storage();
-    watches.device_classes(devices);
-    watches.version();
-    let Watches { names: mut unsynced, relist_pods, relist_nodes, .. } = watches;
+    let Watches { names: mut unsynced, relist_pods, relist_nodes, inputs: sender, clock, .. } = watches;
     let traces = SampleTraces::default();
     if let Some(url) = &settings.aggregator_url {
         let address = Address::new(url, settings.common.tls_dir.clone())?;
@@ -262,6 +245,7 @@ fn start_sources(
         policy,
         traces,
         load_check: status.optional("load"),
+        rules_check: status.optional("rules"),
         rebalancing_check: status.optional("rebalancing"),
     })
 }

@@ -2,11 +2,10 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use plimsoll_scheduler::{Settings, run};
 
 fn main() -> ExitCode {
-    let settings = Settings::parse();
+    let settings = Settings::from_command_line();
     plimsoll_runtime::main("plimsoll-scheduler", &settings.common, async |service| {
         run(&settings, service).await
     })

@@ -3,6 +3,7 @@
 pub(crate) mod credentials;
 mod front;
 mod scripted;
+pub(crate) mod static_pod;
 
 use std::fmt::Debug;
 use std::path::PathBuf;

@@ -51,6 +51,7 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
             "See that an aggregator is ready, and that NATS allows the streams PLIMSOLL_USAGE and PLIMSOLL_PROFILES."
         }
         "load" => "Mend the findings about the collectors, NATS and the aggregator, in that order.",
+        "rules" => GIVE_RULES,
         "budget" => "Raise annotations.maxPerSecond or annotations.heartbeat in the policy.",
         "writes" if detail.starts_with("pods") => {
             "See what stands between that replica and the API server. It offers its Lease to the others."
@@ -74,4 +75,6 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
     }
 }
 
+pub(crate) const GIVE_RULES: &str = "Before any pod opts in, give Plimsoll kube-scheduler's configuration file: \
+    the chart's scheduler.config, or --scheduler-config.";
 const PERMISSIONS: &str = "Give the service's account that right. The chart's roles have all that it needs.";

@@ -5,6 +5,7 @@ mod findings;
 mod gaps;
 mod routing;
 
+pub(crate) use advice::GIVE_RULES;
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};

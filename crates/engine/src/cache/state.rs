@@ -33,7 +33,7 @@ pub(crate) struct Cache {
     pub(crate) moves: RecentMoves,
     /// That of Kubernetes. It is 0 until it is known.
     pub(crate) minor_version: u32,
-    /// The extended resource that each DeviceClass serves.
+    /// The extended resource that each `DeviceClass` serves.
     device_classes: FxHashMap<Name, Name>,
     /// By the node's name.
     node_extras: FxHashMap<Name, NodeExtras>,
@@ -79,7 +79,7 @@ impl Cache {
         replace(&mut self.device_classes, class, resource)
     }
 
-    /// Whether the node could have the resource only through dynamic resource allocation: a DeviceClass serves it,
+    /// Whether the node could have the resource only through dynamic resource allocation: a `DeviceClass` serves it,
     /// and no device plugin on the node does.
     pub(crate) fn is_dynamic(&self, resource: &str, node: NodeId) -> bool {
         self.has_device_class(resource) && self.nodes.allocatable.of(resource).on(node) == 0

@@ -54,17 +54,6 @@ impl Engine {
         self.attempt(queued, advice, now, &mut lap)
     }
 
-    /// Ends an attempt whose extenders have failed. Returns whether the pod still waits, and so backs off.
-    pub fn consultation_failed(&mut self, consultation: &Consultation, now: Time) -> bool {
-        let pod = &consultation.queued.pod;
-        let waits = self.queue.in_flight(pod).is_some();
-        if waits {
-            self.unnominate(&pod.key);
-            self.queue.back_off(&pod.key, now);
-        }
-        waits
-    }
-
     /// Ends an attempt as if it had not begun.
     pub fn abandon(&mut self, consultation: &Consultation) {
         if self.queue.in_flight(&consultation.queued.pod).is_some() {

@@ -3,10 +3,12 @@
 mod consultation;
 mod evictions;
 mod review;
+mod rules;
 mod scheduling;
 mod state;
 mod updates;
 
 pub use consultation::{Attempt, Consultation};
 pub use review::{Review, Stacking, Verdict};
+pub use rules::{RuleWatch, UnknownRule};
 pub use state::Engine;

@@ -102,6 +102,9 @@ impl Engine {
         } else {
             self.unnominate(&pod.key);
         }
+        if wait.is_error {
+            return self.queue.back_off(&pod.key, now);
+        }
         if let Some(result) = &wait.dead_end {
             self.dead_ends.remember(pod.clone(), (**result).clone(), now);
         }

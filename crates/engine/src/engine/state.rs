@@ -20,7 +20,7 @@ pub(super) const PAUSE: Duration = Duration::from_millis(100);
 #[derive(Debug)]
 pub struct Engine {
     pub(super) policy: Policy,
-    configuration: Configuration,
+    pub(super) configuration: Configuration,
     pub(super) profiles: Profiles,
     pub(super) cache: Cache,
     pub(super) queue: SchedulingQueue,

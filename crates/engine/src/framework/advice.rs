@@ -19,6 +19,8 @@ pub(crate) struct Advice {
     asked: Vec<Name>,
     rounds: u8,
     pub(crate) nodes: Option<NodeAdvice>,
+    /// Why nothing is known of the nodes, which ends the attempt.
+    pub(super) failure: Option<String>,
     pub(crate) plans: Option<Result<Vec<Proposal>, String>>,
 }
 
@@ -28,7 +30,8 @@ impl Advice {
             (self.asked, self.rounds) = (asked, self.rounds + 1);
         }
         match answer {
-            Answer::Nodes(nodes) => self.nodes = Some(nodes),
+            Answer::Nodes(Ok(nodes)) => self.nodes = Some(nodes),
+            Answer::Nodes(Err(failure)) => self.failure = Some(failure),
             Answer::Plans(plans) => self.plans = Some(plans),
         }
     }

@@ -89,6 +89,10 @@ impl SchedulingCycle<'_> {
         lap: &mut dyn FnMut(Stage),
     ) -> Result<Decision, Inquiry> {
         let Self { profile, policy, pod, advice, now, .. } = *self;
+        if let Some(failure) = advice.and_then(|advice| advice.failure.clone()) {
+            let wait = Wait { is_error: true, ..Wait::new(failure, Vec::new()) };
+            return Ok(self.decision(txn, Outcome::Wait(wait), Vec::new()));
+        }
         let nominated = txn.nominated_node(&pod.key);
         // A nominee's own estimate must not count against its node.
         let txn = &mut txn.begin();
@@ -171,6 +175,7 @@ impl SchedulingCycle<'_> {
             },
             until: diagnosis.held_until.into_iter().chain(result.until).min(),
             nomination: result.nomination,
+            is_error: false,
             is_held: diagnosis.is_held(),
             waits_on,
             dead_end,

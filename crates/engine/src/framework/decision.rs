@@ -99,6 +99,8 @@ pub struct Wait {
     pub until: Option<Time>,
     /// The room that is being made for it.
     pub nomination: Option<Nomination>,
+    /// Whether an extender has failed, so that nothing is known of where it fits. It is tried again after a backoff.
+    pub is_error: bool,
     /// Whether it fits somewhere, and only a soft filter keeps it waiting.
     pub(crate) is_held: bool,
     /// The plugins whose events should wake it.
@@ -109,7 +111,15 @@ pub struct Wait {
 
 impl Wait {
     pub(super) fn new(message: String, waits_on: Vec<&'static str>) -> Self {
-        Self { message, until: None, nomination: None, is_held: false, waits_on, dead_end: None }
+        Self {
+            message,
+            until: None,
+            nomination: None,
+            is_error: false,
+            is_held: false,
+            waits_on,
+            dead_end: None,
+        }
     }
 }
 

@@ -117,7 +117,7 @@ impl Diagnosis {
     }
 
     /// Counts the rejected nodes by reason.
-    pub(super) fn rejections(&self) -> Vec<Rejection> {
+    pub(crate) fn rejections(&self) -> Vec<Rejection> {
         let mut counts = BTreeMap::<_, usize>::new();
         for Rejected { filter, reason, nodes } in &self.rejected {
             *counts.entry((*filter, &*reason.text)).or_default() += nodes.len();

@@ -45,8 +45,8 @@ pub struct NodeAdvice {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Answer {
-    /// To [`Inquiry::Nodes`].
-    Nodes(NodeAdvice),
+    /// To [`Inquiry::Nodes`], or why there is no telling.
+    Nodes(Result<NodeAdvice, String>),
     /// To [`Inquiry::Plans`]: the plans that stand, or why there is no telling.
     Plans(Result<Vec<Proposal>, String>),
 }

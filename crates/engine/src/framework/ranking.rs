@@ -53,6 +53,26 @@ impl<'a> Ranking<'a> {
         winner.into_iter().chain(others).take(shown).map(|node| self.candidate(node, &all_scored)).collect()
     }
 
+    /// Each node's total as kube-scheduler has it, by [index](NodeId::index), with and without the score of one name.
+    pub(crate) fn sums_without_load(&self, nodes: &NodeSet, name: &str) -> [Vec<f64>; 2] {
+        let context =
+            ScoreContext { pod: self.pod, usage: Usage::default(), nodes, leaders: nodes, advice: None };
+        let mut scores = vec![0.0; self.cache.nodes.all.slots()];
+        let (mut with, mut without) = (scores.clone(), scores.clone());
+        for Scored { term, scorer, .. } in self.score(None, context) {
+            scores
+                .chunks_mut(BLOCK)
+                .zip((0..).step_by(BLOCK))
+                .for_each(|(block, first)| scorer(first, block));
+            for sums in [Some(&mut with), (term.name != name).then_some(&mut without)].into_iter().flatten() {
+                sums.iter_mut()
+                    .zip(&scores)
+                    .for_each(|(sum, score)| *sum += f64::from(term.base_weight) * score);
+            }
+        }
+        [with, without]
+    }
+
     fn is_tiered(&self) -> bool {
         self.cache.load.data != LoadData::None
     }

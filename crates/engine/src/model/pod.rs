@@ -88,6 +88,8 @@ pub struct Extenders {
     pub judge_nodes: bool,
     /// Whether any takes part in preemption.
     pub judge_victims: bool,
+    /// Whether one binds it.
+    pub bind: bool,
 }
 
 impl Extenders {

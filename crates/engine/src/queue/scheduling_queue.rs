@@ -13,7 +13,7 @@ use super::unschedulable::{Cause, Order, UnschedulablePods};
 use crate::cache::trim;
 use crate::config::Backoff;
 use crate::framework::EXTENDER;
-use crate::model::{Key, Pod};
+use crate::model::{Key, Name, Pod};
 
 /// An unschedulable pod is tried again after this, whether or not anything has woken it.
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
@@ -68,6 +68,8 @@ pub struct QueueSummary {
     pub unschedulable: usize,
     /// Those, by each plugin that has rejected them.
     pub rejected_by: BTreeMap<&'static str, usize>,
+    /// The same, by each pod's [profile](crate::model::PodExtras::profile) as well.
+    pub rejected_in: BTreeMap<(Option<Name>, &'static str), usize>,
     /// Those that a disruption budget keeps from preempting.
     pub blocked_by_budget: usize,
     /// How many have entered each queue, by queue and event, since the start.
@@ -291,6 +293,7 @@ impl SchedulingQueue {
                     summary.unschedulable += 1;
                     for filter in &cause.rejected_by {
                         *summary.rejected_by.entry(filter).or_default() += 1;
+                        *summary.rejected_in.entry((cause.extras.profile.clone(), filter)).or_default() += 1;
                     }
                 }
                 State::InFlight => {}

@@ -1,4 +1,4 @@
-//! Declared features, numeric tolerations, nominations and DeviceClasses, as the cluster changes.
+//! Declared features, numeric tolerations, nominations and device classes, as the cluster changes.
 
 use std::cmp::Ordering;
 use std::sync::Arc;

@@ -8,11 +8,11 @@ use plimsoll_engine::model::{
 
 use super::common::{operator, requirement, selector};
 
-pub(super) fn node_selector(selector: &api::NodeSelector) -> NodeSelector {
+pub(crate) fn node_selector(selector: &api::NodeSelector) -> NodeSelector {
     NodeSelector(selector.node_selector_terms.iter().map(node_term).collect())
 }
 
-pub(super) fn node_term(term: &api::NodeSelectorTerm) -> NodeSelectorTerm {
+pub(crate) fn node_term(term: &api::NodeSelectorTerm) -> NodeSelectorTerm {
     let labels = term
         .match_expressions
         .iter()
@@ -68,14 +68,19 @@ impl Author<'_> {
         selector.0.extend(constraint.match_label_keys.iter().flatten().filter_map(|key| {
             Some(Requirement { key: key.into(), operator: Operator::In(vec![self.labels.get(key)?.clone()]) })
         }));
-        SpreadConstraint {
-            selector,
-            topology_key: (&constraint.topology_key).into(),
-            max_skew: constraint.max_skew.max(1),
-            min_domains: constraint.min_domains.unwrap_or(1),
-            is_required: constraint.when_unsatisfiable != "ScheduleAnyway",
-            honors_affinity: constraint.node_affinity_policy.as_deref() != Some("Ignore"),
-            honors_taints: constraint.node_taints_policy.as_deref() == Some("Honor"),
-        }
+        SpreadConstraint { selector, ..spread_constraint(constraint) }
+    }
+}
+
+/// A constraint that has yet to be given its selector.
+pub(crate) fn spread_constraint(constraint: &api::TopologySpreadConstraint) -> SpreadConstraint {
+    SpreadConstraint {
+        selector: selector(None),
+        topology_key: (&constraint.topology_key).into(),
+        max_skew: constraint.max_skew.max(1),
+        min_domains: constraint.min_domains.unwrap_or(1),
+        is_required: constraint.when_unsatisfiable != "ScheduleAnyway",
+        honors_affinity: constraint.node_affinity_policy.as_deref() != Some("Ignore"),
+        honors_taints: constraint.node_taints_policy.as_deref() == Some("Honor"),
     }
 }

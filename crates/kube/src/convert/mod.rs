@@ -13,10 +13,12 @@ mod requests;
 pub(crate) mod storage;
 mod tolerations;
 
+pub(crate) use affinity::{node_selector, node_term, spread_constraint};
 pub(crate) use budget::budget;
 pub use common::{key, minor_version};
 pub(crate) use common::{labels, selector};
 pub use extras::{extras, gang_mark, may_move, requested_resources};
 pub(crate) use node::{node, node_extras};
 pub use pod::{identity, pod};
+pub use requests::requests_and_limits;
 pub use storage::SELECTED_NODE;

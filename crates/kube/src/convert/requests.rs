@@ -2,7 +2,7 @@
 //! the kubelet has allocated, and what is in force.
 
 use k8s_openapi::api::core::v1 as api;
-use plimsoll_engine::model::{Container, Requests};
+use plimsoll_engine::model::{Container, Requests, Resources};
 use rustc_hash::FxHashMap;
 
 use super::common::{ResourceList, wanted};
@@ -48,6 +48,30 @@ pub(super) fn requests(spec: &api::PodSpec, status: &api::PodStatus, newer: &New
         }
     }
     requests
+}
+
+/// The totals of the requests and of the limits in a pod's spec, without those that are zero.
+pub fn requests_and_limits(pod: &api::Pod) -> [Resources; 2] {
+    let Some(spec) = &pod.spec else { return Default::default() };
+    let total = |side: fn(Option<&api::ResourceRequirements>) -> Option<&ResourceList>,
+                 overhead: &Resources| {
+        let container = |(kind, container): (_, &api::Container)| Container {
+            kind,
+            requests: wanted(side(container.resources.as_ref())),
+            granted: Vec::new(),
+        };
+        let containers: Vec<_> = containers(spec).map(container).collect();
+        let Requests { cpu, memory, other, .. } =
+            Requests::new(&containers, &wanted(side(spec.resources.as_ref())), overhead);
+        let all = other.into_iter().chain([("cpu".into(), cpu), ("memory".into(), memory)]);
+        all.filter(|(_, amount)| *amount > 0).collect::<Resources>()
+    };
+    let mut overhead = wanted(spec.overhead.as_ref());
+    let requests = total(requested, &overhead);
+    // The overhead gives no limit to a pod that has none.
+    let limited = total(|resources| resources?.limits.as_ref(), &Resources::new());
+    overhead.retain(|resource, _| limited.contains_key(resource));
+    [requests, total(|resources| resources?.limits.as_ref(), &overhead)]
 }
 
 pub(super) fn requested(resources: Option<&api::ResourceRequirements>) -> Option<&ResourceList> {

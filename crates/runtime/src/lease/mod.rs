@@ -14,6 +14,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::api::PostParams;
 use kube::{Api, Client};
 use plimsoll_client::Lenient;
+use prometheus_client::metrics::family::Family;
 pub use timing::Timing;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -73,9 +74,14 @@ impl LeaderGuard {
         &self,
         request: impl Future<Output = kube::Result<T>>,
     ) -> Option<Result<T, CallError>> {
+        self.run_if_leading(call(request)).await
+    }
+
+    /// The same for a write that has a deadline of its own.
+    pub async fn run_if_leading<T>(&self, write: impl Future<Output = T>) -> Option<T> {
         // Taken first, so that the Lease cannot be handed on between the check and the call.
         let _under_way = self.calls.token();
-        if self.holds() { Some(call(request).await) } else { None }
+        if self.holds() { Some(write.await) } else { None }
     }
 
     /// The same for a caller that need not tell a lost Lease from a refusal: the call counts as forbidden.
@@ -137,6 +143,12 @@ impl Leadership {
             leading.set(1);
             return Self(None);
         }
+        let stock: Family<[(&str, String); 1], Gauge> = register(
+            &mut service.registry,
+            "leader_election_master_status",
+            "Whether this replica holds the Lease",
+        );
+        let stock = stock.get_or_create_owned(&[("name", name.to_owned())]);
         let namespace =
             settings.leader_elect_namespace.as_deref().unwrap_or(client.default_namespace()).to_owned();
         let (pulse, other_leads_until) = watch::channel(None);
@@ -153,8 +165,12 @@ impl Leadership {
             seen: None,
         };
         let ((sender, leads_until), resign) = (watch::channel(None), CancellationToken::new());
-        let task =
-            tokio::spawn(elector.run(sender, service.status.optional("lease"), leading, resign.clone()));
+        let task = tokio::spawn(elector.run(
+            sender,
+            service.status.optional("lease"),
+            [leading, stock],
+            resign.clone(),
+        ));
         Self(Some(Campaign { leads_until, other_leads_until, calls, resign, task, timing: settings.timing }))
     }
 
@@ -200,7 +216,7 @@ impl Elector {
         mut self,
         leads_until: watch::Sender<Option<Instant>>,
         check: Check,
-        leading: Gauge,
+        [leading, stock]: [Gauge; 2],
         resign: CancellationToken,
     ) {
         let (timing, mut ticker) = (self.timing, ticker(self.timing.retry));
@@ -239,6 +255,7 @@ impl Elector {
                 Err(error) => check.fail(format!("cannot hold the Lease {}: {error}", self.name)),
             }
             let leads = leads_until.borrow().is_some_and(|until| Instant::now() < until);
+            stock.set(leads.into());
             if leading.set(leads.into()) != i64::from(leads) {
                 tracing::info!(lease = self.name, leads, "leadership has changed");
             }

@@ -11,6 +11,9 @@ pub(crate) enum WriteError {
     /// It may have taken effect, or yet will.
     #[error("no answer from the API server: {0}")]
     Unanswered(String),
+    /// An extender was to bind the pod.
+    #[error("{message}")]
+    Extender { message: String, is_definite: bool },
 }
 
 impl WriteError {
@@ -21,7 +24,12 @@ impl WriteError {
 
     /// Whether the write was not carried out, and never will be. A conflict may be with an earlier try of its own.
     pub(super) fn is_definite(&self) -> bool {
-        matches!(self, Self::NotLeader | Self::Refused { code: 400..=407 | 410..=499, .. })
+        match self {
+            Self::NotLeader => true,
+            Self::Refused { code, .. } => matches!(code, 400..=407 | 410..=499),
+            Self::Unanswered(_) => false,
+            Self::Extender { is_definite, .. } => *is_definite,
+        }
     }
 }
 

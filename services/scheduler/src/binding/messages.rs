@@ -94,7 +94,7 @@ pub(crate) enum ApiCall<R> {
     Evict { preemptor: Arc<Pod>, victim: Victim, record: R },
 }
 
-/// An attempt ends in at most one of `Bound`, `Unschedulable` and `BindFailed`.
+/// An attempt ends in at most one of `Bound`, `Unschedulable`, `Undecided` and `BindFailed`.
 #[derive(Debug)]
 pub(crate) enum Notice<R> {
     /// A pod is followed from now on.
@@ -107,6 +107,8 @@ pub(crate) enum Notice<R> {
         record: R,
         victims: usize,
     },
+    /// An extender has failed.
+    Undecided(R),
     BindFailed {
         record: R,
         message: String,
@@ -118,6 +120,7 @@ pub(crate) enum Notice<R> {
     },
     /// The wait for a pod's volumes has ended.
     ClaimsEnded {
+        record: R,
         are_bound: bool,
         waited: Duration,
     },

@@ -1,17 +1,14 @@
 //! What the watch, the engine, the Lease and the clock do to a pending pod.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use plimsoll_engine::model::{Key, Placement, Pod};
 use plimsoll_engine::{Outcome, Update};
+use plimsoll_kube::config::GoDuration;
 
 use super::pending::{Pending, Phase, Progress};
 use super::step::Step;
 use super::{Attempt, Notice, ObservedPod, Report};
-
-/// How long a pod waits for its volumes, as under kube-scheduler.
-const VOLUME_DEADLINE: Duration = Duration::from_mins(10);
 
 impl<R: Clone> Step<'_, R> {
     pub(super) fn observe(&mut self, mut observed: ObservedPod) {
@@ -87,6 +84,11 @@ impl<R: Clone> Step<'_, R> {
                 self.spare(&key, |_| true);
                 self.list(&key);
             }
+            Outcome::Wait(wait) if wait.is_error => {
+                self.spare(&key, |_| true);
+                self.notify(Notice::Undecided(record));
+                self.report(&key, Report::error(wait.message));
+            }
             Outcome::Wait(wait) => {
                 let report = Report::unschedulable(wait.message, wait.nomination.as_ref());
                 let victims = wait.nomination.as_ref().map_or(0, |plan| plan.victims.len());
@@ -100,28 +102,29 @@ impl<R: Clone> Step<'_, R> {
     /// Moves on the pods whose volumes are ready, or never will be.
     pub(super) fn check_claims(&mut self) {
         for key in std::mem::take(&mut self.pods.awaiting_claims) {
-            let Some(Pending { phase: Phase::Assumed(_, progress), .. }) = self.pods.by_key.get_mut(&key)
+            let Some(Pending { phase: Phase::Assumed(attempt, progress), .. }) =
+                self.pods.by_key.get_mut(&key)
             else {
                 continue;
             };
             let Progress::AwaitingClaims { since } = progress else { continue };
             // The clock may have been set back.
             *since = self.now.min(*since);
-            let waited = self.now.since(*since);
+            let (waited, timeout) = (self.now.since(*since), self.engine.bind_timeout(&attempt.pod));
             let result = match self.engine.claims_are_bound(&key) {
-                Ok(false) if waited < VOLUME_DEADLINE => {
+                Ok(false) if waited < timeout => {
                     self.pods.awaiting_claims.insert(key);
                     continue;
                 }
-                Ok(false) => Err("they were not ready in 10m".to_owned()),
+                Ok(false) => Err(format!("they were not ready in {}", GoDuration::from(timeout))),
                 result => result,
             };
-            let are_bound = result.is_ok();
+            let (record, are_bound) = (attempt.record.clone(), result.is_ok());
             match result {
                 Ok(_) => *progress = Progress::Binding { conflicts: 0 },
                 Err(cause) => self.release(&key, format!("binding volumes failed: {cause}")),
             }
-            self.notify(Notice::ClaimsEnded { are_bound, waited });
+            self.notify(Notice::ClaimsEnded { record, are_bound, waited });
             self.list(&key);
         }
     }

@@ -2,6 +2,7 @@
 
 mod deletions;
 mod evict;
+mod rate_limit;
 mod slots;
 mod write_health;
 mod writer;
@@ -10,15 +11,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
 use plimsoll_engine::Move;
 use plimsoll_engine::model::{Key, Pod};
+pub(crate) use rate_limit::RateLimit;
 use rustc_hash::FxHashSet;
 pub(crate) use slots::STALLED_AFTER;
 use slots::{Flow, Saturated, Slots};
 use tokio::task::JoinSet;
 use tracing::{Instrument, info_span};
 pub(crate) use write_health::WriteHealth;
-pub(crate) use writer::{BASIC_RIGHTS, FURTHER_RIGHTS, Writer};
+pub(crate) use writer::{BASIC_RIGHTS, EVICT, FURTHER_RIGHTS, Writer};
 
 use crate::binding::{Answer, ApiCall, CallKind, Event, EvictionError, ObservedPod, Removal, Reply};
 use crate::recorders::AttemptRecord;
@@ -42,23 +45,25 @@ struct Line {
 
 pub(crate) struct Dispatcher {
     writer: Writer,
+    limit: Option<RateLimit>,
     /// By [`CallKind`].
     lines: [Line; 3],
     tasks: JoinSet<Completed>,
 }
 
 impl Dispatcher {
-    pub(crate) fn new(writer: Writer) -> Self {
+    pub(crate) fn new(writer: Writer, limit: Option<RateLimit>) -> Self {
         let line = |kind| {
             let slots = Slots::new(if kind == CallKind::Bind { 64 } else { 16 });
             Line { due: VecDeque::new(), listed: FxHashSet::default(), slots }
         };
-        Self { writer, lines: CallKind::ALL.map(line), tasks: JoinSet::new() }
+        Self { writer, limit, lines: CallKind::ALL.map(line), tasks: JoinSet::new() }
     }
 
-    /// What is left of a pause that the API server has asked for. It holds up every write.
+    /// What is left of a pause that the API server has asked for, or that the limit on requests does. It holds up
+    /// every write.
     pub(crate) fn pause(&self) -> Option<Duration> {
-        self.writer.binds.throttle.left()
+        self.writer.binds.throttle.left().max(self.limit.as_ref().and_then(|limit| limit.wait_after(0)))
     }
 
     pub(crate) fn list(&mut self, kind: CallKind, pod: &Pod) {
@@ -89,6 +94,7 @@ impl Dispatcher {
     pub(crate) fn can_bind(&self) -> bool {
         let line = &self.lines[CallKind::Bind as usize];
         line.slots.has_room(line.due.len())
+            && self.limit.iter().all(|limit| limit.wait_after(line.due.len()).is_none())
     }
 
     /// Those whose placements could not, all the same.
@@ -114,8 +120,9 @@ impl Dispatcher {
             ApiCall::Report { pod, .. } => (CallKind::Report, Flow::of(&pod.pod)),
             ApiCall::Evict { victim, .. } => (CallKind::Evict, Flow::of(&victim.pod)),
         };
-        let writer = self.writer.clone();
+        let (writer, wait) = (self.writer.clone(), self.limit.as_mut().and_then(RateLimit::reserve));
         self.start(kind, flow, async move {
+            OptionFuture::from(wait.map(tokio::time::sleep)).await;
             let started = Instant::now();
             Completed::ForPod(perform(&writer, call).await, started.elapsed())
         });
@@ -159,7 +166,11 @@ async fn perform(writer: &Writer, call: ApiCall<Record>) -> Event<Record> {
         }
         ApiCall::Bind { pod, attempt } => {
             let span = info_span!(parent: &attempt.record.span, "bind");
-            let result = writer.bind(&pod, &attempt.node, attempt.record.trace_id()).instrument(span).await;
+            let result = if attempt.record.is_bound_by_extender {
+                writer.bind_through_extender(&pod.pod, &attempt.node).instrument(span).await
+            } else {
+                writer.bind(&pod, &attempt.node, attempt.record.trace_id()).instrument(span).await
+            };
             answered(pod, Reply::Bind(attempt, result))
         }
         ApiCall::Report { pod, report } => {
@@ -174,6 +185,7 @@ async fn perform(writer: &Writer, call: ApiCall<Record>) -> Event<Record> {
         ApiCall::Evict { preemptor, victim, record } => {
             let span =
                 info_span!(parent: &record.span, "evict", victim = %victim.pod.key, victim.breaks_budget);
+            let writer = Writer { scheduler: record.scheduler, ..writer.clone() };
             let result = writer.preempt(&victim).instrument(span).await;
             Event::Evicted { preemptor, victim, result }
         }

@@ -21,11 +21,12 @@ use tokio::sync::Mutex;
 
 use super::deletions::Deletions;
 use crate::binding::{ObservedPod, Report, VICTIMS, WriteError};
+use crate::extenders::Extenders;
 use crate::throttled::Throttled;
 
 const TRACE_ID: &str = "plimsoll.dev/trace-id";
 
-pub(super) const EVICT: Right = ["create", "", "pods/eviction"];
+pub(crate) const EVICT: Right = ["create", "", "pods/eviction"];
 /// What any pod may need. The webhook routes none without them.
 pub(crate) const BASIC_RIGHTS: &[Right] = &[
     ["create", "", "pods/binding"],
@@ -50,7 +51,9 @@ pub(crate) struct Writer {
     pub(crate) reports: Throttled,
     /// The API server's, by which the scheduler keeps all of its times.
     pub(crate) clock: Clock,
-    pub(crate) scheduler: Name,
+    /// The `schedulerName` that victims are told of.
+    pub(crate) scheduler: &'static str,
+    pub(crate) extenders: Arc<Extenders>,
     pub(crate) leader: LeaderGuard,
     pub(crate) deletions: Arc<Mutex<Deletions>>,
 }
@@ -98,6 +101,10 @@ impl Writer {
             self.tidy(&observed.pod, json!({"nominatedNodeName": null})).await;
         }
         Ok(())
+    }
+
+    pub(crate) async fn bind_through_extender(&self, pod: &model::Pod, node: &str) -> Result<(), WriteError> {
+        self.leader.run_if_leading(self.extenders.bind(pod, node)).await.ok_or(WriteError::NotLeader)?
     }
 
     /// Sets `PodScheduled=False`, the nomination and its plan in one patch. Returns the pod's version afterwards.

@@ -17,6 +17,9 @@ pub(crate) struct AttemptRecord {
     pub(super) scores: Vec<u8>,
     pub(super) started: Instant,
     pub(crate) span: Span,
+    /// The pod's `schedulerName`.
+    pub(crate) scheduler: &'static str,
+    pub(crate) is_bound_by_extender: bool,
 }
 
 impl AttemptRecord {
@@ -26,12 +29,17 @@ impl AttemptRecord {
         ranking: &v1::Ranking,
         started: Instant,
         span: Span,
+        scheduler: &'static str,
     ) -> Self {
         let candidates =
             v1::Decision { candidates: std::mem::take(&mut decision.candidates), ..Default::default() };
         let mut scores = candidates.encode_to_vec();
         scores.extend(ranking.encode_to_vec());
-        Self { queued, decision, scores, started, span }
+        Self { queued, decision, scores, started, span, scheduler, is_bound_by_extender: false }
+    }
+
+    pub(crate) fn bound_by_extender(self, is_bound_by_extender: bool) -> Self {
+        Self { is_bound_by_extender, ..self }
     }
 
     pub(crate) fn trace_id(&self) -> &str {

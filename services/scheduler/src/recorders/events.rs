@@ -52,6 +52,8 @@ struct Kind {
 /// An Event that waits, in a fraction of the room.
 struct Note {
     kind: Kind,
+    /// The `schedulerName` that reports it.
+    by: &'static str,
     text: String,
     /// The end of its name.
     id: u64,
@@ -73,7 +75,6 @@ struct Writer {
     api: Throttled,
     binds: Throttle,
     is_yielding: watch::Receiver<bool>,
-    controller: String,
     instance: String,
     results: Labelled<Counter>,
 }
@@ -83,15 +84,13 @@ impl Events {
     pub(crate) fn new(
         api: Throttled,
         binds: Throttle,
-        scheduler: &str,
         service: &mut Service,
     ) -> (Self, impl Future<Output = ()> + use<>) {
         let ((queue, mut queued), (sender, is_yielding)) = (mpsc::channel(QUEUE), watch::channel(false));
         let results: Labelled<Counter> =
             register(&mut service.registry, "plimsoll_scheduler_events", "Events, by what became of them");
         let events = Self { queue, is_yielding: sender, results: results.clone() };
-        let (controller, instance) = (scheduler.into(), service.identity.clone());
-        let writer = Writer { api, binds, is_yielding, controller, instance, results };
+        let writer = Writer { api, binds, is_yielding, instance: service.identity.clone(), results };
         let notes = stream::poll_fn(move |context| queued.poll_recv(context));
         (events, async move { notes.for_each_concurrent(CONCURRENCY, |note| writer.write(note)).await })
     }
@@ -100,15 +99,16 @@ impl Events {
         self.is_yielding.send_if_modified(|is| std::mem::replace(is, should) != should);
     }
 
-    pub(crate) fn scheduled(&self, pod: &Pod, node: &str) {
+    pub(crate) fn scheduled(&self, by: &'static str, pod: &Pod, node: &str) {
         let text = format!("Successfully assigned {} to {node}", pod.key);
-        self.send(note(pod, Kind { type_: "Normal", reason: "Scheduled", action: "Binding" }, text));
+        self.send(note(by, pod, Kind { type_: "Normal", reason: "Scheduled", action: "Binding" }, text));
     }
 
     /// Begins a series, or goes on with the pod's if that has the same message.
-    pub(crate) fn failed(&self, pod: &Pod, message: &str, series: &mut Option<Series>) {
+    pub(crate) fn failed(&self, by: &'static str, pod: &Pod, message: &str, series: &mut Option<Series>) {
         let note = || {
             note(
+                by,
                 pod,
                 Kind { type_: "Warning", reason: "FailedScheduling", action: "Scheduling" },
                 message.into(),
@@ -133,41 +133,51 @@ impl Events {
         }
     }
 
-    pub(crate) fn not_evicted(&self, victim: &Victim, preemptor: &Pod, cause: &str) {
+    pub(crate) fn not_evicted(&self, by: &'static str, victim: &Victim, preemptor: &Pod, cause: &str) {
         let text = format!("The eviction of {} will be tried again: {cause}", victim.pod.key);
         self.send(note(
+            by,
             preemptor,
             Kind { type_: "Warning", reason: "FailedPreemption", action: "Preempting" },
             text,
         ));
     }
 
-    pub(crate) fn not_moved(&self, victim: &Victim, cause: &str) {
+    pub(crate) fn not_moved(&self, by: &'static str, victim: &Victim, cause: &str) {
         let text = format!("Not evicted from {}: {cause}", victim.node);
         self.send(note(
+            by,
             &victim.pod,
             Kind { type_: "Warning", reason: "FailedRebalance", action: "Rebalancing" },
             text,
         ));
     }
 
-    pub(crate) fn preempted(&self, victim: &Victim, preemptor: &Pod) {
+    pub(crate) fn preempted(&self, by: &'static str, victim: &Victim, preemptor: &Pod) {
         let text = format!("Preempted by pod {} on node {}", preemptor.uid, victim.node);
         let note = match victim.budget.as_ref().filter(|_| victim.breaks_budget) {
             Some(budget) => {
                 let text = format!("{text}, breaking PodDisruptionBudget {budget} as the last resort");
                 tracing::warn!(victim = %victim.pod.key, "{text}");
-                note(&victim.pod, Kind { type_: "Warning", reason: "Preempted", action: "Preempting" }, text)
+                note(
+                    by,
+                    &victim.pod,
+                    Kind { type_: "Warning", reason: "Preempted", action: "Preempting" },
+                    text,
+                )
             }
-            None => {
-                note(&victim.pod, Kind { type_: "Normal", reason: "Preempted", action: "Preempting" }, text)
-            }
+            None => note(
+                by,
+                &victim.pod,
+                Kind { type_: "Normal", reason: "Preempted", action: "Preempting" },
+                text,
+            ),
         };
         self.send(Note { related: Some((preemptor.key.clone(), preemptor.uid.clone()).into()), ..note });
     }
 
-    pub(crate) fn rebalanced(&self, pod: &Pod, reason: &'static str, text: String) {
-        self.send(note(pod, Kind { type_: "Normal", reason, action: "Rebalancing" }, text));
+    pub(crate) fn rebalanced(&self, by: &'static str, pod: &Pod, reason: &'static str, text: String) {
+        self.send(note(by, pod, Kind { type_: "Normal", reason, action: "Rebalancing" }, text));
     }
 
     fn send(&self, note: Note) {
@@ -177,10 +187,11 @@ impl Events {
     }
 }
 
-fn note(pod: &Pod, kind: Kind, mut text: String) -> Note {
+fn note(by: &'static str, pod: &Pod, kind: Kind, mut text: String) -> Note {
     text.truncate(text.floor_char_boundary(MAX_NOTE_BYTES));
     Note {
         kind,
+        by,
         text,
         id: fastrand::u64(..),
         at: now(),
@@ -221,7 +232,7 @@ impl Writer {
         .await
     }
 
-    fn event(&self, Note { kind, text, id, at, repeated, regarding, related }: Note) -> Event {
+    fn event(&self, Note { kind, by, text, id, at, repeated, regarding, related }: Note) -> Event {
         let name = format!("{:.236}", regarding.0.name.as_str());
         Event {
             metadata: ObjectMeta {
@@ -237,7 +248,7 @@ impl Writer {
             note: Some(text),
             regarding: Some(reference(&regarding)),
             related: related.as_deref().map(reference),
-            reporting_controller: Some(self.controller.clone()),
+            reporting_controller: Some(by.into()),
             reporting_instance: Some(self.instance.clone()),
             ..Event::default()
         }

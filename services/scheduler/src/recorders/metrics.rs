@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use plimsoll_engine::model::Name;
 use plimsoll_engine::{QueueSummary, QueuedPod};
 use plimsoll_runtime::Clock;
 use plimsoll_runtime::metrics::{Counter, Gauge, Labelled, Registry, register};
@@ -11,6 +10,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Metric;
 
 use super::load_metrics::LoadMetrics;
+use crate::settings::SchedulerNames;
 
 type Histograms<const N: usize> = Family<[(&'static str, &'static str); N], Histogram>;
 
@@ -23,22 +23,23 @@ pub(crate) enum Ending {
 }
 
 impl Ending {
-    fn label(self) -> [(&'static str, &'static str); 1] {
-        [("result", ["scheduled", "unschedulable", "error"][self as usize])]
+    fn labels(self, profile: &'static str) -> [(&'static str, &'static str); 2] {
+        [("profile", profile), ("result", ["scheduled", "unschedulable", "error"][self as usize])]
     }
 }
 
 pub(crate) struct Metrics {
     clock: Clock,
-    attempts: Labelled<Counter>,
-    attempt_duration: Histograms<1>,
-    stage_duration: Histograms<2>,
+    names: SchedulerNames,
+    attempts: Labelled<Counter, 2>,
+    attempt_duration: Histograms<2>,
+    stage_duration: Histograms<3>,
     algorithm_duration: Histogram,
     attempts_per_pod: Histogram,
     pod_duration: Histograms<1>,
     pending: Labelled<Gauge>,
     incoming: Labelled<Counter, 2>,
-    unschedulable: Labelled<Gauge>,
+    unschedulable: Labelled<Gauge, 2>,
     preemptions: Counter,
     victims: Histogram,
     evictions: Labelled<Counter>,
@@ -59,24 +60,23 @@ fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metri
 }
 
 impl Metrics {
-    pub(crate) fn new(registry: &mut Registry, scheduler: &Name, clock: Clock) -> Self {
-        let profile = registry.sub_registry_with_label(("profile".into(), scheduler.to_string().into()));
+    pub(crate) fn new(registry: &mut Registry, names: SchedulerNames, clock: Clock) -> Self {
         let metrics = Self {
-            attempts: register(profile, "scheduler_schedule_attempts", "Attempts to schedule pods"),
+            attempts: register(registry, "scheduler_schedule_attempts", "Attempts to schedule pods"),
             attempt_duration: add(
-                profile,
+                registry,
                 "scheduler_scheduling_attempt_duration_seconds",
                 "The time of an attempt, with its binding",
                 Family::new_with_constructor(|| doubling(0.001, 15)),
             ),
             stage_duration: add(
-                profile,
+                registry,
                 "scheduler_framework_extension_point_duration_seconds",
                 "The time of each stage of an attempt",
                 Family::new_with_constructor(|| doubling(0.0001, 12)),
             ),
             unschedulable: register(
-                profile,
+                registry,
                 "scheduler_unschedulable_pods",
                 "Parked pods, by each filter that rejected them",
             ),
@@ -134,16 +134,20 @@ impl Metrics {
             ),
             load: LoadMetrics::new(registry, clock.clone()),
             clock,
+            names,
         };
         // A rate needs its series to exist before the first event.
         for ending in [Ending::Scheduled, Ending::Unschedulable, Ending::Error] {
-            metrics.attempts.get_or_create(&ending.label()).inc_by(0);
+            for profile in names.iter() {
+                metrics.attempts.get_or_create(&ending.labels(profile)).inc_by(0);
+            }
         }
         metrics
     }
 
-    pub(crate) fn stage(&self, stage: &'static str, succeeded: bool, took: Duration) {
-        let labels = [("extension_point", stage), ("status", if succeeded { "Success" } else { "Error" })];
+    pub(crate) fn stage(&self, profile: &'static str, stage: &'static str, succeeded: bool, took: Duration) {
+        let status = if succeeded { "Success" } else { "Error" };
+        let labels = [("profile", profile), ("extension_point", stage), ("status", status)];
         self.stage_duration.get_or_create(&labels).observe(took.as_secs_f64());
     }
 
@@ -165,9 +169,9 @@ impl Metrics {
         self.algorithm_duration.observe(took.as_secs_f64());
     }
 
-    pub(crate) fn ended(&self, queued: &QueuedPod, ending: Ending, took: Duration) {
-        self.attempts.get_or_create(&ending.label()).inc();
-        self.attempt_duration.get_or_create(&ending.label()).observe(took.as_secs_f64());
+    pub(crate) fn ended(&self, profile: &'static str, queued: &QueuedPod, ending: Ending, took: Duration) {
+        self.attempts.get_or_create(&ending.labels(profile)).inc();
+        self.attempt_duration.get_or_create(&ending.labels(profile)).observe(took.as_secs_f64());
         self.preemptions.inc_by(matches!(ending, Ending::Unschedulable).into());
         if matches!(ending, Ending::Scheduled) {
             let labels = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14"];
@@ -194,8 +198,9 @@ impl Metrics {
         }
         self.blocked_by_budget.set(queue.blocked_by_budget as i64);
         self.unschedulable.clear();
-        for (&filter, &pods) in &queue.rejected_by {
-            self.unschedulable.get_or_create(&[("plugin", filter)]).set(pods as i64);
+        for ((profile, filter), &pods) in &queue.rejected_in {
+            let labels = [("profile", self.names.of(profile.as_ref())), ("plugin", *filter)];
+            self.unschedulable.get_or_create(&labels).set(pods as i64);
         }
     }
 }

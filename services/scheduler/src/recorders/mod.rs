@@ -27,11 +27,13 @@ use rustc_hash::FxHashMap;
 pub(crate) use shadow::Shadow;
 
 use crate::binding::{EvictionError, Notice, Removal};
+use crate::settings::SchedulerNames;
 
 pub(crate) struct Recorders {
     pub(crate) decisions: Arc<Decisions>,
     pub(crate) events: Events,
     pub(crate) metrics: Metrics,
+    pub(crate) names: SchedulerNames,
     histories: FxHashMap<Key, History>,
 }
 
@@ -39,6 +41,8 @@ pub(crate) struct Recorders {
 pub(crate) struct History {
     /// A pod of the same name may take its place while an eviction is under way.
     uid: Name,
+    /// Its `schedulerName`, once it has been decided for.
+    pub(crate) scheduler: &'static str,
     /// When it was first seen, or last decided.
     pub(crate) queued_at: SystemTime,
     /// The pods that have been evicted for it.
@@ -48,8 +52,13 @@ pub(crate) struct History {
 }
 
 impl Recorders {
-    pub(crate) fn new(decisions: Arc<Decisions>, events: Events, metrics: Metrics) -> Self {
-        Self { decisions, events, metrics, histories: FxHashMap::default() }
+    pub(crate) fn new(
+        decisions: Arc<Decisions>,
+        events: Events,
+        metrics: Metrics,
+        names: SchedulerNames,
+    ) -> Self {
+        Self { decisions, events, metrics, names, histories: FxHashMap::default() }
     }
 
     pub(crate) fn history(&mut self, pod: &Key) -> Option<&mut History> {
@@ -61,6 +70,7 @@ impl Recorders {
             Notice::Queued(pod) => {
                 let history = History {
                     uid: pod.uid.clone(),
+                    scheduler: self.names.first,
                     queued_at: SystemTime::now(),
                     evicted: Vec::new(),
                     series: None,
@@ -74,12 +84,16 @@ impl Recorders {
                 }
             }
             Notice::Bound(attempt) => {
-                self.events.scheduled(&attempt.pod, &attempt.node);
+                self.events.scheduled(attempt.record.scheduler, &attempt.pod, &attempt.node);
                 self.end(&attempt.record, &attempt.record.decision, Ending::Scheduled);
             }
             Notice::Unschedulable { record, victims } => {
                 self.metrics.planned(victims);
                 self.end(&record, &record.decision, Ending::Unschedulable);
+            }
+            Notice::Undecided(record) => {
+                tracing::warn!(pod = %record.queued.pod.key, "{}", record.decision.message);
+                self.end(&record, &record.decision, Ending::Error);
             }
             Notice::BindFailed { record, message } => {
                 tracing::warn!(pod = %record.queued.pod.key, "{message}");
@@ -92,10 +106,12 @@ impl Recorders {
             }
             Notice::Reported { pod, message } => {
                 if let Some(history) = self.histories.get_mut(&pod.key) {
-                    self.events.failed(&pod, &message, &mut history.series);
+                    self.events.failed(history.scheduler, &pod, &message, &mut history.series);
                 }
             }
-            Notice::ClaimsEnded { are_bound, waited } => self.metrics.stage("PreBind", are_bound, waited),
+            Notice::ClaimsEnded { record, are_bound, waited } => {
+                self.metrics.stage(record.scheduler, "PreBind", are_bound, waited)
+            }
             Notice::Evicted { preemptor, victim, result } => self.evicted(&preemptor, &victim, &result),
         }
     }
@@ -103,7 +119,7 @@ impl Recorders {
     fn end(&self, attempt: &AttemptRecord, decision: &v1::Decision, ending: Ending) {
         tracing::debug!(pod = %attempt.queued.pod.key, trace_id = decision.trace_id, "{}", decision.message);
         attempt.span.record("outcome", decision.outcome().as_str_name()).record("reason", &decision.message);
-        self.metrics.ended(&attempt.queued, ending, attempt.started.elapsed());
+        self.metrics.ended(attempt.scheduler, &attempt.queued, ending, attempt.started.elapsed());
         self.decisions.record(decision, &attempt.scores, TraceParent::of(&attempt.span));
     }
 
@@ -113,15 +129,16 @@ impl Recorders {
         } else {
             eviction_label(result)
         });
+        let by = self.histories.get(&preemptor.key).map_or(self.names.first, |history| history.scheduler);
         if let Err(failure) = result {
             tracing::warn!(victim = %victim.pod.key, preemptor = %preemptor.key, %failure, "an eviction has failed");
             // Its nomination stands, so nothing else would tell why it waits.
             if let EvictionError::Unanswered(cause) = failure {
-                self.events.not_evicted(victim, preemptor, cause);
+                self.events.not_evicted(by, victim, preemptor, cause);
             }
             return;
         }
-        self.events.preempted(victim, preemptor);
+        self.events.preempted(by, victim, preemptor);
         if let Some(history) = self.histories.get_mut(&preemptor.key)
             && history.uid == preemptor.uid
             && history.evicted.len() < record::MAX_VICTIMS

@@ -1,56 +1,82 @@
 //! Asks the engine: for the next pod's node, and for what users want to know.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
 
-use plimsoll_engine::Stage;
+use plimsoll_engine::{Answer, Attempt, Consultation, Decision, Outcome, QueuedPod};
 use plimsoll_kube::convert;
+use plimsoll_load::Time;
 use plimsoll_runtime::telemetry::{is_traced, trace_id};
-use tracing::field::Empty;
 
 use super::Scheduler;
+use super::stopwatch::Stopwatch;
 use crate::binding::Event;
 use crate::grpc::Question;
 use crate::recorders::{AttemptRecord, record, spans};
 use crate::watches::SampleTraces;
 
 impl Scheduler {
-    /// Returns whether there was a decision to make.
+    /// Returns whether there was a pod to try.
     pub(super) fn schedule_one(&mut self, traces: &SampleTraces) -> bool {
-        let (clock, started) = (SystemTime::now(), Instant::now());
-        let now = self.clock.from_ours(clock.into());
+        let now = self.clock.now();
         if self.engine.due_at().is_none_or(|at| at > now) || !self.dispatcher.can_bind() {
             return false;
         }
-        let span = tracing::info_span!(
-            "schedule",
-            namespace = Empty,
-            pod = Empty,
-            node = Empty,
-            attempt = Empty,
-            outcome = Empty,
-            reason = Empty
+        let (mut stopwatch, saturated) = (Stopwatch::start(), self.dispatcher.saturated());
+        let attempt = self.engine.attempt_next_if(
+            now,
+            |pod, extras| saturated.admits_pod(pod) && self.consulting.admits(pod, extras),
+            |stage| stopwatch.lap(stage),
         );
-        let (metrics, mut laps, mut lapped) = (&self.recorders.metrics, Vec::new(), Duration::ZERO);
-        let lap = |stage: Stage| {
-            let before = std::mem::replace(&mut lapped, started.elapsed());
-            metrics.stage(stage.name(), true, lapped.saturating_sub(before));
-            laps.push((stage, clock + lapped));
-        };
-        let saturated = self.dispatcher.saturated();
-        let Some((queued, decision)) =
-            self.engine.schedule_next_if(now, |pod| saturated.admits_pod(pod), lap)
-        else {
-            span.record("outcome", "YIELDED");
-            return false;
-        };
-        metrics.decided(started.elapsed());
+        let was_tried = attempt.is_some();
+        self.go_on(attempt, stopwatch, now, traces);
+        was_tried
+    }
 
+    /// Takes an attempt up again with its extenders' answer.
+    pub(super) fn resume(
+        &mut self,
+        (consultation, mut stopwatch, answer): (Consultation, Stopwatch, Answer),
+        traces: &SampleTraces,
+    ) {
+        let now = self.clock.now();
+        stopwatch.resume();
+        let attempt = self.engine.resume(consultation, answer, now, |stage| stopwatch.lap(stage));
+        self.go_on(attempt, stopwatch, now, traces);
+    }
+
+    fn go_on(&mut self, attempt: Option<Attempt>, stopwatch: Stopwatch, now: Time, traces: &SampleTraces) {
+        match attempt {
+            Some(Attempt::Decided(queued, decision)) => {
+                self.take_decision(queued, decision, stopwatch, now, traces)
+            }
+            Some(Attempt::Consulting(consultation)) => self.consulting.open(consultation, stopwatch),
+            _ => drop(stopwatch.span.record("outcome", "YIELDED")),
+        }
+    }
+
+    fn take_decision(
+        &mut self,
+        queued: QueuedPod,
+        decision: Decision,
+        stopwatch: Stopwatch,
+        now: Time,
+        traces: &SampleTraces,
+    ) {
         let pod = queued.pod.clone();
+        let (scheduler, metrics) = (self.scheduler_of(&pod), &self.recorders.metrics);
+        metrics.decided(stopwatch.started.elapsed());
+        stopwatch.stages().for_each(|(stage, took)| metrics.stage(scheduler, stage.name(), true, took));
+
+        if matches!(decision.outcome, Outcome::Place(_)) {
+            self.rule_watch.disturbed();
+        }
+        let decided_at = stopwatch.now();
+        let Stopwatch { span, started, resumed, laps, .. } = stopwatch;
         let mut described = record::describe(&pod, queued.attempt, &decision, trace_id(&span), now);
-        let queued_at = self.recorders.history(&pod.key).map_or(clock, |history| {
+        let queued_at = self.recorders.history(&pod.key).map_or(resumed, |history| {
+            history.scheduler = scheduler;
             described.evicted.clone_from(&history.evicted);
-            std::mem::replace(&mut history.queued_at, clock + lapped)
+            std::mem::replace(&mut history.queued_at, decided_at)
         });
         if is_traced(&span) {
             let node = if described.node.is_empty() { &described.nominated_node } else { &described.node };
@@ -61,12 +87,12 @@ impl Scheduler {
             if let Some(sample) = traces.get(node) {
                 sample.link_from(&span);
             }
-            spans::record_stages(&span, &described, queued_at, clock, &laps);
+            spans::record_stages(&span, &described, queued_at, resumed, &laps);
         }
         let record =
-            Arc::new(AttemptRecord::new(queued, described, &record::ranking(&decision), started, span));
-        self.step(Event::Decided { pod, outcome: decision.outcome, record });
-        true
+            AttemptRecord::new(queued, described, &record::ranking(&decision), started, span, scheduler)
+                .bound_by_extender(self.engine.extras(&pod).extenders.bind);
+        self.step(Event::Decided { pod, outcome: decision.outcome, record: Arc::new(record) });
     }
 
     pub(super) fn reply(&mut self, question: Question) {
@@ -80,7 +106,7 @@ impl Scheduler {
             Question::Rehearse(object, answer) => {
                 let mut pod = convert::pod(&object, now);
                 pod.life.waiting_since = now;
-                let decision = self.engine.decide_with(&pod, convert::extras(&object), now);
+                let decision = self.engine.decide_with(&pod, self.rules.extras(&object), now);
                 drop(answer.send((record::propose(&pod, &decision, now), record::ranking(&decision))));
             }
             Question::Shadow(answer) => drop(answer.send(shadow.map(|shadow| shadow.report.clone()))),

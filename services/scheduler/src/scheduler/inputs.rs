@@ -2,6 +2,7 @@
 
 use plimsoll_engine::model::{Key, Placement};
 use plimsoll_engine::{StorageUpdate, Update};
+use plimsoll_runtime::Check;
 use prost::Message;
 
 use super::Scheduler;
@@ -19,6 +20,9 @@ impl Scheduler {
                     if self.foreign.remove(&placement.pod.key) {
                         self.see_foreign_bound(&placement, freshness.has_synced());
                     } else {
+                        if self.binder.follows(&placement.pod.key) {
+                            self.rule_watch.disturbed();
+                        }
                         self.step(Event::Placed(placement));
                     }
                 }
@@ -32,12 +36,20 @@ impl Scheduler {
                 }
                 Input::Pending(observed) => {
                     self.gated.remove(&observed.pod.key);
-                    self.foreign.remove(&observed.pod.key);
+                    if self.foreign.remove(&observed.pod.key) {
+                        self.rule_watch.left(&observed.pod.key);
+                    }
                     self.step(Event::Pending(*observed));
                 }
-                Input::Foreign(key, update) => {
+                Input::Foreign(key, scheduler, update) => {
                     if self.binder.follows(&key) || self.gated.contains(&key) {
                         self.remove(key.clone());
+                    }
+                    let is_untried = matches!(update, Update::Rival(_)) && freshness.has_synced();
+                    if is_untried && self.rules.profiles().any(|profile| profile.name == scheduler) {
+                        self.rule_watch.arrived(&key);
+                    } else {
+                        self.rule_watch.left(&key);
                     }
                     self.engine.apply(update);
                     self.foreign.insert(key);
@@ -57,8 +69,22 @@ impl Scheduler {
 
     fn remove(&mut self, pod: Key) {
         self.gated.remove(&pod);
-        self.foreign.remove(&pod);
+        if self.foreign.remove(&pod) {
+            self.rule_watch.left(&pod);
+        } else {
+            self.rule_watch.disturbed();
+        }
         self.step(Event::Gone(pod));
+    }
+
+    pub(super) fn report_rules(&self, check: &Check) {
+        let found = self.rule_watch.unknown_rules().into_iter().map(|rule| rule.to_string());
+        let compared = self.rule_watch.compared();
+        check.list(
+            "kube-scheduler follows rules that Plimsoll has not been given",
+            found,
+            format_args!("no unknown rule shows in the last {compared} of kube-scheduler's placements"),
+        );
     }
 
     /// Another scheduler has placed a pod that was seen waiting for it.
@@ -79,6 +105,7 @@ impl Scheduler {
                 );
             }
         }
+        self.rule_watch.bound(&mut self.engine, placement);
         self.step(Event::Placed(placement.clone()));
         // Ours count from the moment of decision, so it is always the other's pod that shows a collision.
         if self.leader.holds() && self.engine.is_overcommitted(placement) {

@@ -40,7 +40,11 @@ impl Scheduler {
                 Err(error) => {
                     tracing::warn!(pod = %moved.victim.pod.key, %error, "a pod was not moved");
                     self.recorders.metrics.moved(label);
-                    self.recorders.events.not_moved(&moved.victim, &error.to_string());
+                    self.recorders.events.not_moved(
+                        self.scheduler_of(&moved.victim.pod),
+                        &moved.victim,
+                        &error.to_string(),
+                    );
                 }
             }
         }
@@ -56,7 +60,7 @@ impl Scheduler {
         let text =
             format!("{verb} from {}, whose {}; {destination} has room for it", victim.node, spell(cause));
         tracing::info!(pod = %victim.pod.key, "{text}");
-        self.recorders.events.rebalanced(&victim.pod, reason, text);
+        self.recorders.events.rebalanced(self.scheduler_of(&victim.pod), &victim.pod, reason, text);
         self.recorders.metrics.moved(label);
     }
 

@@ -32,6 +32,7 @@ pub(crate) struct Sources {
     pub(crate) traces: SampleTraces,
     pub(crate) load_check: Check,
     pub(crate) rebalancing_check: Check,
+    pub(crate) rules_check: Check,
 }
 
 impl Scheduler {
@@ -64,6 +65,13 @@ impl Scheduler {
                 () = shutdown.cancelled() => break,
                 1.. = sources.inputs.recv_many(&mut batch, INPUTS) => self.take_inputs(&mut batch, &mut sources.freshness),
                 Some(completed) = self.dispatcher.completed() => self.take_completed(completed),
+                Some(answered) = self.consulting.answered() => {
+                    if is_working && self.leader.holds() {
+                        self.resume(answered, &sources.traces);
+                    } else {
+                        self.engine.abandon(&answered.0);
+                    }
+                }
                 Some(question) = sources.questions.recv() => {
                     if sources.freshness.has_synced() {
                         self.reply(question);
@@ -95,9 +103,9 @@ impl Scheduler {
     fn due_in(&self, has_just_decided: bool) -> Option<Duration> {
         self.dispatcher.pause().or_else(|| {
             let due_in = self.engine.due_at()?.since(self.clock.now());
-            // A pod that is due and was not taken waits for a slot. An answer frees one, and so does a stall.
-            let lacks_a_slot = due_in.is_zero() && !has_just_decided && self.dispatcher.are_binds_under_way();
-            Some(if lacks_a_slot { STALLED_AFTER / 10 } else { due_in })
+            // A pod that is due and was not taken waits for extenders or a slot. A stall frees a slot unannounced.
+            let is_busy = self.dispatcher.are_binds_under_way() || self.consulting.is_open();
+            Some(if due_in.is_zero() && !has_just_decided && is_busy { STALLED_AFTER / 10 } else { due_in })
         })
     }
 
@@ -106,8 +114,8 @@ impl Scheduler {
             Completed::ForPod(event, took) => {
                 if let Event::Answered(answer) = &event {
                     self.write_health.observe(&answer.reply);
-                    if let Reply::Bind(_, result) = &answer.reply {
-                        self.recorders.metrics.stage("Bind", result.is_ok(), took);
+                    if let Reply::Bind(attempt, result) = &answer.reply {
+                        self.recorders.metrics.stage(attempt.record.scheduler, "Bind", result.is_ok(), took);
                     }
                 }
                 self.step(event);
@@ -141,6 +149,7 @@ impl Scheduler {
             ticks
         });
         self.recorders.metrics.set_queue(&self.engine.queue_summary(), self.gated.len());
+        self.report_rules(&sources.rules_check);
         match self.engine.load_data() {
             _ if !sources.freshness.has_synced() => {}
             LoadData::Live => sources.load_check.pass("placing by live load"),

@@ -2,18 +2,25 @@
 
 use std::sync::Arc;
 
-use plimsoll_engine::Engine;
-use plimsoll_engine::model::Key;
+use plimsoll_engine::model::{Key, Pod};
+use plimsoll_engine::{Engine, RuleWatch};
+use plimsoll_kube::config::Rules;
+use plimsoll_load::Policy;
 use plimsoll_runtime::Clock;
 use plimsoll_runtime::lease::LeaderGuard;
 use rustc_hash::FxHashSet;
 
+use super::consulting::Consulting;
 use crate::binding::{Binder, Effect, Event};
-use crate::dispatcher::{Dispatcher, WriteHealth, Writer};
+use crate::dispatcher::{Dispatcher, RateLimit, WriteHealth, Writer};
 use crate::recorders::{AttemptRecord, Recorders, Shadow};
+use crate::settings::Duties;
 
 pub(crate) struct Scheduler {
     pub(super) engine: Engine,
+    pub(super) rules: Arc<Rules>,
+    pub(super) rule_watch: RuleWatch,
+    pub(super) consulting: Consulting,
     pub(super) binder: Binder<Arc<AttemptRecord>>,
     pub(super) dispatcher: Dispatcher,
     pub(super) recorders: Recorders,
@@ -32,18 +39,24 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     pub(crate) fn new(
-        engine: Engine,
+        duties: &Duties,
+        policy: Policy,
         writer: Writer,
         recorders: Recorders,
         shadow: Option<Shadow>,
         write_health: WriteHealth,
     ) -> Self {
+        let engine = Engine::configured(duties.rules.configuration.clone(), policy, fastrand::u64(..));
+        let limit = duties.config.client_connection.rate_limit();
         Self {
+            rule_watch: RuleWatch::new(&engine),
             engine,
+            rules: duties.rules.clone(),
+            consulting: Consulting::new(writer.extenders.clone(), writer.reports.client.clone()),
             binder: Binder::new(),
             clock: writer.clock.clone(),
             leader: writer.leader.clone(),
-            dispatcher: Dispatcher::new(writer),
+            dispatcher: Dispatcher::new(writer, limit.map(|(qps, burst)| RateLimit::new(qps.into(), burst))),
             recorders,
             shadow,
             write_health,
@@ -52,6 +65,10 @@ impl Scheduler {
             is_moving: false,
             ticks_to_summary: 0,
         }
+    }
+
+    pub(super) fn scheduler_of(&self, pod: &Pod) -> &'static str {
+        self.recorders.names.of(self.engine.extras(pod).profile.as_ref())
     }
 
     /// Gives the binder an event, and carries out what follows.

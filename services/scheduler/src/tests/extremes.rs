@@ -155,7 +155,11 @@ impl World {
     /// Returns the node that a pending pod gets.
     fn add_pod(&mut self, name: &str, mut object: Value) -> Option<String> {
         (object["metadata"]["name"], object["metadata"]["uid"]) = (name.into(), name.into());
-        let pod = match Input::of_pod(&decode(&object), Some("plimsoll"), now()) {
+        let pod = match Input::of_pod(
+            &decode(&object),
+            Some(crate::settings::SchedulerNames::new("plimsoll", [])),
+            now(),
+        ) {
             Input::Update(Update::Placed(placement)) => {
                 self.charge(&placement);
                 self.engine.apply(Update::Placed(placement));

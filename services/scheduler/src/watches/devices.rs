@@ -1,4 +1,4 @@
-//! The extended resources that DeviceClasses serve, for those who cannot ask the engine.
+//! The extended resources that device classes serve, for those who cannot ask the engine.
 
 use std::sync::Arc;
 

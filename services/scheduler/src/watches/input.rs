@@ -10,14 +10,15 @@ use plimsoll_load::Time;
 use serde::Deserialize;
 
 use crate::binding::{ObservedPod, Report, VICTIMS};
+use crate::settings::SchedulerNames;
 
 #[derive(Debug)]
 pub(crate) enum Input {
     Update(Update),
     /// A pod that is ours to place.
     Pending(Box<ObservedPod>),
-    /// A pod that waits for another scheduler, with what the engine should know of it.
-    Foreign(Key, Update),
+    /// A pod that waits for the scheduler of this name, with what the engine should know of it.
+    Foreign(Key, Name, Update),
     /// A pod that is ours, but has scheduling gates.
     Gated(Key),
     /// What this source has reported may be out of date, until it is synced.
@@ -27,12 +28,12 @@ pub(crate) enum Input {
 }
 
 impl Input {
-    /// Sorts a pod by what a scheduler of this name has to do with it. One in shadow has no name.
-    pub(crate) fn of_pod(object: &Slim<api::Pod>, scheduler: Option<&str>, now: Time) -> Self {
+    /// Sorts a pod by what a scheduler of these names has to do with it. One in shadow has none.
+    pub(crate) fn of_pod(object: &Slim<api::Pod>, names: Option<SchedulerNames>, now: Time) -> Self {
         let (spec, status) = (object.spec.as_ref(), object.status.as_ref());
         let stated = |name: Option<&String>| name.filter(|name| !name.is_empty()).map(Name::from);
-        let is_ours =
-            scheduler.is_some() && spec.and_then(|spec| spec.scheduler_name.as_deref()) == scheduler;
+        let scheduler = spec.and_then(|spec| spec.scheduler_name.as_deref());
+        let is_ours = names.is_some_and(|names| names.iter().any(|name| Some(name) == scheduler));
         let mut pod = Pod { may_move: is_ours && convert::may_move(object), ..convert::pod(object, now) };
         if let Some(node) = stated(spec.and_then(|spec| spec.node_name.as_ref())) {
             return Self::Update(Update::Placed(Placement { pod: pod.into(), node }));
@@ -54,7 +55,7 @@ impl Input {
                 None if is_gated || has_failed => Update::PodGone(pod.key),
                 None => Update::Rival(pod.into()),
             };
-            return Self::Foreign(key, update);
+            return Self::Foreign(key, scheduler.unwrap_or_default().into(), update);
         } else if is_gated {
             return Self::Gated(pod.key);
         }

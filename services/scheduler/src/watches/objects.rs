@@ -28,6 +28,9 @@ use tokio::sync::{Notify, mpsc, watch};
 
 use super::version::{self, VERSION};
 use super::{DeviceResources, Input};
+use crate::extenders::{WholeNode, WholeNodes};
+use crate::settings::SchedulerNames;
+use plimsoll_kube::config::Rules;
 
 pub(crate) const PODS: &str = "pods";
 const NODES: &str = "nodes";
@@ -63,10 +66,10 @@ pub(crate) fn rights() -> impl Iterator<Item = Right> {
 
 pub(crate) struct Watches {
     client: Client,
-    clock: Clock,
+    pub(crate) clock: Clock,
     status: Status,
     tasks: Tasks,
-    inputs: mpsc::Sender<Input>,
+    pub(crate) inputs: mpsc::Sender<Input>,
     /// The name of each watch that decisions wait for.
     pub(crate) names: Vec<Name>,
     /// Makes the watch of pods list them again.
@@ -108,13 +111,13 @@ impl Watches {
         }
     }
 
-    pub(crate) fn pods(&mut self, scheduler: Option<String>) {
+    pub(crate) fn pods(&mut self, names: Option<SchedulerNames>, rules: Arc<Rules>) {
         let (clock, mut with_extras) = (self.clock.clone(), FxHashSet::default());
         self.spawn(move |key, state: State<Slim<api::Pod>>| {
             let (extras, input) = match state {
                 State::Read(pod) => (
-                    Some(convert::extras(&pod)).filter(|extras| *extras != PodExtras::default()),
-                    Input::of_pod(&pod, scheduler.as_deref(), clock.now()),
+                    Some(rules.extras(&pod)).filter(|extras| *extras != PodExtras::default()),
+                    Input::of_pod(&pod, names, clock.now()),
                 ),
                 State::Unreadable(json) => (None, Input::of_unreadable_pod(key.clone(), &json)),
                 State::Gone => (None, Input::Update(Update::PodGone(key.clone()))),
@@ -128,10 +131,15 @@ impl Watches {
         });
     }
 
-    pub(crate) fn nodes(&mut self, policy: watch::Receiver<Policy>, malformed: Counter) {
+    pub(crate) fn nodes(
+        &mut self,
+        policy: watch::Receiver<Policy>,
+        malformed: Counter,
+        whole: Option<WholeNodes>,
+    ) {
         let clock = self.clock.clone();
-        self.spawn(move |key: Key, state: State<Slim<api::Node>>| {
-            let (name, node) = (key.name.clone(), state.read());
+        let inputs = move |key: Key, node: Option<Slim<api::Node>>| {
+            let name = key.name.clone();
             let load = node.as_ref().and_then(|node| {
                 Format::new(&policy.borrow()).read(node.annotations(), clock.now(), |error| {
                     tracing::debug!(node = %name, %error, "an annotation was skipped");
@@ -140,10 +148,27 @@ impl Watches {
             });
             // Load goes first, so that a new node is never judged without it.
             [Update::AnnotatedLoad(name, load)].into_iter().chain(Slim::updates(key, node)).map(Input::Update)
-        });
+        };
+        match whole {
+            None => self.spawn(move |key, state| inputs(key, state.read())),
+            Some(whole) => self.spawn(move |key: Key, state: State<WholeNode>| {
+                let node = state.read();
+                whole.set(&key.name, node.as_ref());
+                inputs(key, node.map(|node| node.slim))
+            }),
+        }
     }
 
-    pub(crate) fn budgets(&mut self) {
+    /// Starts every watch but those of pods and Nodes.
+    pub(crate) fn others(&mut self, devices: DeviceResources) {
+        self.selectors();
+        self.budgets();
+        self.storage();
+        self.device_classes(devices);
+        self.version();
+    }
+
+    fn budgets(&mut self) {
         self.spawn(|key, state| {
             let updates = match state {
                 // It may cover any pod of its namespace, and allow nothing.
@@ -154,7 +179,7 @@ impl Watches {
         });
     }
 
-    pub(crate) fn selectors(&mut self) {
+    fn selectors(&mut self) {
         self.each::<Namespace>();
         self.each::<api::Service>();
         self.each::<ReplicationController>();
@@ -162,7 +187,7 @@ impl Watches {
         self.each::<Slim<StatefulSet>>();
     }
 
-    pub(crate) fn storage(&mut self) {
+    fn storage(&mut self) {
         self.each::<PersistentVolumeClaim>();
         self.each::<PersistentVolume>();
         self.each::<StorageClass>();
@@ -172,15 +197,17 @@ impl Watches {
         self.each::<VolumeAttachment>();
     }
 
-    pub(crate) fn version(&mut self) {
+    fn version(&mut self) {
         self.names.push(VERSION.into());
         self.tasks.spawn(VERSION, version::follow(self.client.clone(), self.inputs.clone()));
     }
 
-    pub(crate) fn device_classes(&mut self, served: DeviceResources) {
+    fn device_classes(&mut self, served: DeviceResources) {
         self.spawn(move |key, state| {
             let updates = DeviceClass::updates(key, state.read());
-            updates.iter().for_each(|update| served.note(update));
+            for update in &updates {
+                served.note(update);
+            }
             updates.into_iter().map(Input::Update)
         });
     }

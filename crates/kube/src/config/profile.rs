@@ -1,0 +1,47 @@
+//! One entry of `profiles`.
+
+use plimsoll_engine::config::{PluginName, Profile};
+use serde::{Deserialize, Serialize};
+
+use super::FeatureGates;
+use super::arguments::{self, PluginConfig, Setting};
+use super::checks::between;
+use super::error::{Result, within};
+use super::plugins::{Plugins, Point};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ProfileFile {
+    pub(super) scheduler_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) percentage_of_nodes_to_score: Option<i32>,
+    pub(super) plugins: Plugins,
+    plugin_config: Vec<PluginConfig>,
+}
+
+impl ProfileFile {
+    pub(super) fn tunes_preemption(&self) -> bool {
+        self.plugin_config.iter().any(PluginConfig::tunes_preemption)
+    }
+
+    /// Checks it, and fills its defaults in. With no `gates` they are not known.
+    pub(super) fn resolve(&mut self, gates: Option<&FeatureGates>) -> Result<Profile> {
+        between("percentageOfNodesToScore", self.percentage_of_nodes_to_score.unwrap_or(0), 0..=100)?;
+        let pipeline = within("plugins", self.plugins.resolve())?;
+        let names = |point| pipeline.at(point).map(|(plugin, _)| plugin).collect();
+        let mut profile = Profile::default();
+        profile.name = self.scheduler_name.clone().unwrap_or_default().into();
+        (profile.pre_filters, profile.filters) = (names(Point::PreFilter), names(Point::Filter));
+        profile.scores = pipeline.at(Point::Score).collect();
+        profile.preempts = pipeline.runs(PluginName::DefaultPreemption, Point::PostFilter);
+        profile.binds_volumes = [Point::Filter, Point::Reserve, Point::PreBind]
+            .into_iter()
+            .all(|point| pipeline.runs(PluginName::VolumeBinding, point));
+        if gates.and_then(FeatureGates::storage_scoring) == Some(false) {
+            profile.scores.retain(|(plugin, _)| *plugin != PluginName::VolumeBinding);
+        }
+        let setting = Setting { gates, has_fit: pipeline.instantiates(PluginName::NodeResourcesFit) };
+        profile.arguments = arguments::resolve(&mut self.plugin_config, setting)?;
+        Ok(profile)
+    }
+}
