@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use plimsoll_sandbox::objects::With;
-use plimsoll_sandbox::parity::Trial;
+use plimsoll_sandbox::parity::{Trial, compare_files};
 use serde_json::json;
 
 #[tokio::test]
@@ -16,6 +16,18 @@ async fn both_schedulers_agree_on_fit_reasons_and_scores() -> Result<()> {
         "the generator has lost its reach: {:#?}",
         report.grounds
     );
+    Ok(())
+}
+
+#[test]
+fn both_accept_the_same_files_and_each_refusal_names_its_field() -> Result<()> {
+    let report = compare_files(0..200)?;
+    assert!(report.differences.is_empty(), "{}", report.differences.join("\n"));
+    assert!((60..140).contains(&report.accepted), "{}", report.accepted);
+    for refusal in report.refusals {
+        let field = refusal.trim_start_matches("plimsoll-scheduler: ").trim_start_matches("--config FILE: ");
+        assert!(field.split_once(": ").is_some_and(|(field, _)| !field.contains(' ')), "{refusal}");
+    }
     Ok(())
 }
 

@@ -18,13 +18,9 @@ use serde_json::{Value, json};
 
 use crate::binding::events;
 use crate::preemption::{low, ranked, until_terminating};
-use crate::support::static_pod::{StaticPod, kubeadm_command, shared_lease};
+use crate::support::static_pod::{StaticPod, by_default, kubeadm_command, shared_lease, write_config};
 use crate::support::{ensure_holds, on, on_each};
 use crate::volumes::{claim, user, volume};
-
-fn by_default(pod: Value) -> Value {
-    pod.spec(json!({"schedulerName": "default-scheduler"}))
-}
 
 on_each!({on_1_30: OLDER_KUBE_APISERVER, on_1_34: KUBE_APISERVER} [
     the_main_path_passes_in_place_of_kube_scheduler_and_beside_it,
@@ -175,12 +171,11 @@ fn listening(process: u32) -> Result<Vec<String>> {
 async fn with_a_file_only_the_elections_flags_count_and_its_limit_on_requests_holds() -> Result<()> {
     let cluster = Cluster::start().await?;
     let file = json!({
-        "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": cluster.kubeconfig(User::KubeScheduler), "qps": 2, "burst": 1},
         "leaderElection": {"leaderElect": false, "leaseDuration": "40s", "resourceName": "of-the-file"},
         "profiles": [{"schedulerName": "batch"}],
     });
-    let config = format!("--config={}", cluster.sandbox.write("config.json", file.to_string())?);
+    let config = format!("--config={}", write_config(&cluster, file)?);
     let args =
         [&config, "--kubeconfig=absent", "--kube-api-qps=1000", "--leader-elect-resource-name=of-the-flag"];
     let pods: Vec<_> =

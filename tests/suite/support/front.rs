@@ -104,6 +104,18 @@ pub(crate) async fn tunnel(
 ) -> Result<(String, AbortOnDropHandle<()>)> {
     let mut config = server_config(authority, false)?;
     config.alpn_protocols = vec!["h2".into()];
+    forward(config, upstream).await
+}
+
+/// The same in front of an HTTP server, for clients with a certificate.
+pub(crate) async fn mutual_tunnel(
+    authority: &Authority,
+    upstream: String,
+) -> Result<(String, AbortOnDropHandle<()>)> {
+    forward(server_config(authority, true)?, upstream).await
+}
+
+async fn forward(config: ServerConfig, upstream: String) -> Result<(String, AbortOnDropHandle<()>)> {
     let mut listener = Tls(TcpListener::bind("127.0.0.1:0").await?, Arc::new(config).into());
     let url = format!("https://{}", listener.0.local_addr()?);
     let task = tokio::spawn(async move {

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub(crate) mod credentials;
+pub(crate) mod extender;
 mod front;
 mod scripted;
 pub(crate) mod static_pod;
@@ -10,7 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-pub(crate) use front::{Front, tunnel};
+pub(crate) use front::{Front, mutual_tunnel, tunnel};
 use plimsoll_engine::model::ZONE;
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_load::{NodeLoad, Signal};

@@ -34,6 +34,17 @@ pub(crate) fn kubeadm_command(contender: Contender, kubeconfig: &str, port: u16)
     Ok(command)
 }
 
+/// Writes a configuration file with these fields, and returns its path.
+pub(crate) fn write_config(cluster: &Cluster, fields: Value) -> Result<String> {
+    let head = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"});
+    cluster.sandbox.write("config.json", head.with(fields).to_string())
+}
+
+/// Gives a pod to whichever has kube-scheduler's place.
+pub(crate) fn by_default(pod: Value) -> Value {
+    pod.spec(json!({"schedulerName": "default-scheduler"}))
+}
+
 /// A client that trusts any server, as the kubelet's probes do.
 pub(crate) fn prober() -> reqwest::ClientBuilder {
     reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true)
@@ -50,6 +61,13 @@ impl StaticPod {
         let mut pod = Self::spawn(cluster, contender, &cluster.kubeconfig(User::KubeScheduler), args)?;
         pod.answers("/readyz").await?;
         Ok(pod)
+    }
+
+    /// Starts one that holds no election, with these fields in its configuration file.
+    pub(crate) async fn configured(cluster: &Cluster, contender: Contender, fields: Value) -> Result<Self> {
+        let connection = json!({"clientConnection": {"kubeconfig": cluster.kubeconfig(User::KubeScheduler)}});
+        let config = write_config(cluster, fields.with(connection))?;
+        Self::start(cluster, contender, &["--config", &config, "--leader-elect=false"]).await
     }
 
     pub(crate) fn spawn(

@@ -1,6 +1,7 @@
 //! Tests of the engine as a whole.
 
 mod beside;
+mod configured;
 mod danger;
 mod large;
 mod load;

@@ -1,9 +1,11 @@
-//! Puts generated clusters and pods before Plimsoll and kube-scheduler on one API server, and compares.
+//! Puts generated clusters, configurations and pods before Plimsoll and kube-scheduler on one API server, and compares.
 //!
 //! Each pod is created for Plimsoll, deleted, and created again for kube-scheduler. Some of the latter
 //! stay, so that a cluster fills up. Neither may write to volumes or claims, so both see the same ones.
 
+mod configuration;
 mod dice;
+mod files;
 mod pods;
 mod storage;
 mod verdict;
@@ -14,6 +16,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use dice::Dice;
+pub use files::{FileReport, compare_files};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use verdict::Verdict;
@@ -24,6 +27,9 @@ use crate::objects::{With, condition, named};
 use crate::{Cluster, Process, Service, User, until};
 
 const CASES_PER_CLUSTER: usize = 50;
+/// The names of the profiles in each scheduler's file. In all else the files are the same.
+const THEIRS: [&str; 2] = ["default-scheduler", "second"];
+const OURS: [&str; 2] = ["plimsoll", "plimsoll-second"];
 
 /// What to compare.
 pub struct Trial {
@@ -84,19 +90,22 @@ impl Trial {
         for terminating in objects.iter().filter(|it| it["metadata"]["finalizers"].is_array()) {
             cluster.delete(terminating).await?;
         }
-        let mut judges = Judges::start(cluster, self).await?;
+        // One cluster in four has kube-scheduler's defaults.
+        let profiles = [(); 2]
+            .map(|()| if seed % 4 == 1 { json!({}) } else { configuration::profile(&mut dice, &nodes) });
+        let mut judges = Judges::start(cluster, self, &profiles).await?;
         for case in 0..CASES_PER_CLUSTER.min(self.cases - report.cases) {
             let pod = pods::pod(&mut dice, &format!("case-{case}"), &nodes);
             // kube-scheduler's fit score overlooks the incoming pod's pod-level requests, and ours does not.
             let by_score = pod["spec"]["resources"].is_null();
-            let (mut ours, mut theirs) = judges.judge(&pod).await?;
+            let (mut ours, mut theirs) = judges.judge(&pod, case % 2).await?;
             if !ours.agrees_with(&theirs, by_score) {
                 cluster.delete(&pod).await?;
-                (ours, theirs) = judges.judge(&pod).await?;
+                (ours, theirs) = judges.judge(&pod, case % 2).await?;
                 if ours.agrees_with(&theirs, by_score) {
                     report.retried += 1;
                 } else {
-                    report.differences.push(format!("seed {seed}, case {case}\n  plimsoll: {ours:?}\n  kube-scheduler: {theirs:?}\n  {pod}"));
+                    report.differences.push(format!("seed {seed}, case {case}\n  plimsoll: {ours:?}\n  kube-scheduler: {theirs:?}\n  {pod}\n  {}", profiles[case % 2]));
                 }
             }
             report.cases += 1;
@@ -136,21 +145,29 @@ struct Judges<'a> {
 }
 
 impl<'a> Judges<'a> {
-    async fn start(cluster: &'a Cluster, trial: &Trial) -> Result<Self> {
-        let kube_scheduler = cluster.kube_scheduler(User::Rehearser, &["--vmodule=schedule_one=10"])?;
-        let (kubeconfig, policy) =
-            (cluster.kubeconfig(User::Rehearser), cluster.sandbox.write("policy.yaml", trial.policy)?);
-        let args = ["--kubeconfig", &kubeconfig, "--policy", &policy, "--leader-elect=false"];
+    async fn start(cluster: &'a Cluster, trial: &Trial, profiles: &[Value]) -> Result<Self> {
+        let connection =
+            json!({"kubeconfig": cluster.kubeconfig(User::Rehearser), "qps": 100_000, "burst": 100_000});
+        let config = |names: [&str; 2]| {
+            let file = configuration::file(profiles, names).with(json!({"clientConnection": connection}));
+            cluster.sandbox.write(&format!("{}.json", names[0]), file.to_string())
+        };
+        let args = ["--config", &config(THEIRS)?, "--vmodule=schedule_one=10"];
+        let kube_scheduler = cluster.kube_scheduler(User::Rehearser, &args)?;
+        let policy = cluster.sandbox.write("policy.yaml", trial.policy)?;
+        let args =
+            ["--config", &config(OURS)?, "--policy", &policy, "--leader-elect=false", "--secure-port=0"];
         let plimsoll = Service::start(&cluster.sandbox, "scheduler", &args).await?;
         Ok(Self { cluster, sabotage: trial.sabotage, plimsoll, kube_scheduler, log_read: 0 })
     }
 
     /// Leaves kube-scheduler's pod in the cluster.
-    async fn judge(&mut self, pod: &Value) -> Result<(Verdict, Verdict)> {
+    async fn judge(&mut self, pod: &Value, profile: usize) -> Result<(Verdict, Verdict)> {
         let (cluster, text) = (self.cluster, |value: &Value| value.as_str().unwrap_or_default().to_owned());
         let (namespace, name) = (text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]));
-        let ours =
-            cluster.create(&(self.sabotage)(pod.clone()).spec(json!({"schedulerName": "plimsoll"}))).await?;
+        let ours = cluster
+            .create(&(self.sabotage)(pod.clone()).spec(json!({"schedulerName": OURS[profile]})))
+            .await?;
         let decision = until(async || {
             let decision = self.plimsoll.decision_in(&namespace, &name).await?;
             ensure!(ours["metadata"]["uid"] == decision.uid, "Plimsoll has not decided");
@@ -159,7 +176,7 @@ impl<'a> Judges<'a> {
         let ours = Verdict::of_plimsoll(&decision.await?);
         cluster.delete(pod).await?;
 
-        cluster.create(pod).await?;
+        cluster.create(&pod.clone().spec(json!({"schedulerName": THEIRS[profile]}))).await?;
         let judged = until(async || {
             let pod = cluster.get(pod).await?;
             ensure!(!condition(&pod, "PodScheduled").is_null(), "kube-scheduler has not decided");

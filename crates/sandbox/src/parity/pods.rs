@@ -7,9 +7,9 @@ use super::storage;
 use super::vocabulary::{EFFECTS, HOST, NAMESPACES, NODE_LABELS, POD_LABELS, TAINTS, ZONE};
 use crate::objects::{With, named};
 
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-const TOPOLOGY_KEYS: &[&str] = &[HOST, ZONE, "rack"];
+pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub(super) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+pub(super) const TOPOLOGY_KEYS: &[&str] = &[HOST, ZONE, "rack"];
 
 pub(super) fn pod(dice: &mut Dice, name: &str, nodes: &[String]) -> Value {
     let (namespace, labels) = (dice.pick(&["blue", "blue", "green"]), dice.map(5, POD_LABELS));
@@ -100,7 +100,7 @@ fn toleration(dice: &mut Dice) -> Value {
     }
 }
 
-fn node_term(dice: &mut Dice, nodes: &[String]) -> Value {
+pub(super) fn node_term(dice: &mut Dice, nodes: &[String]) -> Value {
     let by_name = |dice: &mut Dice| json!({"key": "metadata.name", "operator": dice.pick(&["In", "In", "NotIn"]), "values": [dice.pick(nodes)]});
     match dice.0.u8(..12) {
         0 => json!({}),
