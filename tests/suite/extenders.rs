@@ -18,7 +18,7 @@ type Case = (&'static str, &'static str, [&'static str; 2]);
 
 const ERROR: &str = "SchedulerError";
 const WAITS: &str = "Unschedulable";
-/// Left alone, the schedulers prefer `a` and then `b` for a pod, and take victims from `c`.
+/// Each pod prefers `b`. Left alone, the schedulers take victims from `c`.
 const CASES: [Case; 21] = [
     ("filter", "", ["c", "c"]),
     ("filter", "none", ["0/3 nodes are available: 1 no licence, 2 busy"; 2]),
@@ -29,10 +29,10 @@ const CASES: [Case; 21] = [
     ("prioritize", "500", ["b", "b"]),
     ("prioritize", "garbage", ["b", "b"]),
     ("prioritize", "hang", ["b", "b"]),
-    ("bind", "error", [ERROR; 2]),
-    ("bind", "500", [ERROR; 2]),
-    ("bind", "garbage", [ERROR; 2]),
-    ("bind", "hang", [ERROR; 2]),
+    ("bind", "error", [ERROR, "c, by the scheduler"]),
+    ("bind", "500", [ERROR, "c, by the scheduler"]),
+    ("bind", "garbage", [ERROR, "c, by the scheduler"]),
+    ("bind", "hang", [ERROR, "c, by the scheduler"]),
     ("preempt", "", ["evicts from b"; 2]),
     ("preempt", "none", [WAITS; 2]),
     ("preempt", "nobody", [WAITS; 2]),
@@ -43,6 +43,12 @@ const CASES: [Case; 21] = [
     // Only one that answers with names can give this one.
     ("filter", "stranger", [ERROR, "c"]),
 ];
+
+/// kube-scheduler overlooks the pods on a Node that an extender has sent back whole, so they cannot settle a choice.
+fn fond_of(node: &str) -> Value {
+    let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+    json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": term}]}}})
+}
 
 fn residents() -> [Value; 3] {
     let resident =
@@ -66,8 +72,8 @@ async fn outcome(cluster: &Cluster, pod: &Value) -> Result<String> {
         let pod = cluster.get(pod).await?;
         let scheduled = condition(&pod, "PodScheduled");
         if let Some(node) = pod["spec"]["nodeName"].as_str() {
-            assert_eq!(pod["metadata"]["annotations"]["bound-by"], "extender");
-            return Ok(node.into());
+            let is_by_extender = pod["metadata"]["annotations"]["bound-by"] == "extender";
+            return Ok(if is_by_extender { node.into() } else { format!("{node}, by the scheduler") });
         } else if let Some(node) = pod["status"]["nominatedNodeName"].as_str() {
             ensure!(is_terminating(cluster, &low(node, "0")).await?, "its victim still runs");
             return Ok(format!("evicts from {node}"));
@@ -96,7 +102,7 @@ async fn goes_as_expected(contender: Contender, has_cache: bool, is_ignorable: b
         CASES.into_iter().take(CASES.len() - usize::from(!has_cache)).enumerate()
     {
         let pod = ranked(&format!("p{index}"), if verb == "preempt" { "8" } else { "1" }, "high");
-        let pod = by_default(pod).with(json!({"metadata": {"annotations": {verb: wish}}}));
+        let pod = by_default(pod).spec(fond_of("b")).with(json!({"metadata": {"annotations": {verb: wish}}}));
         let got = outcome(&cluster, &pod).await?;
         assert_eq!(
             got,

@@ -18,7 +18,9 @@ use serde_json::{Value, json};
 
 use crate::binding::events;
 use crate::preemption::{low, ranked, until_terminating};
-use crate::support::static_pod::{StaticPod, by_default, kubeadm_command, shared_lease, write_config};
+use crate::support::static_pod::{
+    StaticPod, by_default, kubeadm_command, may_hold_any_lease, shared_lease, write_config,
+};
 use crate::support::{ensure_holds, on, on_each};
 use crate::volumes::{claim, user, volume};
 
@@ -178,6 +180,8 @@ async fn with_a_file_only_the_elections_flags_count_and_its_limit_on_requests_ho
     let config = format!("--config={}", write_config(&cluster, file)?);
     let args =
         [&config, "--kubeconfig=absent", "--kube-api-qps=1000", "--leader-elect-resource-name=of-the-flag"];
+    // kube-scheduler's own role covers only its own Lease.
+    cluster.create(&may_hold_any_lease()).await?;
     let pods: Vec<_> =
         (0..7).map(|index| pod(&format!("p{index}"), "1").spec(json!({"schedulerName": "batch"}))).collect();
     let scheduler = StaticPod::start(&cluster, Plimsoll, &args).await?;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use k8s_openapi::api::events::v1::Event;
 use kube::Api;
 use kube::api::ListParams;
 use plimsoll_engine::model::ZONE;
-use plimsoll_sandbox::objects::{With, controller, idle, named, node, pod};
+use plimsoll_sandbox::objects::{With, container, controller, idle, named, node, pod};
 use plimsoll_sandbox::preemption::Contender::{KubeScheduler, Plimsoll};
 use plimsoll_sandbox::{Cli, Cluster, Service, User, until};
 use serde_json::{Value, json};
@@ -15,6 +15,12 @@ use serde_json::{Value, json};
 use crate::binding::events;
 use crate::support::static_pod::{StaticPod, by_default, write_config};
 use crate::support::{Suite, ensure_holds, has_nodes, lone_scheduler, on};
+
+/// A pod that requests so many eightieths of a node's CPU and memory.
+fn sized(name: &str, parts: u32) -> Value {
+    let requests = json!({"cpu": format!("{}m", 100 * parts), "memory": format!("{}Mi", 400 * parts)});
+    pod(name, "0").spec(json!({"containers": [container(requests)]}))
+}
 
 fn profile(plugin: &str, args: &Value) -> Value {
     json!({"pluginConfig": [{"name": plugin, "args": args}]})
@@ -33,9 +39,8 @@ fn packing() -> Value {
 async fn replicas(cluster: &Cluster, app: &str, count: usize) -> Result<Vec<Value>> {
     let set = cluster.create(&controller("ReplicaSet", &pod(app, "100m"))).await?;
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": set["metadata"]["uid"], "controller": true});
-    let replica = |index| {
-        pod(&format!("{app}-{index}"), "100m").with(json!({"metadata": {"ownerReferences": [owner]}}))
-    };
+    let replica =
+        |index| sized(&format!("{app}-{index}"), 1).with(json!({"metadata": {"ownerReferences": [owner]}}));
     Ok((0..count).map(replica).collect())
 }
 
@@ -46,7 +51,7 @@ async fn watch_kube_scheduler(cluster: &Cluster, profile: Value) -> Result<[Serv
     cluster
         .create_all(zones.map(|(index, zone)| node(&format!("n{index}")).labels(json!({ZONE: zone}))))
         .await?;
-    cluster.create(&on("n7", pod("resident", "3"))).await?;
+    cluster.create(&on("n7", sized("resident", 30))).await?;
     let (file, mut pods) = (json!({"profiles": [profile]}), Vec::new());
     for app in 0..11 {
         pods.push(replicas(cluster, &format!("app{app}"), 6).await?);
@@ -66,7 +71,17 @@ async fn watch_kube_scheduler(cluster: &Cluster, profile: Value) -> Result<[Serv
 }
 
 async fn sees_no_unknown_rule(scheduler: &Service) -> Result<()> {
-    scheduler.reports("rules", true, "in the last 66 of").await.map(drop)
+    scheduler.metric_reaches("plimsoll_scheduler_shadow_pods_total", &[], |pods| pods == 66).await?;
+    // A pod that fits only one node shows nothing.
+    until(async || {
+        let detail = scheduler.reports("rules", true, "").await?;
+        ensure!(
+            detail.split(' ').any(|word| word.parse().is_ok_and(|compared: u32| compared >= 44)),
+            "{detail}"
+        );
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]
@@ -129,13 +144,13 @@ async fn beside_kube_scheduler_its_constraints_outrank_load_and_the_name_and_lea
 #[tokio::test]
 async fn each_profile_has_its_own_rules_events_and_metrics_and_all_share_the_room() -> Result<()> {
     let cluster = Cluster::start().await?;
-    cluster.create_all([node("empty"), node("full"), on("full", pod("resident", "4"))]).await?;
+    cluster.create_all([node("empty"), node("full"), on("full", sized("resident", 40))]).await?;
     let profiles =
         json!([{"schedulerName": "default-scheduler"}, packing().with(json!({"schedulerName": "packer"}))]);
     let scheduler = StaticPod::configured(&cluster, Plimsoll, json!({"profiles": profiles})).await?;
     let packed = |pod: Value| pod.spec(json!({"schedulerName": "packer"}));
-    assert_eq!(cluster.place(&packed(pod("packed", "1"))).await?, "full");
-    assert_eq!(cluster.place(&by_default(pod("spread", "3"))).await?, "empty");
+    assert_eq!(cluster.place(&packed(sized("packed", 10))).await?, "full");
+    assert_eq!(cluster.place(&by_default(sized("spread", 30))).await?, "empty");
     cluster.waits_with(&cluster.create(&packed(pod("large", "6"))).await?, "2 Insufficient cpu").await?;
 
     events(&cluster, "large", "FailedScheduling").await?;

@@ -14,7 +14,7 @@ use rcgen::{
 use reqwest::{Certificate, Identity, Method, tls};
 use serde_json::{Value, json};
 
-use crate::support::static_pod::{StaticPod, prober};
+use crate::support::static_pod::{StaticPod, binding, may_hold_any_lease, prober};
 use crate::support::{Meddle, Proxy, on};
 
 const PATHS: [&str; 10] = [
@@ -103,11 +103,7 @@ impl Caller {
 
 /// Lets a user into Kubernetes's own role for scrapers, which covers only some of the paths.
 fn may_monitor(user: &str) -> Value {
-    let group = "rbac.authorization.k8s.io";
-    named(&format!("{group}/v1"), "ClusterRoleBinding", user).with(json!({
-        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": "system:monitoring"},
-        "subjects": [{"apiGroup": group, "kind": "User", "name": user}],
-    }))
+    binding("system:monitoring", user)
 }
 
 fn callers(cluster: &Cluster, issuer: &Issuer) -> Result<Vec<(&'static str, Caller)>> {
@@ -200,13 +196,16 @@ async fn the_pages_hold_what_kube_schedulers_do() -> Result<()> {
     });
     let pod_level = json!({"resources": {"requests": {"cpu": "2"}, "limits": {"cpu": "3", "memory": "1Gi"}}});
     let gone = pod("gone", "1");
+    cluster.create(&may_hold_any_lease()).await?;
     cluster
         .create_all([named("node.k8s.io/v1", "RuntimeClass", "vm").with(runtime), node("a"), gone.clone()])
         .await?;
     let (theirs, ours) = tokio::try_join!(
         StaticPod::start(&cluster, KubeScheduler, &[]),
-        StaticPod::start(&cluster, Plimsoll, &[])
+        StaticPod::start(&cluster, Plimsoll, &["--leader-elect-resource-name=own"])
     )?;
+    tokio::try_join!(theirs.comes_to_lead(), ours.comes_to_lead())?;
+    assert_eq!(StaticPod::start(&cluster, Plimsoll, &[]).await?.get("/metrics/resources").await?, "");
     assert_eq!(series(&ours, "/metrics/resources").await?.len(), 1);
     cluster.delete(&gone).await?;
     cluster
@@ -221,7 +220,7 @@ async fn the_pages_hold_what_kube_schedulers_do() -> Result<()> {
     until(async || {
         let (expected, got) =
             tokio::try_join!(series(&theirs, "/metrics/resources"), series(&ours, "/metrics/resources"))?;
-        ensure!(got == expected && got.len() == 14, "{got:#?} for {expected:#?}");
+        ensure!(got == expected && got.len() == 14, "{got:?} for {expected:?}");
         Ok(())
     })
     .await?;

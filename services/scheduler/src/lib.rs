@@ -40,6 +40,7 @@ use plimsoll_protos::v1::shadow_service_server::ShadowServiceServer;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::lease::Leadership;
 use plimsoll_runtime::metrics::{Counter, register, register_stock};
+use plimsoll_runtime::rights::Right;
 use plimsoll_runtime::settings::MAX_REQUEST_BYTES;
 use plimsoll_runtime::{Clock, Service, Status, kubernetes, rights};
 use tokio::sync::{mpsc, watch};
@@ -85,7 +86,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let (questions, asked) = mpsc::channel(INPUTS);
     let devices = DeviceResources::default();
     let (sender, inputs) = mpsc::channel(INPUTS);
-    let mut watches = Watches::new(client.clone(), clock.clone(), &service, sender);
+    let mut watches = Watches::new(client.clone(), clock.clone(), &service, sender, duties.stands_in);
     watches.pods((!settings.shadow).then_some(duties.names), duties.rules.clone());
     let malformed = register(
         &mut service.registry,
@@ -129,7 +130,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let recorders = Recorders::new(decisions.clone(), events, metrics, duties.names);
     let scheduler = Scheduler::new(&duties, policy.borrow().clone(), writer, recorders, shadow, write_health);
     if let Some(port) = secure_port {
-        port.serve(&duties.config, client, &service)?;
+        port.serve(&duties.config, client, leadership.mandate(), &service)?;
     }
 
     let routes = routes(Inspector { questions, decisions: decisions.clone() });
@@ -176,13 +177,11 @@ async fn prepare_to_place(
         let client = client.clone();
         service.tasks.spawn("permissions", async move { rights::review(client, &rights, check).await });
     };
-    // kube-scheduler's role deletes its victims.
-    let writes = BASIC_RIGHTS
-        .iter()
-        .chain(FURTHER_RIGHTS)
-        .copied()
-        .filter(|right| !duties.stands_in || *right != EVICT);
-    review(writes.chain(watches::rights()).collect(), service.status.optional("permissions"));
+    let rights = BASIC_RIGHTS.iter().chain(FURTHER_RIGHTS).copied().chain(watches::rights());
+    // kube-scheduler's role may lack these two, and in its place they are done without.
+    let is_needed =
+        |right: &Right| !duties.stands_in || (*right != EVICT && right[2] != watches::ATTACHMENTS);
+    review(rights.filter(is_needed).collect(), service.status.optional("permissions"));
     if let Some((address, tls)) = settings.webhook_addr.zip(settings.webhook_tls_dir.clone()) {
         // The check that is reported covers these too.
         let permissions = Status::default().optional("basic permissions");

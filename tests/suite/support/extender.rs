@@ -43,7 +43,7 @@ impl Extender {
     /// Its entry in a configuration file.
     pub(crate) fn entry(&self) -> Value {
         json!({
-            "urlPrefix": format!("http://127.0.0.1:{}/api/", self.port), "httpTimeout": "2s", "weight": 2,
+            "urlPrefix": format!("http://127.0.0.1:{}/api/", self.port), "httpTimeout": "2s", "weight": 5,
             "filterVerb": "filter", "prioritizeVerb": "prioritize", "preemptVerb": "preempt", "bindVerb": "bind",
         })
     }

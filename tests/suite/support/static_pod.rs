@@ -55,6 +55,20 @@ pub(crate) fn shared_lease() -> Value {
         .with(json!({"metadata": {"namespace": "kube-system"}}))
 }
 
+/// Makes `system:kube-scheduler` one of those who may read and write every Lease.
+pub(crate) fn may_hold_any_lease() -> Value {
+    binding("system:controller:generic-garbage-collector", "system:kube-scheduler")
+}
+
+/// Gives a user one of Kubernetes's own roles.
+pub(crate) fn binding(role: &str, user: &str) -> Value {
+    let group = "rbac.authorization.k8s.io";
+    named(&format!("{group}/v1"), "ClusterRoleBinding", &format!("{user}-as-{role}")).with(json!({
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": role},
+        "subjects": [{"apiGroup": group, "kind": "User", "name": user}],
+    }))
+}
+
 impl StaticPod {
     /// Starts one with further flags, and waits until it is ready.
     pub(crate) async fn start(cluster: &Cluster, contender: Contender, args: &[&str]) -> Result<Self> {
@@ -114,7 +128,7 @@ impl StaticPod {
     }
 
     pub(crate) async fn leads(&self) -> Result<bool> {
-        Ok(self.metric("leader_election_master_status", ["name", "kube-scheduler"]).await? > 0.0)
+        Ok(self.metric("leader_election_master_status", ["", ""]).await? > 0.0)
     }
 
     pub(crate) async fn comes_to_lead(&self) -> Result<()> {

@@ -3,8 +3,8 @@
 use plimsoll_load::Time;
 
 use super::Engine;
-use crate::framework::{Advice, Answer, Decision, Inquiry, Stage};
-use crate::model::{Pod, PodExtras};
+use crate::framework::{Advice, Answer, Decision, EXTENDER, Inquiry, Stage};
+use crate::model::{Key, Pod, PodExtras};
 use crate::queue::QueuedPod;
 
 /// How far an attempt has come.
@@ -58,6 +58,13 @@ impl Engine {
     pub fn abandon(&mut self, consultation: &Consultation) {
         if self.queue.in_flight(&consultation.queued.pod).is_some() {
             self.queue.put_back(&consultation.queued.pod.key);
+        }
+    }
+
+    /// Tries a pod again if an extender keeps it waiting. That may go by any of its fields, and one has changed.
+    pub fn reconsult(&mut self, pod: &Key) {
+        if self.queue.waits_on(pod, EXTENDER) {
+            self.queue.requeue(pod, "UnscheduledPodUpdate");
         }
     }
 

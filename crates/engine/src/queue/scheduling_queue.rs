@@ -219,6 +219,11 @@ impl SchedulingQueue {
         Some(&self.entries.get(key).filter(|entry| matches!(entry.state, State::Unschedulable(_)))?.pod)
     }
 
+    pub(crate) fn waits_on(&self, key: &Key, plugin: &str) -> bool {
+        let state = self.entries.get(key).map(|entry| &entry.state);
+        matches!(state, Some(State::Unschedulable(cause)) if cause.rejected_by.contains(&plugin))
+    }
+
     /// Makes an unschedulable pod active, whatever is left of its backoff.
     pub(crate) fn activate(&mut self, key: &Key, event: &'static str) {
         if self

@@ -21,7 +21,7 @@ const REMOVED: [&str; 4] = ["AzureDiskLimits", "CinderLimits", "EBSLimits", "GCE
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub(super) struct PluginConfig {
-    name: String,
+    pub(super) name: String,
     args: Value,
 }
 

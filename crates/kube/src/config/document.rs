@@ -98,6 +98,11 @@ impl<'de> Deserializer<'de> for Strict {
         }
     }
 
+    /// Only an item of a list can be null here.
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.0.is_null() { visitor.visit_str("") } else { self.deserialize_any(visitor) }
+    }
+
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_some(self)
     }
@@ -108,8 +113,10 @@ impl<'de> Deserializer<'de> for Strict {
         known: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let Value::Object(mut fields) = self.0 else {
-            return Err(de::Error::custom(format!("expected fields, such as {}", known.join(", "))));
+        let mut fields = match self.0 {
+            Value::Object(fields) => fields,
+            Value::Null => Fields::new(),
+            _ => return Err(de::Error::custom(format!("expected fields, such as {}", known.join(", ")))),
         };
         fields.retain(|key, value| !(value.is_null() && known.contains(&key.as_str())));
         visitor.visit_map(MapDeserializer::new(
@@ -118,7 +125,7 @@ impl<'de> Deserializer<'de> for Strict {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct newtype_struct
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct newtype_struct
         seq tuple tuple_struct map enum identifier ignored_any
     }
 }

@@ -180,17 +180,8 @@ impl File {
             return refuse("podMaxBackoffSeconds", problem);
         }
         extender::complete(&mut self.extenders)?;
-        let mut profiles = self.resolve_profiles(gates)?;
-        let ignored: Vec<_> =
-            self.extenders.iter().flat_map(Extender::ignored_resources).map(Into::into).collect();
-        if !ignored.is_empty() {
-            for profile in &mut profiles {
-                profile.arguments.ignored_resources.clone_from(&ignored);
-            }
-        }
-
-        let (mut rules, mut profiles) =
-            (Rules { extenders: self.extenders.clone(), ..Rules::default() }, profiles.into_iter());
+        let mut profiles = self.resolve_profiles(gates)?.into_iter();
+        let mut rules = Rules { extenders: self.extenders.clone(), ..Rules::default() };
         rules.configuration.profile = profiles.next().unwrap_or_default();
         rules.configuration.other_profiles = profiles.collect();
         rules.configuration.backoff.initial = GoDuration::from_secs(self.pod_initial_backoff_seconds).get();
@@ -203,6 +194,8 @@ impl File {
         if let [only] = &mut self.profiles[..] {
             only.scheduler_name.get_or_insert_with(|| Profile::default().name.into());
         }
+        let ignored: Vec<_> =
+            self.extenders.iter().flat_map(Extender::ignored_resources).map(Into::into).collect();
         let (mut names, mut first) = (FxHashSet::default(), None);
         each("profiles", &mut self.profiles, |profile| {
             let Some(name) = profile.scheduler_name.clone().filter(|name| !name.is_empty()) else {
@@ -215,7 +208,7 @@ impl File {
                     "it must be the same in every profile, as they share one queue",
                 );
             }
-            profile.resolve(gates)
+            profile.resolve(gates, &ignored)
         })
     }
 }

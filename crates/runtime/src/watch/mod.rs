@@ -52,6 +52,7 @@ pub struct Watch<K> {
     fields: String,
     relist: Arc<Notify>,
     may_be_absent: bool,
+    may_be_forbidden: bool,
     is_exact: bool,
     check: Check,
     kind: PhantomData<fn() -> K>,
@@ -66,6 +67,7 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
             fields: String::new(),
             relist: Arc::default(),
             may_be_absent: false,
+            may_be_forbidden: false,
             is_exact: false,
             check,
             kind: PhantomData,
@@ -85,6 +87,11 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
     /// Allows for a server that does not have this API.
     pub fn optional(self) -> Self {
         Self { may_be_absent: true, ..self }
+    }
+
+    /// Does without this API, as if it were absent, while the client may not list it.
+    pub fn if_permitted(self) -> Self {
+        Self { may_be_forbidden: true, ..self }
     }
 
     /// Lists again rather than resume after a break, as only a list says when nothing is missing any more.
@@ -228,11 +235,10 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
                     && self.watch.may_be_absent
                     && self.watch.is_absent().await =>
             {
-                self.watch
-                    .check
-                    .pass("the API server does not have this API, so what needs it is turned off");
-                let gone = self.known.end_list().into_iter().map(Event::Deleted);
-                return (gone.chain([Event::Absent]).collect(), State::Absent);
+                return self.do_without("the API server does not have this API");
+            }
+            Err(error) if error.code() == Some(403) && self.watch.may_be_forbidden => {
+                return self.do_without("its role may not list this API");
             }
             Err(error) => {
                 self.watch.check.fail(format!("cannot list: {error}"));
@@ -249,6 +255,12 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
         }
         events.extend(self.known.end_list().into_iter().map(Event::Deleted).chain([Event::Listed(since)]));
         (events, State::Opening)
+    }
+
+    fn do_without(&mut self, why: &str) -> Step<K> {
+        self.watch.check.pass(format_args!("{why}, so what needs it is turned off"));
+        let gone = self.known.end_list().into_iter().map(Event::Deleted);
+        (gone.chain([Event::Absent]).collect(), State::Absent)
     }
 
     async fn read(&mut self, mut lines: Lines, since: Instant) -> Step<K> {

@@ -61,7 +61,10 @@ impl Verdict {
             (Self::Fits { node, scores }, Self::Fits { node: their_node, scores: theirs })
                 if theirs.is_empty() =>
             {
-                scores.is_empty() && (their_node.is_none() || node == their_node)
+                // Either one node was left, or no plugin has scored. Then only their choice is known.
+                let is_feasible =
+                    |theirs: &String| node.as_ref() == Some(theirs) || scores.contains_key(theirs);
+                scores.values().all(BTreeMap::is_empty) && their_node.as_ref().is_none_or(is_feasible)
             }
             (Self::Fits { scores, .. }, Self::Fits { scores: theirs, .. }) if !by_score => {
                 scores.keys().eq(theirs.keys())

@@ -24,9 +24,13 @@ impl<R: Clone> Step<'_, R> {
             return self.notify(Notice::Queued(pod));
         };
         Arc::make_mut(&mut observed.pod).life.waiting_since = pending.observed.pod.life.waiting_since;
-        pending.observed = observed;
+        let old = std::mem::replace(&mut pending.observed, observed);
         if matches!(pending.phase, Phase::Queued) {
             self.engine.apply(Update::Pending(pending.observed.pod.clone()));
+            // Our own writes change the report.
+            if old.version != pending.observed.version && old.report == pending.observed.report {
+                self.engine.reconsult(&key);
+            }
             self.adopt_nomination(&key);
         } else {
             self.release_if_changed(&key);

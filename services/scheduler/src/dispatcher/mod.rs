@@ -166,10 +166,11 @@ async fn perform(writer: &Writer, call: ApiCall<Record>) -> Event<Record> {
         }
         ApiCall::Bind { pod, attempt } => {
             let span = info_span!(parent: &attempt.record.span, "bind");
+            let (node, trace_id) = (&attempt.node, attempt.record.trace_id());
             let result = if attempt.record.is_bound_by_extender {
-                writer.bind_through_extender(&pod.pod, &attempt.node).instrument(span).await
+                writer.bind_through_extender(&pod, node, trace_id).instrument(span).await
             } else {
-                writer.bind(&pod, &attempt.node, attempt.record.trace_id()).instrument(span).await
+                writer.bind(&pod, node, trace_id).instrument(span).await
             };
             answered(pod, Reply::Bind(attempt, result))
         }

@@ -103,8 +103,17 @@ impl Writer {
         Ok(())
     }
 
-    pub(crate) async fn bind_through_extender(&self, pod: &model::Pod, node: &str) -> Result<(), WriteError> {
-        self.leader.run_if_leading(self.extenders.bind(pod, node)).await.ok_or(WriteError::NotLeader)?
+    pub(crate) async fn bind_through_extender(
+        &self,
+        observed: &ObservedPod,
+        node: &str,
+        trace_id: &str,
+    ) -> Result<(), WriteError> {
+        let bind = self.extenders.bind(&observed.pod, node);
+        match self.leader.run_if_leading(bind).await.ok_or(WriteError::NotLeader)? {
+            Some(result) => result,
+            None => self.bind(observed, node, trace_id).await,
+        }
     }
 
     /// Sets `PodScheduled=False`, the nomination and its plan in one patch. Returns the pod's version afterwards.

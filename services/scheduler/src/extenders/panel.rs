@@ -64,15 +64,19 @@ impl Extenders {
         Ok((whole, self.connections.iter().filter(|extender| extender.config.manages(&slim)).collect()))
     }
 
-    /// Has the extender that binds do so.
-    pub(crate) async fn bind(&self, pod: &Pod, node: &str) -> Result<(), WriteError> {
-        let binder = self.connections.iter().find(|extender| !extender.config.bind_verb.is_empty());
-        let failure = |message, is_definite| WriteError::Extender { message, is_definite };
-        let binder = binder.ok_or_else(|| failure("no extender binds".into(), true))?;
+    /// Has the extender that binds do so. `None` leaves that to the scheduler.
+    pub(crate) async fn bind(&self, pod: &Pod, node: &str) -> Option<Result<(), WriteError>> {
+        let binder = self.connections.iter().find(|extender| !extender.config.bind_verb.is_empty())?;
         let verb = &binder.config.bind_verb;
         let question = json!({"PodName": *pod.key.name, "PodNamespace": *pod.key.namespace, "PodUID": *pod.uid, "Node": node});
-        let answer: Fields =
-            binder.call(verb, &question).await.map_err(|it| failure(binder.blame(verb, &it), false))?;
-        answer.succeeded().map(drop).map_err(|error| failure(binder.blame(verb, &error), true))
+        let answer = binder.call::<Fields>(verb, &question).await;
+        let is_definite = answer.is_ok();
+        match answer.and_then(Fields::succeeded).map(drop).map_err(|error| binder.blame(verb, &error)) {
+            Err(error) if binder.config.ignorable => {
+                tracing::warn!("{error}; it is ignorable");
+                None
+            }
+            result => Some(result.map_err(|message| WriteError::Extender { message, is_definite })),
+        }
     }
 }

@@ -14,6 +14,7 @@ use kube::Client;
 use plimsoll_kube::config::SchedulerConfig;
 use plimsoll_runtime::Service;
 use plimsoll_runtime::https::{self, PeerCertificates};
+use plimsoll_runtime::lease::LeaderGuard;
 use serde_json::json;
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -52,14 +53,20 @@ impl SecurePort {
     }
 
     /// Call it once the service has all of its required checks, or it would seem ready.
-    pub(crate) fn serve(self, config: &SchedulerConfig, client: Client, service: &Service) -> Result<()> {
+    pub(crate) fn serve(
+        self,
+        config: &SchedulerConfig,
+        client: Client,
+        leader: LeaderGuard,
+        service: &Service,
+    ) -> Result<()> {
         let Self { listener, tls, guard } = self;
         let (metrics, resources) = (service.metrics_page(), PodResources::start(client, service));
         let configz =
             ([(header::CONTENT_TYPE, "application/json")], json!({"componentconfig": config}).to_string());
         let router = health::router(service)
             .route("/metrics", any(async move || metrics))
-            .route("/metrics/resources", any(async move || resources.page().await))
+            .route("/metrics/resources", any(async move || resources.page(&leader).await))
             .route("/configz", any(async move || configz))
             .layer(from_fn_with_state(Arc::new(guard), admit));
         tracing::info!(address = %listener.local_addr()?, "the secure port is open");

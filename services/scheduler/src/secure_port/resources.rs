@@ -16,6 +16,7 @@ use kube::{Api, Client};
 use parking_lot::Mutex;
 use plimsoll_engine::model::{Key, Name};
 use plimsoll_kube::{Slim, convert};
+use plimsoll_runtime::lease::LeaderGuard;
 use plimsoll_runtime::metrics::TEXT_FORMAT;
 use plimsoll_runtime::watch::{Event, Watch};
 use plimsoll_runtime::{Service, Status};
@@ -71,7 +72,11 @@ impl PodResources {
         }
     }
 
-    pub(super) async fn page(&self) -> Response {
+    /// A standby's is empty, so that a sum over all replicas counts each pod once.
+    pub(super) async fn page(&self, leader: &LeaderGuard) -> Response {
+        if !leader.holds() {
+            return [(header::CONTENT_TYPE, TEXT_FORMAT)].into_response();
+        }
         self.scraped.notify_one();
         self.listed.wait().await;
         let pods: Arc<[_]> = self.pods.lock().values().cloned().collect();

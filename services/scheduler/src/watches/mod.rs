@@ -10,5 +10,5 @@ mod version;
 pub(crate) use devices::DeviceResources;
 pub(crate) use freshness::Freshness;
 pub(crate) use input::Input;
-pub(crate) use objects::{Watches, rights};
+pub(crate) use objects::{ATTACHMENTS, Watches, rights};
 pub(crate) use stream::{Address, Feed, Follower, SampleTraces};

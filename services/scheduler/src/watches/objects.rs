@@ -39,6 +39,9 @@ const CAPACITIES: &str = "csistoragecapacities";
 /// It may lack this one too, and so may the scheduler's role. No placement depends on it, so nothing waits for it.
 const DEVICE_CLASSES: &str = "deviceclasses";
 
+/// kube-scheduler counts these, and its role may read them, only since Kubernetes 1.32.
+pub(crate) const ATTACHMENTS: &str = "volumeattachments";
+
 /// Each API group, with the resources in it that must be watched.
 const WATCHED: [(&str, &[&str]); 4] = [
     (
@@ -55,7 +58,7 @@ const WATCHED: [(&str, &[&str]); 4] = [
     ),
     ("apps", &["replicasets", "statefulsets"]),
     ("policy", &["poddisruptionbudgets"]),
-    ("storage.k8s.io", &["storageclasses", "csinodes", "csidrivers", CAPACITIES, "volumeattachments"]),
+    ("storage.k8s.io", &["storageclasses", "csinodes", "csidrivers", CAPACITIES, ATTACHMENTS]),
 ];
 
 pub(crate) fn rights() -> impl Iterator<Item = Right> {
@@ -69,6 +72,8 @@ pub(crate) struct Watches {
     pub(crate) clock: Clock,
     status: Status,
     tasks: Tasks,
+    /// Whether the rights are those of kube-scheduler.
+    stands_in: bool,
     pub(crate) inputs: mpsc::Sender<Input>,
     /// The name of each watch that decisions wait for.
     pub(crate) names: Vec<Name>,
@@ -98,13 +103,20 @@ impl<K> State<K> {
 }
 
 impl Watches {
-    pub(crate) fn new(client: Client, clock: Clock, service: &Service, inputs: mpsc::Sender<Input>) -> Self {
+    pub(crate) fn new(
+        client: Client,
+        clock: Clock,
+        service: &Service,
+        inputs: mpsc::Sender<Input>,
+        stands_in: bool,
+    ) -> Self {
         Self {
             client,
             clock,
             status: service.status.clone(),
             tasks: service.tasks.clone(),
             inputs,
+            stands_in,
             names: Vec::new(),
             relist_pods: Arc::default(),
             relist_nodes: Arc::default(),
@@ -231,6 +243,7 @@ impl Watches {
                 .relist_on(self.relist_pods.clone()),
             NODES => watch.relist_on(self.relist_nodes.clone()),
             CAPACITIES | DEVICE_CLASSES => watch.optional(),
+            ATTACHMENTS if self.stands_in => watch.if_permitted(),
             _ => watch,
         };
         self.tasks.spawn(&name.clone(), async move {
