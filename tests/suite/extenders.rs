@@ -112,8 +112,10 @@ async fn goes_as_expected(contender: Contender, has_cache: bool, is_ignorable: b
     }
 
     // What the engine has no use for is sent all the same.
-    let (filter, preempt) =
-        (extender.heard("filter", "p0").unwrap(), extender.heard("preempt", "p13").unwrap());
+    let (filter, preempt) = (
+        extender.heard("filter", "p0").context("no filter")?,
+        extender.heard("preempt", "p13").context("no preempt")?,
+    );
     assert_eq!(filter["Pod"]["spec"]["dnsPolicy"], "ClusterFirst");
     assert_eq!(
         [filter["NodeNames"][2].is_string(), filter["Nodes"]["items"][2]["status"]["nodeInfo"].is_object()],

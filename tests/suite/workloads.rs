@@ -14,7 +14,7 @@ use plimsoll_sandbox::{Cluster, StandIns, until, until_within};
 use plimsoll_tools::Tool;
 use serde_json::{Value, json};
 
-use crate::support::{Suite, lone_scheduler, public_data};
+use crate::support::{Suite, lone_scheduler, on_each, public_data};
 
 pub(crate) const AS_THE_DEFAULT: &[&str] = &["--scheduler-name=default-scheduler"];
 
@@ -47,15 +47,20 @@ async fn in_kube_schedulers_place_every_kind_of_workload_runs() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
-async fn the_main_job_passes_on_the_oldest_api_server() -> Result<()> {
-    let mut suite = Suite::on(Cluster::start_with(Tool::OLDEST_KUBE_APISERVER, false).await?, "").await?;
+on_each!({on_1_23: OLDEST_KUBE_APISERVER, on_1_30: OLDER_KUBE_APISERVER} [
+    the_main_job_passes_on_an_older_api_server,
+]);
+
+async fn the_main_job_passes_on_an_older_api_server(api_server: Tool) -> Result<()> {
+    let mut suite = Suite::on(Cluster::start_with(api_server, false).await?, "").await?;
     suite.nodes([0.1, 0.8]).await?;
     suite.cluster.create(&hoarder("a", "2")).await?;
     let (_collector, _annotator) = (suite.collector().await?, suite.annotator().await?);
     let (scheduler, cluster) = (suite.scheduler(2).await?, &suite.cluster);
-    scheduler.reports("api-server", true, "v1.23").await?;
-    scheduler.reports("csistoragecapacities", true, "turned off").await?;
+    let lacks_capacities = scheduler.reports("api-server", true, "v1.").await?.contains("v1.23");
+    scheduler
+        .reports("csistoragecapacities", true, if lacks_capacities { "turned off" } else { "listed" })
+        .await?;
     scheduler.reports("deviceclasses", true, "turned off").await?;
     assert_eq!(cluster.place(&pod("web", "1")).await?, "a");
     crate::binding::events(cluster, "web", "Scheduled").await?;

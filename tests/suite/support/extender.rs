@@ -3,6 +3,8 @@
 //! The annotation of a verb's name says how to answer that verb. Without one, the node `a` is rejected, `c` gets the
 //! best score, victims are taken only from `b`, and the pod is bound.
 
+#![expect(clippy::unwrap_used, reason = "a question of the wrong form fails its call, and so the test")]
+
 use std::sync::Arc;
 
 use anyhow::Result;
