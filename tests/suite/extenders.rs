@@ -208,3 +208,23 @@ async fn its_certificate_is_checked_against_the_given_authority_and_name() -> Re
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_pod_that_waits_for_its_turn_with_an_extender_keeps_its_room_from_lower_ones() -> Result<()> {
+    let (cluster, extender) = start().await?;
+    let managed = json!({"managedResources": [{"name": "example.com/licence", "ignoredByScheduler": true}]});
+    let _scheduler =
+        StaticPod::configured(&cluster, Plimsoll, json!({"extenders": [extender.entry().with(managed)]}))
+            .await?;
+    let licence = json!({"name": "licence", "resources": {"limits": {"example.com/licence": 1}}});
+    let licensed = json!({"initContainers": [container(json!({})).with(licence)]});
+    let slow = by_default(pod("slow", "0")).spec(licensed.clone());
+    cluster.create(&slow.with(json!({"metadata": {"annotations": {"filter": "hang"}}}))).await?;
+    until(async || extender.heard("filter", "slow").context("it is not asked")).await?;
+
+    let for_b = |pod: Value| by_default(pod).spec(json!({"nodeSelector": {"kubernetes.io/hostname": "b"}}));
+    let (high, plain) = (for_b(ranked("high", "5", "high")).spec(licensed), for_b(pod("plain", "5")));
+    cluster.create(&high).await?;
+    cluster.waits_with(&cluster.create(&plain).await?, "Insufficient cpu").await?;
+    cluster.node_of(&high).await.map(drop)
+}

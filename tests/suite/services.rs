@@ -137,8 +137,10 @@ fn every_flag_has_a_variable_and_is_in_the_reference() -> Result<()> {
         let help = String::from_utf8(
             Command::new(Service::binary(&format!("plimsoll-{service}"))?).arg("--help").output()?.stdout,
         )?;
+        // The flags from this heading on are kube-scheduler's, which have a page of their own.
+        let own = help.lines().take_while(|line| *line != "Leader election:");
         let flags: Vec<_> =
-            help.lines().filter_map(|line| line.strip_prefix("      --")?.split([' ', '[']).next()).collect();
+            own.filter_map(|line| line.strip_prefix("      --")?.split([' ', '[']).next()).collect();
         assert!(flags.len() >= 7, "{help}");
         for flag in flags {
             assert!(

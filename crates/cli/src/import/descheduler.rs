@@ -1,6 +1,7 @@
 //! koord-descheduler's `LowNodeLoadArgs` and `MigrationControllerArgs`.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -36,15 +37,18 @@ pub(super) fn import(
     report: &mut Report,
 ) -> Result<()> {
     report.account_for(args, &["apiVersion", "kind", "highThresholds", "anomalyCondition"], &LOST)?;
+    let mut evict_above = thresholds(args, draft, report)?;
+    spare_the_rest(&mut evict_above, draft, report);
     draft.rebalancing = Some(Rebalancing {
         enabled: true,
         dry_run: true,
-        evict_above: thresholds(args, draft, report)?,
+        evict_above,
         after: after(&args.get("anomalyCondition"), interval, report)?.map(spell),
         max_moves: migration.map(|args| max_moves(args, report)).transpose()?.unwrap_or_default(),
     });
     report.step(
-        "Rebalancing is a dry run. Stop the old descheduler before you set rebalancing.dryRun to false.",
+        "Rebalancing is a dry run. It also moves pods off a node whose memory pressure stays above 20%. Stop the old \
+         descheduler before you set rebalancing.dryRun to false.",
     );
     Ok(())
 }
@@ -52,7 +56,7 @@ pub(super) fn import(
 fn thresholds(args: &Field, draft: &Draft, report: &mut Report) -> Result<BTreeMap<Resource, f64>> {
     let (high, mut thresholds) = (args.get("highThresholds"), BTreeMap::new());
     if args.get("useDeviationThresholds").switch()? == Some(true) {
-        report.dropped(&high, "these are distances from the mean, so pods move above limits.average instead");
+        report.dropped(&high, "these are distances from the mean: set evictAbove yourself");
         return Ok(thresholds);
     }
     for (resource, field, wanted) in percentages(&high, report)? {
@@ -75,6 +79,25 @@ fn thresholds(args: &Field, draft: &Draft, report: &mut Report) -> Result<BTreeM
         thresholds.insert(resource, wanted.max(limit));
     }
     Ok(thresholds)
+}
+
+/// Without a threshold, pods would be moved above the limit, where the descheduler moved none.
+fn spare_the_rest(thresholds: &mut BTreeMap<Resource, f64>, draft: &Draft, report: &mut Report) {
+    for resource in Resource::ALL {
+        let (Entry::Vacant(threshold), name) = (thresholds.entry(resource), resource.name()) else {
+            continue;
+        };
+        if draft.highest_average(resource).is_some() {
+            threshold.insert(1.0);
+            report.warn(format!(
+                "No pod is moved for {name}: evictAbove.{name} is 1, as no threshold could be imported."
+            ));
+        } else {
+            report.warn(format!(
+                "evictAbove.{name} is not set, so pods move above any limits.average that a node has for it."
+            ));
+        }
+    }
 }
 
 fn after(condition: &Field, interval: Option<Duration>, report: &mut Report) -> Result<Option<Duration>> {

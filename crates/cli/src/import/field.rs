@@ -69,7 +69,9 @@ impl<'a> Field<'a> {
     /// Refuses a map with any other field.
     pub(super) fn has_only(&self, known: &[&str]) -> Result<()> {
         match self.entries()?.into_iter().find(|(key, _)| !known.contains(key)) {
-            Some((_, field)) => {
+            Some((key, _)) => {
+                // Without a space after its colon, a key holds its value, which may be a token.
+                let field = self.get(key.split_inclusive(':').next().unwrap_or(key));
                 Err(field.error(format_args!("unknown field: expected {}", known.join(", "))))
             }
             None => Ok(()),

@@ -138,6 +138,7 @@ fn advise(plugin: Plugin, report: &mut Report) {
          --scheduler-name, or remove that name from the pods' templates. Two schedulers must never share a name.",
     );
     if plugin == Plugin::LoadAwareScheduling {
+        report.step("A ClusterColocationProfile can give pods that name too. Remove it there as well.");
         report.warn(
             "Koordinator must stay for batch and mid resources, amplified Nodes, Reservations, ElasticQuotas, gangs, \
              CPU binding and shared GPUs. Those among the files are named: give your Nodes and pods too.",

@@ -1,10 +1,14 @@
 //! The objects in the files, taken out of any `List` or `ConfigMap`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
+use serde_saphyr::UserMessageFormatter;
 
 use super::field::Field;
 use super::report::Report;
+
+/// The groups of the settings that can be imported. Text without one of them is not meant for us.
+const MARKS: [&str; 3] = ["kubescheduler.config.k8s.io/", "scheduler.policy.crane.io/", "descheduler/v"];
 
 pub(super) struct Object {
     /// The file, and the ConfigMap in it if there is one.
@@ -18,9 +22,10 @@ impl Object {
         self.value["metadata"]["name"].as_str().unwrap_or_default()
     }
 
-    /// Such as `Deployment web`.
+    /// Such as `Deployment shop/web`.
     pub(super) fn title(&self) -> String {
-        format!("{} {}", self.kind, self.name()).trim_end().into()
+        let namespace = self.value["metadata"]["namespace"].as_str().map(|name| format!("{name}/"));
+        format!("{} {}{}", self.kind, namespace.unwrap_or_default(), self.name()).trim_end().into()
     }
 
     pub(super) fn field(&self) -> Field<'_> {
@@ -51,12 +56,10 @@ fn unpack(config_map: &Object, report: &mut Report) -> Result<Vec<Object>> {
     let mut all = Vec::new();
     for (key, entry) in config_map.field().get("data").entries()? {
         let (file, text) = (format!("{}, {key}", entry.origin), entry.value.as_str().unwrap_or_default());
-        match parse(&file, text.as_bytes()) {
-            Ok(documents) if documents.iter().any(|document| document["kind"].is_string()) => {
-                all.extend(objects(&file, documents)?);
-            }
+        match parse(&file, text.as_bytes()).and_then(|documents| objects(&file, documents)) {
+            Ok(objects) if !objects.is_empty() => all.extend(objects),
             // A whole installation has entries of every sort, and many are not meant to be YAML.
-            Err(error) if text.contains("apiVersion") => return Err(error),
+            Err(error) if MARKS.iter().any(|mark| text.contains(mark)) => return Err(error),
             _ => report.dropped(&entry, "it holds no object with a kind"),
         }
     }
@@ -74,8 +77,9 @@ fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Value>> {
         max_total_scalar_bytes: 1 << 30,
     };
     let options = serde_saphyr::options! { budget: budget, with_snippet: false };
-    serde_saphyr::from_multiple_with_options(&text, options)
-        .with_context(|| format!("{file} is not YAML or JSON"))
+    serde_saphyr::from_multiple_with_options(&text, options).map_err(|error| {
+        anyhow!("{file} is not YAML or JSON: {}", error.render_with_formatter(&UserMessageFormatter))
+    })
 }
 
 fn objects(file: &str, documents: Vec<Value>) -> Result<Vec<Object>> {
@@ -83,7 +87,7 @@ fn objects(file: &str, documents: Vec<Value>) -> Result<Vec<Object>> {
     for (number, mut document) in (1..).zip(documents).filter(|(_, document)| !document.is_null()) {
         let kind = |value: &Value| value["kind"].as_str().filter(|kind| !kind.is_empty()).map(String::from);
         let outer = kind(&document).with_context(|| format!("{file}: document {number} has no `kind`"))?;
-        let Some(of_items) = outer.strip_suffix("List") else {
+        let Some(of_items) = outer.strip_suffix("List").filter(|_| document.get("items").is_some()) else {
             objects.push(Object { file: file.into(), kind: outer, value: document });
             continue;
         };

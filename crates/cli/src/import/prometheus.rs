@@ -1,20 +1,25 @@
 //! A peer's Prometheus, which is a matter for the collector's flags and not for the policy.
 
+use url::{Position, Url};
+
 use super::field::Field;
 use super::report::Report;
 
 pub(super) fn carry_over(field: &Field, address: &str, report: &mut Report) {
     report.kept(field, "the collector's --prometheus-url");
     report.step(format!(
-        "Give the collector --source prometheus --prometheus-url {}, which are the chart's collector.source and \
-         collector.prometheusUrl. It needs no recording rules. For https, it may need --prometheus-ca-file.",
+        "Give the collector --source prometheus --prometheus-url {} (in the chart, collector.source and \
+         collector.prometheusUrl). It needs no recording rules. For https, it may need --prometheus-ca-file.",
         without_secrets(address)
     ));
 }
 
-/// Leaves out any user, password and query.
+/// Leaves out any user, password and query. What a shell would not take as one word is left out whole.
 fn without_secrets(address: &str) -> String {
-    let (scheme, rest) = address.split_once("://").unwrap_or(("", address));
-    let host_and_path = rest.rsplit('@').next().and_then(|rest| rest.split('?').next()).unwrap_or_default();
-    format!("{scheme}{}{host_and_path}", if scheme.is_empty() { "" } else { "://" })
+    let is_plain =
+        |url: &String| url.chars().all(|char| char.is_ascii_alphanumeric() || ":/.-_%".contains(char));
+    let url = Url::parse(address).ok().filter(Url::has_host);
+    let bare =
+        url.map(|url| format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath]));
+    bare.filter(is_plain).map_or_else(|| "URL".into(), |url| url.trim_end_matches('/').into())
 }

@@ -167,7 +167,8 @@ impl<'a> Sources<'a> {
         let (mut chosen, others): (Vec<_>, Vec<_>) = profiles
             .into_iter()
             .partition(|(name, _)| names.len() == 1 || choice.profile.iter().any(|chosen| chosen == name));
-        if chosen.len() != 1 && !names.is_empty() {
+        // The user's choice may be meant for another file.
+        if chosen.len() > 1 || (chosen.is_empty() && !names.is_empty() && choice.profile.is_empty()) {
             let names = names.join(", ");
             return Err(list.error(format_args!("there are several ({names}): choose one with --profile")));
         }
@@ -213,7 +214,7 @@ impl<'a> Sources<'a> {
                     report.warn(format!("{args}: the plugin is not enabled, so it was not in force."))
                 }
                 (Plugin::Dynamic | Plugin::LoadAwareScheduling, Some(points))
-                    if !points.iter().any(|point| ["filter", "multiPoint"].contains(point)) =>
+                    if !filters(profile, &name, points) =>
                 {
                     report
                         .warn(format!("{args}: its filter is not enabled, so its limits were not in force."));
@@ -290,6 +291,14 @@ impl<'a> Sources<'a> {
         }
         Ok(Some(first.clone()))
     }
+}
+
+/// Whether a plugin that is enabled at these points runs as a filter.
+fn filters(profile: &Field, plugin: &str, points: &[&str]) -> bool {
+    let mut disabled = profile.value["plugins"]["filter"]["disabled"].as_array().into_iter().flatten();
+    points.contains(&"filter")
+        || (points.contains(&"multiPoint")
+            && !disabled.any(|entry| entry["name"] == plugin || entry["name"] == "*"))
 }
 
 /// The extension points at which each plugin is enabled.

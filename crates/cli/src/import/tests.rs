@@ -380,3 +380,48 @@ fn a_file_means_the_same_however_it_was_saved() {
         assert_eq!(averages(&import_with(&[bytes], &Choice::default()).unwrap().policy), [Some(0.5), None]);
     }
 }
+
+#[test]
+fn what_else_an_installation_holds_is_listed_and_does_no_harm() {
+    let data = json!({"setup.sh": "cat <<EOF\napiVersion: v1\nkind: {{ .Kind }}: [\nEOF", "two": "kind: A\n---\nb: 1"});
+    let several = json!({"profiles": [{"schedulerName": "a"}, {"schedulerName": "b"}]});
+    let ours = json!({"profiles": [{"schedulerName": "koord", "plugins": {
+        "multiPoint": {"enabled": [{"name": "LoadAwareScheduling"}]}, "filter": {"disabled": [{"name": "*"}]},
+    }}]});
+    let objects = [
+        kind("ConfigMap", json!({"metadata": {"namespace": "ops", "name": "scripts"}, "data": data})),
+        kind("AccessList", json!({})),
+        kind("KubeSchedulerConfiguration", several),
+        kind("KubeSchedulerConfiguration", ours),
+    ];
+    choosing(&objects, &Choice { profile: vec!["koord".into()], plugin: None }).unwrap().says(&[
+        "ConfigMap ops/scripts",
+        "data.setup.sh dropped",
+        "data.two dropped",
+        "kind AccessList dropped",
+        "the profile b was not chosen",
+        "its filter is not enabled",
+    ]);
+}
+
+#[test]
+fn no_pod_is_moved_for_a_resource_that_the_descheduler_had_no_threshold_for() {
+    let imported = import(&[kind("LowNodeLoadArgs", json!({"highThresholds": {"cpu": 90}}))]);
+    let thresholds: Vec<_> = imported.policy.eviction_thresholds().map(|(_, threshold)| threshold).collect();
+    assert_eq!(thresholds[..2], [0.9, 1.0]);
+}
+
+#[test]
+fn a_token_is_not_shown_from_an_address_or_a_mistyped_key() {
+    let provider = |fields| [kind("TargetLoadPackingArgs", json!({"metricProvider": fields}))];
+    for (address, shown) in
+        [("https://u:SECRET@prom/x?u=a@b.c&t=SECRET", "https://prom/x"), ("http://prom/$(SECRET)", "URL")]
+    {
+        let imported = import(&provider(json!({"type": "Prometheus", "address": address})));
+        imported.says(&[&format!("--prometheus-url {shown} (")]);
+        assert!(!imported.report.contains("SECRET"));
+    }
+    assert!(
+        refusal(&provider(json!({"token:SECRET": null}))).contains("metricProvider.token:: unknown field")
+    );
+}

@@ -26,6 +26,8 @@ pub struct Consultation {
     /// What to ask them.
     pub inquiry: Inquiry,
     advice: Advice,
+    /// The engine's count of changes when they were first asked.
+    changes: u64,
 }
 
 impl Engine {
@@ -38,20 +40,37 @@ impl Engine {
         mut lap: impl FnMut(Stage),
     ) -> Option<Attempt> {
         let queued = self.queue.pop_if(now, |pod| test(pod, self.cache.extras(pod)))?;
-        self.attempt(queued, Advice::default(), now, &mut lap)
+        // A pod that yields is tried ten times a second, which its extenders should be spared.
+        if self.extras(&queued.pod).extenders.are_consulted() && self.would_yield(&queued, now) {
+            self.yield_turn(&queued, now);
+            return None;
+        }
+        self.attempt(queued, Advice::default(), self.changes, now, &mut lap)
+    }
+
+    /// The first pod that is ready.
+    pub fn next_pod(&mut self, now: Time) -> Option<(&Pod, &PodExtras)> {
+        self.queue.peek(now).map(|pod| (pod, self.cache.extras(pod)))
+    }
+
+    fn would_yield(&mut self, queued: &QueuedPod, now: Time) -> bool {
+        self.foreign.is_active(now) && {
+            let decision = self.decide(&queued.pod, now);
+            self.foreign.should_yield(&self.cache, queued, &decision, self.policy.yield_for, now)
+        }
     }
 
     /// Goes on with an attempt. There is no answer if the pod has stopped waiting meanwhile, or now yields.
     pub fn resume(
         &mut self,
-        Consultation { mut queued, inquiry, mut advice }: Consultation,
+        Consultation { mut queued, inquiry, mut advice, changes }: Consultation,
         answer: Answer,
         now: Time,
         mut lap: impl FnMut(Stage),
     ) -> Option<Attempt> {
         queued.pod = self.queue.in_flight(&queued.pod)?.clone();
         advice.add(inquiry, answer);
-        self.attempt(queued, advice, now, &mut lap)
+        self.attempt(queued, advice, changes, now, &mut lap)
     }
 
     /// Ends an attempt as if it had not begun.
@@ -65,6 +84,8 @@ impl Engine {
     pub fn reconsult(&mut self, pod: &Key) {
         if self.queue.waits_on(pod, EXTENDER) {
             self.queue.requeue(pod, "UnscheduledPodUpdate");
+        } else if self.queue.is_in_flight(pod) {
+            self.changes += 1;
         }
     }
 
@@ -72,13 +93,18 @@ impl Engine {
         &mut self,
         queued: QueuedPod,
         advice: Advice,
+        changes: u64,
         now: Time,
         lap: &mut dyn FnMut(Stage),
     ) -> Option<Attempt> {
         let mut decision = self.schedule(&queued, Some(&advice), now, lap)?;
-        Some(match decision.inquiry.take() {
-            Some(inquiry) => Attempt::Consulting(Consultation { queued, inquiry, advice }),
-            None => Attempt::Decided(queued, decision),
-        })
+        if let Some(inquiry) = decision.inquiry.take() {
+            return Some(Attempt::Consulting(Consultation { queued, inquiry, advice, changes }));
+        }
+        // The pod was in no queue to be woken from, and their answer may be from before the change.
+        if changes != self.changes {
+            self.reconsult(&queued.pod.key);
+        }
+        Some(Attempt::Decided(queued, decision))
     }
 }

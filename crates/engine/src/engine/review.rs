@@ -68,8 +68,8 @@ impl Engine {
                 Verdict::Agreed
             }
             Outcome::Place(_) => Verdict::Differed,
-            Outcome::Wait(_) if is_unsupported => Verdict::Unsupported,
             Outcome::Wait(wait) if wait.is_held => Verdict::Held,
+            Outcome::Wait(_) if is_unsupported => Verdict::Unsupported,
             Outcome::Wait(_) => Verdict::Unplaced,
         };
         let (theirs, ours) = (state(node), best.and_then(|best| state(&best.node)));

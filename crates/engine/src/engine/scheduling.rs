@@ -46,8 +46,7 @@ impl Engine {
         lap: &mut dyn FnMut(Stage),
     ) -> Option<Decision> {
         let Some(decision) = self.try_to_commit(queued, advice, now, lap) else {
-            self.queue.put_back(&queued.pod.key);
-            self.paused_until = now + PAUSE;
+            self.yield_turn(queued, now);
             return None;
         };
         self.paused_until = Time::default();
@@ -65,6 +64,11 @@ impl Engine {
             self.requeue_one_for_load();
         }
         Some(decision)
+    }
+
+    pub(super) fn yield_turn(&mut self, queued: &QueuedPod, now: Time) {
+        self.queue.put_back(&queued.pod.key);
+        self.paused_until = now + PAUSE;
     }
 
     /// Runs a cycle and keeps what it has set aside, unless the pod yields.

@@ -30,6 +30,8 @@ pub struct Engine {
     pub(super) rebalancer: Rebalancer,
     /// While the first pod in the queue yields to another scheduler, so do those behind it.
     pub(super) paused_until: Time,
+    /// How many changes have been noticed, so that one can tell whether any came while extenders were asked.
+    pub(super) changes: u64,
     pub(super) rng: Rng,
 }
 
@@ -52,6 +54,7 @@ impl Engine {
             foreign: ForeignPods::default(),
             rebalancer: Rebalancer::default(),
             paused_until: Time::default(),
+            changes: 0,
             rng: Rng::with_seed(seed),
         }
     }
@@ -97,6 +100,7 @@ impl Engine {
 
     /// Wakes the waiting pods that an event could help. The cache shows it already.
     pub(super) fn notice(&mut self, event: &ClusterEvent) {
+        self.changes += 1;
         let Self { profiles, cache, queue, .. } = self;
         // Whatever happens on a nominee's node may complete its plan, or spoil it.
         for pod in event.nodes().filter_map(|name| cache.nodes.id(name)).flat_map(|node| cache.pods.on(node))

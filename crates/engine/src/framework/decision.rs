@@ -69,7 +69,7 @@ pub enum Relaxed {
     NeverHeld,
     /// The other nodes are nearer to pods that it asks to be apart from.
     KeptApart,
-    /// Room was made for it there.
+    /// It is nominated for the node.
     Nominated,
     /// The nodes that are within their limits are close to the kubelet's evictions.
     OthersInDanger,
@@ -81,7 +81,7 @@ impl fmt::Display for Relaxed {
             Self::NoOtherNode => "every node that fits is over a load limit, and relaxAfter has passed",
             Self::NeverHeld => "the pod is system-critical or pinned to one node, and is never held for load",
             Self::OthersInDanger => "every node within its limits is close to the kubelet's evictions",
-            Self::Nominated => "room was made for the pod on this node",
+            Self::Nominated => "room was made or held for the pod on this node",
             Self::KeptApart => {
                 "the nodes within their limits are nearer to pods that it asks to be apart from"
             }

@@ -77,7 +77,7 @@ impl ForeignPods {
                 .is_some_and(|node| self.contest(cache, pod, node, decision.feasible))
     }
 
-    fn is_active(&mut self, now: Time) -> bool {
+    pub(crate) fn is_active(&mut self, now: Time) -> bool {
         if self.pods.is_empty() && now >= *self.ends_at.get_or_insert(now + LINGER) {
             self.largest.clear();
         }

@@ -144,6 +144,12 @@ impl SchedulingQueue {
         }
     }
 
+    /// The first pod that is ready.
+    pub(crate) fn peek(&mut self, now: Time) -> Option<&Pod> {
+        self.advance(now);
+        Some(&self.entries.get(self.active.values().chain(self.backoff.values()).next()?)?.pod)
+    }
+
     /// Takes the first pod that is ready and passes `test`.
     pub(crate) fn pop_if(&mut self, now: Time, test: impl Fn(&Pod) -> bool) -> Option<QueuedPod> {
         self.advance(now);
@@ -163,6 +169,10 @@ impl SchedulingQueue {
     pub(crate) fn in_flight(&self, pod: &Pod) -> Option<&Arc<Pod>> {
         let entry = self.entries.get(&pod.key)?;
         (entry.state == State::InFlight && entry.pod.uid == pod.uid).then_some(&entry.pod)
+    }
+
+    pub(crate) fn is_in_flight(&self, key: &Key) -> bool {
+        self.entries.get(key).is_some_and(|entry| entry.state == State::InFlight)
     }
 
     /// Undoes a `pop_if`: the pod keeps its place, and has used no attempt.

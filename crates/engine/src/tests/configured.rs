@@ -117,3 +117,28 @@ fn an_extender_may_choose_other_victims_but_none_that_outranks_the_pod() {
         assert_eq!(victims, Vec::from_iter(is_evicted.then(|| Key::new("default", chosen))));
     }
 }
+
+#[test]
+fn a_rejected_pod_is_tried_again_only_if_something_has_changed_since_the_question() {
+    let changes: [fn(&mut Engine); 3] =
+        [|_| {}, |engine| engine.delete("holder"), |engine| engine.reconsult(&Key::new("default", "web"))];
+    let is_retried = changes.map(|change| {
+        let mut engine = engine("", Arguments::default());
+        engine.run(pod("holder", 100), "a");
+        let consultation = consult(&mut engine, pod("web", 100));
+        change(&mut engine);
+        decided(&mut engine, consultation, passing(&[], &[]));
+        engine.next_pod(at(2)).is_some()
+    });
+    assert_eq!(is_retried, [false, true, true]);
+}
+
+#[test]
+fn extenders_are_not_asked_about_a_pod_that_yields() {
+    let mut engine = Engine::with("", [node("a", &[])]);
+    let consultation = consult(&mut engine, pod("web", 5000));
+    engine.abandon(&consultation);
+    engine.apply(Update::Rival(pod("rival", 5000).into()));
+    assert!(engine.attempt_next_if(at(0), |_, _| true, drop).is_none());
+    assert!(engine.attempt_next_if(at(5), |_, _| true, drop).is_some());
+}

@@ -13,8 +13,11 @@ pub(super) type Fields = Map<String, Value>;
 
 /// The fields of the one document in `text`.
 pub(super) fn parse(text: &str) -> error::Result<Fields> {
+    let options = serde_saphyr::options! { legacy_octal_numbers: true };
     let mut documents: Vec<Value> =
-        serde_saphyr::from_multiple(text).map_err(|error| ConfigError::Syntax(error.to_string()))?;
+        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+            ConfigError::Syntax(error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+        })?;
     documents.retain(|document| !document.is_null());
     match <[Value; 1]>::try_from(documents) {
         Ok([Value::Object(fields)]) => Ok(fields),

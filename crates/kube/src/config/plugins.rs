@@ -17,7 +17,7 @@ macro_rules! points {
         #[serde(default, rename_all = "camelCase")]
         pub(super) struct Plugins {
             multi_point: PluginSet,
-            $($field: PluginSet),*
+            $(#[serde(skip_serializing_if = "PluginSet::is_empty")] $field: PluginSet),*
         }
 
         impl Plugins {
@@ -77,6 +77,10 @@ struct Plugin {
 type Weighted = (PluginName, i32);
 
 impl PluginSet {
+    fn is_empty(&self) -> bool {
+        self.enabled.is_empty() && self.disabled.is_empty()
+    }
+
     fn disables(&self, name: &str) -> bool {
         self.disabled.iter().any(|plugin| plugin.name == name)
     }
@@ -134,7 +138,11 @@ impl Plugins {
     pub(super) fn resolve(&mut self) -> Result<Pipeline> {
         let everywhere = within("multiPoint", self.everywhere())?;
         let spelt = |(plugin, weight): &Weighted| Plugin { name: plugin.as_str().into(), weight: *weight };
-        self.multi_point.enabled = everywhere.iter().map(spelt).collect();
+        // kube-scheduler 1.34 should be able to read the result, and does not know this default.
+        let newer = PluginName::NodeDeclaredFeatures;
+        let is_stated = self.multi_point.enabled.iter().any(|plugin| plugin.name == newer.as_str());
+        self.multi_point.enabled =
+            everywhere.iter().filter(|(plugin, _)| is_stated || *plugin != newer).map(spelt).collect();
         let mut pipeline = Pipeline { points: Vec::new(), instantiated: everywhere.clone() };
         for (point, name, set) in self.sets() {
             let own = within(name, set.enabled(Some(point)))?;

@@ -36,9 +36,7 @@ impl ProfileFile {
         (profile.pre_filters, profile.filters) = (names(Point::PreFilter), names(Point::Filter));
         profile.scores = pipeline.at(Point::Score).collect();
         profile.preempts = pipeline.runs(PluginName::DefaultPreemption, Point::PostFilter);
-        profile.binds_volumes = [Point::Filter, Point::Reserve, Point::PreBind]
-            .into_iter()
-            .all(|point| pipeline.runs(PluginName::VolumeBinding, point));
+        profile.binds_volumes = pipeline.runs(PluginName::VolumeBinding, Point::PreBind);
         if gates.and_then(FeatureGates::storage_scoring) == Some(false) {
             profile.scores.retain(|(plugin, _)| *plugin != PluginName::VolumeBinding);
         }

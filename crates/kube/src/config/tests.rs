@@ -32,6 +32,7 @@ fn the_ways_in_which_people_type_a_file_make_no_difference() {
     for text in [format!("---\n# ours\n{HEAD}{body}---\n"), format!("{HEAD}{body}").replace('\n', "\r\n")] {
         assert_eq!(SchedulerConfig::read(&text, &FeatureGates::default()).as_ref(), Ok(&clean), "{text}");
     }
+    assert_eq!(read("parallelism: 010\nleaderElection: {leaderElect: false}").as_ref(), Ok(&clean));
     assert_eq!(clean.notes(), ["parallelism is ignored: one thread decides"]);
 }
 

@@ -299,7 +299,7 @@ fn overlay(mut signals: PerSignal<SignalPolicy>, file: SignalsFile) -> PerSignal
 
 fn document(bytes: &[u8]) -> Result<Value, Error> {
     let mut documents: Vec<Value> = serde_saphyr::from_multiple(&text::decode(bytes).ok_or(Error::Encoding)?)
-        .map_err(|error| Error::Syntax(error.to_string()))?;
+        .map_err(|error| Error::Syntax(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
     documents.retain(|document| !document.is_null());
     let mut document = documents.pop().unwrap_or_else(|| Value::Object(serde_json::Map::new()));
     if !documents.is_empty() {

@@ -81,9 +81,11 @@ fn plugins(dice: &mut Dice) -> Value {
         chosen.into_iter().map(|name| json!({"name": name, "weight": dice.pick(weights)})).collect()
     };
     let (unweighted, weights) = (&[0], &[0, 1, 2, 5, 20]);
+    // Once two pods share a port, kube-scheduler takes it for free as soon as either has gone.
+    let dispensable: Vec<_> = FILTERS.iter().copied().filter(|name| *name != "NodePorts").collect();
     let plugins = json!({
-        "multiPoint": {"enabled": list(SCORES, 5, weights), "disabled": list(FILTERS, 15, unweighted)},
-        "filter": {"disabled": list(FILTERS, 15, unweighted)},
+        "multiPoint": {"enabled": list(SCORES, 5, weights), "disabled": list(&dispensable, 15, unweighted)},
+        "filter": {"disabled": list(&dispensable, 15, unweighted)},
         "score": {"enabled": list(SCORES, 5, weights), "disabled": list(&[SCORES, &["*"]].concat(), 8, unweighted)},
     });
     // A plugin that is off everywhere else fails in kube-scheduler at one point alone.

@@ -1,5 +1,6 @@
 //! Gives both schedulers generated configuration files, most of them with one fault, to accept or refuse.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
@@ -27,28 +28,30 @@ pub fn compare_files(seeds: impl IntoIterator<Item = u64>) -> Result<FileReport>
     let (sandbox, mut report) = (Sandbox::new()?, FileReport::default());
     let (master, written) =
         (format!("--master=http://127.0.0.1:{}", free_port()?), sandbox.write("written", "")?);
+    let (plimsoll, peer) = (Service::binary("plimsoll-scheduler")?, Tool::KUBE_SCHEDULER.path()?);
     for seed in seeds {
         let mut dice = Dice(fastrand::Rng::with_seed(seed));
         let mut file = whole_file(&mut dice);
         let fault = if dice.one_in(8) { "none".into() } else { spoil(&mut dice, &mut file) };
         let path = sandbox.write("config.json", file.to_string())?;
-        let refusal = |mut command: Command| {
-            let output = command
-                .args([&master, "--secure-port=0", "--config", &path, "--write-config-to", &written])
-                .output()?;
+        let refusal = |program: &Path, path: &str| {
+            let args = [&master, "--secure-port=0", "--config", path, "--write-config-to", &written];
+            let output = Command::new(program).args(args).output()?;
             let log = String::from_utf8_lossy(&output.stderr);
             anyhow::Ok(
                 (!output.status.success())
-                    .then(|| log.lines().last().unwrap_or_default().replace(&path, "FILE")),
+                    .then(|| log.lines().last().unwrap_or_default().replace(path, "FILE")),
             )
         };
-        match (
-            refusal(Command::new(Service::binary("plimsoll-scheduler")?))?,
-            refusal(Tool::KUBE_SCHEDULER.command()?)?,
-        ) {
-            (None, None) => report.accepted += 1,
-            (Some(ours), Some(_)) => report.refusals.push(ours),
-            (ours, theirs) => {
+        match (refusal(&peer, &path)?, refusal(&plimsoll, &path)?) {
+            (None, None) => match refusal(&peer, &written)? {
+                None => report.accepted += 1,
+                Some(why) => report
+                    .differences
+                    .push(format!("seed {seed}: what Plimsoll has written is refused: {why}")),
+            },
+            (Some(_), Some(ours)) => report.refusals.push(ours),
+            (theirs, ours) => {
                 report.differences.push(format!(
                     "seed {seed}, {fault}\n  plimsoll: {ours:?}\n  kube-scheduler: {theirs:?}"
                 ));

@@ -1,6 +1,7 @@
 //! One extender's address, certificates and deadline.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use axum::http::{Request, StatusCode, Uri, header};
@@ -17,6 +18,7 @@ use tracing::{Instrument, info_span};
 
 /// An answer may repeat its question, and have so much more.
 const MAX_EXTRA_BYTES: usize = 16 << 20;
+const LONGEST: Duration = Duration::from_mins(10);
 
 pub(super) struct Connection {
     pub(super) config: Extender,
@@ -40,7 +42,9 @@ impl Connection {
         verb: &str,
         question: &impl Serialize,
     ) -> Result<T> {
-        let timeout = self.config.http_timeout;
+        // To Go, a negative timeout is none.
+        let timeout =
+            Some(self.config.http_timeout).filter(|it| !it.get().is_zero()).unwrap_or(LONGEST.into());
         let answer = tokio::time::timeout(timeout.get(), self.post(verb, question));
         let answer = answer.instrument(info_span!("extender", url = self.url(verb))).await;
         answer.unwrap_or_else(|_| Err(anyhow!("no answer within {timeout}")))

@@ -21,6 +21,12 @@ impl Scheduler {
         if self.engine.due_at().is_none_or(|at| at > now) || !self.dispatcher.can_bind() {
             return false;
         }
+        // A pod that must wait for its extenders' turn is not passed, or one behind it could take its room.
+        if self.consulting.is_open()
+            && self.engine.next_pod(now).is_none_or(|(pod, extras)| !self.consulting.admits(pod, extras))
+        {
+            return false;
+        }
         let (mut stopwatch, saturated) = (Stopwatch::start(), self.dispatcher.saturated());
         let attempt = self.engine.attempt_next_if(
             now,

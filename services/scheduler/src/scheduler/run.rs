@@ -21,6 +21,9 @@ const DECISIONS: usize = 16;
 /// The metrics of each node are brought up to date at about this many a second.
 const SUMMARISED: usize = 500;
 
+/// How long calls may go on at shutdown, before the Lease is handed back. Only an extender's can take longer.
+const DRAIN: Duration = Duration::from_millis(10_500);
+
 /// What the scheduler's task listens to.
 pub(crate) struct Sources {
     pub(crate) inputs: mpsc::Receiver<Input>,
@@ -86,9 +89,12 @@ impl Scheduler {
                 () = pause(due_in) => {}
             }
         }
-        while let Some(completed) = self.dispatcher.completed().await {
-            self.take_completed(completed);
-        }
+        let drain = async {
+            while let Some(completed) = self.dispatcher.completed().await {
+                self.take_completed(completed);
+            }
+        };
+        let _ = tokio::time::timeout(DRAIN, drain).await;
     }
 
     fn send_due(&mut self) {

@@ -57,7 +57,7 @@ pub(super) struct KubeFlags {
     /// Feature gates, such as `StorageCapacityScoring=true`
     #[arg(long, value_name = "GATES")]
     pub(super) feature_gates: Vec<String>,
-    /// How many bindings, statuses and evictions may be sent in a second [default: no limit]
+    /// How many bindings, statuses and preemptions may be sent in a second [default: no limit]
     #[arg(long, value_name = "NUMBER", allow_negative_numbers = true)]
     pub(super) kube_api_qps: Option<f32>,
     /// How many may be sent at once under that limit [default: 100]
