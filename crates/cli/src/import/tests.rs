@@ -137,7 +137,7 @@ fn cranes_stock_policy_becomes_classic_with_its_limits_and_no_others() {
         "spec.hotValue[0] dropped",
         "enabled[0].weight dropped",
         "data.notes dropped",
-        "--prometheus-url http://prometheus:9090,",
+        "--prometheus-url http://prometheus:9090 ",
         "Try adaptive",
         "relaxAfter",
     ]);

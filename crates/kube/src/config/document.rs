@@ -8,6 +8,9 @@ use serde_json::{Error, Map, Value};
 use super::checks::expect;
 use super::error::{self, ConfigError, refuse};
 
+/// kube-scheduler refuses a null for these.
+const DURATIONS: [&str; 4] = ["leaseDuration", "renewDeadline", "retryPeriod", "httpTimeout"];
+
 pub(super) const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 pub(super) type Fields = Map<String, Value>;
 
@@ -121,7 +124,8 @@ impl<'de> Deserializer<'de> for Strict {
             Value::Null => Fields::new(),
             _ => return Err(de::Error::custom(format!("expected fields, such as {}", known.join(", ")))),
         };
-        fields.retain(|key, value| !(value.is_null() && known.contains(&key.as_str())));
+        let may_be_null = |key: &str| known.contains(&key) && !DURATIONS.contains(&key);
+        fields.retain(|key, value| !(value.is_null() && may_be_null(key)));
         visitor.visit_map(MapDeserializer::new(
             fields.into_iter().map(|(key, value)| (Key(key, known), Self(value))),
         ))

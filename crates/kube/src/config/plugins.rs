@@ -98,7 +98,10 @@ impl PluginSet {
             if point.is_some_and(|point| !points_of(plugin).contains(&point)) {
                 return refuse("name", format!("{name} does not run at this extension point"));
             }
-            once(&mut seen, "name", name)?;
+            // Under `multiPoint`, a repeat matters only at a point that inherits it.
+            if point.is_some() {
+                once(&mut seen, "name", name)?;
+            }
             Ok((plugin, if *weight == 0 { 1 } else { *weight }))
         })
     }
@@ -155,6 +158,10 @@ impl Plugins {
             let (restated, added): (Vec<_>, Vec<_>) =
                 own.into_iter().partition(|(plugin, _)| has(&inherited, *plugin));
             inherited.retain(|(plugin, _)| !has(&restated, *plugin));
+            let mut seen = FxHashSet::default();
+            for (plugin, _) in &inherited {
+                within("multiPoint", once(&mut seen, "enabled", plugin.as_str()))?;
+            }
             pipeline.points.push((point, [restated, inherited, added].concat()));
         }
         for (plugin, point, name) in [

@@ -45,6 +45,11 @@ fn an_error_begins_with_its_field() {
         ("parallelism: many".into(), "parallelism: invalid type: string \"many\""),
         ("leaderElection: {leaseDuration: 15}".into(), "leaderElection.leaseDuration: 15 has no unit"),
         ("leaderElection: {renewDeadline: 1m}".into(), "leaderElection.leaseDuration: 15s is not allowed"),
+        ("leaderElection: {renewDeadline: null}".into(), "leaderElection.renewDeadline: null has no unit"),
+        (
+            "profiles: [{plugins: {multiPoint: {enabled: [{name: NodePorts}, {name: NodePorts}]}}}]".into(),
+            "profiles[0].plugins.multiPoint.enabled: \"NodePorts\" is listed twice",
+        ),
         ("podInitialBackoffSeconds: 11".into(), "podMaxBackoffSeconds: 10 is not allowed"),
         ("profiles: [{schedulerName: a}, {}]".into(), "profiles[1].schedulerName: it is missing"),
         (
