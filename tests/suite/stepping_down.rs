@@ -227,6 +227,8 @@ async fn the_check_of_permissions_misses_no_right_that_the_role_gives() -> Resul
     cluster.patch(role, json!({"rules": []})).await?;
     let length = |list: &serde_json::Value| list.as_array().map_or(0, Vec::len);
     let rules = role["rules"].as_array().context("no rules")?;
-    let rights: usize = rules.iter().map(|rule| length(&rule["verbs"]) * length(&rule["resources"])).sum();
+    // DeviceClasses are done without where they cannot be read, and have a check of their own.
+    let rules = rules.iter().filter(|rule| rule["resources"] != json!(["deviceclasses"]));
+    let rights: usize = rules.map(|rule| length(&rule["verbs"]) * length(&rule["resources"])).sum();
     scheduler.reports("permissions", false, &format!("and {} more", rights - 20)).await.map(drop)
 }

@@ -1,5 +1,8 @@
 use std::sync::Arc;
 
+use plimsoll_load::Policy;
+
+use crate::config::{Configuration, PluginName};
 use crate::model::{Capacity, Claim, Key, Pod, PodVolume, Selector, StorageClass, Volume};
 use crate::testing::{at, node, pod};
 use crate::{Choice, Engine, Outcome, StorageUpdate, Update};
@@ -85,5 +88,23 @@ fn capacity_wakes_a_pod_and_is_not_checked_where_the_api_is_absent() {
     engine.apply(Update::HasCapacityApi(true));
     let capacity = Capacity { class: "fast".into(), nodes: Selector::default(), largest: 10 };
     engine.apply(Update::Storage(StorageUpdate::Capacity(Key::default(), Some(capacity))));
+    assert_eq!(engine.schedule_next(at(0), drop).unwrap().1.answer(), "a");
+}
+
+#[test]
+fn a_claim_whose_volume_is_gone_keeps_its_pod_waiting_even_without_volume_zone() {
+    let mut configuration = Configuration::default();
+    for plugins in [&mut configuration.profile.pre_filters, &mut configuration.profile.filters] {
+        plugins.retain(|plugin| *plugin != PluginName::VolumeZone);
+    }
+    let mut engine = Engine::configured(configuration, Policy::default(), 1);
+    engine.set_node(node("a", &[]));
+    set_claim(
+        &mut engine,
+        "one",
+        Claim { volume: Some("gone".into()), is_bind_completed: true, ..Claim::default() },
+    );
+    assert!(engine.submit(user("one"), 0).answer().contains("bound to non-existent pv(s)"));
+    set_volume(&mut engine, "gone", "fast", 10);
     assert_eq!(engine.schedule_next(at(0), drop).unwrap().1.answer(), "a");
 }

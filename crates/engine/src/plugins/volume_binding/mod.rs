@@ -15,6 +15,8 @@ use crate::model::{Key, Pod, PodVolume};
 
 const UNREACHABLE: Reason = Reason::unresolvable("node(s) didn't match PersistentVolume's node affinity");
 const NO_VOLUME: Reason = Reason::unresolvable("node(s) didn't find available persistent volumes to bind");
+const MISSING: Reason =
+    Reason::unresolvable("node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)");
 const NO_ROOM: Reason = Reason::unresolvable("node(s) did not have enough free storage");
 
 /// A node must reach the pod's bound volumes, and be able to get one for each claim that waits for a pod.
@@ -72,12 +74,15 @@ impl Filter for VolumeBinding {
             return;
         }
         let storage = &cache.storage;
-        let bound =
-            pod.claims().filter_map(|key| storage.volumes.get(storage.claims.get(&key)?.bound_volume()?));
+        // As in kube-scheduler, the first claim that fails gives the reason.
+        let names = || pod.claims().filter_map(|key| storage.claims.get(&key)?.bound_volume());
+        let bound = names().map_while(|name| storage.volumes.get(name));
         let reaching = bound.fold(diagnosis.remaining().clone(), |nodes, volume| {
             cache.nodes.matching(&nodes, volume.node_affinity.as_ref())
         });
         let unreachable = diagnosis.remaining().difference(&reaching);
+        let is_missing = names().any(|name| !storage.volumes.contains_key(name));
+        let missing = if is_missing { reaching } else { NodeSet::default() };
 
         let matcher = Matcher::new(cache, pod, diagnosis.remaining());
         let (mut no_volume, mut no_room) = (NodeSet::default(), NodeSet::default());
@@ -88,7 +93,12 @@ impl Filter for VolumeBinding {
                 Err(Unmet::NoRoom) => no_room.insert(node),
             }
         }
-        diagnosis.reject_each([(UNREACHABLE, unreachable), (NO_VOLUME, no_volume), (NO_ROOM, no_room)]);
+        diagnosis.reject_each([
+            (UNREACHABLE, unreachable),
+            (NO_VOLUME, no_volume),
+            (NO_ROOM, no_room),
+            (MISSING, missing),
+        ]);
     }
 }
 
