@@ -25,6 +25,18 @@ const GROWING: &[&str] = &[
     "Gap",
     "Machines",
     "Machine",
+    "History",
+    "Hours",
+    "Bands",
+    "Prediction",
+    "PastUsage",
+    "WatchHistoriesRequest",
+    "WatchHistoriesResponse",
+    "ListNodeForecastsRequest",
+    "ListNodeForecastsResponse",
+    "NodeForecast",
+    "Peak",
+    "Expected",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -34,6 +46,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         "container",
         "decision",
         "explain",
+        "forecast",
         "inspect",
         "load",
         "profile",
@@ -47,5 +60,5 @@ fn main() -> Result<(), Box<dyn Error>> {
     let builder = GROWING.iter().fold(tonic_prost_build::configure(), |builder, message| {
         builder.message_attribute(format!(".plimsoll.v1.{message}"), "#[non_exhaustive]")
     });
-    Ok(builder.compile_fds(descriptors)?)
+    Ok(builder.enum_attribute(".plimsoll.v1.ForecastMethod", "#[non_exhaustive]").compile_fds(descriptors)?)
 }

@@ -12,6 +12,7 @@
 
 mod checkpoint;
 mod container;
+mod forecast;
 mod load;
 mod profile;
 mod source;

@@ -53,8 +53,10 @@ async fn shadow_writes_to_no_node_and_no_pod_and_sums_up_gain_and_cost() -> Resu
         suite.is_untainted(name).await?;
     }
     // Whatever else the policy asks for, nothing is written.
-    let policy =
-        cluster.sandbox.write("shadow.yaml", format!("{HOLD}rebalancing: {{enabled: true, after: 0s}}"))?;
+    let policy = cluster.sandbox.write(
+        "shadow.yaml",
+        format!("{HOLD}rebalancing: {{enabled: true, after: 0s, evictAbove: {{cpu: 0.65}}}}"),
+    )?;
     let mut scheduler = suite
         .service("scheduler", &["--shadow", "--policy", &policy, "--aggregator-url", &suite.aggregator.grpc])
         .await?;

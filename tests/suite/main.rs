@@ -14,6 +14,7 @@ mod demo;
 mod doctor;
 mod exporters;
 mod extenders;
+mod forecasts;
 mod installing;
 mod manifests;
 mod manual;

@@ -134,12 +134,13 @@ async fn a_round_is_as_many_queries_whatever_the_number_of_nodes(server: Tool) -
         "--prometheus-token-file",
         &token,
     ];
-    let _collector = suite.spawn("collector", &args)?;
+    let collector = suite.spawn("collector", &args)?;
     for node in &nodes {
         cpu_is(&suite.aggregator, &node.name, 50).await?;
     }
-    // Eleven for nodes, and one that finds no pods.
-    assert_eq!(front.queries(), 12);
+    collector.reports("prometheus/history", true, "read the last week of 0 workloads").await?;
+    // Eleven for nodes, one that finds no pods, and one that finds none in each hour of the last week.
+    assert_eq!(front.queries(), 12 + 168);
     Ok(())
 }
 

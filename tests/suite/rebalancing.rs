@@ -69,7 +69,8 @@ impl Scene {
     }
 
     fn rebalance(&self, settings: &str) -> Result<()> {
-        let policy = format!("{BASE}rebalancing: {{enabled: true, after: 2s, {settings}}}");
+        let policy =
+            format!("{BASE}rebalancing: {{enabled: true, after: 2s, evictAbove: {{cpu: 0.65}}, {settings}}}");
         self.suite.cluster.sandbox.write("policy.yaml", policy).map(drop)
     }
 
@@ -202,7 +203,7 @@ async fn a_sound_replica_goes_and_not_an_only_one_nor_one_that_is_starting() -> 
     until_running(&scene.nodes, 6).await?;
     scene.nodes[0].set_cpu(0.36);
     cpu_is(&scene.suite.aggregator, "a", 75).await?;
-    scene.rebalance("evictAbove: {cpu: 0.65}")?;
+    scene.rebalance("")?;
     scene.has_events("Rebalanced", &["web"]).await
 }
 

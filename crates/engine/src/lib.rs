@@ -50,7 +50,8 @@ mod tests;
 mod update;
 
 pub use cache::{
-    Choice, ClaimBinding, Eviction, LoadData, LoadSummary, NodeSummary, Refusal, StorageUpdate, Victim,
+    Choice, ClaimBinding, Eviction, Expected, LoadData, LoadSummary, NodeSummary, Refusal, StorageUpdate,
+    Victim,
 };
 pub use engine::{Attempt, Consultation, Engine, Review, RuleWatch, Stacking, UnknownRule, Verdict};
 pub use framework::{

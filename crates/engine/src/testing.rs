@@ -1,7 +1,10 @@
 //! Builders for tests.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use plimsoll_load::forecast::{Band, DAY, Forecast, Forecaster, History, Hour, WEEK};
+use plimsoll_load::profile::Workload;
 use plimsoll_load::{Figures, Fraction, NodeLoad, Policy, Signal, Time};
 use proptest::test_runner::{Config, RngSeed};
 
@@ -62,6 +65,28 @@ pub(crate) fn load(second: i64, signals: &[(Signal, f64)]) -> NodeLoad {
         expires_at: at(second + 10),
         signals: signals.iter().map(figures).collect(),
     }
+}
+
+/// The forecast of a pod that idles at 100m, but uses so many cores for three hours from this hour of a test on.
+pub(crate) fn nightly(from: usize, cores: f32) -> Box<Forecast> {
+    forecast_of(
+        &Workload::default(),
+        &[],
+        |hour| if (from..from + 3).contains(&(hour % DAY)) { cores } else { 0.1 },
+    )
+}
+
+/// From a week in which each hour has used so many cores, and 1 GB.
+pub(crate) fn forecast_of(
+    workload: &Workload,
+    runs: &[Duration],
+    cores: impl Fn(usize) -> f32,
+) -> Box<Forecast> {
+    let hours: Vec<_> =
+        (0..WEEK).map(|hour| Some([1000.0 * cores(hour), 1e9].map(|mean| Band::new(mean, 0.0)))).collect();
+    let mut history = History::restore(workload, Hour::of(at(0)), &hours, runs);
+    Forecaster::default().update(&mut history, at(0));
+    history.forecast().unwrap().into()
 }
 
 impl Engine {

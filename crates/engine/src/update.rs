@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use plimsoll_load::NodeLoad;
+use plimsoll_load::forecast::Forecast;
 use plimsoll_load::profile::{UsageProfile, Workload};
 
 use crate::StorageUpdate;
@@ -55,4 +56,6 @@ pub enum Update {
     Power(Name, Option<f64>),
     /// What the pods of a workload use.
     Profile(Workload, Option<Box<UsageProfile>>),
+    /// What one of them will use in each of the next 24 hours.
+    Forecast(Workload, Option<Box<Forecast>>),
 }

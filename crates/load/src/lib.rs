@@ -14,6 +14,7 @@
 pub mod annotations;
 pub mod budget;
 pub mod estimate;
+pub mod forecast;
 mod fraction;
 mod node;
 pub mod outlook;

@@ -52,7 +52,8 @@ pub struct LoadAssessment<'a> {
 }
 
 impl LoadAssessment<'_> {
-    fn figure(&self, signal: Signal, window: Window) -> Option<f64> {
+    /// One figure, with the pods that are on their way.
+    pub fn figure(&self, signal: Signal, window: Window) -> Option<f64> {
         let arriving = if window == Window::Now { self.arriving.now } else { self.arriving.average };
         let added = match signal {
             Signal::Cpu => arriving.cpu,

@@ -109,6 +109,31 @@ impl Prometheus {
         .await
     }
 
+    /// Starts Prometheus on `targets`, with samples in OpenMetrics as what it has scraped before.
+    pub async fn with_past(
+        sandbox: &Sandbox,
+        past: &str,
+        interval: Duration,
+        targets: &[(String, Value)],
+    ) -> Result<Self> {
+        let mut prometheus = Self::start(sandbox, interval, targets).await?;
+        prometheus.process.stop().await?;
+        let port = prometheus.url.rsplit(':').next().unwrap_or_default();
+        let mut command = Tool::PROMTOOL.command()?;
+        command.args(["tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=1000h"]);
+        command
+            .arg(sandbox.write("past.txt", format!("{past}# EOF\n"))?)
+            .arg(sandbox.folder().join(format!("prometheus-{port}")));
+        let output = command.output()?;
+        ensure!(output.status.success(), "promtool: {}", String::from_utf8_lossy(&output.stderr));
+        prometheus.process.restart()?;
+        prometheus
+            .process
+            .ready(async || get(&format!("{}/-/ready", prometheus.url)).await.map(drop))
+            .await?;
+        Ok(prometheus)
+    }
+
     pub(crate) async fn with_jobs(
         server: Tool,
         sandbox: &Sandbox,

@@ -46,7 +46,7 @@ own. An older chart used the name of the one with a volume for both kinds of sin
 {{- /* The streams that each user may write to, and those that it may read. */}}
 {{- $users := dict
   "collector" (dict "writes" (list "samples" "usage") "reads" list)
-  "aggregator" (dict "writes" (list "load" "checkpoints" "members" "profiles") "reads" (list "samples" "usage" "load" "checkpoints" "members" "profiles"))
+  "aggregator" (dict "writes" (list "load" "checkpoints" "members" "profiles" "histories") "reads" (list "samples" "usage" "load" "checkpoints" "members" "profiles" "histories"))
   "annotator" (dict "writes" list "reads" (list "load"))
   "scheduler" (dict "writes" (list "decisions") "reads" (list "decisions")) -}}
 jetstream {max_file_store: 1GB, max_memory_store: 16MB}
@@ -101,6 +101,7 @@ authorization {
           "$JS.API.STREAM.PURGE.PLIMSOLL_LOAD"
           "$JS.API.STREAM.PURGE.PLIMSOLL_CHECKPOINTS"
           "$JS.API.STREAM.PURGE.PLIMSOLL_PROFILES"
+          "$JS.API.STREAM.PURGE.PLIMSOLL_HISTORIES"
           "$JS.API.STREAM.INFO.KV_plimsoll-shards"
           "$JS.API.STREAM.CREATE.KV_plimsoll-shards"
           "$JS.API.STREAM.MSG.GET.KV_plimsoll-shards"

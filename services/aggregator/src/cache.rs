@@ -1,4 +1,4 @@
-//! The latest load of every node, or profile of every workload, whichever replica published it.
+//! The latest load of every node, or profile or history of every workload, whichever replica published it.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -8,6 +8,7 @@ use std::{pin, vec};
 
 use futures::{Stream, StreamExt, stream};
 use parking_lot::RwLock;
+use plimsoll_load::forecast::Hour;
 use plimsoll_load::{NodeLoad, Policy, Shard, Time};
 use plimsoll_protos::{time, v1};
 use plimsoll_runtime::bus::Followed;
@@ -51,6 +52,25 @@ impl CacheEntry for v1::Profile {
         let read =
             v1::Workload::read(self.workload.as_ref()).ok().zip(time(self.sampled_at, "sampled_at").ok());
         read.is_none_or(|(workload, sampled_at)| workload.is_forgotten(sampled_at, now))
+    }
+}
+
+impl CacheEntry for v1::History {
+    const PAGE: usize = 200;
+    const BACKLOG: usize = 4096;
+
+    fn key(&self) -> String {
+        v1::Workload::read(self.workload.as_ref()).map(|workload| workload.to_string()).unwrap_or_default()
+    }
+
+    fn is_forgotten(&self, now: Time, _: &Policy) -> bool {
+        let measured_until = self.hours.as_ref().and_then(|hours| {
+            let silent = hours.cpu.as_ref()?.means.iter().rev().position(|mean| *mean > 0)?;
+            // The hour after the last that is stored may be being measured.
+            Some((Hour::of(time(hours.until, "until").ok()?) + 1 - silent).start())
+        });
+        let read = v1::Workload::read(self.workload.as_ref()).ok().zip(measured_until);
+        read.is_none_or(|(workload, measured_until)| workload.is_forgotten(measured_until, now))
     }
 }
 

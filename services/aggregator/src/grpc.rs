@@ -1,10 +1,11 @@
-//! `LoadService` and `ProfileService`.
+//! `LoadService`, `ProfileService` and `HistoryService`.
 
 use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use plimsoll_protos::v1;
+use plimsoll_protos::v1::history_service_server::HistoryService;
 use plimsoll_protos::v1::load_service_server::LoadService;
 use plimsoll_protos::v1::profile_service_server::ProfileService;
 use tonic::{Request, Response, Result, Status};
@@ -69,5 +70,24 @@ impl ProfileService for Answers<v1::Profile> {
             snapshot_complete: batch.snapshot_complete,
         });
         Ok(Response::new(responses.map(Ok).boxed()))
+    }
+}
+
+#[tonic::async_trait]
+impl HistoryService for Answers<v1::History> {
+    type WatchHistoriesStream = BoxStream<'static, Result<v1::WatchHistoriesResponse>>;
+
+    async fn watch_histories(
+        &self,
+        _: Request<v1::WatchHistoriesRequest>,
+    ) -> Result<Response<Self::WatchHistoriesStream>> {
+        let responses = self.cache()?.watch().map(|batch| {
+            let mut response = v1::WatchHistoriesResponse::default();
+            response.histories = batch.entries;
+            response.forgotten = batch.forgotten.into_iter().filter_map(|history| history.workload).collect();
+            response.snapshot_complete = batch.snapshot_complete;
+            Ok(response)
+        });
+        Ok(Response::new(responses.boxed()))
     }
 }

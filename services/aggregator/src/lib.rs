@@ -1,4 +1,4 @@
-//! Keeps each node's windows and each workload's profile, publishes them, and serves them.
+//! Keeps each node's windows and each workload's profile and forecast, publishes them, and serves them.
 //!
 //! Replicas find each other by heartbeats and divide the shards between them. Each
 //! shard has a task that folds its samples into windows. Every replica also reads all that the others
@@ -26,11 +26,13 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Parser;
 use futures::StreamExt;
+use parking_lot::Mutex;
 use plimsoll_load::Shard;
+use plimsoll_protos::v1::history_service_server::HistoryServiceServer;
 use plimsoll_protos::v1::load_service_server::LoadServiceServer;
 use plimsoll_protos::v1::profile_service_server::ProfileServiceServer;
 use plimsoll_runtime::Service;
-use plimsoll_runtime::bus::{Bus, follow_loads, follow_profiles};
+use plimsoll_runtime::bus::{Bus, follow_histories, follow_loads, follow_profiles};
 use plimsoll_runtime::settings::{Common, MAX_REQUEST_BYTES, PolicyFile, http_url, interval};
 use tokio::task::JoinSet;
 use tonic::service::Routes;
@@ -51,7 +53,7 @@ pub struct Settings {
     /// How often windows are stored. A restart replays the samples since
     #[arg(long, env = "PLIMSOLL_CHECKPOINT_INTERVAL", default_value = "1m", value_parser = interval)]
     checkpoint_interval: Duration,
-    /// The gRPC address of other replicas, whose profiles are taken over at the start in case NATS has lost them
+    /// The gRPC address of other replicas, whose profiles and histories are taken over at the start in case NATS has lost them
     #[arg(long, env = "PLIMSOLL_PEER_URL", value_name = "URL", value_parser = http_url)]
     peer_url: Option<Url>,
     /// The flags of every service.
@@ -73,6 +75,11 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         (service.status.required("load"), service.status.optional("profiles"));
     profiles_check
         .fail("the stream PLIMSOLL_PROFILES has not been read yet; if this lasts, see that NATS allows it");
+    let (history_cache, histories) =
+        (WatchCache::new(policy.clone()), follow_histories(&bus, &mut service.registry));
+    let histories_check = service.status.optional("forecasts");
+    histories_check
+        .fail("the stream PLIMSOLL_HISTORIES has not been read yet; if this lasts, see that NATS allows it");
     let context = Arc::new(shard::Context {
         bus,
         identity: service.identity.clone(),
@@ -80,6 +87,8 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         checkpoint_interval: settings.checkpoint_interval,
         clocks: Clocks::new(clock, &mut service),
         profiles: profile_cache.clone(),
+        histories: history_cache.clone(),
+        forecaster: Mutex::default(),
         metrics: shard::Metrics::new(&mut service.registry),
         shutdown: service.shutdown.clone(),
     });
@@ -91,10 +100,14 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     .add_service(
         ProfileServiceServer::new(grpc::Answers(profile_cache.clone()))
             .max_decoding_message_size(MAX_REQUEST_BYTES),
+    )
+    .add_service(
+        HistoryServiceServer::new(grpc::Answers(history_cache.clone()))
+            .max_decoding_message_size(MAX_REQUEST_BYTES),
     );
     let work = async {
         if let Some(url) = &settings.peer_url {
-            let inherit = peers::inherit(url, settings.common.tls_dir.as_ref(), &profile_cache);
+            let inherit = peers::inherit(url, settings.common.tls_dir.as_ref(), &context);
             context.shutdown.run_until_cancelled(inherit).await;
         }
         let shards: JoinSet<()> =
@@ -105,6 +118,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
             () = membership.run() => {}
             () = load_cache.follow(loads, loads_check, "following every node's load") => {}
             () = profile_cache.follow(profiles, profiles_check, "following every workload's profile") => {}
+            () = history_cache.follow(histories, histories_check, "following every workload's history") => {}
             () = context.clocks.report() => {}
         }
         membership.leave().await;

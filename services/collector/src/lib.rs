@@ -16,6 +16,7 @@ mod gaps;
 mod host;
 mod https;
 mod kubelet;
+mod lineage;
 mod memory;
 mod nodes;
 mod pods;
@@ -55,7 +56,9 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         let sink = Sink::new(source, settings.trace_interval, outbox.clone(), metrics.clone());
         sources.push(match source {
             Source::NodeExporter => exporter::start(settings, &service, sink).await?.boxed(),
-            Source::Prometheus => prometheus::start(settings, &service, sink, pods()).await?.boxed(),
+            Source::Prometheus => {
+                prometheus::start(settings, &service, sink, pods(), bus.clone()).await?.boxed()
+            }
             Source::Kubelet => kubelet::start(settings, &service, sink, pods()).await?.boxed(),
             _ => host::start(settings, &service, sink)?.boxed(),
         });

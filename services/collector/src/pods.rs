@@ -17,6 +17,7 @@ use plimsoll_runtime::watch::{Event, Watch};
 use plimsoll_runtime::{Check, now};
 use prost::Message;
 
+use crate::lineage::Lineage;
 use crate::usage::{PodCgroups, PodReading};
 
 /// A message is sent once it has so many bytes, which bounds the buffer's memory.
@@ -108,6 +109,18 @@ impl Pods {
         known
             .get(key)
             .is_some_and(|pod| pod.static_uid.iter().chain([&pod.uid]).any(|own| own.starts_with(uid)))
+    }
+
+    /// Tells the workload of a pod that may have ended, from those that run now.
+    pub(crate) fn lineage(&self) -> Lineage {
+        Lineage::of(self.known.read().iter().map(|(key, pod)| (key, &pod.workload)))
+    }
+
+    /// Publishes the hours that a source has recorded of a workload.
+    pub(crate) fn publish_past(&self, workload: Workload, hours: v1::Hours) {
+        let mut past = v1::PastUsage::default();
+        past.hours = Some(hours);
+        self.outbox.push(Outgoing(workload, past.encode_to_vec().into()), None);
     }
 
     pub(crate) fn count(&self, reason: Dropped) {

@@ -9,6 +9,7 @@ use plimsoll_kube::Slim;
 use plimsoll_load::estimate::Usage;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::explain_service_server::ExplainService;
+use plimsoll_protos::v1::forecast_service_server::ForecastService;
 use plimsoll_protos::v1::gap_service_server::GapService;
 use plimsoll_protos::v1::inspect_service_server::InspectService;
 use plimsoll_protos::v1::shadow_service_server::ShadowService;
@@ -114,6 +115,27 @@ impl GapService for Inspector {
         let gaps =
             nodes.iter().flat_map(|node| node.gaps.iter().map(|signal| (node.name.as_str(), *signal, "")));
         Ok(Response::new(request.into_inner().answer(gaps)))
+    }
+}
+
+#[tonic::async_trait]
+impl ForecastService for Inspector {
+    type ListNodeForecastsStream = BoxStream<'static, Result<v1::ListNodeForecastsResponse>>;
+
+    async fn list_node_forecasts(
+        &self,
+        _: Request<v1::ListNodeForecastsRequest>,
+    ) -> Result<Response<Self::ListNodeForecastsStream>> {
+        let nodes = self.ask(Question::Nodes).await?;
+        let mut nodes: Vec<_> =
+            nodes.iter().filter_map(|node| Some(v1::NodeForecast::new(&node.name, node.forecast?))).collect();
+        nodes.sort_unstable_by(|a, b| a.node.cmp(&b.node));
+        let pages = stream::iter(nodes).chunks(PAGE).map(|nodes| {
+            let mut page = v1::ListNodeForecastsResponse::default();
+            page.nodes = nodes;
+            Ok(page)
+        });
+        Ok(Response::new(pages.boxed()))
     }
 }
 

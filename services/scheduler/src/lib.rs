@@ -34,6 +34,7 @@ use kube::Client;
 use plimsoll_load::Policy;
 use plimsoll_protos::v1::decision_service_server::DecisionServiceServer;
 use plimsoll_protos::v1::explain_service_server::ExplainServiceServer;
+use plimsoll_protos::v1::forecast_service_server::ForecastServiceServer;
 use plimsoll_protos::v1::gap_service_server::GapServiceServer;
 use plimsoll_protos::v1::inspect_service_server::InspectServiceServer;
 use plimsoll_protos::v1::shadow_service_server::ShadowServiceServer;
@@ -156,6 +157,7 @@ fn routes(inspector: Inspector) -> Routes {
         DecisionServiceServer::from_arc(inspector.decisions.clone())
             .max_decoding_message_size(MAX_REQUEST_BYTES),
     )
+    .add_service(ForecastServiceServer::new(inspector.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
     .add_service(GapServiceServer::new(inspector.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
     .add_service(ShadowServiceServer::new(inspector.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
     .add_service(
@@ -220,7 +222,7 @@ fn start_sources(
         let address = Address::new(url, settings.common.tls_dir.clone())?;
         let malformed: Counter =
             register(registry, "plimsoll_scheduler_malformed_loads", "Streamed figures that were skipped");
-        for feed in [Feed::Load, Feed::Profiles] {
+        for feed in [Feed::Load, Feed::Profiles, Feed::Forecasts] {
             let follower = Follower {
                 feed,
                 address: address.clone(),

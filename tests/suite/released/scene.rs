@@ -7,11 +7,15 @@ use std::fs;
 use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
+use plimsoll_load::forecast::{Band, Hour, WEEK};
 use plimsoll_load::profile::{Reading, Workload};
-use plimsoll_runtime::bus::{LOAD, PROFILES};
+use plimsoll_protos::{timestamp, v1};
+use plimsoll_runtime::bus::{HISTORIES, LOAD, PROFILES, USAGE};
+use plimsoll_runtime::now;
 use plimsoll_sandbox::objects::{With, controller, hoarder, named, node, pod, using};
 use plimsoll_sandbox::preemption::priority_classes;
 use plimsoll_sandbox::{Cli, Fault, Service, free_port, until};
+use prost::Message;
 use serde_json::{Value, json};
 
 use crate::support::credentials::{mount, run_job};
@@ -20,7 +24,7 @@ use crate::support::{Suite, has_nodes, on};
 const POLICY: &str = "
 yieldFor: 0s
 taints: {overloaded: true, maxShare: 1, conditions: [{type: KernelDeadlock}]}
-rebalancing: {enabled: true, dryRun: true, after: 0s}
+rebalancing: {enabled: true, dryRun: true, after: 0s, evictAbove: {cpu: 0.65}}
 ";
 
 pub(super) struct Scene {
@@ -45,6 +49,7 @@ impl Scene {
         let deadlock = json!([{"type": "KernelDeadlock", "status": "True"}]);
         suite.cluster.patch(&node("d"), json!({"status": {"conditions": deadlock}})).await?;
         populate(&suite).await?;
+        report_past(&suite).await?;
 
         run_job(&suite.cluster, &[]).await?;
         let (webhook, tls) =
@@ -76,10 +81,12 @@ impl Scene {
         let bus = suite.nats.bus().await?;
         bus.publish(LOAD, LOAD.subject(&["junk"]), "junk".into(), None).await?.stored().await?;
         let junk = Workload::of("default", "junk", None, "");
-        bus.publish(PROFILES, PROFILES.sharded_subject(&junk.to_string()), "junk".into(), None)
-            .await?
-            .stored()
-            .await?;
+        for stream in [PROFILES, HISTORIES] {
+            bus.publish(stream, stream.sharded_subject(&junk.to_string()), "junk".into(), None)
+                .await?
+                .stored()
+                .await?;
+        }
         suite.report_use(&junk, &[Reading::default()]).await?;
         let (cli, shadow_cli) = (suite.cli(&leader), suite.cli(&shadow));
         others.extend([leader, shadow]);
@@ -112,6 +119,30 @@ async fn populate(suite: &Suite) -> Result<()> {
         suite.cluster.create(&replica.with(owner.clone()).with(status.clone())).await?;
     }
     Ok(())
+}
+
+/// Gives the replicas a week of steady use, and waits until they have a forecast.
+async fn report_past(suite: &Suite) -> Result<()> {
+    let (workload, bus) =
+        (Workload::of("default", "", Some(("ReplicaSet", "web")), ""), suite.nats.bus().await?);
+    let usage =
+        v1::Usage { workload: Some((&workload).into()), pods: Vec::new(), sent_at: Some(timestamp(now())) };
+    let mut past = v1::PastUsage::default();
+    past.hours =
+        Some(v1::Hours::new(Hour::of(now()), &[Some([1200.0, 1e6].map(|mean| Band::new(mean, 0.0))); WEEK]));
+    let (name, payload) = (workload.to_string(), [usage.encode_to_vec(), past.encode_to_vec()].concat());
+    until(async || {
+        bus.publish(USAGE, USAGE.sharded_subject(&name), payload.clone().into(), None)
+            .await?
+            .stored()
+            .await?;
+        ensure!(
+            bus.last(HISTORIES, &HISTORIES.sharded_subject(&name)).await?.is_some(),
+            "there is no history"
+        );
+        Ok(())
+    })
+    .await
 }
 
 /// One pod is placed, one preempts, two fit nowhere, and one is bound by another scheduler.

@@ -33,11 +33,14 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
         "prometheus" => {
             "Check --prometheus-url and its credentials, and that Prometheus scrapes node-exporter."
         }
-        "prometheus/cadvisor" if detail.contains("more than one cluster") => {
+        "prometheus/cadvisor" | "prometheus/history" if detail.contains("more than one cluster") => {
             "Give --prometheus-selector the label of this cluster."
         }
         "prometheus/cadvisor" | "prometheus/pods" => {
             "Have Prometheus scrape the kubelets' /metrics/cadvisor. Until then pods are not measured."
+        }
+        "prometheus/history" => {
+            "See that Prometheus answers subqueries over an hour of cAdvisor's series. Without them, forecasts begin after a day."
         }
         "node-exporter" => {
             "See that node-exporter runs on those nodes, on --exporter-port of their InternalIP."
@@ -49,6 +52,9 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
         "aggregator" => "See that an aggregator is ready, and that --aggregator-url reaches it.",
         "profiles" => {
             "See that an aggregator is ready, and that NATS allows the streams PLIMSOLL_USAGE and PLIMSOLL_PROFILES."
+        }
+        "forecasts" => {
+            "See that an aggregator is ready, and that NATS allows the stream PLIMSOLL_HISTORIES. Until then pods are placed by typical use."
         }
         "load" => "Mend the findings about the collectors, NATS and the aggregator, in that order.",
         "rules" => GIVE_RULES,
@@ -68,6 +74,7 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
         "rebalancing" if detail.contains("no Ready replica") => {
             "Give those pods a second replica, or annotate them cluster-autoscaler.kubernetes.io/safe-to-evict=true."
         }
+        "rebalancing" if detail.contains("moveCost") => "Add nodes, or lower rebalancing.moveCost.",
         "rebalancing" => {
             "Add nodes, spread those pods' work over more replicas, or raise rebalancing.maxMoves."
         }

@@ -7,6 +7,7 @@ use plimsoll_protos::{time, v1};
 use serde::Serialize;
 
 use super::scores::Scores;
+use crate::forecast::Expected;
 use crate::output::{plain, section, table};
 use crate::spell::{Excess, age, bytes, millicores, now, word};
 
@@ -25,6 +26,7 @@ pub(super) struct Report {
     attempt: u32,
     load_data: String,
     estimate: Option<Estimate>,
+    forecast: Option<Expected>,
     relaxed: Option<String>,
     rejections: Vec<Rejection>,
     over_limit: Vec<Excess>,
@@ -102,6 +104,7 @@ impl Report {
             estimate: decision.estimate.map(|v1::Estimate { cpu_millicores, memory_bytes, origin }| {
                 Estimate { cpu_millicores, memory_bytes, origin }
             }),
+            forecast: ranking.expected.as_ref().and_then(Expected::new),
             relaxed: stated(decision.relaxed),
             rejections: decision.rejections.into_iter().map(rejection).collect(),
             over_limit: decision.excesses.into_iter().map(|excess| Excess::new(excess, at)).collect(),
@@ -183,6 +186,8 @@ impl Report {
             ),
             ("Load data:", Some(self.load_data.clone())),
             ("Estimate:", estimate),
+            ("Pod's forecast:", self.forecast.as_ref().map(Expected::spell_pod)),
+            ("Node's forecast:", self.forecast.as_ref().map(|it| it.spell_node(self.at.unwrap_or_else(now)))),
             ("Limit gave way:", self.relaxed.clone()),
             ("Waits for:", stated(self.awaited.join(", "))),
             ("Trace:", self.trace_url.clone().or_else(|| self.trace_id.clone())),

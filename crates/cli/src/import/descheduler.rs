@@ -81,7 +81,7 @@ fn thresholds(args: &Field, draft: &Draft, report: &mut Report) -> Result<BTreeM
     Ok(thresholds)
 }
 
-/// Without a threshold, pods would be moved above the limit, where the descheduler moved none.
+/// Without a threshold, pods would be moved off overloaded nodes, where the descheduler moved none.
 fn spare_the_rest(thresholds: &mut BTreeMap<Resource, f64>, draft: &Draft, report: &mut Report) {
     for resource in Resource::ALL {
         let (Entry::Vacant(threshold), name) = (thresholds.entry(resource), resource.name()) else {
@@ -94,7 +94,7 @@ fn spare_the_rest(thresholds: &mut BTreeMap<Resource, f64>, draft: &Draft, repor
             ));
         } else {
             report.warn(format!(
-                "evictAbove.{name} is not set, so pods move above any limits.average that a node has for it."
+                "evictAbove.{name} is not set, so pods may move off an overloaded node that has a limits.average for it."
             ));
         }
     }

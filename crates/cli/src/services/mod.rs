@@ -64,13 +64,6 @@ impl Access {
         }
     }
 
-    pub(crate) async fn inspector<K>(&self) -> Result<InspectServiceClient<Channel>>
-    where
-        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
-    {
-        self.scheduler_for::<K>().await.map(InspectServiceClient::new)
-    }
-
     /// A scheduler, for a user who may list what its answer is about.
     pub(crate) async fn scheduler_for<K>(&self) -> Result<Channel>
     where

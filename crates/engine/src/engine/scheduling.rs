@@ -8,7 +8,7 @@ use super::Engine;
 use super::state::PAUSE;
 use crate::Update;
 use crate::framework::{Advice, Candidate, Decision, Outcome, Ranking, SchedulingCycle, Stage, Wait};
-use crate::model::{Key, Life, Placement, Pod, PodExtras};
+use crate::model::{Key, Life, Name, Placement, Pod, PodExtras};
 use crate::queue::{Cause, QueuedPod};
 
 impl Engine {
@@ -140,6 +140,19 @@ impl Engine {
         txn.set_extras(&pod.key, extras);
         let (profile, precedent) = (profiles.of(&txn, pod), dead_ends.recall(&txn, pod, now, queue));
         SchedulingCycle { profile, policy, pod, precedent, advice: None, now }.run(&mut txn, rng, &mut |_| {})
+    }
+
+    /// Calls `visit` with each node that passes kube-scheduler's filters for the pod, and the total that it would
+    /// give that node. It costs far less than [`rank_all`](Self::rank_all).
+    pub fn visit_totals(&self, pod: &Pod, mut visit: impl FnMut(&Name, f64)) {
+        let (cache, profile) = (&self.cache, self.profiles.of(&self.cache, pod));
+        let pod = &*profile.complete(cache, pod);
+        if profile.filters.pre_filter(cache, pod).is_ok() {
+            let diagnosis = profile.filters.run_filters(cache, pod, cache.nodes.all.clone());
+            let ranking = Ranking { scores: &profile.scores, cache, pod, advice: None };
+            let [totals, _] = ranking.sums_without_load(diagnosis.remaining(), "");
+            diagnosis.remaining().iter().for_each(|node| visit(cache.nodes.name(node), totals[node.index()]));
+        }
     }
 
     /// Every node that passes kube-scheduler's filters for the pod, the best first. No load limit applies.

@@ -74,6 +74,7 @@ impl Engine {
             Update::AnnotatedLoad(node, load) => cache.load.set_annotated(cache.nodes.id(&node), node, load),
             Update::Power(node, watts) => cache.load.set_power(node, watts),
             Update::Profile(workload, profile) => cache.load.set_profile(workload, profile.as_deref()),
+            Update::Forecast(workload, forecast) => cache.load.set_forecast(workload, forecast),
         }
     }
 

@@ -134,6 +134,7 @@ impl SchedulingCycle<'_> {
         Ok(Decision {
             feasible: diagnosis.remaining().len(),
             candidates,
+            expected: chosen.and_then(|node| txn.load.expected(pod, node)),
             excesses: excesses(txn, &diagnosis, chosen),
             ..self.decision(txn, outcome, rejections)
         })
@@ -191,6 +192,7 @@ impl SchedulingCycle<'_> {
             candidates: Vec::new(),
             load_data: cache.load.data,
             estimate: cache.load.estimate(self.pod),
+            expected: None,
             excesses: Vec::new(),
             inquiry: None,
         }

@@ -8,7 +8,7 @@ use plimsoll_load::outlook::Excess;
 
 use super::top_k::TIE;
 use super::{Inquiry, Tier};
-use crate::cache::{ClaimBinding, LoadData, Victim};
+use crate::cache::{ClaimBinding, Expected, LoadData, Victim};
 use crate::model::{Key, Name};
 
 /// Where a pod should go, or why it cannot go anywhere.
@@ -29,6 +29,8 @@ pub struct Decision {
     pub load_data: LoadData,
     /// What the pod was expected to use, if that played a part.
     pub estimate: Option<Estimate>,
+    /// What was expected of its coming day on the chosen node, if forecasts played a part.
+    pub expected: Option<Expected>,
     /// Some of the nodes that fit but are over a limit.
     pub excesses: Vec<NodeExcess>,
     /// What extenders must be asked first. While there is any, the rest means nothing.

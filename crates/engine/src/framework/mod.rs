@@ -41,6 +41,6 @@ pub(crate) use post_filter::{PostFilter, Preemptor};
 pub(crate) use profile::{Profiles, SchedulerProfile};
 pub(crate) use ranking::Ranking;
 pub(crate) use reserve::Reserve;
-pub(crate) use score::{Score, ScoreContext, Scorer, Scores};
+pub(crate) use score::{FINALISTS, Score, ScoreContext, Scorer, Scores};
 pub(crate) use soft_filter::{NarrowContext, SoftFilter};
 pub use tier::Tier;

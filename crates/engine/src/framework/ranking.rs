@@ -5,7 +5,7 @@ use multiversion::multiversion;
 use plimsoll_load::estimate::Usage;
 
 use super::top_k::TopK;
-use super::{Advice, Candidate, ScoreContext, Scorer, Scores, Term, Tier};
+use super::{Advice, Candidate, FINALISTS, Score, ScoreContext, Scorer, Scores, Term, Tier};
 use crate::cache::{Cache, LoadData, NodeId, NodeSet, RUN};
 use crate::model::Pod;
 
@@ -16,9 +16,18 @@ const BLOCK: usize = 4 * RUN;
 struct Scored<'a> {
     /// Its place in the profile.
     place: usize,
+    plugin: &'a dyn Score,
     /// Its part in each candidate, but for the score itself.
     term: Term,
     scorer: Scorer<'a>,
+}
+
+impl Scored<'_> {
+    fn of(&self, node: NodeId) -> f64 {
+        let mut score = [0.0];
+        (self.scorer)(node.index(), &mut score);
+        score[0]
+    }
 }
 
 pub(crate) struct Ranking<'a> {
@@ -40,7 +49,12 @@ impl<'a> Ranking<'a> {
                 return Vec::new();
             };
             let context = ScoreContext { pod: self.pod, usage, nodes, leaders, advice: self.advice };
-            let scored = self.score(tier, context);
+            let mut scored = self.score(tier, context);
+            if leaders.len() > FINALISTS && scored.iter().any(|scored| scored.plugin.is_costly()) {
+                let finalists = self.hold_final(&mut scored, context, rng);
+                groups[0] -= &finalists;
+                groups.insert(0, finalists);
+            }
             if !scored.is_empty() {
                 groups = self.split(groups, &scored, shown);
             }
@@ -73,6 +87,22 @@ impl<'a> Ranking<'a> {
         [with, without]
     }
 
+    /// Chooses the best leaders by a tier's rough sums, and makes its costly scores exact for them.
+    fn hold_final(&self, tier: &mut [Scored<'a>], context: ScoreContext, rng: &mut Rng) -> NodeSet {
+        let mut finalists = NodeSet::default();
+        for tied in self.top(context.leaders, tier, FINALISTS).into_groups() {
+            let room = FINALISTS.saturating_sub(finalists.len());
+            let first = if tied.len() > room { rng.usize(..tied.len()) } else { 0 };
+            finalists.extend(tied.iter().skip(first).chain(tied.iter().take(first)).take(room));
+        }
+        for Scored { plugin, scorer, .. } in tier.iter_mut().filter(|scored| scored.plugin.is_costly()) {
+            if let Some(exact) = plugin.score(self.cache, ScoreContext { leaders: &finalists, ..context }) {
+                *scorer = exact;
+            }
+        }
+        finalists
+    }
+
     fn is_tiered(&self) -> bool {
         self.cache.load.data != LoadData::None
     }
@@ -87,7 +117,7 @@ impl<'a> Ranking<'a> {
         let scored = in_tier.filter_map(|(place, &(ref plugin, base_weight))| {
             let weight = i64::from(base_weight) * tier.map_or(1, multiplier);
             let term = Term { name: plugin.name(), score: 0.0, weight, base_weight, tier };
-            Some(Scored { place, term, scorer: plugin.score(self.cache, context)? })
+            Some(Scored { place, plugin: &**plugin, term, scorer: plugin.score(self.cache, context)? })
         });
         scored.collect()
     }
@@ -112,6 +142,15 @@ impl<'a> Ranking<'a> {
 
     fn top(&self, nodes: &NodeSet, tier: &[Scored], wanted: usize) -> TopK {
         let (mut top, slots) = (TopK::new(wanted), self.cache.nodes.all.slots());
+        if nodes.len() <= FINALISTS {
+            // A block would be scored for the sake of one node.
+            for node in nodes.iter() {
+                let sum =
+                    tier.iter().map(|scored| f64::from(scored.term.base_weight) * scored.of(node)).sum();
+                top.offer(node.index() / RUN * RUN, 1 << (node.index() % RUN), &[sum; RUN]);
+            }
+            return top;
+        }
         for (first, words) in (0..slots).step_by(BLOCK).zip(nodes.words().chunks(BLOCK / RUN)) {
             if words.iter().all(|word| *word == 0) {
                 continue;
@@ -129,12 +168,8 @@ impl<'a> Ranking<'a> {
     }
 
     fn candidate(&self, node: NodeId, scored: &[Scored]) -> Candidate {
-        let term = |Scored { term, scorer, .. }: &Scored| {
-            let mut score = [0.0];
-            scorer(node.index(), &mut score);
-            Term { score: score[0], ..*term }
-        };
-        let terms: Vec<_> = scored.iter().map(term).collect();
+        let terms: Vec<_> =
+            scored.iter().map(|scored| Term { score: scored.of(node), ..scored.term }).collect();
         let total = terms.iter().fold(0.0, |total, term| total + term.weight as f64 * term.score);
         Candidate { node: self.cache.nodes.name(node).clone(), total, terms }
     }

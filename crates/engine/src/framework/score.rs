@@ -12,6 +12,9 @@ use crate::model::Pod;
 /// ranked means nothing. Its loop should be one that the compiler can vectorise.
 pub(crate) type Scorer<'a> = Box<dyn Fn(usize, &mut [f64]) + 'a>;
 
+/// How many nodes a [costly](Score::is_costly) score judges exactly.
+pub(crate) const FINALISTS: usize = 16;
+
 /// A preference among nodes. Every method is a question, and so there is nothing to undo.
 pub(crate) trait Score: Plugin {
     /// The tier in which it counts for this pod.
@@ -22,6 +25,12 @@ pub(crate) trait Score: Plugin {
     /// From 0 to 100 for each of the context's nodes, or `None` if it has nothing to say of this pod. It runs once
     /// for each attempt that leaves a node, after the scores of the tiers above. The scorer is called many times.
     fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>>;
+
+    /// Whether it costs so much that it is exact only for the leaders, and only if they are at most [`FINALISTS`].
+    /// Among more, the tier's rough sums choose that many, and it is asked again.
+    fn is_costly(&self) -> bool {
+        false
+    }
 
     /// How near each of `nodes` is to pods that this one asks to be apart from, in any unit. A soft filter asks,
     /// so that it does not force them together. `None` if the pod asks for nothing of the kind.

@@ -3,6 +3,7 @@
 mod beside;
 mod configured;
 mod danger;
+mod forecasts;
 mod large;
 mod load;
 mod newer;

@@ -170,6 +170,7 @@ pub struct Scores {
     pub node_resources_balanced_allocation: Weight,
     pub image_locality: Weight,
     pub load: Weight,
+    pub forecast: Weight,
     pub complement: Weight,
     pub contention: Weight,
 }
@@ -286,6 +287,7 @@ impl Default for Scores {
             node_resources_balanced_allocation: Weight(1),
             image_locality: Weight(1),
             load: Weight(20),
+            forecast: Weight(60),
             complement: Weight(8),
             contention: Weight(10),
         }

@@ -19,11 +19,15 @@ pub struct Rebalancing {
     #[serde(deserialize_with = "values::switch")]
     #[schemars(schema_with = "schema::switch")]
     pub dry_run: bool,
-    /// How long a node must stay over a threshold.
+    /// How long a node must stay strained.
     #[serde(deserialize_with = "values::duration")]
     #[schemars(schema_with = "schema::duration")]
     pub after: Duration,
-    /// The figures above which pods are moved. By default they are the limits of the average.
+    /// The overload that a move must be expected to avoid.
+    #[serde(deserialize_with = "values::period")]
+    #[schemars(schema_with = "schema::duration")]
+    pub move_cost: Duration,
+    /// The figures above which pods are moved, whatever that gains.
     pub(super) evict_above: Thresholds,
     /// The time over which moves are counted.
     #[serde(deserialize_with = "values::period")]
@@ -68,6 +72,7 @@ impl Default for Rebalancing {
             enabled: false,
             dry_run: false,
             after: Duration::from_mins(5),
+            move_cost: Duration::from_mins(15),
             evict_above: Thresholds::default(),
             period: Duration::from_mins(10),
             max_moves: MaxMoves::default(),

@@ -163,7 +163,21 @@ fn a_policy_that_evicts_below_the_level_at_which_it_admits_is_refused() {
     let pool = "pools: [{name: a, nodeSelector: {a: b}, signals: {cpu: {limits: {average: 0.8}}}}]";
     assert!(error(&format!("{evicts}{pool}")).starts_with("pools[0].signals: rebalancing.evictAbove.cpu"));
     let thresholds: Vec<_> = parse(evicts).eviction_thresholds().collect();
-    assert_eq!(thresholds, [(Signal::Cpu, 0.7), (Signal::Memory, 0.85), (Signal::MemoryPressure, 0.2)]);
+    assert_eq!(thresholds, [(Signal::Cpu, 0.7), (Signal::MemoryPressure, 0.2)]);
+}
+
+#[test]
+fn overload_begins_at_nine_tenths_or_at_a_higher_limit_and_gives_way_to_a_threshold() {
+    let lines = |policy| {
+        let lines = parse(policy).overload_lines();
+        format!("{} {}", lines.cpu, lines.memory)
+    };
+    assert_eq!(lines(""), "0.9 0.9");
+    assert_eq!(
+        lines("signals: {cpu: {limits: {average: 0.95}}, memory: {limits: {average: null}}}"),
+        "0.95 inf"
+    );
+    assert_eq!(lines("rebalancing: {evictAbove: {cpu: 0.7}}"), "inf 0.9");
 }
 
 #[test]

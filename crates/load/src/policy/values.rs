@@ -95,6 +95,11 @@ impl<'de> Deserialize<'de> for Share {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Weight(pub(super) u8);
 
+impl Weight {
+    /// Turns a score off.
+    pub const NONE: Self = Self(0);
+}
+
 impl From<Weight> for i64 {
     fn from(weight: Weight) -> Self {
         weight.0.into()

@@ -7,9 +7,9 @@ pub(crate) mod flags;
 mod follow;
 mod loads;
 mod outbox;
-mod profiles;
 mod replicas;
 mod streams;
+mod workloads;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -25,11 +25,11 @@ pub use follow::{Delivery, Followed, Position};
 pub use loads::{LoadUpdate, follow_loads};
 pub use outbox::{Letter, Outbox};
 use parking_lot::Mutex;
-pub use profiles::follow_profiles;
-pub use streams::{CHECKPOINTS, DECISIONS, LOAD, MEMBERS, PROFILES, SAMPLES, Stream, USAGE};
+pub use streams::{CHECKPOINTS, DECISIONS, HISTORIES, LOAD, MEMBERS, PROFILES, SAMPLES, Stream, USAGE};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use url::Url;
+pub use workloads::{follow_histories, follow_profiles};
 
 use self::flags::Flags;
 use self::replicas::Replicas;
@@ -146,6 +146,11 @@ impl Bus {
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// How many readers a stream has.
+    pub async fn readers(&self, stream: Stream) -> Result<usize> {
+        Ok(self.open(stream).await?.cached_info().state.consumer_count)
     }
 
     /// Removes every message on a subject.

@@ -83,6 +83,16 @@ pub const PROFILES: Stream = Stream {
     history: 1,
 };
 
+/// Each workload's week. With it, all streams together still fit a store of 1 GiB.
+pub const HISTORIES: Stream = Stream {
+    name: "PLIMSOLL_HISTORIES",
+    prefix: "plimsoll.v1.histories",
+    max_age: Duration::from_hours(168),
+    max_bytes: 28 * MIB,
+    max_message: 8 * KIB,
+    history: 1,
+};
+
 /// The aggregators' heartbeats.
 pub const MEMBERS: Stream = Stream {
     name: "PLIMSOLL_MEMBERS",
@@ -127,7 +137,7 @@ impl Stream {
 
     /// Whether its services work without it. A NATS of the operator's own may not allow it.
     pub(super) fn is_optional(&self) -> bool {
-        [USAGE.name, PROFILES.name].contains(&self.name)
+        [USAGE.name, PROFILES.name, HISTORIES.name].contains(&self.name)
     }
 
     pub(super) fn config(&self, replicas: usize) -> Config {

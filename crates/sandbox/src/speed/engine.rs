@@ -10,6 +10,7 @@ use plimsoll_engine::model::{
 };
 use plimsoll_engine::{Engine, Outcome, Update};
 use plimsoll_load::estimate::Usage;
+use plimsoll_load::forecast::{Band, DAY, Forecaster, History, Hour, WEEK};
 use plimsoll_load::profile::{Reading, UsageProfile};
 use plimsoll_load::{Figures, Fraction, NodeLoad, PerSignal, Policy, Time};
 
@@ -108,7 +109,20 @@ pub(super) fn profile(pods: &[Pod], now: Time) -> Option<Update> {
     Some(Update::Profile(pods.first()?.workload(), Some(profile.into())))
 }
 
-fn cluster(nodes: usize, has_rules: bool) -> Engine {
+/// A week in which the workload's pods have peaked once a day, at an hour of its own.
+fn forecast(app: usize, pod: &Pod, now: Time) -> Update {
+    let hour = |hour: usize| {
+        let activity = if (hour + app) % DAY < 4 { 2.0 } else { 0.8 } + 0.1 * ((hour * app) % 5) as f32;
+        let used = [activity * (40 + (pod.requests.memory >> 22)) as f32, pod.requests.memory as f32 / 2.0];
+        Some(used.map(|mean| Band::new(mean, mean / 10.0)))
+    };
+    let mut history =
+        History::restore(&pod.workload(), Hour::of(now), &(0..WEEK).map(hour).collect::<Vec<_>>(), &[]);
+    Forecaster::default().update(&mut history, now);
+    Update::Forecast(pod.workload(), history.forecast().map(Box::new))
+}
+
+fn cluster(nodes: usize, has_rules: bool, has_forecasts: bool) -> Engine {
     let (mut engine, now) = (Engine::new(Policy::default(), 1), at(Duration::ZERO));
     for index in 0..nodes {
         engine.apply(Update::Node(node_name(index).into(), Some(node(index))));
@@ -124,6 +138,9 @@ fn cluster(nodes: usize, has_rules: bool) -> Engine {
         ));
         if let Some(update) = profile(&pods, now) {
             engine.apply(update);
+        }
+        if has_forecasts {
+            engine.apply(forecast(app, &pods[0], now));
         }
         for (index, pod) in replicas.zip(pods) {
             let pod = Pod { life: Life { started_at: Some(Time::default()), ..pod.life }, ..pod };
@@ -161,16 +178,22 @@ fn decisions_per_second(engine: &mut Engine, nodes: usize, has_rules: bool) -> R
 /// Prints the medians of so many runs. `heap` gives the bytes that are allocated.
 pub fn run(nodes: usize, runs: usize, heap: fn() -> usize) -> Result<()> {
     for (has_rules, name) in [(false, "Plain pods"), (true, "With spread and anti-affinity")] {
-        let (before, mut rates, mut bytes) = (heap(), Vec::new(), 0);
-        for _ in 0..runs {
-            let mut engine = cluster(nodes, has_rules);
-            bytes = heap() - before;
-            rates.push(decisions_per_second(&mut engine, nodes, has_rules)?);
+        let (mut rates, mut bytes) = ([Vec::new(), Vec::new()], [0; 2]);
+        // The two take turns, so that whatever else the machine does slows both.
+        for kind in (0..runs).flat_map(|_| [0, 1]) {
+            let (before, mut engine) = (heap(), cluster(nodes, has_rules, kind == 1));
+            bytes[kind] = (heap() - before) >> 20;
+            rates[kind].push(decisions_per_second(&mut engine, nodes, has_rules)?);
         }
+        let [without, with] = rates.map(median);
         println!(
-            "{name}: {:.0} decisions/s on {nodes} nodes, which with their pods take {} MiB",
-            median(rates),
-            bytes >> 20
+            "{name}: {without:.0} decisions/s on {nodes} nodes, which with their pods take {} MiB",
+            bytes[0]
+        );
+        println!(
+            "  with forecasts: {with:.0} decisions/s, {:.2} as many, and {} MiB",
+            with / without,
+            bytes[1]
         );
     }
     Ok(())

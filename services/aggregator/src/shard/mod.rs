@@ -1,9 +1,10 @@
 //! One shard's task: own it while the roster says so, and hand it over in good order.
 
 mod context;
-mod history;
+mod histories;
 mod lease;
 mod nodes;
+mod profiles;
 mod sources;
 mod workloads;
 

@@ -6,24 +6,22 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::StreamExt;
-use futures::future::try_join_all;
+use futures::future::{OptionFuture, try_join_all};
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_load::{Shard, Time};
 use plimsoll_protos::{Invalid, time, v1};
-use plimsoll_runtime::bus::{Delivery, Followed, PROFILES, Position, USAGE};
+use plimsoll_runtime::bus::{Delivery, Followed, HISTORIES, PROFILES, Position, USAGE};
 use plimsoll_runtime::ticker;
 use prost::Message;
 
 use super::Context;
-use super::history::{History, IDLE};
+use super::histories::Histories;
+use super::profiles::{IDLE, MAX_WORKLOADS, Profiles};
 use crate::clocks::{self, Clocks};
-
-/// With 64 shards, this allows for over 60,000 workloads.
-const MAX_WORKLOADS: usize = 1024;
 
 #[derive(Default)]
 struct Entry {
-    history: History,
+    profiles: Profiles,
     /// The readings up to this time were in the profile when the replay of the stream began.
     replayed_until: Time,
     published_at: Time,
@@ -37,12 +35,12 @@ type Received = Result<(Reading, Vec<v1::ContainerUse>), Invalid>;
 impl Entry {
     /// `drop` is told the reason for each reading that is not taken.
     fn add(&mut self, reading: &Reading, containers: &[v1::ContainerUse], drop: impl Fn(&'static str)) {
-        if !self.history.pods.add(reading) {
+        if !self.profiles.pods.add(reading) {
             return drop("redundant");
         }
         self.due_at.get_or_insert(self.published_at + reading.period / 2);
         for container in containers {
-            match container.read().map(|(name, usage)| self.history.add_container(reading, name, usage)) {
+            match container.read().map(|(name, usage)| self.profiles.add_container(reading, name, usage)) {
                 Ok(true) => {}
                 Ok(false) => drop("too_many_containers"),
                 Err(_) => drop("malformed"),
@@ -52,10 +50,10 @@ impl Entry {
 
     /// A week of history is worth keeping through a clock's jump, so only its times are brought back.
     fn rewind_if_ahead(&mut self, clocks: &Clocks) {
-        if clocks.rejects(self.history.pods.sampled_at.max(self.published_at)) {
-            let mut history = std::mem::take(&mut self.history);
-            history.rewind(clocks.now());
-            *self = Self { history, due_at: Some(Time::default()), ..Self::default() };
+        if clocks.rejects(self.profiles.pods.sampled_at.max(self.published_at)) {
+            let mut profiles = std::mem::take(&mut self.profiles);
+            profiles.rewind(clocks.now());
+            *self = Self { profiles, due_at: Some(Time::default()), ..Self::default() };
         }
     }
 }
@@ -63,14 +61,16 @@ impl Entry {
 pub(super) struct Workloads {
     context: Arc<Context>,
     entries: HashMap<Workload, Entry>,
+    histories: Histories,
 }
 
 impl Workloads {
     pub(super) fn new(context: Arc<Context>) -> Self {
-        Self { context, entries: HashMap::new() }
+        Self { histories: Histories::new(context.clone()), context, entries: HashMap::new() }
     }
 
     pub(super) fn clear(&mut self) {
+        self.histories.clear();
         self.context.metrics.workloads.dec_by(std::mem::take(&mut self.entries).len() as i64);
     }
 
@@ -78,20 +78,34 @@ impl Workloads {
     pub(super) async fn keep(&mut self, shard: Shard, epoch: u64) {
         self.restore(shard).await;
         let mut usage = self.context.bus.follow(USAGE, USAGE.shard(shard), Position::default());
+        // NATS may not allow this stream, and profiles must not wait for it.
+        let mut stored =
+            Some(self.context.bus.follow(HISTORIES, HISTORIES.shard(shard), Position::default()));
         let (mut ticker, mut is_replaying) = (ticker(Duration::from_secs(1)), true);
         loop {
             tokio::select! {
+                Some(Some(followed)) = OptionFuture::from(stored.as_mut().map(StreamExt::next)) => match followed {
+                    Followed::Message(delivery) => self.histories.restore(&delivery),
+                    Followed::CaughtUp => {
+                        self.histories.inherit(shard);
+                        stored = None;
+                    }
+                },
                 Some(followed) = usage.next() => match followed {
                     Followed::Message(delivery) => self.add(&delivery, is_replaying),
                     // NATS may have come back empty.
                     Followed::CaughtUp => {
                         is_replaying = false;
                         self.entries.values_mut().for_each(|entry| entry.due_at = Some(Time::default()));
+                        self.histories.store_again();
                     }
                 },
-                _ = ticker.tick(), if !is_replaying && !self.entries.is_empty() => {
+                _ = ticker.tick(), if !is_replaying => {
                     if let Err(error) = self.publish(epoch).await {
                         tracing::debug!(%shard, "profiles will be stored again: {error:#}");
+                    }
+                    if stored.is_none() && let Err(error) = self.histories.publish(epoch).await {
+                        tracing::debug!(%shard, "histories will be stored again: {error:#}");
                     }
                 }
             }
@@ -102,10 +116,10 @@ impl Workloads {
     async fn restore(&mut self, shard: Shard) {
         let mut stored = self.context.bus.follow(PROFILES, PROFILES.shard(shard), Position::default());
         while let Some(Followed::Message(delivery)) = stored.next().await {
-            match History::decode(&delivery.payload) {
-                Ok((workload, history)) => {
-                    if let Some(entry) = self.entry_before(workload, history.pods.sampled_at) {
-                        entry.history = history;
+            match Profiles::decode(&delivery.payload) {
+                Ok((workload, profiles)) => {
+                    if let Some(entry) = self.entry_before(workload, profiles.pods.sampled_at) {
+                        entry.profiles = profiles;
                     }
                 }
                 Err(error) => tracing::warn!(subject = %delivery.subject, %error, "a profile was skipped"),
@@ -116,18 +130,18 @@ impl Workloads {
         {
             profile.map_times(|time| self.context.bus.clock().from_ours(time));
             if let Some(entry) = self.entry_before(workload, profile.sampled_at) {
-                entry.history.pods = profile;
+                entry.profiles.pods = profile;
             }
         }
         for entry in self.entries.values_mut() {
             entry.rewind_if_ahead(&self.context.clocks);
-            entry.replayed_until = entry.history.pods.sampled_at;
+            entry.replayed_until = entry.profiles.pods.sampled_at;
         }
     }
 
     /// The workload's entry, if it knows of nothing as late as `time`.
     fn entry_before(&mut self, workload: Workload, time: Time) -> Option<&mut Entry> {
-        self.entry(workload).filter(|entry| entry.history.pods.sampled_at < time)
+        self.entry(workload).filter(|entry| entry.profiles.pods.sampled_at < time)
     }
 
     fn entry(&mut self, workload: Workload) -> Option<&mut Entry> {
@@ -136,8 +150,8 @@ impl Workloads {
                 self.context.metrics.workloads.inc();
             } else {
                 let (idlest, entry) =
-                    self.entries.iter().min_by_key(|(_, entry)| entry.history.pods.sampled_at)?;
-                let idlest = (self.context.clocks.now().since(entry.history.pods.sampled_at) > IDLE)
+                    self.entries.iter().min_by_key(|(_, entry)| entry.profiles.pods.sampled_at)?;
+                let idlest = (self.context.clocks.now().since(entry.profiles.pods.sampled_at) > IDLE)
                     .then(|| idlest.clone())?;
                 self.entries.remove(&idlest);
             }
@@ -151,6 +165,15 @@ impl Workloads {
             context.metrics.dropped_readings.get_or_create(&[("reason", reason)]).inc_by(count as u64);
         };
         let read = decode(delivery, context.clocks.stored_at(delivery));
+        if let Ok((workload, readings)) = &read {
+            self.histories.add(workload, readings.iter().flatten().map(|(reading, _)| reading));
+            if let Ok(v1::PastUsage { hours: Some(hours), .. }) = v1::PastUsage::decode(&delivery.payload[..])
+            {
+                let result = if self.histories.fill(workload, &hours).is_ok() { "past" } else { "malformed" };
+                context.metrics.usage.get_or_create(&[("result", result)]).inc();
+                return;
+            }
+        }
         let result = match read.map(|(workload, readings)| (self.entry(workload), readings)) {
             Ok((Some(entry), readings)) => {
                 entry.rewind_if_ahead(&context.clocks);
@@ -183,14 +206,14 @@ impl Workloads {
         let subject = |workload: &Workload| PROFILES.sharded_subject(&workload.to_string());
         let gone = self
             .entries
-            .extract_if(|workload, entry| workload.is_forgotten(entry.history.pods.sampled_at, now));
+            .extract_if(|workload, entry| workload.is_forgotten(entry.profiles.pods.sampled_at, now));
         let gone: Vec<_> = gone.map(|(workload, _)| subject(&workload)).collect();
         self.context.metrics.workloads.dec_by(gone.len() as i64);
 
         let due = self.entries.iter_mut().filter(|(_, entry)| entry.due_at.is_some_and(|at| at <= now));
         try_join_all(due.map(async |(workload, entry)| {
-            entry.history.forget_departed(workload);
-            let message = entry.history.encode(workload, epoch);
+            entry.profiles.forget_departed(workload);
+            let message = entry.profiles.encode(workload, epoch);
             bus.publish(PROFILES, subject(workload), message.into(), None).await?.stored().await?;
             (entry.published_at, entry.due_at) = (now, None);
             anyhow::Ok(())

@@ -6,6 +6,7 @@ mod client;
 mod clusters;
 mod directory;
 mod nodes;
+mod past;
 mod queries;
 mod selector;
 
@@ -18,6 +19,8 @@ use client::Client;
 pub(crate) use client::Server;
 use futures::StreamExt;
 use nodes::Poller;
+use past::Past;
+use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::{Service, describe, ticker};
 use tokio::sync::watch;
 
@@ -31,11 +34,12 @@ pub(crate) async fn start(
     service: &Service,
     sink: Sink,
     pods: Pods,
+    bus: Bus,
 ) -> Result<impl Future<Output = ()> + use<>> {
     let mut poller = Poller::new(settings, service, sink)?;
     let changes = watch_nodes(settings, None, service.status.required("prometheus/nodes")).await?;
     let mut ticker = ticker(settings.interval(15));
-    let pods = read_pods(settings, service, pods).await?;
+    let pods = read_pods(settings, service, pods, bus).await?;
     Ok(async move {
         // A slow round must not hold up the watch.
         let (sender, mut known) = watch::channel(BTreeMap::new());
@@ -62,16 +66,18 @@ async fn read_pods(
     settings: &Settings,
     service: &Service,
     pods: Pods,
+    bus: Bus,
 ) -> Result<impl Future<Output = ()> + use<>> {
     let (api, mut client) = (settings.kubeconfig.client().await?, Client::new(&settings.prometheus)?);
     let (mut cadvisor, mut ticker) =
         (Cadvisor::new(&settings.prometheus.selector), ticker(settings.usage_interval));
-    let checks = settings
-        .partition
-        .is_first()
-        .then(|| ["prometheus/cadvisor", "prometheus/pods"].map(|name| service.status.optional(name)));
+    let past = Past::new(Client::new(&settings.prometheus)?, &settings.prometheus.selector);
+    let checks = settings.partition.is_first().then(|| {
+        ["prometheus/cadvisor", "prometheus/pods", "prometheus/history"]
+            .map(|name| service.status.optional(name))
+    });
     Ok(async move {
-        let Some([check, pods_check]) = checks else { return };
+        let Some([check, pods_check, history_check]) = checks else { return };
         let poll = async {
             loop {
                 ticker.tick().await;
@@ -88,6 +94,7 @@ async fn read_pods(
                 }
             }
         };
-        tokio::join!(poll, pods.follow(api, None, pods_check));
+        let past = past.follow(&pods, pods_check.clone(), bus, history_check);
+        tokio::join!(poll, past, pods.follow(api, None, pods_check));
     })
 }

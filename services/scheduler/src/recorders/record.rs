@@ -98,7 +98,7 @@ pub(crate) fn describe(
     }
 }
 
-/// The tier and base weight of each term, which [`v1::Decision`] has no field for.
+/// The tier and base weight of each term, and the forecast, which [`v1::Decision`] has no fields for.
 pub(crate) fn ranking(decision: &Decision) -> v1::Ranking {
     let mut ranking = v1::Ranking::default();
     for term in decision.candidates.iter().take(1).flat_map(|winner| &winner.terms) {
@@ -107,6 +107,14 @@ pub(crate) fn ranking(decision: &Decision) -> v1::Ranking {
         rank.base_weight = term.base_weight;
         ranking.terms.push(rank);
     }
+    ranking.expected = decision.expected.zip(decision.candidates.first()).map(|(expected, winner)| {
+        let mut message = v1::Expected::default();
+        message.set_method(v1::ForecastMethod::of(expected.method));
+        message.pod_peak = Some(expected.pod_peak.into());
+        message.run = expected.run.and_then(|run| run.try_into().ok());
+        message.node = Some(v1::NodeForecast::new(&winner.node, expected.node_peaks));
+        message
+    });
     ranking
 }
 

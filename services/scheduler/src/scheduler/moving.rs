@@ -1,6 +1,7 @@
 //! Carries out rebalancing: one round at a time, and one eviction at a time.
 
 use plimsoll_engine::{Eviction, Move};
+use plimsoll_load::Time;
 use plimsoll_load::outlook::Excess;
 use plimsoll_runtime::Check;
 
@@ -52,13 +53,13 @@ impl Scheduler {
 
     fn tell(
         &self,
-        Move { victim, destination, cause, .. }: &Move,
+        Move { victim, destination, cause, expected_at, .. }: &Move,
         reason: &'static str,
         verb: &str,
         label: &'static str,
     ) {
-        let text =
-            format!("{verb} from {}, whose {}; {destination} has room for it", victim.node, spell(cause));
+        let why = expected_at.map_or_else(|| spell(cause), |at| spell_forecast(cause, at));
+        let text = format!("{verb} from {}, whose {why}; {destination} has room for it", victim.node);
         tracing::info!(pod = %victim.pod.key, "{text}");
         self.recorders.events.rebalanced(self.scheduler_of(&victim.pod), &victim.pod, reason, text);
         self.recorders.metrics.moved(label);
@@ -83,4 +84,8 @@ impl Scheduler {
 
 fn spell(Excess { signal, value, limit, .. }: &Excess) -> String {
     format!("{signal} stays at {:.0}%, above {:.0}%", 100.0 * value, 100.0 * limit)
+}
+
+fn spell_forecast(Excess { signal, value, .. }: &Excess, at: Time) -> String {
+    format!("{signal} is forecast to peak at {:.0}% in the hour from {at}", 100.0 * value)
 }

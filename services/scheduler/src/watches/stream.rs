@@ -1,4 +1,4 @@
-//! Follows the aggregator's streams of load and of profiles, for ever.
+//! Follows the aggregator's streams of load, profiles and forecasts, for ever.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -8,11 +8,13 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use plimsoll_engine::Update;
 use plimsoll_engine::model::Name;
+use plimsoll_load::profile::Workload;
 use plimsoll_load::{NodeLoad, Time};
+use plimsoll_protos::v1::history_service_client::HistoryServiceClient;
 use plimsoll_protos::v1::load_service_client::LoadServiceClient;
 use plimsoll_protos::v1::profile_service_client::ProfileServiceClient;
 use plimsoll_protos::v1::status_service_client::StatusServiceClient;
-use plimsoll_protos::{time, v1};
+use plimsoll_protos::{Invalid, time, v1};
 use plimsoll_runtime::metrics::Counter;
 use plimsoll_runtime::telemetry::TraceParent;
 use plimsoll_runtime::tls::TlsFolder;
@@ -31,6 +33,7 @@ use super::Input;
 pub(crate) enum Feed {
     Load,
     Profiles,
+    Forecasts,
 }
 
 impl Feed {
@@ -39,6 +42,7 @@ impl Feed {
         match self {
             Self::Load => "aggregator",
             Self::Profiles => "profiles",
+            Self::Forecasts => "forecasts",
         }
     }
 }
@@ -119,7 +123,7 @@ impl Follower {
         loop {
             let what = match self.feed {
                 Feed::Load => "live load",
-                Feed::Profiles => "profiles",
+                feed => feed.name(),
             };
             let Err(error) = self.session(&mut backoff).await;
             self.check.fail(format!("no {what} from {}: {}", self.address.endpoint.uri(), describe(&*error)));
@@ -138,6 +142,7 @@ impl Follower {
             match self.feed {
                 Feed::Load => self.read_loads(channel.clone(), backoff).await,
                 Feed::Profiles => self.read_profiles(channel.clone(), backoff).await,
+                Feed::Forecasts => self.read_forecasts(channel.clone(), backoff).await,
             }
         };
         let keep_time = async {
@@ -205,19 +210,43 @@ impl Follower {
                 profile.map_times(|time| self.on_our_clock(time));
                 Ok((workload, Some(profile.into())))
             });
-            let gone = response
-                .forgotten
-                .iter()
-                .map(|message| v1::Workload::read(Some(message)).map(|workload| (workload, None)));
-            for read in kept.chain(gone) {
-                match read {
-                    Ok((workload, profile)) => updates.push(Update::Profile(workload, profile)),
-                    Err(_) => drop(self.malformed.inc()),
-                }
-            }
+            self.take_workloads(kept, &response.forgotten, Update::Profile, updates);
             response.snapshot_complete
         })
         .await
+    }
+
+    /// Forecasts go by the hour, so it is of no matter which clock they are on.
+    async fn read_forecasts(&self, channel: Channel, backoff: &mut Backoff) -> Result<Infallible> {
+        let mut client = HistoryServiceClient::new(channel);
+        let stream =
+            timeout(DEADLINE, client.watch_histories(v1::WatchHistoriesRequest::default())).await??;
+        self.read(stream.into_inner(), backoff, |response, updates| {
+            let kept = response.histories.iter().map(|message| {
+                message.restore().map(|(workload, history)| (workload, history.forecast().map(Box::new)))
+            });
+            self.take_workloads(kept, &response.forgotten, Update::Forecast, updates);
+            response.snapshot_complete
+        })
+        .await
+    }
+
+    fn take_workloads<T>(
+        &self,
+        kept: impl Iterator<Item = Result<(Workload, Option<T>), Invalid>>,
+        forgotten: &[v1::Workload],
+        update: fn(Workload, Option<T>) -> Update,
+        updates: &mut Vec<Update>,
+    ) {
+        let gone = forgotten
+            .iter()
+            .map(|message| v1::Workload::read(Some(message)).map(|workload| (workload, None)));
+        for read in kept.chain(gone) {
+            match read {
+                Ok((workload, known)) => updates.push(update(workload, known)),
+                Err(_) => drop(self.malformed.inc()),
+            }
+        }
     }
 
     /// `convert` adds a message's updates, and returns whether it ends a snapshot.

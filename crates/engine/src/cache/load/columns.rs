@@ -47,6 +47,7 @@ pub(crate) struct Columns {
     headroom: UsageColumns,
     slack: UsageColumns,
     calm: Column<f64>,
+    forecast: Column<f64>,
     safety: Column<f64>,
     /// The nodes whose contention is known.
     pub(crate) contended: NodeSet,
@@ -67,6 +68,7 @@ impl Columns {
         self.headroom.set(node, if state.seems_over { NO_ROOM } else { row.headroom });
         self.slack.set(node, if is_balanced { row.slack } else { Usage::default() });
         *self.calm.get_mut(node) = 100.0 * (1.0 - row.contention.unwrap_or(0.0));
+        *self.forecast.get_mut(node) = state.coming_day.map_or(0.0, |day| 100.0 * (1.0 - day.level));
         *self.safety.get_mut(node) = if state.is_in_danger { 0.0 } else { 100.0 };
         self.contended.set(node, row.contention.is_some());
         self.unbalanced.set(node, !is_balanced);
@@ -100,6 +102,11 @@ impl Columns {
     /// 100 where no device is busy, and 0 where one is saturated.
     pub(crate) fn calm(&self, first: usize, scores: &mut [f64]) {
         copy(scores, self.calm.from(first));
+    }
+
+    /// 100 where the coming day is idle, and 0 where it costs as much as a full node's, whatever the pod.
+    pub(crate) fn coming_day(&self, first: usize, scores: &mut [f64]) {
+        copy(scores, self.forecast.from(first));
     }
 
     /// 0 where the kubelet is close to evicting pods, and 100 elsewhere.

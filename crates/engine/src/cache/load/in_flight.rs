@@ -7,7 +7,7 @@ use plimsoll_load::outlook::Arriving;
 use plimsoll_load::profile::UsageProfile;
 use plimsoll_load::{NodeLoad, Policy, Signal, Time};
 
-use super::profiles::Profiles;
+use super::profiles::{Measured, Profiles};
 use crate::model::Pod;
 
 /// How much of the way back to its typical use a pod is expected to go.
@@ -65,8 +65,15 @@ pub(super) struct InFlightUsage {
 }
 
 impl InFlightUsage {
-    pub(super) fn add(&mut self, pod: &Pod, profiles: &Profiles, policy: &Policy, sampled_at: Time) {
-        let (started_at, measured) = (started_at(policy, pod), profiles.measured(pod, sampled_at));
+    pub(super) fn add(
+        &mut self,
+        pod: &Pod,
+        measured: Option<&Measured>,
+        profiles: &Profiles,
+        policy: &Policy,
+        sampled_at: Time,
+    ) {
+        let started_at = started_at(policy, pod);
         // Older pods need no look at their profiles.
         if started_at + UsageProfile::LONGEST_WARM_UP + policy.windows.average > sampled_at {
             let expected = profiles.expect(pod);

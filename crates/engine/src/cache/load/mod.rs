@@ -1,6 +1,10 @@
 //! Each node's load, with the pods on their way, kept ready so that a decision only reads columns.
 
+mod assessment;
 mod columns;
+mod expected;
+mod exposure;
+mod forecasts;
 mod in_flight;
 mod node_state;
 mod overload;
@@ -11,6 +15,8 @@ mod state;
 mod summary;
 mod view;
 
+pub use expected::Expected;
+pub(crate) use exposure::{Exposure, Risk};
 pub(crate) use node_state::NodeLoadState;
 pub(crate) use overload::Overload;
 pub use reports::LoadData;

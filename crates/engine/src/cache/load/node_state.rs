@@ -1,6 +1,7 @@
 //! What is read of one node's load at a time. What is read of all nodes at once is in [`columns`](super::columns).
 
 use plimsoll_load::estimate::Usage;
+use plimsoll_load::forecast::Peak;
 use plimsoll_load::outlook::{Excess, LoadAssessment};
 use plimsoll_load::policy::Strategy;
 use plimsoll_load::{Signal, Time};
@@ -26,6 +27,27 @@ pub(crate) struct NodeLoadState {
     pub(super) arriving_pods: u32,
     /// What its measured pods will add as they return to what is typical of them.
     pub(super) lull: Usage,
+    /// The fractions of it that are in use in these two windows, with the pods on their way.
+    pub(super) now: Usage,
+    pub(super) average: Usage,
+    pub(super) overload_lines: Usage,
+    /// The points of the `Load` score that its CPU and its memory are worth.
+    pub(crate) weights: Usage,
+    /// `None` while forecasts play no part.
+    pub(crate) coming_day: Option<ComingDay>,
+}
+
+/// A node's forecast, summed up.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ComingDay {
+    /// The steady load at which the day would cost as much.
+    pub(super) level: f64,
+    /// Of the CPU, and of memory.
+    pub(super) peaks: [Peak; 2],
+    /// The millicores and bytes that fit on top of those, under the limits of the average.
+    pub(crate) headroom: Usage,
+    /// It is worked out only for rebalancing.
+    pub(super) overload_hours: f64,
 }
 
 /// The signals that strategies read one by one.

@@ -1,8 +1,10 @@
 //! What a node would have to shed to be within the thresholds for eviction.
 
+use std::borrow::Cow;
+
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::outlook::Excess;
-use plimsoll_load::{Policy, Signal, Time, Window};
+use plimsoll_load::{NodeLoad, Policy, Signal, Time, Window};
 
 use super::in_flight::InFlightUsage;
 use super::{ClusterView, LoadCache, LoadData};
@@ -30,8 +32,7 @@ impl LoadCache {
         node: NodeId,
         now: Time,
     ) -> Option<Overload> {
-        let reports = self.reports.get(cluster.nodes.name(node))?;
-        let load = reports.latest(policy, now).filter(|_| reports.grade(policy, now) == LoadData::Live)?;
+        let load = self.live(cluster.nodes.name(node), policy, now)?;
         let capacity = cluster.capacity(node);
         let gone = InFlightUsage::default().net(self.departures.get(node), Some(&load), policy, capacity);
         let (mut cause, mut excess) = (None, Usage::default());
@@ -59,9 +60,14 @@ impl LoadCache {
 
     /// Whether the node has a live figure of this signal.
     pub(crate) fn measures(&self, node: &str, signal: Signal, policy: &Policy, now: Time) -> bool {
-        let live = self.reports.get(node).filter(|reports| reports.grade(policy, now) == LoadData::Live);
-        live.and_then(|reports| reports.latest(policy, now))
-            .is_some_and(|load| load.signals[signal].is_some())
+        self.live(node, policy, now).is_some_and(|load| load.signals[signal].is_some())
+    }
+
+    pub(super) fn live(&self, node: &str, policy: &Policy, now: Time) -> Option<Cow<'_, NodeLoad>> {
+        self.reports
+            .get(node)
+            .filter(|reports| reports.grade(policy, now) == LoadData::Live)?
+            .latest(policy, now)
     }
 
     /// What a pod was last measured to use.

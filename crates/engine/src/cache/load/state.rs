@@ -1,15 +1,16 @@
 //! Keeps each node's load up to date as figures come, pods move and time passes.
 
 use plimsoll_load::estimate::{Estimate, Estimator, Usage, unabsorbed};
-use plimsoll_load::outlook::{LoadAssessment, median, worse};
+use plimsoll_load::forecast::Forecast;
+use plimsoll_load::outlook::median;
 use plimsoll_load::policy::Preset;
 use plimsoll_load::profile::{UsageProfile, Workload};
 use plimsoll_load::{Figures, NodeLoad, PerSignal, Policy, Signal, Time};
 use rustc_hash::FxHashMap;
 
-use super::columns::{Columns, Row};
-use super::in_flight::{Departures, InFlightUsage, started_at};
-use super::node_state::Levels;
+use super::columns::Columns;
+use super::forecasts::Forecasts;
+use super::in_flight::{Departures, started_at};
 use super::profiles::Profiles;
 use super::reports::Reports;
 use super::{ClusterView, LoadData, NodeLoadState};
@@ -17,7 +18,7 @@ use crate::cache::{Column, NodeId, NodeSet, trim};
 use crate::model::{Name, Pod};
 
 /// In a cluster of up to so many nodes, one node can move the median.
-const FEW: usize = 200;
+pub(super) const FEW: usize = 200;
 const SAMPLED: usize = 1000;
 /// In a larger one, what has not changed on a node is looked at once in so many seconds.
 const TURNS: usize = 8;
@@ -39,22 +40,25 @@ pub(crate) struct LoadCache {
     /// The nodes that a fresh figure puts over a limit.
     pub(crate) over: NodeSet,
     /// Every node that has been in `over` since `advance` last looked.
-    was_over: NodeSet,
+    pub(super) was_over: NodeSet,
     /// The nodes to assess at the next refresh.
     changed: NodeSet,
     refreshes: u64,
     /// The nodes whose pods are all in their windows, and have not changed since they were last looked at.
-    settled: NodeSet,
+    pub(super) settled: NodeSet,
     /// The best grade of any node.
     pub(crate) data: LoadData,
     /// Whether pods on their way count.
-    is_estimating: bool,
-    median: PerSignal<Option<Figures>>,
+    pub(super) is_estimating: bool,
+    /// Whether the coming day counts too.
+    pub(super) is_forecasting: bool,
+    pub(super) median: PerSignal<Option<Figures>>,
     pub(super) assessed_at: Time,
     turn: usize,
     /// The latest time that the engine has been told.
     clock: Time,
     pub(super) profiles: Profiles,
+    pub(crate) forecasts: Forecasts,
     pub(super) departures: Column<Departures>,
 }
 
@@ -75,6 +79,10 @@ impl LoadCache {
 
     pub(crate) fn set_profile(&mut self, workload: Workload, profile: Option<&UsageProfile>) {
         self.profiles.set(workload, profile);
+    }
+
+    pub(crate) fn set_forecast(&mut self, workload: Workload, forecast: Option<Box<Forecast>>) {
+        self.forecasts.set(workload, forecast);
     }
 
     /// Notes that a pod has left a node, whose windows will show it for a while yet.
@@ -136,7 +144,7 @@ impl LoadCache {
             grade(node) > self.data
                 || (grade(node) != self.states.get(node).grade && cluster.nodes.all.len() <= FEW)
         };
-        if changed.iter().any(matters) {
+        if changed.iter().any(matters) || self.may_forecast(policy, self.data) != self.is_forecasting {
             self.touch_all(&cluster.nodes.all);
             self.refresh_all(cluster, policy, now);
         } else {
@@ -157,6 +165,11 @@ impl LoadCache {
         cooled
     }
 
+    fn may_forecast(&self, policy: &Policy, data: LoadData) -> bool {
+        let is_wanted = policy.preset == Preset::Adaptive && u32::from(policy.scores.forecast) > 0;
+        is_wanted && data != LoadData::None && !self.forecasts.is_empty()
+    }
+
     fn refresh_all(&mut self, cluster: ClusterView, policy: &Policy, now: Time) {
         let graded = cluster.nodes.all.iter().filter_map(|node| {
             let reports = self.reports.get(cluster.nodes.name(node))?;
@@ -166,7 +179,9 @@ impl LoadCache {
         let data = fresh.iter().map(|(_, grade, _)| *grade).max().unwrap_or_default();
         // Assessing every node of a large cluster at once would hold up a pod for several milliseconds.
         let mut due = cluster.nodes.all.clone();
-        if due.len() > FEW && data == self.data && now.since(self.assessed_at).as_secs() < 2 {
+        let is_forecasting = self.may_forecast(policy, data);
+        let is_as_before = (data, is_forecasting) == (self.data, self.is_forecasting);
+        if due.len() > FEW && is_as_before && now.since(self.assessed_at).as_secs() < 2 {
             self.turn = (self.turn + 1) % TURNS;
             self.settled = self.settled.filter(|node| node.index() % TURNS != self.turn);
             let mut grades = fresh.iter().peekable();
@@ -180,7 +195,8 @@ impl LoadCache {
         } else {
             self.settled = NodeSet::default();
         }
-        self.data = data;
+        (self.data, self.is_forecasting) = (data, is_forecasting);
+        self.forecasts.advance(now);
         self.assessed_at = now;
         self.is_estimating = policy.preset == Preset::Adaptive && data != LoadData::None;
 
@@ -199,84 +215,6 @@ impl LoadCache {
         self.changed = NodeSet::default();
         self.over &= &cluster.nodes.all;
         due.iter().for_each(|node| self.assess(cluster, policy, node, now));
-    }
-
-    fn assess(&mut self, cluster: ClusterView, policy: &Policy, node: NodeId, now: Time) {
-        let reports = self.reports.get(cluster.nodes.name(node));
-        let grade = reports.map_or(LoadData::None, |reports| reports.grade(policy, now));
-        let load = reports.and_then(|reports| reports.latest(policy, now));
-        let (own, sampled_at) =
-            load.as_ref().map_or((PerSignal::default(), now), |load| (load.signals, load.sampled_at));
-        let (capacity, policy) = (cluster.capacity(node), cluster.policy_of(policy, node));
-
-        let mut in_flight = InFlightUsage::default();
-        // Looking up every pod for every sample would take a whole core at a million pods.
-        if self.settled.contains(node) {
-            in_flight.lull = self.states.get(node).lull;
-        } else {
-            if self.is_estimating {
-                for pod in cluster.pods.on(node) {
-                    in_flight.add(pod, &self.profiles, policy, sampled_at);
-                }
-            }
-            self.settled.set(node, in_flight.pods == 0 && cluster.nodes.all.slots() > FEW);
-        }
-        let departures = self.departures.get_mut(node);
-        departures.forget(if self.is_estimating { sampled_at - policy.windows.average } else { Time::MAX });
-        let arriving = in_flight.net(departures, load.as_deref(), policy, capacity);
-
-        // A node that has fallen behind the others is not taken for idle.
-        let assumed = PerSignal::from_fn(|signal| match own[signal] {
-            Some(figures) if grade >= self.data => Some(figures),
-            last => worse(last, self.median[signal]),
-        });
-        let assessment = LoadAssessment { policy, signals: &assumed, arriving };
-        // Only the score rests on other nodes' figures: what is not known is never over a limit.
-        let measured = LoadAssessment { signals: &own, ..assessment };
-        let excess = measured.excess().filter(|_| grade != LoadData::None);
-        let (headroom, points, lull) = (measured.headroom(), assessment.cost(), in_flight.lull.of(capacity));
-        let levels = Levels::of(&assessment);
-        let requested = cluster.pods.requested.usage(node);
-        let slack = self.profiles.promised_by(requested).map_or_else(Usage::default, |promised| {
-            let promised = promised.of(capacity);
-            Usage {
-                cpu: levels.cpu.map_or(0.0, |level| points.cpu * (promised.cpu - level - lull.cpu)),
-                memory: levels
-                    .memory
-                    .map_or(0.0, |level| points.memory * (promised.memory - level - lull.memory)),
-            }
-        });
-        let state = NodeLoadState {
-            grade,
-            seems_over: measured.excess().is_some(),
-            is_in_danger: measured.is_in_danger_with(cluster.allocatable_memory(node, capacity)),
-            excess: excess.map(|excess| (excess, sampled_at)),
-            strategy: policy.stated_strategy(),
-            levels,
-            watts: reports.and_then(|reports| reports.watts).filter(|_| grade == LoadData::Live),
-            capacity,
-            arriving: in_flight.to_average,
-            arriving_pods: in_flight.pods,
-            lull: in_flight.lull,
-        };
-        let row = Row {
-            score: assessment.score() - lull.cpu * points.cpu - lull.memory * points.memory,
-            cost: points.of(capacity),
-            headroom: Usage {
-                cpu: headroom.cpu * capacity.cpu.max(1.0),
-                memory: headroom.memory * capacity.memory.max(1.0),
-            },
-            slack,
-            contention: assessment.contention(),
-        };
-        self.columns.set(node, &state, &row);
-        *self.states.get_mut(node) = state;
-        if excess.is_some() {
-            self.over.insert(node);
-            self.was_over.insert(node);
-        } else {
-            self.over.remove(node);
-        }
     }
 }
 

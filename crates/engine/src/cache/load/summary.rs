@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use plimsoll_load::estimate::Usage;
+use plimsoll_load::forecast::Peak;
 use plimsoll_load::outlook::Excess;
 use plimsoll_load::{NodeLoad, PerSignal, Policy, Signal, is_left_out};
 
@@ -47,6 +48,8 @@ pub struct NodeSummary {
     pub excess: Option<Excess>,
     /// The signals that have a weight in its pool, and that its figures lack. Empty if it has none.
     pub gaps: Vec<Signal>,
+    /// The peaks of its CPU and its memory in the next 24 hours, if it has fresh figures of both and any workload a forecast.
+    pub forecast: Option<[Peak; 2]>,
 }
 
 impl LoadCache {
@@ -69,6 +72,10 @@ impl LoadCache {
                 |signal: &Signal| load.as_ref().is_some_and(|load| load.signals[*signal].is_none());
             NodeSummary {
                 gaps: weighted.filter(is_lacking).collect(),
+                forecast: state
+                    .coming_day
+                    .filter(|_| load.is_some() && ![Signal::Cpu, Signal::Memory].iter().any(is_lacking))
+                    .map(|day| day.peaks),
                 load,
                 requested: cluster.pods.requested.usage(node).of(capacity),
                 data: state.grade,

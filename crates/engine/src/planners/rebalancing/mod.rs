@@ -1,5 +1,8 @@
-//! Moves pods off nodes that stay over a threshold.
+//! Moves pods off nodes that are overloaded or will be, or that stay over a threshold.
 
+mod candidates;
+mod cure;
+mod gain;
 mod moves;
 mod rebalancer;
 #[cfg(test)]

@@ -16,11 +16,13 @@ pub struct Move {
     pub victim: Victim,
     /// Where its replacement would go now.
     pub destination: Name,
-    /// The figure that is over its threshold.
+    /// The figure that has called for it.
     pub cause: Excess,
+    /// When that figure is expected. `None` if it has been measured.
+    pub expected_at: Option<Time>,
 }
 
-/// Why a node that is over a threshold keeps its pods.
+/// Why a node that is overloaded, or over a threshold, keeps its pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Obstacle {
@@ -34,6 +36,8 @@ pub enum Obstacle {
     WouldInterruptService,
     /// The API server has refused to evict the pods that would cure it.
     Refused,
+    /// No move would avoid as much overload as it costs.
+    NotWorthIt,
 }
 
 impl fmt::Display for Obstacle {
@@ -46,6 +50,7 @@ impl fmt::Display for Obstacle {
                 "the pods that would cure it are not Ready, or have no Ready replica"
             }
             Self::Refused => "the API server has refused to evict the pods that would cure it",
+            Self::NotWorthIt => "no move would avoid more overload than moveCost",
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Placing by measured load: the limits, the scores, and the way back in for pods that a limit holds.
 
 mod aim;
+mod forecast;
 mod limits;
 mod requeue;
 mod scores;
@@ -8,6 +9,7 @@ mod spread;
 mod strategies;
 
 pub(super) use aim::Aim;
+pub(super) use forecast::Forecast;
 pub(super) use limits::{AdaptiveLimits, ClassicLimits};
 pub(crate) use requeue::LoadRequeue;
 pub(super) use scores::{Complement, Contention, OutOfDanger, WithinLimits};

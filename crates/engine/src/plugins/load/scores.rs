@@ -1,6 +1,7 @@
 //! The scores that read one of the cache's load columns each.
 
 use plimsoll_load::estimate::Usage;
+use plimsoll_load::policy::Strategy;
 
 use super::Aim;
 use crate::cache::Cache;
@@ -27,9 +28,10 @@ impl Score for OutOfDanger {
     }
 }
 
-/// Prefers nodes that stay within their limits with the pod.
+/// Prefers nodes that stay within their limits with the pod. It has no say if each of those is only in a lull,
+/// and will pass a limit within a day.
 #[derive(Debug)]
-pub(crate) struct WithinLimits;
+pub(crate) struct WithinLimits(pub(crate) Aim);
 
 impl Plugin for WithinLimits {
     fn name(&self) -> &'static str {
@@ -42,8 +44,20 @@ impl Score for WithinLimits {
         Tier::Limits
     }
 
-    fn score<'a>(&self, cache: &'a Cache, ScoreContext { usage, .. }: ScoreContext) -> Option<Scorer<'a>> {
-        Some(Box::new(move |first, scores| cache.load.columns.within_limits(usage, first, scores)))
+    fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>> {
+        let (ScoreContext { pod, usage, leaders, .. }, load) = (context, &cache.load);
+        if let Some(peak) = load.forecast(pod).map(|forecast| forecast.peak()) {
+            let lasts = |node| {
+                let day = load
+                    .states
+                    .get(node)
+                    .coming_day
+                    .filter(|_| self.0.strategy(cache, node) == Strategy::Balance);
+                day.is_none_or(|day| peak.above(day.headroom) == Usage::default())
+            };
+            leaders.iter().find(|node| lasts(*node) && load.columns.stays_within_limits(usage, *node))?;
+        }
+        Some(Box::new(move |first, scores| load.columns.within_limits(usage, first, scores)))
     }
 }
 

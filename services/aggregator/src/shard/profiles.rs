@@ -9,19 +9,21 @@ use plimsoll_load::profile::{Reading, UsageProfile, Workload};
 use plimsoll_protos::{Invalid, v1};
 use prost::Message;
 
+/// With 64 shards, this allows for over 60,000 workloads.
+pub(super) const MAX_WORKLOADS: usize = 1024;
 /// With so many, the largest profile still fits its stream.
 const MAX_CONTAINERS: usize = 12;
 /// Where there is no room, a container or a workload that has been silent for this long gives way to a new one.
 pub(super) const IDLE: Duration = Duration::from_mins(10);
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct History {
+pub(super) struct Profiles {
     pub(super) pods: UsageProfile,
     /// By name.
     containers: BTreeMap<String, UsageProfile>,
 }
 
-impl History {
+impl Profiles {
     pub(super) fn decode(payload: &[u8]) -> Result<(Workload, Self), Invalid> {
         let (workload, pods) = v1::Profile::decode(payload)?.restore()?;
         let containers = v1::ContainerProfiles::decode(payload)?.restore().unwrap_or_else(|error| {
@@ -72,8 +74,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_largest_history_fits_its_stream_and_comes_back_whole() {
-        let (mut history, usage) = (History::default(), Usage { cpu: 1.5, memory: 1.5 });
+    fn the_largest_profiles_fit_their_stream_and_come_back_whole() {
+        let (mut profiles, usage) = (Profiles::default(), Usage { cpu: 1.5, memory: 1.5 });
         let reading = |pod: usize| {
             let at = Time::from_millis(1_800_000_000_999);
             let (uid, period) = (format!("{pod:064}"), Duration::from_millis(1));
@@ -81,16 +83,16 @@ mod tests {
             Reading { uid, revision: "r".repeat(64), started_at, at, period, usage }
         };
         for reading in (0..600).map(reading) {
-            history.pods.add(&reading);
-            let taken = (0..20).filter(|name| history.add_container(&reading, format!("{name:063}"), usage));
+            profiles.pods.add(&reading);
+            let taken = (0..20).filter(|name| profiles.add_container(&reading, format!("{name:063}"), usage));
             assert_eq!(taken.count(), MAX_CONTAINERS);
         }
-        for profile in history.containers.values_mut().chain([&mut history.pods]) {
+        for profile in profiles.containers.values_mut().chain([&mut profiles.pods]) {
             profile.peaks.fill(usage);
         }
         let workload = Workload::of(&"n".repeat(63), &"p".repeat(253), None, "");
-        let stored = history.encode(&workload, u64::MAX);
+        let stored = profiles.encode(&workload, u64::MAX);
         assert!(stored.len() < (64 << 10) - 100, "{}", stored.len());
-        assert_eq!(History::decode(&stored).unwrap(), (workload, history));
+        assert_eq!(Profiles::decode(&stored).unwrap(), (workload, profiles));
     }
 }

@@ -1,3 +1,5 @@
+mod gain;
+
 use std::time::Duration;
 
 use plimsoll_load::Signal::{Cpu, MemoryPressure};
@@ -12,7 +14,8 @@ use crate::model::{
 use crate::testing::{at, load, node, pod};
 use crate::{Engine, Eviction, Update};
 
-const ON: &str = "rebalancing: {enabled: true, after: 0s, maxMoves: {perWorkload: 9}}";
+const ON: &str =
+    "rebalancing: {enabled: true, evictAbove: {cpu: 0.65}, after: 0s, maxMoves: {perWorkload: 9}}";
 
 /// Nodes `a`, `b` and so on of 8 cores, with this much in use.
 fn engine(policy: &str, cpu: &[f64]) -> Engine {
@@ -70,7 +73,9 @@ impl Engine {
 
 #[test]
 fn nothing_moves_by_default_or_before_the_node_has_stayed_over() {
-    for (policy, moved_at) in [("", None), ("rebalancing: {enabled: true}", Some(310))] {
+    for (policy, moved_at) in
+        [("", None), ("rebalancing: {enabled: true, evictAbove: {cpu: 0.65}}", Some(310))]
+    {
         let mut engine = engine(policy, &[0.85, 0.1]);
         engine.run_using(replica("web"), "a", 2.0);
         let moved = (0..60).map(|step| 10 * step).find(|&second| {
@@ -111,7 +116,7 @@ fn an_average_that_lags_causes_no_second_eviction() {
 
 #[test]
 fn one_pod_moves_where_one_is_enough_unless_smaller_ones_have_less_priority() {
-    let policy = "rebalancing: {enabled: true, after: 0s, maxMoves: {perNode: 9}}";
+    let policy = "rebalancing: {enabled: true, evictAbove: {cpu: 0.65}, after: 0s, maxMoves: {perNode: 9}}";
     for (priority, moved) in [(0, 1), (1, 5)] {
         let mut engine = engine(policy, &[0.65 + 0.99 / 8.0, 0.1]);
         engine.run_using(Pod { priority, ..replica("large") }, "a", 1.2);
@@ -175,7 +180,9 @@ fn pods_that_are_not_safely_replaced_or_not_measured_or_under_a_spent_budget_sta
 #[test]
 fn a_destination_counts_the_moves_before_it_and_each_rate_limit_holds() {
     let moved = |limits: &str, cool: f64, pods: [&str; 2]| {
-        let policy = format!("rebalancing: {{enabled: true, after: 0s, maxMoves: {{{limits}}}}}");
+        let policy = format!(
+            "rebalancing: {{enabled: true, evictAbove: {{cpu: 0.65}}, after: 0s, maxMoves: {{{limits}}}}}"
+        );
         let mut engine = engine(&policy, &[0.85, cool]);
         for name in pods {
             let owner = Some(Owner { kind: OwnerKind::ReplicaSet, name: name[..3].into() });
@@ -258,7 +265,8 @@ fn two_replicas_are_never_both_moved() {
 
 #[test]
 fn neither_a_refused_move_nor_a_dry_run_uses_up_max_moves() {
-    const ONE: &str = "rebalancing: {enabled: true, after: 0s, maxMoves: {perCluster: 1}}";
+    const ONE: &str =
+        "rebalancing: {enabled: true, evictAbove: {cpu: 0.65}, after: 0s, maxMoves: {perCluster: 1}}";
     let start = |policy: &str| {
         let mut engine = engine(policy, &[0.85, 0.1]);
         engine.run_using(replica("web"), "a", 2.0);

@@ -1,0 +1,124 @@
+//! Each workload's forecast, and their sum on each node.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_load::Time;
+use plimsoll_load::estimate::Usage;
+use plimsoll_load::forecast::{Forecast, Horizon, NodeForecast};
+use plimsoll_load::profile::Workload;
+use rustc_hash::FxHashMap;
+
+use super::profiles::{Measured, Profiles};
+use crate::cache::{Column, NodeId, trim};
+use crate::model::{Name, Pod};
+
+/// How long a sum stands while its node keeps its pods. In that time a Job comes nearer to its end.
+const SUM_LASTS: Duration = Duration::from_mins(2);
+
+#[derive(Debug, Default)]
+struct Sum {
+    forecast: Box<NodeForecast>,
+    /// When it was begun, and after how many changes of the forecasts.
+    begun: (Time, u64),
+    /// The UID of each of the node's pods, and whether it has a forecast.
+    pods: Vec<(Name, bool)>,
+    /// What to add to the node's use to leave only what will run outside the sum, in millicores and bytes.
+    to_rest: Usage,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Forecasts {
+    workloads: FxHashMap<Workload, Box<Forecast>>,
+    /// How many times one has come or gone.
+    changes: u64,
+    sums: Column<Sum>,
+    pub(crate) horizon: Horizon,
+    swept_at: Time,
+}
+
+impl Forecasts {
+    pub(super) fn is_empty(&self) -> bool {
+        self.workloads.is_empty()
+    }
+
+    pub(super) fn set(&mut self, workload: Workload, forecast: Option<Box<Forecast>>) {
+        let count = self.workloads.len();
+        match forecast {
+            Some(forecast) => self.workloads.insert(workload, forecast),
+            None => self.workloads.remove(&workload),
+        };
+        // One hour's forecast differs little from the last, so sums can wait for it.
+        self.changes += u64::from(self.workloads.len() != count);
+    }
+
+    /// Also forgets the forecasts that no aggregator is there to withdraw.
+    pub(super) fn advance(&mut self, now: Time) {
+        self.horizon = Horizon::at(now);
+        if !(self.swept_at..self.swept_at + SUM_LASTS).contains(&now) {
+            let renewal = Duration::from_hours(1);
+            self.workloads
+                .retain(|workload, forecast| !workload.is_forgotten(forecast.made_at() + renewal, now));
+            trim(&mut self.workloads);
+            self.swept_at = now;
+        }
+    }
+
+    pub(super) fn of_pod(&self, pod: &Pod) -> Option<&Forecast> {
+        self.workloads.get(&pod.workload()).map(AsRef::as_ref)
+    }
+
+    pub(crate) fn of_node(&self, node: NodeId) -> &NodeForecast {
+        &self.sums.get(node).forecast
+    }
+
+    /// Brings a node's sum up to date. Mostly its pods are the same, or have been joined by one.
+    pub(super) fn sum(&mut self, pods: &[Arc<Pod>], node: NodeId, now: Time) {
+        let sum = self.sums.get_mut(node);
+        let (at, changes) = sum.begun;
+        let stands = changes == self.changes
+            && (at..at + SUM_LASTS).contains(&now)
+            && sum.pods.iter().map(|(uid, _)| uid).eq(pods.iter().take(sum.pods.len()).map(|pod| &pod.uid));
+        if !stands {
+            (*sum.forecast, sum.begun) = (NodeForecast::default(), (now, self.changes));
+            sum.pods.clear();
+        }
+        for pod in &pods[sum.pods.len()..] {
+            let forecast = self.workloads.get(&pod.workload());
+            sum.pods.push((pod.uid.clone(), forecast.is_some()));
+            if let Some(forecast) = forecast {
+                let age = pod.life.started_at.map(|started_at| now.since(started_at));
+                sum.forecast.add(forecast, forecast.remaining(age.unwrap_or_default()), &self.horizon);
+            }
+        }
+    }
+
+    /// Notes what a node's pods use at present, which are those of its [sum](Self::sum), in that order.
+    pub(super) fn take_readings<'a>(
+        &mut self,
+        readings: impl Iterator<Item = (&'a Pod, Option<&'a Measured>)>,
+        profiles: &Profiles,
+        node: NodeId,
+    ) {
+        let Sum { pods, to_rest, .. } = self.sums.get_mut(node);
+        *to_rest = Usage::default();
+        for ((pod, measured), (_, is_in_sum)) in readings.zip(pods) {
+            match (measured, *is_in_sum) {
+                (Some(measured), true) => to_rest.add(measured.latest, -1.0),
+                (None, true) => to_rest.add(profiles.expect(pod).estimate.usage, -1.0),
+                (Some(measured), false) => {
+                    to_rest.add(measured.typical, 1.0);
+                    to_rest.add(measured.latest, -1.0);
+                }
+                (None, false) => {}
+            }
+        }
+    }
+
+    /// Ties a node's sum to the fractions of it that are in use.
+    pub(super) fn anchor(&mut self, node: NodeId, capacity: Usage, present: Usage) {
+        let (sum, mut rest) = (self.sums.get_mut(node), present);
+        rest.add(sum.to_rest.of(capacity), 1.0);
+        sum.forecast.anchor(capacity, present, rest, &self.horizon);
+    }
+}

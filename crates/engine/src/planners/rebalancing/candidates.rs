@@ -1,0 +1,95 @@
+//! Which pods may be moved, and which would be missed least.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use plimsoll_load::estimate::Usage;
+use plimsoll_load::{Policy, Time};
+
+use super::Obstacle;
+use crate::cache::{Cache, EvictionCost, NodeId, Replicas, Victim};
+use crate::model::{Pod, PodExtras};
+
+/// A pod that is measured, and what it uses.
+pub(super) type Candidate = (Arc<Pod>, Usage);
+
+/// The measured pods of one node.
+pub(super) struct Candidates {
+    /// Those that are on their way out already.
+    pub(super) leaving: Vec<Candidate>,
+    /// Those that may be moved, in groups. The move of one in an earlier group does less harm.
+    pub(super) by_harm: Vec<Vec<Candidate>>,
+}
+
+impl Candidates {
+    pub(super) fn on(cache: &Cache, node: NodeId, now: Time) -> Self {
+        let (mut leaving, mut by_harm) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for pod in cache.pods.on(node) {
+            let Some(usage) = cache.load.measured(pod, now) else { continue };
+            if cache.disruptions.leaves_at(pod, now).is_some() {
+                leaving.push((pod.clone(), usage));
+            } else if is_replaceable(pod, cache.extras(pod)) {
+                let harm = (!is_dispensable(cache, pod, now), pod.priority);
+                by_harm.entry(harm).or_default().push((pod.clone(), usage));
+            }
+        }
+        for peers in by_harm.values_mut() {
+            peers.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key));
+        }
+        Self { leaving, by_harm: by_harm.into_values().collect() }
+    }
+}
+
+/// The pod as a victim, if its service, its budget and `maxMoves` let it go.
+pub(super) fn victim(
+    cache: &Cache,
+    policy: &Policy,
+    pod: Arc<Pod>,
+    node: NodeId,
+    now: Time,
+) -> Result<Victim, Obstacle> {
+    if !is_dispensable(cache, &pod, now) && !cache.extras(&pod).may_interrupt_service {
+        return Err(Obstacle::WouldInterruptService);
+    }
+    let budget = match cache.disruptions.cost(&pod, false) {
+        EvictionCost::Free => None,
+        EvictionCost::Budget(budget) if cache.disruptions.left(&budget) > 0 => Some(budget),
+        EvictionCost::Refused(_) => return Err(Obstacle::Refused),
+        EvictionCost::Budget(_) | EvictionCost::Barred(_) => return Err(Obstacle::NothingToMove),
+    };
+    let (node, workload, most) =
+        (cache.nodes.name(node).clone(), pod.workload(), policy.rebalancing.max_moves);
+    if cache.moves.iter().len() >= most.per_cluster
+        || cache.moves.iter().filter(|moved| moved.from == node).count() >= most.per_node
+        || cache.moves.iter().filter(|moved| moved.workload == workload).count() >= most.per_workload
+    {
+        return Err(Obstacle::RateLimit);
+    }
+    Ok(Victim { pod, node, budget, breaks_budget: false, may_be_deleted: false })
+}
+
+/// Whether it is sound, and another replica goes on serving without it. One that is not Ready may be starting,
+/// when its use says nothing of what is to come.
+fn is_dispensable(cache: &Cache, pod: &Pod, now: Time) -> bool {
+    let workload = pod.workload();
+    let serves = |other: &Arc<Pod>| {
+        other.life.is_ready
+            && other.key != pod.key
+            && cache.disruptions.leaves_at(other, now).is_none()
+            && other.workload() == workload
+    };
+    pod.life.is_ready
+        && Replicas::of(cache, pod).is_some_and(|replicas| {
+            replicas.on_nodes().any(|(node, _)| cache.pods.on(node).iter().any(serves))
+        })
+}
+
+/// Any other controller may not replace a pod, or may count its eviction as a failure. Where extenders would
+/// send a replacement cannot be tried out.
+fn is_replaceable(pod: &Pod, extras: &PodExtras) -> bool {
+    pod.may_move
+        && !extras.is_in_group
+        && !extras.extenders.judge_nodes
+        && !pod.is_system_critical()
+        && pod.is_replica()
+}

@@ -1,0 +1,211 @@
+//! The coming day of one node: what a pod would cost there, when it peaks, and for how long it is overloaded.
+
+use std::array::from_fn;
+use std::time::Duration;
+
+use multiversion::multiversion;
+
+use super::curve::Curve;
+use super::{DAY, Forecast, HIGH, Horizon, Hour, pair};
+use crate::Time;
+use crate::estimate::Usage;
+
+/// An hour costs e to the power of this times its load, so ten points more load cost 2.7 times as much.
+const STEEPNESS: f32 = 10.0;
+/// How many deviations of what varies independently are added to an hour's load.
+const CAUTION: f32 = 1.7;
+/// The deviation of a load that seems certain, as a fraction of the node.
+const DOUBT: f32 = 0.02;
+
+/// The highest figure of the coming day.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Peak {
+    /// The 95th percentile of the busiest hour, as a fraction of the node.
+    pub value: f64,
+    /// When that hour begins, or now if it has.
+    pub at: Time,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Resource {
+    pods: Curve,
+    /// The fraction of the node that one millicore or byte is.
+    unit: f32,
+    /// What runs besides those pods, as a fraction.
+    rest: f32,
+    /// By how much the node is above its forecast at present.
+    surplus: f32,
+}
+
+/// The sum of the forecasts of a node's pods, and what runs outside them.
+#[derive(Clone, Debug, Default)]
+pub struct NodeForecast([Resource; 2]);
+
+impl NodeForecast {
+    /// Adds a pod that will run for so long, or with `None` for the whole day.
+    pub fn add(&mut self, pod: &Forecast, remaining: Option<Duration>, horizon: &Horizon) {
+        self.add_shares(pod, &horizon.shares_within(remaining));
+    }
+
+    /// Takes a pod away for the whole day.
+    pub fn remove(&mut self, pod: &Forecast) {
+        self.add_shares(pod, &[-1.0; DAY]);
+    }
+
+    fn add_shares(&mut self, pod: &Forecast, shares: &[f32; DAY]) {
+        for (own, curve) in self.0.iter_mut().zip(&pod.curves) {
+            own.pods.add(curve, shares);
+        }
+    }
+
+    /// Ties the pods to their node, once they have been added. `present` is the fraction of it that is in use, and
+    /// `rest` the fraction that will be by anything else than these pods.
+    pub fn anchor(&mut self, capacity: Usage, present: Usage, rest: Usage, horizon: &Horizon) {
+        let (hour, whole) = (Hour::of(horizon.now).of_day(), Usage { cpu: 1.0, memory: 1.0 });
+        let [unit, present, rest] = [whole.of(capacity), present, rest].map(pair);
+        for (resource, own) in self.0.iter_mut().enumerate() {
+            let pods: f32 =
+                own.pods.days.iter().zip(&horizon.days).map(|(day, weight)| day[hour] * weight[hour]).sum();
+            (own.unit, own.rest) = (unit[resource], rest[resource]);
+            own.surplus = present[resource] - own.rest - pods * own.unit;
+        }
+    }
+
+    /// The steady load at which the day would cost as much. `weights` are those of the two resources.
+    pub fn level(&self, weights: Usage, horizon: &Horizon) -> f64 {
+        let (mut cost, mut size) = (0.0, 0.0);
+        for (own, weight) in self.0.iter().zip(pair(weights)) {
+            let base = own.base(&own.margins(&[0.0; DAY]), horizon);
+            let costs =
+                horizon.mean(|day, hour| 1.0 + growth(base[hour] + own.unit * own.pods.days[day][hour]));
+            cost += weight * total(&costs, &horizon.hours);
+            size += weight * horizon.hours.iter().sum::<f32>();
+        }
+        load_that_costs(cost / size)
+    }
+
+    /// The steady load at which a pod that runs for so long would raise the day's cost as much as it does here.
+    /// So a lower figure is a lower rise, and it can be weighed against other loads.
+    pub fn level_met_by(
+        &self,
+        pod: &Forecast,
+        remaining: Option<Duration>,
+        weights: Usage,
+        horizon: &Horizon,
+    ) -> f64 {
+        let shares = horizon.shares_within(remaining);
+        let hours = from_fn(|hour| horizon.hours[hour] * shares[hour]);
+        let (mut rise, mut size) = (0.0, 0.0);
+        for ((own, pod), weight) in self.0.iter().zip(&pod.curves).zip(pair(weights)) {
+            let [rises, sizes] = rises(own, pod, horizon);
+            rise += weight * total(&rises, &hours);
+            size += weight * STEEPNESS * total(&sizes, &hours);
+        }
+        load_that_costs(rise / size)
+    }
+
+    /// That of the CPU, and that of memory. Of hours that are about as busy, the first is named.
+    pub fn peaks(&self, horizon: &Horizon) -> [Peak; 2] {
+        self.0.each_ref().map(|own| {
+            let (days, base) = (&own.pods.days, own.base(&[0.0; DAY], horizon));
+            let means = horizon.mean(|day, hour| days[day][hour]);
+            let joint = horizon.mean(|day, hour| (days[day][hour] - means[hour]).powi(2));
+            let highs: [_; DAY] = from_fn(|hour| {
+                let deviation = (joint[hour] + own.pods.variance[hour]).max(0.0).sqrt();
+                base[hour] + own.unit * (means[hour] + HIGH * deviation)
+            });
+            let value = highs.into_iter().fold(0.0, f32::max);
+            let busiest = (0..DAY).filter(|hour| highs[*hour] > value - 0.005);
+            Peak {
+                value: value.into(),
+                at: busiest.map(|hour| horizon.start_of(hour)).min().unwrap_or(horizon.now),
+            }
+        })
+    }
+
+    /// How many hours of [overload](Self::overload_at) are expected above these fractions, over both resources.
+    pub fn overload(&self, lines: Usage, horizon: &Horizon) -> f64 {
+        let watched = self.0.iter().zip(pair(lines)).filter(|(_, line)| *line <= 1.0);
+        let hours = watched.map(|(own, line)| {
+            let base = own.base(&[0.0; DAY], horizon);
+            let deviations = own
+                .pods
+                .variance
+                .map(|variance| (DOUBT * DOUBT + own.unit * own.unit * variance.max(0.0)).sqrt());
+            let severities = horizon.mean(|day, hour| {
+                severity(base[hour] + own.unit * own.pods.days[day][hour] - line, deviations[hour])
+            });
+            total(&severities, &horizon.hours)
+        });
+        hours.sum::<f32>().into()
+    }
+
+    /// How much a moment at these fractions counts as overload: about 0 under the line, 1 a little over it, and 1 more
+    /// for each further tenth of the node, so that a partial cure has a worth too.
+    pub fn overload_at(load: Usage, lines: Usage) -> f64 {
+        pair(load)
+            .into_iter()
+            .zip(pair(lines))
+            .map(|(load, line)| severity(load - line, DOUBT))
+            .sum::<f32>()
+            .into()
+    }
+}
+
+impl Resource {
+    /// For each hour, the fraction that is added for what varies, with a pod's variance besides.
+    #[inline]
+    fn margins(&self, more: &[f32; DAY]) -> [f32; DAY] {
+        from_fn(|hour| CAUTION * self.unit * (self.pods.variance[hour] + more[hour]).max(0.0).sqrt())
+    }
+
+    /// For each hour, the fraction that is the same on every day.
+    #[inline]
+    fn base(&self, margins: &[f32; DAY], horizon: &Horizon) -> [f32; DAY] {
+        from_fn(|hour| self.rest + self.surplus * horizon.lingering[hour] + margins[hour])
+    }
+}
+
+/// For each hour, by how much the pod raises the cost, and the fraction of the node that it uses.
+#[multiversion(targets("x86_64+avx2"))]
+fn rises(node: &Resource, pod: &Curve, horizon: &Horizon) -> [[f32; DAY]; 2] {
+    /// A pod that uses nothing must still tell one node from another.
+    const LEAST: f32 = 1e-6;
+    let (before, after) = (node.margins(&[0.0; DAY]), node.margins(&pod.variance));
+    let (base, mut rises, mut sizes) = (node.base(&before, horizon), [0.0; DAY], [0.0; DAY]);
+    for ((weights, others), own) in horizon.days.iter().zip(&node.pods.days).zip(&pod.days) {
+        for hour in 0..DAY {
+            let (cost, used) =
+                (1.0 + growth(base[hour] + node.unit * others[hour]), LEAST + node.unit * own[hour]);
+            rises[hour] += weights[hour] * cost * growth(used + (after[hour] - before[hour]));
+            sizes[hour] += weights[hour] * used;
+        }
+    }
+    [rises, sizes]
+}
+
+#[inline]
+fn severity(excess: f32, deviation: f32) -> f32 {
+    // The logistic curve is within 0.01 of the normal distribution's at this scale.
+    let chance = 1.0 / (2.0 + growth(-1.7 / STEEPNESS * excess / deviation));
+    chance * (1.0 + 10.0 * excess.max(0.0))
+}
+
+/// By what share of itself a cost grows with this much more load. Unlike `exp_m1`, it vectorises.
+#[inline]
+fn growth(load: f32) -> f32 {
+    // Beyond these bounds the series turns back, or a product of two costs overflows.
+    let small = STEEPNESS / 32.0 * load.clamp(-30.0 / STEEPNESS, 30.0 / STEEPNESS);
+    let doubled = |growth: f32| growth * (2.0 + growth);
+    doubled(doubled(doubled(doubled(doubled(small + small * small / 2.0)))))
+}
+
+/// 0 for a cost that is no number, as when neither resource has a weight.
+fn load_that_costs(cost: f32) -> f64 {
+    (cost.ln() / STEEPNESS).max(0.0).into()
+}
+
+fn total(values: &[f32; DAY], hours: &[f32; DAY]) -> f32 {
+    values.iter().zip(hours).map(|(value, hours)| value * hours).sum()
+}
