@@ -21,6 +21,7 @@
 mod contenders;
 mod dice;
 mod html;
+mod objects;
 mod report;
 mod run;
 pub mod scenario;

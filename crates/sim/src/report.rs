@@ -108,7 +108,17 @@ impl Report {
     }
 
     fn means(&self, first: &ContenderResult) -> Vec<Vec<String>> {
-        let header = ["Contender", "Balance", "Ratio", "Above 90%", "Unplaced", "Mean wait", "Nodes used"];
+        let header = [
+            "Contender",
+            "Balance",
+            "Ratio",
+            "Above 90%",
+            "Out of memory",
+            "Unmet CPU",
+            "Unplaced",
+            "Mean wait",
+            "Nodes used",
+        ];
         let rows = self.contenders.iter().map(|ContenderResult { name, mean, .. }| {
             vec![
                 name.clone(),
@@ -119,6 +129,8 @@ impl Report {
                     "-".into()
                 },
                 format!("{:.3}%", 100.0 * mean.overloaded),
+                format!("{:.3}%", 100.0 * mean.out_of_memory),
+                format!("{:.3}%", 100.0 * mean.unmet_cpu),
                 format!("{:.1}", mean.unplaced),
                 format!("{:.0}s", mean.waiting_seconds),
                 format!("{:.1}", mean.nodes_used),

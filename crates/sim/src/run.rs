@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use plimsoll_engine::{Eviction, Update};
+use plimsoll_engine::Eviction;
 use plimsoll_load::balance;
 use serde::Serialize;
 
 use crate::Contender;
+use crate::objects::{index_of, key};
 use crate::scenario::{Measured, Scenario, Use};
 use crate::stacking::Stacking;
-use crate::world::{self, Past, TICK, World};
+use crate::world::{Past, TICK, World, time};
 
 /// About how many points a timeline has.
 const POINTS: u32 = 288;
@@ -24,6 +25,11 @@ pub struct Figures {
     pub balance: f64,
     /// The share of the measured node-time in which CPU or memory was above 90%.
     pub overloaded: f64,
+    /// The share of it in which a node's pods needed more memory than it had.
+    pub out_of_memory: f64,
+    /// The share of the CPU that pods had work for in that time and did not get, because their node was full, or
+    /// they were waiting or restarting.
+    pub unmet_cpu: f64,
     /// The pods that still waited at their deletion, or at the end.
     pub unplaced: f64,
     /// The mean time for which a pod waited, in seconds.
@@ -46,6 +52,8 @@ impl Figures {
         Self {
             balance: mean(|run| run.balance),
             overloaded: mean(|run| run.overloaded),
+            out_of_memory: mean(|run| run.out_of_memory),
+            unmet_cpu: mean(|run| run.unmet_cpu),
             unplaced: mean(|run| run.unplaced),
             waiting_seconds: mean(|run| run.waiting_seconds),
             stacked: mean(|run| run.stacked),
@@ -93,6 +101,9 @@ pub struct Run {
     stacking: BTreeMap<String, Stacking>,
     #[serde(skip)]
     measurements: usize,
+    /// The millicores that pods had work for, summed over the measurements.
+    #[serde(skip)]
+    wanted_cpu: f64,
 }
 
 impl Run {
@@ -102,49 +113,45 @@ impl Run {
         let mut world = World::new(scenario, &mut engine);
         let mut run = Self { seed: scenario.seed, pods: scenario.pods.len(), ..Self::default() };
         let mut arrivals = scenario.pods.iter().enumerate().peekable();
-        let (mut waiting, mut ends) = (BTreeSet::new(), BTreeSet::new());
+        let mut ends = BTreeSet::<(Duration, usize)>::new();
 
         for elapsed in (0..).map(|tick| TICK * tick).take_while(|elapsed| *elapsed <= scenario.duration) {
-            let past = world.measure(elapsed);
+            let (past, now) = (world.measure(elapsed), time(elapsed));
             run.note(&past, scenario, elapsed);
-            run.figures.waiting_seconds += (waiting.len() as u64 * TICK.as_secs()) as f64;
+            run.figures.waiting_seconds += (world.waiting as u64 * TICK.as_secs()) as f64;
             if elapsed == scenario.duration {
                 break;
             }
-            if arrivals.peek().is_some() || !waiting.is_empty() || contender.rebalances() {
+            let is_eventful = world.waiting > 0
+                || contender.rebalances()
+                || ends.first().is_some_and(|(at, _)| *at <= elapsed)
+                || arrivals.peek().is_some_and(|(_, pod)| pod.life.start <= elapsed);
+            if is_eventful || arrivals.peek().is_some() {
                 scheduler.observe(&past, &mut engine);
             }
+            if !is_eventful {
+                continue;
+            }
+            scheduler.catch_up(now, &mut engine);
             while let Some((_, index)) = ends.first().copied().filter(|(at, _)| *at <= elapsed) {
                 ends.pop_first();
-                run.figures.unplaced += f64::from(waiting.remove(&index));
-                world.running[index] = None;
-                scheduler.withdraw(&world::key(index));
-                engine.apply(Update::PodGone(world::key(index)));
+                run.figures.unplaced += f64::from(world.delete(index));
+                scheduler.withdraw(key(index), &mut engine);
             }
             while let Some((index, replica)) = arrivals.next_if(|(_, pod)| pod.life.start <= elapsed) {
-                let pod = world::create(index, replica, past.until, &mut engine);
-                scheduler.submit(pod, &mut engine);
-                waiting.insert(index);
+                scheduler.submit(world.create(index, now, &mut engine), &mut engine);
                 ends.insert((replica.life.end, index));
             }
-            for moved in contender.rebalances().then(|| engine.rebalance(past.until)).into_iter().flatten() {
-                let Some(index) = world::index_of(&moved.victim.pod) else { continue };
-                engine.move_ended(&moved, Eviction::Accepted, past.until);
-                engine.apply(Update::PodGone(world::key(index)));
-                world.running[index] = None;
-                scheduler.submit(
-                    world::create(index, &scenario.pods[index], past.until, &mut engine),
-                    &mut engine,
-                );
-                waiting.insert(index);
+            for moved in contender.rebalances().then(|| engine.rebalance(now)).into_iter().flatten() {
+                let Some(index) = index_of(&moved.victim.pod) else { continue };
+                engine.move_ended(&moved, Eviction::Accepted, now);
+                scheduler.withdraw(key(index), &mut engine);
+                scheduler.submit(world.create(index, now, &mut engine), &mut engine);
                 run.figures.moved += 1.0;
             }
-            scheduler.schedule(past.until, &mut engine, |pod, node, engine| {
-                world.start(pod, node, past.until, engine);
-                world::index_of(pod).inspect(|index| _ = waiting.remove(index));
-            });
+            scheduler.schedule(now, &mut engine, |pod, node, engine| world.start(pod, node, now, engine));
         }
-        run.figures.unplaced += waiting.len() as f64;
+        run.figures.unplaced += world.waiting as f64;
         run.finish(&world)
     }
 
@@ -166,7 +173,7 @@ impl Run {
         match &scenario.measured {
             Measured::From(start) if elapsed > *start => {}
             Measured::At(times) if times.contains(&elapsed) => {
-                let count = |node| past.pods.iter().filter(|(_, on, _)| *on == node).count();
+                let count = |node| past.pods.iter().filter(|pod| pod.node == node).count();
                 let counts =
                     scenario.nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), count(index)));
                 self.batches.push(Batch { balance, pods_per_node: counts.collect() });
@@ -175,8 +182,12 @@ impl Run {
         }
         self.measurements += 1;
         self.figures.balance += balance;
-        let overloaded = loads.iter().filter(|load| load.cpu.max(load.memory) > 0.9).count();
-        self.figures.overloaded += overloaded as f64 / loads.len().max(1) as f64;
+        let share =
+            |is: fn(&&Use) -> bool| loads.iter().filter(is).count() as f64 / loads.len().max(1) as f64;
+        self.figures.overloaded += share(|load| load.cpu.max(load.memory) > 0.9);
+        self.figures.out_of_memory += share(|load| load.memory > 1.0);
+        self.figures.unmet_cpu += past.unmet_cpu;
+        self.wanted_cpu += past.wanted_cpu;
         self.loads.resize(loads.len(), 0.0);
         for (sum, it) in self.loads.iter_mut().zip(loads) {
             *sum += 50.0 * it.cpu + 40.0 * it.memory + 10.0 * it.disk;
@@ -185,16 +196,17 @@ impl Run {
 
     fn finish(mut self, world: &World) -> Self {
         let figures = &mut self.figures;
-        for sum in self.loads.iter_mut().chain([&mut figures.balance, &mut figures.overloaded]) {
+        let means = [&mut figures.balance, &mut figures.overloaded, &mut figures.out_of_memory];
+        for sum in self.loads.iter_mut().chain(means) {
             *sum /= self.measurements.max(1) as f64;
         }
+        figures.unmet_cpu /= self.wanted_cpu.max(f64::MIN_POSITIVE);
         figures.waiting_seconds /= self.pods.max(1) as f64;
         self.stacking = Stacking::of_each(world);
         figures.stacked = self.stacking.values().map(|application| application.by_node).sum::<usize>() as f64;
         figures.stacked_by_zone =
             self.stacking.values().map(|application| application.by_zone).sum::<usize>() as f64;
-        figures.nodes_used =
-            world.running.iter().flatten().map(|pod| pod.node).collect::<BTreeSet<_>>().len() as f64;
+        figures.nodes_used = world.running().map(|(_, node)| node).collect::<BTreeSet<_>>().len() as f64;
         self
     }
 }

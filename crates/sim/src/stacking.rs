@@ -18,21 +18,20 @@ impl Stacking {
     /// That of each application that has a pod running.
     pub(crate) fn of_each(world: &World) -> BTreeMap<String, Self> {
         let mut homes = BTreeMap::<_, Vec<_>>::new();
-        for (running, pod) in world.running.iter().zip(&world.scenario.pods) {
-            if let Some((running, application)) = running.as_ref().zip(pod.application.as_ref()) {
-                homes.entry(application).or_default().push(running.node);
+        for (pod, node) in world.running() {
+            if let Some(application) = &world.scenario.pods[pod].application {
+                homes.entry(application).or_default().push(node);
             }
         }
+        let zones = zones(&world.scenario.nodes);
         homes
             .into_iter()
-            .map(|(name, homes)| (name.clone(), Self::of(&homes, &world.scenario.nodes)))
+            .map(|(name, homes)| (name.clone(), Self::of(&homes, &world.scenario.nodes, zones.clone())))
             .collect()
     }
 
     /// `homes` has the index of each replica's node.
-    fn of(homes: &[usize], nodes: &[Machine]) -> Self {
-        let workers = nodes.iter().filter(|node| !node.is_control_plane);
-        let mut zones: BTreeMap<_, usize> = workers.map(|node| (&node.zone, 0)).collect();
+    fn of<'a>(homes: &[usize], nodes: &'a [Machine], mut zones: Zones<'a>) -> Self {
         for home in homes {
             *zones.entry(&nodes[*home].zone).or_default() += 1;
         }
@@ -50,6 +49,13 @@ impl Stacking {
     }
 }
 
+/// A count for each zone.
+type Zones<'a> = BTreeMap<&'a Option<String>, usize>;
+
+fn zones(nodes: &[Machine]) -> Zones<'_> {
+    nodes.iter().filter(|node| !node.is_control_plane).map(|node| (&node.zone, 0)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -57,7 +63,8 @@ mod tests {
     #[test]
     fn it_counts_the_replicas_that_would_have_to_move() {
         let of = |homes: &[usize]| {
-            let stacking = Stacking::of(homes, &Machine::standard());
+            let nodes = Machine::standard();
+            let stacking = Stacking::of(homes, &nodes, zones(&nodes));
             (stacking.by_node, stacking.by_zone)
         };
         // Node n is in zone n % 3.

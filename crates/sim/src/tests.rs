@@ -1,10 +1,12 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use plimsoll_engine::Engine;
 use plimsoll_load::Policy;
 
 use crate::scenario::{GIB, Machine, Scenario};
 use crate::trace::{Trace, Units, parse_nodes};
+use crate::world::{World, time};
 use crate::{Contender, Report, Run};
 
 fn replay(trace: &str, nodes: &str) -> Scenario {
@@ -125,7 +127,110 @@ fn rebalancing_cures_a_node_whose_pods_have_grown_and_the_report_says_at_what_co
     });
     // The overload lasts an hour, or else the five minutes of `after` and the time for the average to rise.
     let (_, rows) = Report::new(String::new(), runs).tables().pop().unwrap();
-    assert_eq!(rows[1][..2], ["moving", "2.0"]);
+    assert_eq!(rows[1][..2], ["moving", "1.0"]);
     let percent: f64 = rows[1][2].strip_suffix('%').unwrap().parse().unwrap();
     assert!((80.0..92.0).contains(&percent), "{rows:?}");
+}
+
+/// One pod that requests nothing, and uses so many cores and GiB for two hours, on a node of 8 cores and 32 GiB.
+fn alone(cpu: f64, memory: f64) -> Scenario {
+    let rows = [0, 23].map(|step| format!("pod,{step},{cpu},{memory},0,0,0\n")).concat();
+    replay(
+        &format!("workload,step,cpu,memory,cpu_request,memory_request,arrival\n{rows}"),
+        "cpu,memory\n8,32",
+    )
+}
+
+#[test]
+fn cpu_that_a_node_lacks_is_unmet_and_memory_that_it_lacks_runs_out() {
+    let figures = |cpu, memory| {
+        let run = Run::of(&Contender::requests_only(), &alone(cpu, memory));
+        format!("{:.2} {:.0} {:.0}", run.figures.unmet_cpu, run.figures.out_of_memory, run.loads[0])
+    };
+    assert_eq!(
+        [figures(8.0, 32.0), figures(10.0, 0.0), figures(0.0, 48.0)],
+        ["0.00 0 90", "0.20 0 50", "0.00 1 60"]
+    );
+}
+
+#[test]
+fn a_moved_pod_does_no_work_for_a_minute_and_then_needs_more_cpu_for_three() {
+    let scenario = alone(2.0, 1.0);
+    let mut engine = Engine::new(Policy::default(), 1);
+    let mut world = World::new(&scenario, &mut engine);
+    let mut first_minutes = || {
+        let pod = world.create(0, time(Duration::ZERO), &mut engine);
+        world.start(&pod, &"node-0".into(), time(Duration::ZERO), &mut engine);
+        [1, 2, 4, 5].map(|minute| {
+            let past = world.measure(Duration::from_mins(minute));
+            (past.pods[0].usage.cpu as i64, past.unmet_cpu as i64)
+        })
+    };
+    assert_eq!(first_minutes(), [(2000, 0); 4]);
+    assert_eq!(first_minutes(), [(0, 2000), (3000, 0), (3000, 0), (2000, 0)]);
+}
+
+#[test]
+fn labels_taints_and_pools_apply() {
+    let nodes = "cpu,memory,count,labels,taints\n8,32,3,pool=batch,batch:NoSchedule\n8,32,3,,";
+    let nodes_used = |policy: &str, constraints: &str| {
+        let mut trace = "workload,step,cpu,memory,cpu_request,arrival,node_selector,tolerations\n".to_owned();
+        for (pod, step) in (0..6).flat_map(|pod| [0, 23].map(|step| (pod, step))) {
+            writeln!(trace, "pod{pod},{step},0.5,1,0.5,{pod},{constraints}").unwrap();
+        }
+        let contender = Contender::plimsoll("", Policy::parse(policy.as_bytes()).unwrap());
+        Run::of(&contender, &replay(&trace, nodes)).figures.nodes_used as u8
+    };
+    let packing = "pools: [{name: batch, nodeSelector: {pool: batch}, strategy: pack}]";
+    let cases = [
+        ("", ","),
+        ("", ",batch"),
+        ("", "pool=batch,"),
+        ("", "pool=batch,batch"),
+        (packing, "pool=batch,batch"),
+    ];
+    assert_eq!(cases.map(|(policy, constraints)| nodes_used(policy, constraints)), [3, 6, 0, 3, 1]);
+    let error = parse_nodes(b"cpu,memory,taints\n8,32,gpu=true").unwrap_err().to_string();
+    assert!(error.starts_with("line 2: `taints` has \"gpu=true\": expected key=value:NoSchedule"), "{error}");
+}
+
+/// An application whose ten pods follow one another, each for half a day. The nth uses n/4 cores.
+fn successive() -> Scenario {
+    let mut trace = "workload,step,cpu,memory,cpu_request,memory_request\n".to_owned();
+    for step in 0..1440 {
+        writeln!(trace, "web-{},{step},{},1,4,1", step / 144, f64::from(step / 144) / 4.0).unwrap();
+    }
+    replay(&trace, "cpu,memory\n8,32")
+}
+
+#[test]
+fn successive_pods_do_not_count_as_simultaneous() {
+    assert_eq!(successive().pods.len(), 10);
+}
+
+#[test]
+fn steady_arrivals_change_when_pods_come_and_not_what_is_used() {
+    let draw = |seed| Scenario { seed, ..successive() }.with_steady_arrivals().pods;
+    let (pods, hours) = (draw(1), |hours| Duration::from_hours(hours));
+    assert!(pods[0].life.start < hours(12) && pods[0].life != draw(2)[0].life);
+    for pair in pods.windows(2) {
+        let life = &pair[0].life;
+        assert!(
+            life.end == pair[1].life.start
+                && (life.start + hours(12)..=life.start + hours(36)).contains(&life.end)
+        );
+        let last_step = (life.end.as_secs() / 300 - 1) as usize;
+        assert_eq!(pair[0].used_in(last_step).cpu as usize, 250 * (last_step / 144));
+    }
+}
+
+#[test]
+fn forecasts_halve_the_overload_of_workloads_that_burst_together() {
+    let scenarios = [1, 2].map(|seed| Scenario::correlated(Machine::standard()[..6].to_vec(), seed));
+    let overload = |contender: Contender| {
+        scenarios.iter().map(|it| Run::of(&contender, it).figures.overloaded).sum::<f64>()
+    };
+    let [with, without] =
+        [Contender::plimsoll("", Policy::default()), Contender::without_forecasts()].map(overload);
+    assert!(without > 0.0 && with <= without / 2.0, "{with} and {without}");
 }

@@ -1,20 +1,24 @@
 //! What is true in a run: where each pod is, and what it uses. Contenders see only its past.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_engine::model::{
-    Effect, HOSTNAME, Key, Life, Name, Node, Owner, OwnerKind, Placement, Pod, Requests, Resources, Taint,
-    ZONE,
-};
+use plimsoll_engine::model::{Life, Name, Placement, Pod};
 use plimsoll_engine::{Engine, Update};
 use plimsoll_load::Time;
-use plimsoll_load::estimate::{DEFAULT_CPU, DEFAULT_MEMORY, Usage};
+use plimsoll_load::estimate::Usage;
+use rustc_hash::FxHashMap;
 
-use crate::scenario::{Machine, Replica, Scenario, Use};
+use crate::objects;
+use crate::scenario::{Machine, Scenario, Use};
 
 /// How often nodes and pods are measured, and waiting pods are tried.
 pub(crate) const TICK: Duration = Duration::from_secs(30);
+/// A moved pod does no work for this long after it has its new node.
+const RESTART: Duration = Duration::from_mins(1);
+/// Then, for this long, it needs so many times the CPU for its work.
+const WARM_UP: (Duration, f64) = (Duration::from_mins(3), 1.5);
 
 /// A time into a run, which begins at midnight.
 pub(crate) fn time(elapsed: Duration) -> Time {
@@ -22,34 +26,66 @@ pub(crate) fn time(elapsed: Duration) -> Time {
 }
 
 /// What could be measured in the tick that has just ended.
-pub(crate) struct Past {
+pub(crate) struct Past<'a> {
     pub(crate) until: Time,
-    /// Each node's name, and the fractions of it that were in use.
-    pub(crate) nodes: Vec<(Name, Use)>,
-    /// Each running pod, the index of its node, and its millicores and bytes.
-    pub(crate) pods: Vec<(Arc<Pod>, usize, Usage)>,
+    /// Each node's name, and the fractions of it that were in use. Memory is above 1 if it has run out.
+    pub(crate) nodes: Vec<(&'a Name, Use)>,
+    /// In the order of their indexes.
+    pub(crate) pods: Vec<Measured<'a>>,
     pub(crate) has_io: bool,
+    /// The millicores that all pods had work for, running or not.
+    pub(crate) wanted_cpu: f64,
+    /// Those that they did not get.
+    pub(crate) unmet_cpu: f64,
 }
 
-pub(crate) struct Running {
-    pub(crate) pod: Arc<Pod>,
+/// A running pod.
+pub(crate) struct Measured<'a> {
+    pub(crate) index: usize,
+    pub(crate) pod: &'a Pod,
     pub(crate) node: usize,
+    /// Millicores and bytes.
+    pub(crate) usage: Usage,
+}
+
+/// A pod that has been created, and not yet deleted.
+#[derive(Default)]
+struct Living {
+    /// The pod, and the index of its node. `None` while it waits.
+    home: Option<(Arc<Pod>, usize)>,
+    was_moved: bool,
 }
 
 pub(crate) struct World<'a> {
     pub(crate) scenario: &'a Scenario,
     names: Vec<Name>,
+    indexes: FxHashMap<Name, usize>,
     /// By the pod's index in the scenario.
-    pub(crate) running: Vec<Option<Running>>,
+    living: BTreeMap<usize, Living>,
+    pub(crate) waiting: usize,
 }
 
 impl<'a> World<'a> {
     pub(crate) fn new(scenario: &'a Scenario, engine: &mut Engine) -> Self {
         let names: Vec<Name> = scenario.nodes.iter().map(|node| node.name.as_str().into()).collect();
         for (name, machine) in names.iter().zip(&scenario.nodes) {
-            engine.apply(Update::Node(name.clone(), Some(node(machine))));
+            engine.apply(Update::Node(name.clone(), Some(objects::node(machine))));
         }
-        Self { scenario, names, running: scenario.pods.iter().map(|_| None).collect() }
+        Self {
+            scenario,
+            indexes: names.iter().cloned().zip(0..).collect(),
+            names,
+            living: BTreeMap::new(),
+            waiting: 0,
+        }
+    }
+
+    /// Makes a pod wait, for the first time or after its eviction.
+    pub(crate) fn create(&mut self, index: usize, now: Time, engine: &mut Engine) -> Arc<Pod> {
+        let was_moved = self.living.contains_key(&index);
+        self.living.insert(index, Living { home: None, was_moved });
+        self.waiting += 1;
+        objects::create(index, &self.scenario.pods[index], now, engine)
     }
 
     /// Starts a pod at once.
@@ -57,81 +93,60 @@ impl<'a> World<'a> {
         let life = Life { bound_at: Some(now), started_at: Some(now), is_ready: true, ..pod.life };
         let pod = Arc::new(Pod { life, ..pod.clone() });
         engine.apply(Update::Placed(Placement { pod: pod.clone(), node: node.clone() }));
-        if let Some((index, node)) = index_of(&pod).zip(self.names.iter().position(|name| name == node)) {
-            self.running[index] = Some(Running { pod, node });
+        let living = objects::index_of(&pod).and_then(|index| self.living.get_mut(&index));
+        if let Some((living, node)) = living.zip(self.indexes.get(node)) {
+            self.waiting -= usize::from(living.home.replace((pod, *node)).is_none());
         }
     }
 
-    /// Measures the tick that ends after `elapsed`.
-    pub(crate) fn measure(&self, elapsed: Duration) -> Past {
-        let Scenario { nodes, pods, step, has_io, .. } = self.scenario;
-        let step = elapsed.saturating_sub(TICK).div_duration_f64(*step) as usize;
-        let mut used: Vec<_> = nodes.iter().map(|node| node.system).collect();
-        let pods = self.running.iter().zip(pods).filter_map(|(running, replica)| {
-            let (Running { pod, node }, own) = (running.as_ref()?, replica.used_in(step));
-            used[*node].add(own, 1.0);
-            Some((pod.clone(), *node, own.usage()))
-        });
-        let pods = pods.collect();
+    /// Returns whether it was still waiting.
+    pub(crate) fn delete(&mut self, index: usize) -> bool {
+        let was_waiting = self.living.remove(&index).is_some_and(|living| living.home.is_none());
+        self.waiting -= usize::from(was_waiting);
+        was_waiting
+    }
+
+    /// The index of each running pod, and that of its node.
+    pub(crate) fn running(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.living.iter().filter_map(|(index, living)| Some((*index, living.home.as_ref()?.1)))
+    }
+
+    /// Measures the tick that ends after `elapsed`. A node that is short of CPU slows all its pods alike.
+    pub(crate) fn measure(&self, elapsed: Duration) -> Past<'_> {
+        let Scenario { nodes, pods: replicas, step, has_io, .. } = self.scenario;
+        let (step, until) = (elapsed.saturating_sub(TICK).div_duration_f64(*step) as usize, time(elapsed));
+        let mut wanted: Vec<_> = nodes.iter().map(|node| node.system).collect();
+        let (mut pods, mut work) = (Vec::with_capacity(self.living.len()), vec![0.0; nodes.len()]);
+        let mut wanted_cpu = 0.0;
+        for (&index, Living { home, was_moved }) in &self.living {
+            let mut own = replicas[index].used_in(step);
+            wanted_cpu += own.cpu;
+            let Some((pod, node)) = home else { continue };
+            let age = pod.life.started_at.filter(|_| *was_moved).map_or(Duration::MAX, |at| until.since(at));
+            own.cpu = if age <= RESTART { 0.0 } else { own.cpu };
+            work[*node] += own.cpu;
+            own.cpu *= if age <= RESTART + WARM_UP.0 { WARM_UP.1 } else { 1.0 };
+            wanted[*node].add(own, 1.0);
+            pods.push(Measured { index, pod, node: *node, usage: own.usage() });
+        }
+        let speeds: Vec<_> = nodes
+            .iter()
+            .zip(&wanted)
+            .map(|(node, wanted)| (node.capacity.cpu / wanted.cpu).min(1.0))
+            .collect();
+        for pod in &mut pods {
+            pod.usage.cpu *= speeds[pod.node];
+        }
+        let done: f64 = work.iter().zip(speeds).map(|(work, speed)| work * speed).sum();
         let load = |(used, Machine { capacity: all, .. }): (Use, &Machine)| Use {
             cpu: (used.cpu / all.cpu).min(1.0),
-            memory: (used.memory / all.memory).min(1.0),
+            memory: used.memory / all.memory,
             disk: (used.disk / all.disk).min(1.0),
             io: used.io.min(1.0),
         };
-        let nodes = self.names.iter().cloned().zip(used.into_iter().zip(nodes).map(load)).collect();
-        Past { until: time(elapsed), nodes, pods, has_io: *has_io }
+        let nodes = self.names.iter().zip(wanted.into_iter().zip(nodes).map(load)).collect();
+        // Sums in different orders differ by rounding.
+        let unmet_cpu = Some(wanted_cpu - done).filter(|unmet| *unmet > 1e-9 * wanted_cpu).unwrap_or(0.0);
+        Past { until, nodes, pods, has_io: *has_io, wanted_cpu, unmet_cpu }
     }
-}
-
-fn node(machine: &Machine) -> Node {
-    let resources = [("cpu", machine.capacity.cpu), ("memory", machine.capacity.memory), ("pods", 110.0)];
-    let resources = Resources::from(resources.map(|(name, amount)| (name.into(), amount as i64)));
-    let taint = Taint::new("node-role.kubernetes.io/control-plane".into(), Effect::NoSchedule);
-    Node {
-        name: machine.name.as_str().into(),
-        labels: machine.zone.iter().map(|zone| (ZONE, zone)).chain([(HOSTNAME, &machine.name)]).collect(),
-        taints: machine.is_control_plane.then_some(taint).into_iter().collect(),
-        allocatable: resources.clone(),
-        capacity: resources,
-        ..Node::default()
-    }
-}
-
-pub(crate) fn key(index: usize) -> Key {
-    Key::new("default", index.to_string())
-}
-
-pub(crate) fn index_of(pod: &Pod) -> Option<usize> {
-    pod.key.name.parse().ok()
-}
-
-/// Makes the pod of this index, and tells the engine of its ReplicaSet, from which it is spread by default.
-pub(crate) fn create(index: usize, replica: &Replica, now: Time, engine: &mut Engine) -> Arc<Pod> {
-    let (cpu, memory) = (replica.requests.cpu.ceil() as i64, replica.requests.memory.ceil() as i64);
-    let stated = |amount, default| if amount > 0 { amount } else { default };
-    let mut pod = Pod {
-        key: key(index),
-        uid: format!("{index}@{}", now.millis() / 1000).into(),
-        requests: Requests {
-            cpu,
-            memory,
-            nonzero_cpu: stated(cpu, DEFAULT_CPU),
-            nonzero_memory: stated(memory, DEFAULT_MEMORY),
-            ..Requests::default()
-        },
-        images: vec![replica.application.as_ref().unwrap_or(&replica.name).into()],
-        may_move: true,
-        life: Life { waiting_since: now, ..Life::default() },
-        ..Pod::default()
-    };
-    if let Some(application) = &replica.application {
-        let labels = [("app", application.clone()), ("pod-template-hash", replica.revision.to_string())];
-        let name = Name::from(format!("{application}-{}", replica.revision));
-        let selector = Some(labels.iter().cloned().collect());
-        engine.apply(Update::Controller(OwnerKind::ReplicaSet, Key::new("default", name.clone()), selector));
-        (pod.labels, pod.owner) =
-            (labels.into_iter().collect(), Some(Owner { kind: OwnerKind::ReplicaSet, name }));
-    }
-    pod.into()
 }

@@ -10,7 +10,7 @@ use plimsoll_load::estimate::Usage;
 
 use super::{FiveMinutes, Plugin};
 use crate::scenario::{MIB, Scenario};
-use crate::world::{Past, TICK, time};
+use crate::world::{Measured, Past, TICK, time};
 
 const REPORT_INTERVAL: Duration = Duration::from_mins(1);
 const LIMITS: Usage = Usage { cpu: 0.65, memory: 0.95 };
@@ -28,6 +28,8 @@ struct Node {
     /// As fractions.
     reported: Usage,
     reported_at: Time,
+    /// By how much the estimates of the pods that the report may not show exceed what it does.
+    unseen: Usage,
     /// By UID.
     pods: BTreeMap<Name, Tenant>,
 }
@@ -41,6 +43,7 @@ impl Koordinator {
             recent: FiveMinutes::default(),
             reported: machine.system.usage().of(machine.capacity.usage()),
             reported_at: time(Duration::ZERO) - TICK * rng.u32(..2),
+            unseen: Usage::default(),
             pods: BTreeMap::new(),
         });
         Self(nodes.collect())
@@ -55,7 +58,7 @@ fn estimate(pod: &Pod) -> Usage {
 impl Plugin for Koordinator {
     fn observe(&mut self, past: &Past) {
         let mut known: Vec<_> = self.0.iter_mut().map(|node| std::mem::take(&mut node.pods)).collect();
-        for (pod, node, usage) in &past.pods {
+        for Measured { pod, node, usage, .. } in &past.pods {
             if let Some((uid, mut tenant)) = known[*node].remove_entry(&pod.uid) {
                 tenant.recent.add(*usage);
                 self.0[*node].pods.insert(uid, tenant);
@@ -67,16 +70,17 @@ impl Plugin for Koordinator {
                 (node.reported, node.reported_at) = (node.recent.mean(), past.until);
                 node.pods.values_mut().for_each(|pod| pod.reported = Some(pod.recent.mean()));
             }
+            let is_new = |pod: &&Tenant| {
+                pod.reported.is_none() || node.reported_at.since(pod.placed_at) < REPORT_INTERVAL
+            };
+            let new = node.pods.values().filter(is_new);
+            node.unseen = new.map(|pod| pod.estimate.above(pod.reported.unwrap_or_default())).sum();
         }
     }
 
     fn score(&self, pod: &Pod, node: usize) -> Option<f64> {
         let (node, mut unseen) = (&self.0[node], estimate(pod));
-        for pod in node.pods.values() {
-            if pod.reported.is_none() || node.reported_at.since(pod.placed_at) < REPORT_INTERVAL {
-                unseen.add(pod.estimate.above(pod.reported.unwrap_or_default()), 1.0);
-            }
-        }
+        unseen.add(node.unseen, 1.0);
         let mut figure = node.reported;
         figure.add(unseen.of(node.capacity), 1.0);
         (figure.cpu <= LIMITS.cpu && figure.memory <= LIMITS.memory)
@@ -90,6 +94,7 @@ impl Plugin for Koordinator {
             recent: FiveMinutes::default(),
             reported: None,
         };
+        self.0[node].unseen.add(tenant.estimate, 1.0);
         self.0[node].pods.insert(pod.uid.clone(), tenant);
     }
 }

@@ -3,16 +3,18 @@
 mod crane;
 mod koordinator;
 mod pipeline;
+mod workloads;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use plimsoll_engine::model::{Name, Pod};
+use plimsoll_engine::model::{Key, Name, Pod};
 use plimsoll_engine::{Engine, Outcome, Update};
 use plimsoll_load::estimate::Usage;
-use plimsoll_load::policy::Preset;
+use plimsoll_load::policy::{Preset, Weight};
 use plimsoll_load::{Policy, Time};
+use rustc_hash::FxHashMap;
 
 use crate::scenario::Scenario;
 use crate::world::{Past, TICK};
@@ -68,6 +70,13 @@ impl Contender {
         Self::plimsoll("adaptive, rebalancing", policy)
     }
 
+    /// `adaptive` as it is before any workload has a forecast.
+    pub fn without_forecasts() -> Self {
+        let mut policy = Policy::default();
+        policy.scores.forecast = Weight::NONE;
+        Self::plimsoll("adaptive, no forecasts", policy)
+    }
+
     pub(crate) fn rebalances(&self) -> bool {
         matches!(&self.kind, Kind::Plimsoll { policy, .. } if policy.rebalancing.enabled && !policy.rebalancing.dry_run)
     }
@@ -116,7 +125,7 @@ enum Brain {
 /// A contender in a run.
 pub(crate) struct Scheduler {
     brain: Brain,
-    nodes: std::collections::HashMap<Name, usize>,
+    nodes: FxHashMap<Name, usize>,
     /// A plugin's queue.
     waiting: Vec<Arc<Pod>>,
     rng: Rng,
@@ -129,7 +138,14 @@ impl Scheduler {
             Brain::Engine(None) => {}
             Brain::Plugin(plugin) => plugin.observe(past),
         }
-        engine.advance(past.until);
+    }
+
+    /// Tells the engine what has been observed. Ticks in which no pod comes, goes or waits can do without.
+    pub(crate) fn catch_up(&mut self, now: Time, engine: &mut Engine) {
+        if let Brain::Engine(Some(pipeline)) = &mut self.brain {
+            pipeline.publish(now, engine);
+        }
+        engine.advance(now);
     }
 
     pub(crate) fn submit(&mut self, pod: Arc<Pod>, engine: &mut Engine) {
@@ -139,8 +155,10 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn withdraw(&mut self, pod: &plimsoll_engine::model::Key) {
-        self.waiting.retain(|waiting| waiting.key != *pod);
+    pub(crate) fn withdraw(&mut self, pod: Key, engine: &mut Engine) {
+        self.waiting.retain(|waiting| waiting.key != pod);
+        engine.apply(Update::PodGone(pod.clone()));
+        engine.apply(Update::PodExtras(pod, None));
     }
 
     /// Tries the waiting pods. `bind` must tell the engine of each placement.
@@ -159,15 +177,22 @@ impl Scheduler {
             return;
         };
         self.waiting.retain(|pod| {
-            let mut candidates = engine.rank_all(pod, now);
-            self.rng.shuffle(&mut candidates);
-            let scored = candidates.iter().filter_map(|candidate| {
-                let node = *self.nodes.get(&candidate.node)?;
-                Some((candidate.total + plugin.score(pod, node)?, node, &candidate.node))
+            let (mut highest, mut best) = (f64::NEG_INFINITY, Vec::new());
+            engine.visit_totals(pod, |name, total| {
+                let Some(&node) = self.nodes.get(name) else { return };
+                let Some(sum) =
+                    plugin.score(pod, node).map(|score| total + score).filter(|sum| *sum >= highest)
+                else {
+                    return;
+                };
+                if sum > std::mem::replace(&mut highest, sum) {
+                    best.clear();
+                }
+                best.push((node, name.clone()));
             });
-            let Some((_, node, name)) = scored.max_by(|a, b| a.0.total_cmp(&b.0)) else { return true };
+            let Some((node, name)) = self.rng.choice(best) else { return true };
             plugin.bound(pod, node, now);
-            bind(pod, name, engine);
+            bind(pod, &name, engine);
             false
         });
     }

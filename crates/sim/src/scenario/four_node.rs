@@ -3,7 +3,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use plimsoll_load::estimate::Usage;
 
-use super::{GIB, MIB, Machine, Measured, Replica, Scenario, Use};
+use super::{Constraints, GIB, MIB, Machine, Measured, Replica, Scenario, Use};
 use crate::dice::log_normal;
 
 const BATCHES: u32 = 5;
@@ -34,6 +34,7 @@ impl Scenario {
                 revision: 0,
                 requests: REQUESTS,
                 life: APART * (index / BATCH) + gap * (index % BATCH)..Duration::MAX,
+                constraints: Constraints::default(),
                 first_step: 0,
                 steps: [Use { cpu, memory, ..Use::default() }].into(),
             }

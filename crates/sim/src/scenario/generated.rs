@@ -7,13 +7,13 @@ use std::time::Duration;
 use fastrand::Rng;
 use plimsoll_load::estimate::Usage;
 
-use super::{GIB, Machine, Measured, Replica, Scenario, Use};
+use super::{Constraints, GIB, Machine, Measured, Replica, Scenario, Use};
 use crate::dice::log_normal;
 use crate::trace::{Series, Trace};
 
-const STEP: Duration = Duration::from_mins(5);
-const HOUR: usize = 12;
-const DAY: usize = 24 * HOUR;
+pub(super) const STEP: Duration = Duration::from_mins(5);
+pub(super) const HOUR: usize = 12;
+pub(super) const DAY: usize = 24 * HOUR;
 
 impl Scenario {
     /// A day of applications whose use drifts around a mean, drawn and replayed as a trace is.
@@ -76,6 +76,7 @@ impl Scenario {
                         revision,
                         requests,
                         life,
+                        constraints: Constraints::default(),
                         first_step: 0,
                         steps: steps.clone(),
                     });

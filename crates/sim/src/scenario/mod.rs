@@ -1,5 +1,7 @@
 //! The nodes and pods of one run, drawn by a seed.
 
+mod arrivals;
+mod correlated;
 mod four_node;
 mod generated;
 mod replay;
@@ -8,6 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use plimsoll_engine::model::{HOSTNAME, Taint, Toleration, ZONE};
 use plimsoll_load::estimate::Usage;
 
 pub(crate) const MIB: f64 = 1024.0 * 1024.0;
@@ -55,12 +58,29 @@ pub struct Machine {
     pub system: Use,
     /// Whether it has the control plane's taint. No scheduler can change its load, so no figure counts it.
     pub is_control_plane: bool,
+    /// Besides those of its name and its zone.
+    pub labels: Vec<(String, String)>,
+    /// Besides that of the control plane.
+    pub taints: Vec<Taint>,
 }
 
 impl Machine {
     pub(crate) fn new(name: String, cpu: f64, memory: f64) -> Self {
         let capacity = Use { cpu, memory, disk: 100.0 * GIB, io: 1.0 };
-        Self { name, zone: None, capacity, system: Use::default(), is_control_plane: false }
+        Self {
+            name,
+            zone: None,
+            capacity,
+            system: Use::default(),
+            is_control_plane: false,
+            labels: Vec::new(),
+            taints: Vec::new(),
+        }
+    }
+
+    pub(crate) fn all_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let own = self.zone.iter().map(|zone| (ZONE, zone.as_str())).chain([(HOSTNAME, self.name.as_str())]);
+        own.chain(self.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())))
     }
 
     /// 30 nodes of 8 cores and 32 GiB, and 10 of twice that, dealt in turn into three zones.
@@ -72,6 +92,13 @@ impl Machine {
         };
         (0..40).map(machine).collect()
     }
+}
+
+/// Which nodes a pod may have.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Constraints {
+    pub(crate) node_selector: Vec<(String, String)>,
+    pub(crate) tolerations: Vec<Toleration>,
 }
 
 /// A simulated pod, with what it will really use.
@@ -88,6 +115,7 @@ pub struct Replica {
     pub requests: Usage,
     /// When it is created and deleted.
     pub life: Range<Duration>,
+    pub(crate) constraints: Constraints,
     /// The step of the scenario at which `steps` begins.
     pub(crate) first_step: usize,
     pub(crate) steps: Arc<[Use]>,

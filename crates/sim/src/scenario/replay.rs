@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use plimsoll_load::estimate::Usage;
 
-use super::{Machine, Measured, Replica, Scenario};
+use super::{Constraints, Machine, Measured, Replica, Scenario};
 use crate::dice::log_normal;
 use crate::trace::{Series, Trace};
 
@@ -58,13 +58,18 @@ impl Scenario {
                         memory: facts.memory_request.unwrap_or(memory),
                     },
                     life: time(arrival.unwrap_or(0).max(*first_step))..time(end),
+                    constraints: Constraints {
+                        node_selector: facts.node_selector.clone().unwrap_or_default(),
+                        tolerations: facts.tolerations.clone().unwrap_or_default(),
+                    },
                     first_step: first_step - first,
                     steps: steps.as_slice().into(),
                 }
             };
             let replicas: Vec<_> = replicas.iter().map(replica).collect();
-            used.add(mean, replicas.len() as f64);
-            requested.add(replicas.iter().map(|pod| pod.requests).sum(), 1.0);
+            let (most_pods, most_requested) = most_at_once(&replicas);
+            used.add(mean, most_pods);
+            requested.add(most_requested, 1.0);
             let (used, requested) = (used.of(capacity), requested.of(capacity));
             if !takes_all && (used.cpu >= MOST_USED || requested.cpu.max(requested.memory) >= MOST_REQUESTED)
             {
@@ -91,6 +96,22 @@ fn applications(trace: &Trace) -> Vec<Application<'_>> {
     let mut applications = Vec::from_iter(applications);
     applications.sort_by_key(|(_, replicas)| replicas.first().map(|(name, _)| *name));
     applications
+}
+
+/// The most pods that exist at one time, and the most that those which do request.
+fn most_at_once(pods: &[Replica]) -> (f64, Usage) {
+    let changes =
+        pods.iter().flat_map(|pod| [(pod.life.start, 1, pod.requests), (pod.life.end, -1, pod.requests)]);
+    let mut changes: Vec<_> = changes.collect();
+    // A pod that ends makes room for one that begins at the same time.
+    changes.sort_by_key(|(at, change, _)| (*at, *change));
+    let (mut count, mut requested, mut most) = (0.0, Usage::default(), (0.0, Usage::default()));
+    for (_, change, requests) in changes {
+        count += f64::from(change);
+        requested.add(requests, change.into());
+        most = (count.max(most.0), requested.max(most.1));
+    }
+    most
 }
 
 fn mean_use(replicas: &[(&String, &Series)]) -> Usage {

@@ -1,11 +1,13 @@
 //! Recorded use, and what else users can say of it, read from CSV.
 
+mod labels;
 mod table;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
+use plimsoll_engine::model::{HOSTNAME, Toleration, ZONE};
 pub use table::Error;
 use table::{Amount, Column, Row, Table};
 
@@ -41,6 +43,8 @@ pub(crate) struct Facts {
     pub(crate) cpu_request: Option<f64>,
     pub(crate) memory_request: Option<f64>,
     pub(crate) arrival: Option<usize>,
+    pub(crate) node_selector: Option<Vec<(String, String)>>,
+    pub(crate) tolerations: Option<Vec<Toleration>>,
 }
 
 /// The use of some pods, step by step.
@@ -51,11 +55,18 @@ pub struct Trace {
     units: (f64, f64),
 }
 
-struct FactColumns([Column; 4]);
+struct FactColumns([Column; 6]);
 
 impl FactColumns {
     fn of(table: &Table) -> Self {
-        let names: [&[_]; 4] = [&["application", "job"], &["cpu_request"], &["memory_request"], &["arrival"]];
+        let names: [&[_]; 6] = [
+            &["application", "job"],
+            &["cpu_request"],
+            &["memory_request"],
+            &["arrival"],
+            &["node_selector"],
+            &["tolerations"],
+        ];
         Self(names.map(|names| table.column(names)))
     }
 
@@ -64,12 +75,14 @@ impl FactColumns {
         fn agrees<T: PartialEq>(known: &mut Option<T>, new: Option<T>) -> bool {
             new.is_none_or(|new| known.replace(new).is_none_or(|old| Some(old) == *known))
         }
-        let [application, cpu_request, memory_request, arrival] = self.0;
+        let [application, cpu_request, memory_request, arrival, node_selector, tolerations] = self.0;
         let all_agree = agrees(&mut facts.application, row.text(application).map(String::from))
             && agrees(&mut facts.cpu_request, row.amount(cpu_request, Amount::Cpu(cpu))?)
             && agrees(&mut facts.memory_request, row.amount(memory_request, Amount::Bytes(memory))?)
-            && agrees(&mut facts.arrival, row.whole(arrival, MAX_STEP)?);
-        let problem = "the workload's application, requests or arrival differ from those in an earlier row";
+            && agrees(&mut facts.arrival, row.whole(arrival, MAX_STEP)?)
+            && agrees(&mut facts.node_selector, labels::labels(row, node_selector)?)
+            && agrees(&mut facts.tolerations, labels::tolerations(row, tolerations)?);
+        let problem = "the workload's application, requests, constraints or arrival differ from those in an earlier row";
         all_agree.then_some(()).ok_or_else(|| row.error(problem.into()))
     }
 }
@@ -121,7 +134,7 @@ impl Trace {
     }
 
     /// Reads a file with the column `workload`, and any of `application` (or `job`), `cpu_request`,
-    /// `memory_request` and `arrival`, which is a step.
+    /// `memory_request`, `node_selector`, `tolerations` and `arrival`, which is a step.
     pub fn describe(&mut self, bytes: &[u8]) -> Result<(), Error> {
         let table = Table::new(bytes, &["workload"])?;
         let (workload, facts) = (table.column(&["workload"]), FactColumns::of(&table));
@@ -134,11 +147,12 @@ impl Trace {
     }
 }
 
-/// Reads the columns `cpu` (cores) and `memory` (GiB), and if they are there `node`, `zone`, `disk` (GiB) and `count`.
+/// Reads the columns `cpu` (cores) and `memory` (GiB), and if they are there `node`, `zone`, `disk` (GiB),
+/// `labels`, `taints` and `count`.
 pub fn parse_nodes(bytes: &[u8]) -> Result<Vec<Machine>, Error> {
     let table = Table::new(bytes, &["cpu", "memory"])?;
-    let [cpu, memory, disk, zone, count] =
-        ["cpu", "memory", "disk", "zone", "count"].map(|name| table.column(&[name]));
+    let [cpu, memory, disk, zone, labels, taints, count] =
+        ["cpu", "memory", "disk", "zone", "labels", "taints", "count"].map(|name| table.column(&[name]));
     let (name, mut nodes) = (table.column(&["node", "name"]), BTreeMap::new());
     for (index, row) in table.rows().enumerate() {
         let row = row?;
@@ -146,7 +160,12 @@ pub fn parse_nodes(bytes: &[u8]) -> Result<Vec<Machine>, Error> {
         let name = row.text(name).map_or_else(|| format!("node-{index}"), String::from);
         let mut machine =
             Machine::new(name, size(cpu, Amount::Cpu(1000.0))?, size(memory, Amount::Bytes(GIB))?);
-        machine.zone = row.text(zone).map(String::from);
+        machine.labels = labels::labels(&row, labels)?.unwrap_or_default();
+        machine.taints = labels::taints(&row, taints)?.unwrap_or_default();
+        // Labels that are pasted from kubectl have these two among them.
+        let pasted = machine.labels.iter().find(|(key, _)| key == ZONE).map(|(_, zone)| zone.as_str());
+        machine.zone = row.text(zone).or(pasted).map(String::from);
+        machine.labels.retain(|(key, _)| key != ZONE && key != HOSTNAME);
         machine.capacity.disk = row.amount(disk, Amount::Bytes(GIB))?.unwrap_or(machine.capacity.disk);
         if [machine.capacity.cpu, machine.capacity.memory, machine.capacity.disk]
             .iter()

@@ -113,7 +113,7 @@ impl Table {
 /// A column that a table may lack.
 #[derive(Clone, Copy)]
 pub(super) struct Column {
-    name: &'static str,
+    pub(super) name: &'static str,
     index: Option<usize>,
 }
 

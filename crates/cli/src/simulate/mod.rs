@@ -1,5 +1,7 @@
 //! `plimsoll simulate`.
 
+mod entrants;
+
 use std::io::{self, IsTerminal};
 use std::num::NonZero;
 use std::ops::RangeInclusive;
@@ -16,6 +18,7 @@ use plimsoll_sim::scenario::{Machine, Scenario};
 use plimsoll_sim::trace::{Trace, Units, parse_nodes};
 use plimsoll_sim::{Contender, Report, Run};
 
+use self::entrants::{Entrant, Trimmed};
 use crate::files;
 use crate::output::{Format, plain, table};
 
@@ -34,12 +37,13 @@ pub(crate) struct Args {
     #[arg(long, env = "PLIMSOLL_TRACE", value_name = "FILE")]
     trace: Option<PathBuf>,
 
-    /// A CSV file with the column workload, and any of application, cpu_request, memory_request and arrival
+    /// A CSV file with the column workload, and any of application, cpu_request, memory_request, arrival,
+    /// node_selector and tolerations
     #[arg(long, env = "PLIMSOLL_WORKLOADS", value_name = "FILE", requires = "trace")]
     #[expect(clippy::doc_markdown, reason = "this is the flag's help")]
     workloads: Option<PathBuf>,
 
-    /// A CSV file with the columns cpu (cores) and memory (GiB), and perhaps node, disk and count
+    /// A CSV file with the columns cpu (cores) and memory (GiB), and perhaps node, zone, disk, labels, taints and count
     /// [default: 30 nodes of 8 cores and 32 GiB, and 10 of twice that]
     #[arg(long, env = "PLIMSOLL_NODES", value_name = "FILE")]
     nodes: Option<PathBuf>,
@@ -64,6 +68,15 @@ pub(crate) struct Args {
     #[arg(long, env = "PLIMSOLL_SEEDS", value_parser = seeds)]
     seeds: Option<RangeInclusive<u64>>,
 
+    /// When pods are created
+    #[arg(long, env = "PLIMSOLL_ARRIVALS", default_value = "given")]
+    arrivals: Arrivals,
+
+    /// The schedulers to compare. Ratios are to the first
+    #[arg(long, env = "PLIMSOLL_CONTENDERS", value_name = "LIST", value_delimiter = ',', value_parser = Trimmed)]
+    #[arg(default_value = "requests,classic,crane,koordinator,nodes-only,adaptive")]
+    contenders: Vec<Entrant>,
+
     /// A policy file to compare as well. Repeatable
     #[arg(long, env = "PLIMSOLL_POLICY", value_name = "FILE")]
     policy: Vec<PathBuf>,
@@ -82,8 +95,18 @@ enum Builtin {
     Steady,
     /// Three days of daily peaks and mostly idle pods
     Bursty,
+    /// Ten days in which unrelated applications are busy together for hours, by day and by week
+    Correlated,
     /// Five batches of ten pods on three workers
     FourNode,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Arrivals {
+    /// As the trace or the scenario has it
+    Given,
+    /// One at a time in the first 12 hours, and each is replaced after 12 to 36 hours
+    Steady,
 }
 
 pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
@@ -94,19 +117,28 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
     );
     let gap_is_allowed = |gap| is_four_node && gap <= Duration::from_mins(3);
     ensure!(args.gap.is_none_or(gap_is_allowed), "--gap is for --scenario four-node, and may be up to 3m");
-    let mut contenders = Contender::standard();
-    contenders.extend(args.rebalance.then(Contender::rebalancing));
+    ensure!(
+        !is_four_node || args.arrivals == Arrivals::Given,
+        "the scenario four-node has its own times: leave out --arrivals"
+    );
+    let entrants = args.contenders.iter().copied().chain(args.rebalance.then_some(Entrant::Rebalancing));
+    let mut contenders = Entrant::contenders(entrants);
     for path in &args.policy {
         contenders.push(Contender::plimsoll(&path.display().to_string(), files::policy(path)?));
     }
     let nodes =
         args.nodes.as_ref().map_or_else(|| Ok(Machine::standard()), |path| parse(path, parse_nodes))?;
     let trace = args.trace()?;
-    let draw = |seed| match (&trace, args.scenario) {
+    let given = |seed| match (&trace, args.scenario) {
         (Some(trace), _) => Scenario::replay(trace, nodes.clone(), args.step, seed),
         (None, Builtin::Steady) => Scenario::steady(nodes.clone(), seed),
         (None, Builtin::Bursty) => Scenario::bursty(nodes.clone(), seed),
+        (None, Builtin::Correlated) => Scenario::correlated(nodes.clone(), seed),
         (None, Builtin::FourNode) => Scenario::four_node(seed, args.gap.unwrap_or_default()),
+    };
+    let draw = |seed| match args.arrivals {
+        Arrivals::Given => given(seed),
+        Arrivals::Steady => given(seed).with_steady_arrivals(),
     };
     // A path that cannot be written should not cost a long run first.
     let cannot_write = |path: &Path| format!("cannot write {}", path.display());
