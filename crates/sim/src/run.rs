@@ -122,11 +122,14 @@ impl Run {
             if elapsed == scenario.duration {
                 break;
             }
-            let is_eventful = world.waiting > 0
+            // A pod that only waits for room need not be tried before another has gone.
+            let is_eventful = (world.waiting > 0 && contender.holds_pods())
                 || contender.rebalances()
                 || ends.first().is_some_and(|(at, _)| *at <= elapsed)
                 || arrivals.peek().is_some_and(|(_, pod)| pod.life.start <= elapsed);
-            if is_eventful || arrivals.peek().is_some() {
+            let will_get_room =
+                world.waiting > 0 && ends.first().is_some_and(|(at, _)| *at < scenario.duration);
+            if is_eventful || will_get_room || arrivals.peek().is_some() {
                 scheduler.observe(&past, &mut engine);
             }
             if !is_eventful {

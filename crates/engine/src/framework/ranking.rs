@@ -115,6 +115,7 @@ impl<'a> Ranking<'a> {
         let in_tier =
             plugins.filter(|(_, (plugin, _))| tier.is_none_or(|tier| plugin.tier(self.pod) == tier));
         let scored = in_tier.filter_map(|(place, &(ref plugin, base_weight))| {
+            let base_weight = base_weight * plugin.emphasis(self.cache);
             let weight = i64::from(base_weight) * tier.map_or(1, multiplier);
             let term = Term { name: plugin.name(), score: 0.0, weight, base_weight, tier };
             Some(Scored { place, plugin: &**plugin, term, scorer: plugin.score(self.cache, context)? })

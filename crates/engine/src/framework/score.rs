@@ -26,6 +26,11 @@ pub(crate) trait Score: Plugin {
     /// for each attempt that leaves a node, after the scores of the tiers above. The scorer is called many times.
     fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>>;
 
+    /// What its weight is multiplied by at present.
+    fn emphasis(&self, _: &Cache) -> u32 {
+        1
+    }
+
     /// Whether it costs so much that it is exact only for the leaders, and only if they are at most [`FINALISTS`].
     /// Among more, the tier's rough sums choose that many, and it is asked again.
     fn is_costly(&self) -> bool {

@@ -129,7 +129,7 @@ fn add_adaptive(profile: &mut SchedulerProfile, given: &Profile, policy: &Policy
     profile.add_load_score(load::Load(Tier::Utilisation, aim), policy.scores.load);
     profile.add_load_score(load::Forecast(aim), policy.scores.forecast);
     profile.add_load_score(load::Complement(aim), policy.scores.complement);
-    profile.add_load_score(load::Contention, policy.scores.contention);
+    profile.add_load_score(load::Contention::new(&policy.scores), policy.scores.contention);
     profile.add_load_score(load::WithinLimits(aim), 1_u32);
     profile.add_load_score(load::OutOfDanger, 1_u32);
     if u32::from(policy.scores.pod_topology_spread) > 0

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_load::Signal::Cpu;
+use plimsoll_load::Signal::{Cpu, DiskIo};
 use plimsoll_load::forecast::Method;
 
 use crate::model::{Owner, OwnerKind, Pod};
@@ -99,4 +99,30 @@ fn forecasts_have_no_say_under_pack_or_classic_and_lapse_after_a_week() {
     let cases = [("", 6), ("", 8), ("strategy: pack", 0), ("preset: classic", 0)];
     let found = cases.map(|(policy, days)| has_term(engine(policy, &[(0.1, Some(5))]), days * 86_400));
     assert_eq!(found, [true, false, false, false]);
+}
+
+#[test]
+fn a_short_burst_outside_pods_does_not_pass_for_the_whole_day() {
+    let evening_peak = |seconds: &[i64]| {
+        let mut engine = engine("", &[(0.1, Some(8))]);
+        engine.advance(at(0));
+        for second in seconds {
+            engine.apply(Update::StreamedLoad("n0".into(), Some(load(*second, &[(Cpu, 0.4)]))));
+            engine.advance(at(*second));
+        }
+        let expected = engine.submit(pod("web", 0), seconds[seconds.len() - 1]).expected.unwrap();
+        (100.0 * expected.node_peaks[0].value).round() as i64
+    };
+    let (briefly, lastingly) = (evening_peak(&[10]), evening_peak(&[10, 3600]));
+    assert!((59..=63).contains(&briefly) && (88..=92).contains(&lastingly), "{briefly}, {lastingly}");
+}
+
+#[test]
+fn a_saturated_disk_outweighs_as_much_load_with_forecasts_as_without() {
+    for policy in ["", "scores: {forecast: 0}"] {
+        let mut engine = engine(policy, &[(0.1, None), (0.4, None)]);
+        engine.apply(Update::StreamedLoad("n0".into(), Some(load(0, &[(Cpu, 0.1), (DiskIo, 0.95)]))));
+        engine.apply(Update::StreamedLoad("n1".into(), Some(load(0, &[(Cpu, 0.4), (DiskIo, 0.1)]))));
+        assert_eq!(submit_nightly(&mut engine, "web", 5).answer(), "n1");
+    }
 }

@@ -22,6 +22,9 @@ impl Curve {
     /// lately been right about one workload knows nothing of which others it bursts with.
     fn of(history: &History, resource: usize, prediction: &Prediction) -> Self {
         let mut curve = Self::default();
+        let yesterday = (1..=DAY).filter_map(|back| history.at(history.open() - back));
+        let within_hours: Moments =
+            yesterday.map(|bands| (Band::new(0.0, bands[resource].deviation), 1.0)).collect();
         for (ahead, predicted) in prediction.hours.iter().enumerate() {
             let hour = history.open() + ahead;
             let days = || days_before(hour, history, resource);
@@ -33,7 +36,10 @@ impl Curve {
                 curve.days[earlier.weekday()][hour.of_day()] =
                     (predicted.mean + band.mean - usual.mean).max(0.0);
             }
-            curve.variance[hour.of_day()] = (predicted.deviation.powi(2) - usual.deviation.powi(2)).max(0.0);
+            // Seven days say little of one hour's variance, so all of yesterday has half the say.
+            let own = (predicted.deviation.powi(2) - usual.deviation.powi(2)).max(0.0);
+            curve.variance[hour.of_day()] =
+                within_hours.band().map_or(own, |band| own.midpoint(band.deviation.powi(2)));
         }
         curve
     }

@@ -7,9 +7,9 @@ use crate::Time;
 
 /// The hours in which the weight of the future falls by a factor of e. Pods come and go, and what is far off can
 /// still be mended.
-const PATIENCE: f32 = 16.0;
+const PATIENCE: f32 = 10.0;
 /// The share of a node's distance from its forecast that is expected to last, and the hours in which that falls by e.
-const STICKINESS: (f32, f32) = (0.3, 2.0);
+const STICKINESS: (f32, f32) = (0.6, 2.0);
 
 /// The next 24 hours. Its arrays are by the hour of the day, in UTC.
 #[derive(Clone, Debug)]

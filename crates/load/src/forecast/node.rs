@@ -10,10 +10,17 @@ use super::{DAY, Forecast, HIGH, Horizon, Hour, pair};
 use crate::Time;
 use crate::estimate::Usage;
 
-/// An hour costs e to the power of this times its load, so ten points more load cost 2.7 times as much.
-const STEEPNESS: f32 = 10.0;
+/// An hour costs e to the power of this times its load, so ten points more load cost 2.2 times as much.
+const STEEPNESS: f32 = 8.0;
+/// Memory is steady, so it is safe until it is nearly full, and worse than the CPU beyond that. Its cost meets the CPU's
+/// at `BRINK`, and is so many times as steep.
+const MEMORY_SLOPE: f32 = 3.0;
+const BRINK: f32 = 0.9;
+/// What the node's weighted mean load costs, against its hours. By this, a node that is kept short of CPU work
+/// because its pods are unsteady gets the pods that mostly need memory.
+const EVENNESS: f32 = 2.3;
 /// How many deviations of what varies independently are added to an hour's load.
-const CAUTION: f32 = 1.7;
+const CAUTION: f32 = 2.2;
 /// The deviation of a load that seems certain, as a fraction of the node.
 const DOUBT: f32 = 0.02;
 
@@ -62,27 +69,34 @@ impl NodeForecast {
     /// Ties the pods to their node, once they have been added. `present` is the fraction of it that is in use, and
     /// `rest` the fraction that will be by anything else than these pods.
     pub fn anchor(&mut self, capacity: Usage, present: Usage, rest: Usage, horizon: &Horizon) {
-        let (hour, whole) = (Hour::of(horizon.now).of_day(), Usage { cpu: 1.0, memory: 1.0 });
-        let [unit, present, rest] = [whole.of(capacity), present, rest].map(pair);
-        for (resource, own) in self.0.iter_mut().enumerate() {
+        let unit = Usage { cpu: 1.0, memory: 1.0 }.of(capacity);
+        for ((own, unit), rest) in self.0.iter_mut().zip(pair(unit)).zip(pair(rest)) {
+            (own.unit, own.rest) = (unit, rest);
+        }
+        self.observe(present, horizon);
+    }
+
+    /// Takes in what fraction of the node is in use. A part of what the forecast has missed of that will last.
+    pub fn observe(&mut self, present: Usage, horizon: &Horizon) {
+        let hour = Hour::of(horizon.now).of_day();
+        for (own, present) in self.0.iter_mut().zip(pair(present)) {
             let pods: f32 =
                 own.pods.days.iter().zip(&horizon.days).map(|(day, weight)| day[hour] * weight[hour]).sum();
-            (own.unit, own.rest) = (unit[resource], rest[resource]);
-            own.surplus = present[resource] - own.rest - pods * own.unit;
+            own.surplus = present - own.rest - pods * own.unit;
         }
     }
 
     /// The steady load at which the day would cost as much. `weights` are those of the two resources.
     pub fn level(&self, weights: Usage, horizon: &Horizon) -> f64 {
         let (mut cost, mut size) = (0.0, 0.0);
-        for (own, weight) in self.0.iter().zip(pair(weights)) {
+        for ((own, weight), slope) in self.0.iter().zip(pair(weights)).zip([1.0, MEMORY_SLOPE]) {
             let base = own.base(&own.margins(&[0.0; DAY]), horizon);
             let costs =
-                horizon.mean(|day, hour| 1.0 + growth(base[hour] + own.unit * own.pods.days[day][hour]));
-            cost += weight * total(&costs, &horizon.hours);
+                horizon.mean(|day, hour| cost_of(base[hour] + own.unit * own.pods.days[day][hour], slope));
+            cost += weight * slope * total(&costs, &horizon.hours);
             size += weight * horizon.hours.iter().sum::<f32>();
         }
-        load_that_costs(cost / size)
+        self.level_that_costs(cost / size, weights, &horizon.hours, horizon)
     }
 
     /// The steady load at which a pod that runs for so long would raise the day's cost as much as it does here.
@@ -97,12 +111,22 @@ impl NodeForecast {
         let shares = horizon.shares_within(remaining);
         let hours = from_fn(|hour| horizon.hours[hour] * shares[hour]);
         let (mut rise, mut size) = (0.0, 0.0);
-        for ((own, pod), weight) in self.0.iter().zip(&pod.curves).zip(pair(weights)) {
-            let [rises, sizes] = rises(own, pod, horizon);
+        for (resource, (weight, slope)) in pair(weights).into_iter().zip([1.0, MEMORY_SLOPE]).enumerate() {
+            let [rises, sizes] = rises(&self.0[resource], &pod.curves[resource], slope, horizon);
             rise += weight * total(&rises, &hours);
             size += weight * STEEPNESS * total(&sizes, &hours);
         }
-        load_that_costs(rise / size)
+        self.level_that_costs(rise / size, weights, &hours, horizon)
+    }
+
+    /// Blends what a unit of load costs in `hours` with what the node's mean load in them costs, and turns that back
+    /// into a load. It is 0 for a cost that is no number, as when neither resource has a weight.
+    fn level_that_costs(&self, cost: f32, weights: Usage, hours: &[f32; DAY], horizon: &Horizon) -> f64 {
+        let weights = pair(weights);
+        let loads =
+            self.0.iter().zip(weights).map(|(own, weight)| weight * total(&own.means(horizon), hours));
+        let mean = loads.sum::<f32>() / (weights.iter().sum::<f32>() * hours.iter().sum::<f32>());
+        (((cost + EVENNESS * cost_of(mean, 1.0)) / (1.0 + EVENNESS)).ln() / STEEPNESS).max(0.0).into()
     }
 
     /// That of the CPU, and that of memory. Of hours that are about as busy, the first is named.
@@ -154,6 +178,12 @@ impl NodeForecast {
 }
 
 impl Resource {
+    /// For each hour, the fraction that is expected to be in use.
+    fn means(&self, horizon: &Horizon) -> [f32; DAY] {
+        let base = self.base(&[0.0; DAY], horizon);
+        horizon.mean(|day, hour| base[hour] + self.unit * self.pods.days[day][hour])
+    }
+
     /// For each hour, the fraction that is added for what varies, with a pod's variance besides.
     #[inline]
     fn margins(&self, more: &[f32; DAY]) -> [f32; DAY] {
@@ -169,7 +199,7 @@ impl Resource {
 
 /// For each hour, by how much the pod raises the cost, and the fraction of the node that it uses.
 #[multiversion(targets("x86_64+avx2"))]
-fn rises(node: &Resource, pod: &Curve, horizon: &Horizon) -> [[f32; DAY]; 2] {
+fn rises(node: &Resource, pod: &Curve, slope: f32, horizon: &Horizon) -> [[f32; DAY]; 2] {
     /// A pod that uses nothing must still tell one node from another.
     const LEAST: f32 = 1e-6;
     let (before, after) = (node.margins(&[0.0; DAY]), node.margins(&pod.variance));
@@ -177,8 +207,8 @@ fn rises(node: &Resource, pod: &Curve, horizon: &Horizon) -> [[f32; DAY]; 2] {
     for ((weights, others), own) in horizon.days.iter().zip(&node.pods.days).zip(&pod.days) {
         for hour in 0..DAY {
             let (cost, used) =
-                (1.0 + growth(base[hour] + node.unit * others[hour]), LEAST + node.unit * own[hour]);
-            rises[hour] += weights[hour] * cost * growth(used + (after[hour] - before[hour]));
+                (cost_of(base[hour] + node.unit * others[hour], slope), LEAST + node.unit * own[hour]);
+            rises[hour] += weights[hour] * cost * growth(slope * (used + (after[hour] - before[hour])));
             sizes[hour] += weights[hour] * used;
         }
     }
@@ -201,9 +231,9 @@ fn growth(load: f32) -> f32 {
     doubled(doubled(doubled(doubled(doubled(small + small * small / 2.0)))))
 }
 
-/// 0 for a cost that is no number, as when neither resource has a weight.
-fn load_that_costs(cost: f32) -> f64 {
-    (cost.ln() / STEEPNESS).max(0.0).into()
+#[inline]
+fn cost_of(load: f32, slope: f32) -> f32 {
+    1.0 + growth(BRINK + slope * (load - BRINK))
 }
 
 fn total(values: &[f32; DAY], hours: &[f32; DAY]) -> f32 {

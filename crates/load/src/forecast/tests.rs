@@ -86,12 +86,23 @@ fn bursts_that_came_together_count_together_although_each_hour_of_the_day_is_ali
 }
 
 #[test]
-fn on_a_steady_node_a_small_pod_meets_the_nodes_own_load() {
+fn on_a_steady_node_a_small_pod_meets_about_the_nodes_own_load() {
     let (mut node, horizon, half) =
         (NodeForecast::default(), Horizon::at(at(5) + STEP), Usage { cpu: 0.5, memory: 0.5 });
     node.anchor(Usage { cpu: 64_000.0, memory: 256e9 }, half, half, &horizon);
     let met = node.level_met_by(&Forecast::flat(Usage::default()), None, half, &horizon);
-    assert_eq!([met, node.level(half, &horizon)].map(|level| format!("{level:.2}")), ["0.50"; 2]);
+    assert_eq!([met, node.level(half, &horizon)].map(|level| format!("{level:.2}")), ["0.48"; 2]);
+}
+
+#[test]
+fn a_pod_that_needs_memory_fills_up_a_node_that_is_kept_short_of_cpu_work_but_not_to_the_brink() {
+    let met = |cpu, memory| {
+        let (mut node, horizon, load) = (NodeForecast::default(), Horizon::at(at(5)), Usage { cpu, memory });
+        node.anchor(Usage { cpu: 8000.0, memory: 32e9 }, load, load, &horizon);
+        let pod = Forecast::flat(Usage { cpu: 5.0, memory: 1e9 });
+        node.level_met_by(&pod, None, Usage { cpu: 50.0, memory: 40.0 }, &horizon)
+    };
+    assert!(met(0.45, 0.7) < met(0.65, 0.6) && met(0.65, 0.6) < met(0.3, 0.88));
 }
 
 #[test]

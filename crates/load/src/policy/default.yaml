@@ -19,7 +19,7 @@ scores:
   nodeResourcesBalancedAllocation: 1
   imageLocality: 1
   load: 20
-  forecast: 60
+  forecast: 100
   complement: 8
   contention: 10
 annotations: {minInterval: 60s, heartbeat: 5m, deadband: 0.02, maxPerSecond: 20}
@@ -29,7 +29,7 @@ rebalancing:
   enabled: false
   dryRun: false
   after: 5m
-  moveCost: 15m
+  moveCost: 7m
   evictAbove: {}
   period: 10m
   maxMoves: {perNode: 3, perWorkload: 1, perCluster: 10}

@@ -287,7 +287,7 @@ impl Default for Scores {
             node_resources_balanced_allocation: Weight(1),
             image_locality: Weight(1),
             load: Weight(20),
-            forecast: Weight(60),
+            forecast: Weight(100),
             complement: Weight(8),
             contention: Weight(10),
         }

@@ -72,7 +72,7 @@ impl Default for Rebalancing {
             enabled: false,
             dry_run: false,
             after: Duration::from_mins(5),
-            move_cost: Duration::from_mins(15),
+            move_cost: Duration::from_mins(7),
             evict_above: Thresholds::default(),
             period: Duration::from_mins(10),
             max_moves: MaxMoves::default(),

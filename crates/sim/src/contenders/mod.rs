@@ -81,6 +81,17 @@ impl Contender {
         matches!(&self.kind, Kind::Plimsoll { policy, .. } if policy.rebalancing.enabled && !policy.rebalancing.dry_run)
     }
 
+    /// Whether it may keep a pod waiting because of load.
+    pub(crate) fn holds_pods(&self) -> bool {
+        match &self.kind {
+            Kind::Requests => false,
+            Kind::Crane | Kind::Koordinator => true,
+            Kind::Plimsoll { policy, .. } => {
+                policy.preset == Preset::Classic || !policy.relax_after.is_zero()
+            }
+        }
+    }
+
     pub(crate) fn start(&self, scenario: &Scenario) -> (Engine, Scheduler) {
         let mut rng = Rng::with_seed(scenario.seed);
         let (policy, brain) = match &self.kind {

@@ -26,14 +26,14 @@ impl LoadCache {
             in_flight.lull = self.states.get(node).lull;
         } else {
             let pods = if self.is_estimating { cluster.pods.on(node) } else { &[] };
-            let readings: Vec<_> =
-                pods.iter().map(|pod| (&**pod, self.profiles.measured(pod, sampled_at))).collect();
-            for (pod, measured) in &readings {
-                in_flight.add(pod, *measured, &self.profiles, policy, sampled_at);
-            }
-            if self.is_forecasting {
-                self.forecasts.sum(pods, node, now);
-                self.forecasts.take_readings(readings.into_iter(), &self.profiles, node);
+            let mut sum = self.is_forecasting.then(|| self.forecasts.sum(pods, node, now));
+            for (index, pod) in pods.iter().enumerate() {
+                let measured = self.profiles.measured(pod, sampled_at);
+                let counted = in_flight.add(pod, measured, &self.profiles, policy, sampled_at);
+                if let Some(sum) = &mut sum {
+                    let counted = counted.unwrap_or_else(|| self.profiles.expect(pod).estimate.usage);
+                    sum.take_reading(index, counted, measured.map_or(counted, |measured| measured.typical));
+                }
             }
             self.settled.set(node, in_flight.pods == 0 && cluster.nodes.all.slots() > FEW);
         }
@@ -90,7 +90,10 @@ impl LoadCache {
             slack,
             contention: assessment.contention(),
         };
-        state.coming_day = self.is_forecasting.then(|| self.coming_day(node, &state, policy));
+        if self.states.get(node).grade != grade {
+            self.forecasts.forget_outside(node);
+        }
+        state.coming_day = self.is_forecasting.then(|| self.coming_day(node, &state, policy, now));
         self.columns.set(node, &state, &row);
         *self.states.get_mut(node) = state;
         if excess.is_some() {
@@ -101,8 +104,8 @@ impl LoadCache {
         }
     }
 
-    fn coming_day(&mut self, node: NodeId, state: &NodeLoadState, policy: &Policy) -> ComingDay {
-        self.forecasts.anchor(node, state.capacity, state.average);
+    fn coming_day(&mut self, node: NodeId, state: &NodeLoadState, policy: &Policy, now: Time) -> ComingDay {
+        self.forecasts.anchor(node, state.capacity, state.average, now);
         let (forecast, horizon) = (self.forecasts.of_node(node), &self.forecasts.horizon);
         let peaks = forecast.peaks(horizon);
         let room = |signal: Signal, peak: f64, capacity: f64| {

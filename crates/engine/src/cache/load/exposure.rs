@@ -49,6 +49,7 @@ impl Exposure {
         self.present.add(usage.of(self.capacity), 1.0);
         if let Some((day, forecast)) = self.day.as_mut().zip(load.forecast(pod)) {
             day.add(&forecast, None, &load.forecasts.horizon);
+            day.observe(self.present, &load.forecasts.horizon);
         }
         self
     }
@@ -57,6 +58,7 @@ impl Exposure {
         self.present.add(usage.of(self.capacity), -1.0);
         if let Some((day, forecast)) = self.day.as_mut().zip(load.forecast(pod)) {
             day.remove(&forecast);
+            day.observe(self.present, &load.forecasts.horizon);
         }
         self
     }
@@ -75,8 +77,13 @@ impl LoadCache {
 
     fn exposure(&self, node: NodeId, choose: fn(Usage, Usage) -> Usage) -> Exposure {
         let &NodeLoadState { now, average, capacity, overload_lines: lines, .. } = self.states.get(node);
-        let day = self.is_forecasting.then(|| self.forecasts.of_node(node).clone());
-        Exposure { present: choose(now, average), capacity, lines, day }
+        let present = choose(now, average);
+        let day = self.is_forecasting.then(|| {
+            let mut day = self.forecasts.of_node(node).clone();
+            day.observe(present, &self.forecasts.horizon);
+            day
+        });
+        Exposure { present, capacity, lines, day }
     }
 
     /// `None` unless the node has live figures, and is in for more overload than a move costs.

@@ -9,22 +9,38 @@ use plimsoll_load::forecast::{Forecast, Horizon, NodeForecast};
 use plimsoll_load::profile::Workload;
 use rustc_hash::FxHashMap;
 
-use super::profiles::{Measured, Profiles};
 use crate::cache::{Column, NodeId, trim};
 use crate::model::{Name, Pod};
 
 /// How long a sum stands while its node keeps its pods. In that time a Job comes nearer to its end.
 const SUM_LASTS: Duration = Duration::from_mins(2);
+/// The time over which a node's use outside its pods is averaged. Pods are read at other moments than their node, so
+/// one difference says little.
+const OUTSIDE_SETTLES: Duration = Duration::from_mins(15);
 
 #[derive(Debug, Default)]
-struct Sum {
+pub(super) struct Sum {
     forecast: Box<NodeForecast>,
     /// When it was begun, and after how many changes of the forecasts.
     begun: (Time, u64),
     /// The UID of each of the node's pods, and whether it has a forecast.
     pods: Vec<(Name, bool)>,
-    /// What to add to the node's use to leave only what will run outside the sum, in millicores and bytes.
-    to_rest: Usage,
+    /// What all those pods use at present, in millicores and bytes.
+    counted: Usage,
+    /// What is typical of the ones that have no forecast.
+    flat: Usage,
+    /// The fraction of the node that is used outside any pod, as of some time.
+    outside: Option<(Usage, Time)>,
+}
+
+impl Sum {
+    /// Notes what the node's pod of this index uses.
+    pub(super) fn take_reading(&mut self, index: usize, counted: Usage, typical: Usage) {
+        self.counted.add(counted, 1.0);
+        if !self.pods[index].1 {
+            self.flat.add(typical, 1.0);
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -72,8 +88,8 @@ impl Forecasts {
         &self.sums.get(node).forecast
     }
 
-    /// Brings a node's sum up to date. Mostly its pods are the same, or have been joined by one.
-    pub(super) fn sum(&mut self, pods: &[Arc<Pod>], node: NodeId, now: Time) {
+    /// Brings a node's sum up to date, but for its readings. Mostly its pods are the same, or have been joined by one.
+    pub(super) fn sum(&mut self, pods: &[Arc<Pod>], node: NodeId, now: Time) -> &mut Sum {
         let sum = self.sums.get_mut(node);
         let (at, changes) = sum.begun;
         let stands = changes == self.changes
@@ -91,34 +107,25 @@ impl Forecasts {
                 sum.forecast.add(forecast, forecast.remaining(age.unwrap_or_default()), &self.horizon);
             }
         }
+        (sum.counted, sum.flat) = Default::default();
+        sum
     }
 
-    /// Notes what a node's pods use at present, which are those of its [sum](Self::sum), in that order.
-    pub(super) fn take_readings<'a>(
-        &mut self,
-        readings: impl Iterator<Item = (&'a Pod, Option<&'a Measured>)>,
-        profiles: &Profiles,
-        node: NodeId,
-    ) {
-        let Sum { pods, to_rest, .. } = self.sums.get_mut(node);
-        *to_rest = Usage::default();
-        for ((pod, measured), (_, is_in_sum)) in readings.zip(pods) {
-            match (measured, *is_in_sum) {
-                (Some(measured), true) => to_rest.add(measured.latest, -1.0),
-                (None, true) => to_rest.add(profiles.expect(pod).estimate.usage, -1.0),
-                (Some(measured), false) => {
-                    to_rest.add(measured.typical, 1.0);
-                    to_rest.add(measured.latest, -1.0);
-                }
-                (None, false) => {}
-            }
-        }
+    /// For a node whose earlier figures say nothing of its next.
+    pub(super) fn forget_outside(&mut self, node: NodeId) {
+        self.sums.get_mut(node).outside = None;
     }
 
     /// Ties a node's sum to the fractions of it that are in use.
-    pub(super) fn anchor(&mut self, node: NodeId, capacity: Usage, present: Usage) {
+    pub(super) fn anchor(&mut self, node: NodeId, capacity: Usage, present: Usage, now: Time) {
         let (sum, mut rest) = (self.sums.get_mut(node), present);
-        rest.add(sum.to_rest.of(capacity), 1.0);
+        rest.add(sum.counted.of(capacity), -1.0);
+        if let Some((mut earlier, at)) = sum.outside {
+            earlier.add(rest, -1.0);
+            rest.add(earlier, (-now.since(at).div_duration_f64(OUTSIDE_SETTLES)).exp());
+        }
+        sum.outside = Some((rest, now));
+        rest.add(sum.flat.of(capacity), 1.0);
         sum.forecast.anchor(capacity, present, rest, &self.horizon);
     }
 }

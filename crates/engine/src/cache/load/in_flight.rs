@@ -65,6 +65,7 @@ pub(super) struct InFlightUsage {
 }
 
 impl InFlightUsage {
+    /// Returns what the node's figures then count the pod with, unless it is neither measured nor on its way.
     pub(super) fn add(
         &mut self,
         pod: &Pod,
@@ -72,7 +73,7 @@ impl InFlightUsage {
         profiles: &Profiles,
         policy: &Policy,
         sampled_at: Time,
-    ) {
+    ) -> Option<Usage> {
         let started_at = started_at(policy, pod);
         // Older pods need no look at their profiles.
         if started_at + UsageProfile::LONGEST_WARM_UP + policy.windows.average > sampled_at {
@@ -93,13 +94,13 @@ impl InFlightUsage {
             }
             if sampled_at < warm_at + policy.windows.average {
                 self.pods += 1;
-                return;
+                return Some(usage);
             }
         }
-        if let Some(measured) = measured {
-            self.lull.add(measured.typical, REVERSION);
-            self.lull.add(measured.latest, -REVERSION);
-        }
+        let Measured { latest, typical, .. } = *measured?;
+        self.lull.add(typical, REVERSION);
+        self.lull.add(latest, -REVERSION);
+        Some(latest)
     }
 
     /// As fractions of the node, less what its departed pods have left in its windows.

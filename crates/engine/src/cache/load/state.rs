@@ -51,7 +51,7 @@ pub(crate) struct LoadCache {
     /// Whether pods on their way count.
     pub(super) is_estimating: bool,
     /// Whether the coming day counts too.
-    pub(super) is_forecasting: bool,
+    pub(crate) is_forecasting: bool,
     pub(super) median: PerSignal<Option<Figures>>,
     pub(super) assessed_at: Time,
     turn: usize,
@@ -93,6 +93,7 @@ impl LoadCache {
     /// Forgets a node that is gone, whose id may be used again.
     pub(crate) fn forget_departures(&mut self, node: NodeId) {
         *self.departures.get_mut(node) = Departures::default();
+        self.forecasts.forget_outside(node);
     }
 
     pub(crate) fn touch_all(&mut self, nodes: &NodeSet) {

@@ -1,7 +1,7 @@
 //! The scores that read one of the cache's load columns each.
 
 use plimsoll_load::estimate::Usage;
-use plimsoll_load::policy::Strategy;
+use plimsoll_load::policy::{Scores, Strategy};
 
 use super::Aim;
 use crate::cache::Cache;
@@ -97,7 +97,16 @@ impl Score for Complement {
 
 /// Prefers nodes whose disks, links and run queues are far from saturation.
 #[derive(Debug)]
-pub(crate) struct Contention;
+pub(crate) struct Contention {
+    /// How many times as much `Load` and `Forecast` weigh as `Load` alone.
+    outweighed: u32,
+}
+
+impl Contention {
+    pub(crate) fn new(weights: &Scores) -> Self {
+        Self { outweighed: 1 + u32::from(weights.forecast).checked_div(weights.load.into()).unwrap_or(0) }
+    }
+}
 
 impl Plugin for Contention {
     fn name(&self) -> &'static str {
@@ -106,6 +115,11 @@ impl Plugin for Contention {
 }
 
 impl Score for Contention {
+    /// A saturated disk must not matter less once there are forecasts, which know nothing of it.
+    fn emphasis(&self, cache: &Cache) -> u32 {
+        if cache.load.is_forecasting { self.outweighed } else { 1 }
+    }
+
     fn score<'a>(&self, cache: &'a Cache, ScoreContext { nodes, .. }: ScoreContext) -> Option<Scorer<'a>> {
         let columns = &cache.load.columns;
         if !columns.contended.overlaps(nodes) {

@@ -20,7 +20,7 @@ fn a_node_over_its_limit_keeps_its_pods_until_it_is_overloaded() {
 
 #[test]
 fn a_partial_cure_is_made_if_it_gains_more_than_it_costs() {
-    for (cost, moves) in [("15m", 1), ("1h", 0)] {
+    for (cost, moves) in [("7m", 1), ("1h", 0)] {
         let mut engine = engine(&ON.replace("after", &format!("moveCost: {cost}, after")), &[1.0, 0.1]);
         engine.run_using(replica("web"), "a", 0.6);
         assert_eq!(engine.moves(0).len(), moves);
