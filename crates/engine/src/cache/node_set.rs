@@ -68,7 +68,7 @@ impl NodeSet {
     }
 
     /// The nodes whose bits are set in the word that begins at the index `first`.
-    pub(crate) fn unpack(first: usize, word: usize) -> impl Iterator<Item = NodeId> {
+    pub(crate) fn unpack(first: usize, word: usize) -> impl Iterator<Item = NodeId> + Clone {
         let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
         rests.take_while(|rest| *rest != 0).map(move |rest| NodeId(first as u32 + rest.trailing_zeros()))
     }

@@ -12,6 +12,9 @@ use crate::model::Pod;
 /// How many nodes are scored at a time, so that their sums stay in the fastest cache.
 const BLOCK: usize = 4 * RUN;
 
+/// How many go on to the final where more than [`FINALISTS`] lead. It is as many as a decision shows.
+const SHORTLIST: usize = 10;
+
 /// A score that has something to say of the pod.
 struct Scored<'a> {
     /// Its place in the profile.
@@ -89,12 +92,7 @@ impl<'a> Ranking<'a> {
 
     /// Chooses the best leaders by a tier's rough sums, and makes its costly scores exact for them.
     fn hold_final(&self, tier: &mut [Scored<'a>], context: ScoreContext, rng: &mut Rng) -> NodeSet {
-        let mut finalists = NodeSet::default();
-        for tied in self.top(context.leaders, tier, FINALISTS).into_groups() {
-            let room = FINALISTS.saturating_sub(finalists.len());
-            let first = if tied.len() > room { rng.usize(..tied.len()) } else { 0 };
-            finalists.extend(tied.iter().skip(first).chain(tied.iter().take(first)).take(room));
-        }
+        let finalists = self.top(context.leaders, tier, SHORTLIST).draw(rng);
         for Scored { plugin, scorer, .. } in tier.iter_mut().filter(|scored| scored.plugin.is_costly()) {
             if let Some(exact) = plugin.score(self.cache, ScoreContext { leaders: &finalists, ..context }) {
                 *scorer = exact;

@@ -32,7 +32,7 @@ pub(crate) trait Score: Plugin {
     }
 
     /// Whether it costs so much that it is exact only for the leaders, and only if they are at most [`FINALISTS`].
-    /// Among more, the tier's rough sums choose that many, and it is asked again.
+    /// Among more, the tier's rough sums choose a few, and it is asked again.
     fn is_costly(&self) -> bool {
         false
     }

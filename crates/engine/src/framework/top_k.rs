@@ -1,5 +1,6 @@
 //! The best nodes by one sum, in groups that tie.
 
+use fastrand::Rng;
 use multiversion::multiversion;
 
 use crate::cache::{NodeSet, RUN};
@@ -55,6 +56,20 @@ impl TopK {
             group.words.into_iter().rev().for_each(|(first, word)| nodes.insert_word(first, word));
             nodes
         })
+    }
+
+    /// No more nodes than are wanted. A tie for the last places is broken at random.
+    pub(super) fn draw(self, rng: &mut Rng) -> NodeSet {
+        let mut drawn = Vec::with_capacity(self.wanted);
+        for Group { words, len, .. } in &self.groups {
+            let room = self.wanted - drawn.len();
+            let start = if *len > room { rng.usize(..*len) } else { 0 };
+            let tied = words.iter().flat_map(|(first, word)| NodeSet::unpack(*first, *word));
+            drawn.extend(tied.clone().chain(tied).skip(start).take(room.min(*len)));
+        }
+        // The last first, so that the set grows once.
+        drawn.sort_unstable();
+        drawn.into_iter().rev().collect()
     }
 
     /// No node with a lower sum can get a place.

@@ -43,6 +43,8 @@ struct Resource {
     rest: f32,
     /// By how much the node is above its forecast at present.
     surplus: f32,
+    /// For each hour, the fraction that is expected to be in use, as of the last observation.
+    means: [f32; DAY],
 }
 
 /// The sum of the forecasts of a node's pods, and what runs outside them.
@@ -80,9 +82,9 @@ impl NodeForecast {
     pub fn observe(&mut self, present: Usage, horizon: &Horizon) {
         let hour = Hour::of(horizon.now).of_day();
         for (own, present) in self.0.iter_mut().zip(pair(present)) {
-            let pods: f32 =
-                own.pods.days.iter().zip(&horizon.days).map(|(day, weight)| day[hour] * weight[hour]).sum();
-            own.surplus = present - own.rest - pods * own.unit;
+            let means = horizon.mean(|day, hour| own.unit * own.pods.days[day][hour]);
+            own.surplus = present - own.rest - means[hour];
+            own.means = own.base(&means, horizon);
         }
     }
 
@@ -123,8 +125,7 @@ impl NodeForecast {
     /// into a load. It is 0 for a cost that is no number, as when neither resource has a weight.
     fn level_that_costs(&self, cost: f32, weights: Usage, hours: &[f32; DAY], horizon: &Horizon) -> f64 {
         let weights = pair(weights);
-        let loads =
-            self.0.iter().zip(weights).map(|(own, weight)| weight * total(&own.means(horizon), hours));
+        let loads = self.0.iter().zip(weights).map(|(own, weight)| weight * total(&own.means, hours));
         let mean = loads.sum::<f32>() / (weights.iter().sum::<f32>() * hours.iter().sum::<f32>());
         (((cost + EVENNESS * cost_of(mean, 1.0)) / (1.0 + EVENNESS)).ln() / STEEPNESS).max(0.0).into()
     }
@@ -178,22 +179,20 @@ impl NodeForecast {
 }
 
 impl Resource {
-    /// For each hour, the fraction that is expected to be in use.
-    fn means(&self, horizon: &Horizon) -> [f32; DAY] {
-        let base = self.base(&[0.0; DAY], horizon);
-        horizon.mean(|day, hour| base[hour] + self.unit * self.pods.days[day][hour])
-    }
-
     /// For each hour, the fraction that is added for what varies, with a pod's variance besides.
     #[inline]
     fn margins(&self, more: &[f32; DAY]) -> [f32; DAY] {
-        from_fn(|hour| CAUTION * self.unit * (self.pods.variance[hour] + more[hour]).max(0.0).sqrt())
+        let mut margins = *more;
+        for (margin, own) in margins.iter_mut().zip(self.pods.variance) {
+            *margin = CAUTION * self.unit * (*margin + own).max(0.0).sqrt();
+        }
+        margins
     }
 
-    /// For each hour, the fraction that is the same on every day.
+    /// For each hour, the fraction that is the same on every day, and `more`.
     #[inline]
-    fn base(&self, margins: &[f32; DAY], horizon: &Horizon) -> [f32; DAY] {
-        from_fn(|hour| self.rest + self.surplus * horizon.lingering[hour] + margins[hour])
+    fn base(&self, more: &[f32; DAY], horizon: &Horizon) -> [f32; DAY] {
+        from_fn(|hour| self.rest + self.surplus * horizon.lingering[hour] + more[hour])
     }
 }
 
@@ -237,5 +236,10 @@ fn cost_of(load: f32, slope: f32) -> f32 {
 }
 
 fn total(values: &[f32; DAY], hours: &[f32; DAY]) -> f32 {
-    values.iter().zip(hours).map(|(value, hours)| value * hours).sum()
+    // Eight sums at a time vectorise, where one would wait for each addition.
+    let mut sums = [0.0; 8];
+    for (values, hours) in values.as_chunks::<8>().0.iter().zip(hours.as_chunks::<8>().0) {
+        (0..8).for_each(|lane| sums[lane] += values[lane] * hours[lane]);
+    }
+    sums.iter().sum()
 }

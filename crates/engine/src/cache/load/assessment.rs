@@ -20,6 +20,10 @@ impl LoadCache {
             load.as_ref().map_or((PerSignal::default(), now), |load| (load.signals, load.sampled_at));
         let (capacity, policy) = (cluster.capacity(node), cluster.policy_of(policy, node));
 
+        if self.is_forecasting && self.states.get(node).grade != grade {
+            self.forecasts.forget(node);
+            self.settled.remove(node);
+        }
         let mut in_flight = InFlightUsage::default();
         // Looking up every pod for every sample would take a whole core at a million pods.
         if self.settled.contains(node) {
@@ -27,8 +31,9 @@ impl LoadCache {
         } else {
             let pods = if self.is_estimating { cluster.pods.on(node) } else { &[] };
             let mut sum = self.is_forecasting.then(|| self.forecasts.sum(pods, node, now));
-            for (index, pod) in pods.iter().enumerate() {
-                let measured = self.profiles.measured(pod, sampled_at);
+            // In a loop of their own, these lookups wait for memory together.
+            let readings: Vec<_> = pods.iter().map(|pod| self.profiles.measured(pod, sampled_at)).collect();
+            for (index, (pod, measured)) in pods.iter().zip(readings).enumerate() {
                 let counted = in_flight.add(pod, measured, &self.profiles, policy, sampled_at);
                 if let Some(sum) = &mut sum {
                     let counted = counted.unwrap_or_else(|| self.profiles.expect(pod).estimate.usage);
@@ -90,9 +95,6 @@ impl LoadCache {
             slack,
             contention: assessment.contention(),
         };
-        if self.states.get(node).grade != grade {
-            self.forecasts.forget_outside(node);
-        }
         state.coming_day = self.is_forecasting.then(|| self.coming_day(node, &state, policy, now));
         self.columns.set(node, &state, &row);
         *self.states.get_mut(node) = state;

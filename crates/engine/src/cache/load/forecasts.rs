@@ -10,7 +10,7 @@ use plimsoll_load::profile::Workload;
 use rustc_hash::FxHashMap;
 
 use crate::cache::{Column, NodeId, trim};
-use crate::model::{Name, Pod};
+use crate::model::Pod;
 
 /// How long a sum stands while its node keeps its pods. In that time a Job comes nearer to its end.
 const SUM_LASTS: Duration = Duration::from_mins(2);
@@ -23,8 +23,8 @@ pub(super) struct Sum {
     forecast: Box<NodeForecast>,
     /// When it was begun, and after how many changes of the forecasts.
     begun: (Time, u64),
-    /// The UID of each of the node's pods, and whether it has a forecast.
-    pods: Vec<(Name, bool)>,
+    /// Each of the node's pods, and whether it has a forecast.
+    pods: Vec<(Arc<Pod>, bool)>,
     /// What all those pods use at present, in millicores and bytes.
     counted: Usage,
     /// What is typical of the ones that have no forecast.
@@ -94,14 +94,15 @@ impl Forecasts {
         let (at, changes) = sum.begun;
         let stands = changes == self.changes
             && (at..at + SUM_LASTS).contains(&now)
-            && sum.pods.iter().map(|(uid, _)| uid).eq(pods.iter().take(sum.pods.len()).map(|pod| &pod.uid));
+            && sum.pods.len() <= pods.len()
+            && sum.pods.iter().zip(pods).all(|((old, _), new)| Arc::ptr_eq(old, new) || old.uid == new.uid);
         if !stands {
             (*sum.forecast, sum.begun) = (NodeForecast::default(), (now, self.changes));
             sum.pods.clear();
         }
         for pod in &pods[sum.pods.len()..] {
             let forecast = self.workloads.get(&pod.workload());
-            sum.pods.push((pod.uid.clone(), forecast.is_some()));
+            sum.pods.push((pod.clone(), forecast.is_some()));
             if let Some(forecast) = forecast {
                 let age = pod.life.started_at.map(|started_at| now.since(started_at));
                 sum.forecast.add(forecast, forecast.remaining(age.unwrap_or_default()), &self.horizon);
@@ -112,8 +113,8 @@ impl Forecasts {
     }
 
     /// For a node whose earlier figures say nothing of its next.
-    pub(super) fn forget_outside(&mut self, node: NodeId) {
-        self.sums.get_mut(node).outside = None;
+    pub(super) fn forget(&mut self, node: NodeId) {
+        *self.sums.get_mut(node) = Sum::default();
     }
 
     /// Ties a node's sum to the fractions of it that are in use.

@@ -1,12 +1,13 @@
 //! What pods use: as they have been measured, and as they are expected to.
 
+use std::hash::BuildHasher;
 use std::time::Duration;
 
 use plimsoll_load::Time;
 use plimsoll_load::estimate::{Estimate, Estimator, Origin, Usage};
 use plimsoll_load::profile::{UsageProfile, Workload};
 use plimsoll_load::trend::Trend;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::ClusterView;
 use super::shapes::Shapes;
@@ -18,6 +19,16 @@ const LEAST: Usage = Usage { cpu: 5.0, memory: 8.0 * 1024.0 * 1024.0 };
 /// About how many pods the trends are fitted to.
 const SURVEYED: usize = 4096;
 
+/// Stands for a UID, whose text would cost a cache miss to compare. If two ever agree, a pod has another's reading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct UidHash(u64);
+
+impl UidHash {
+    fn of(uid: &str) -> Self {
+        Self(FxBuildHasher.hash_one(uid))
+    }
+}
+
 #[derive(Debug)]
 struct Summary {
     typical: Usage,
@@ -25,7 +36,7 @@ struct Summary {
     revision: Name,
     sampled_at: Time,
     /// The UIDs of its pods that are in `measured`.
-    pods: Vec<Name>,
+    pods: Vec<UidHash>,
     shapes: Shapes,
 }
 
@@ -46,8 +57,7 @@ pub(super) struct Expectation {
 #[derive(Debug, Default)]
 pub(super) struct Profiles {
     workloads: FxHashMap<Workload, Summary>,
-    /// By UID.
-    measured: FxHashMap<Name, Measured>,
+    measured: FxHashMap<UidHash, Measured>,
     /// For the CPU and for memory.
     trends: [Option<Trend>; 2],
     has_changed: bool,
@@ -72,9 +82,9 @@ impl Profiles {
         let Some((profile, typical)) = profile.and_then(|profile| Some((profile, profile.typical()?))) else {
             return;
         };
-        let pods: Vec<Name> = profile.pods.keys().map(Name::from).collect();
+        let pods: Vec<_> = profile.pods.keys().map(|uid| UidHash::of(uid)).collect();
         for (uid, &(latest, expires_at)) in pods.iter().zip(profile.pods.values()) {
-            self.measured.insert(uid.clone(), Measured { latest, typical, expires_at });
+            self.measured.insert(*uid, Measured { latest, typical, expires_at });
         }
         let (warm_up, revision) = (profile.warm_up(), profile.revision.as_str().into());
         let (sampled_at, shapes) = (profile.sampled_at, old.map(|old| old.shapes).unwrap_or_default());
@@ -82,7 +92,7 @@ impl Profiles {
     }
 
     pub(super) fn measured(&self, pod: &Pod, now: Time) -> Option<&Measured> {
-        self.measured.get(&pod.uid).filter(|reading| now <= reading.expires_at)
+        self.measured.get(&UidHash::of(&pod.uid)).filter(|reading| now <= reading.expires_at)
     }
 
     pub(super) fn expect(&self, pod: &Pod) -> Expectation {
@@ -136,7 +146,7 @@ impl Profiles {
             let Some(summary) = self.workloads.get_mut(&workload) else { continue };
             summary.shapes.learn(&mut pods);
             for (pod, latest) in pods {
-                if let Some(measured) = self.measured.get_mut(&pod.uid) {
+                if let Some(measured) = self.measured.get_mut(&UidHash::of(&pod.uid)) {
                     measured.typical = summary.shapes.typical(pod, summary.typical).unwrap_or(latest);
                 }
             }

@@ -93,7 +93,7 @@ impl LoadCache {
     /// Forgets a node that is gone, whose id may be used again.
     pub(crate) fn forget_departures(&mut self, node: NodeId) {
         *self.departures.get_mut(node) = Departures::default();
-        self.forecasts.forget_outside(node);
+        self.forecasts.forget(node);
     }
 
     pub(crate) fn touch_all(&mut self, nodes: &NodeSet) {

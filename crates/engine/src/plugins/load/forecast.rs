@@ -28,7 +28,7 @@ impl Score for Forecast {
     ) -> Option<Scorer<'a>> {
         let (load, forecast) = (&cache.load, cache.load.forecast(pod)?);
         let unbalanced = nodes.intersection(&self.0.extend(cache, &load.columns.unbalanced));
-        if unbalanced.len() == nodes.len() {
+        if !unbalanced.is_empty() && unbalanced.len() == nodes.len() {
             return None;
         }
         let (horizon, run) = (&load.forecasts.horizon, forecast.remaining(Duration::ZERO));
