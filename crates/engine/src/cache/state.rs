@@ -49,7 +49,7 @@ impl Cache {
         let id = self.nodes.intern(name);
         self.pods.reserve(id);
         if node.is_none() {
-            self.load.forget_departures(id);
+            self.load.forget_node(id);
         }
         // Images only score, so a change in them alone is no change to anyone who waits.
         let images = node.as_mut().map(|node| std::mem::take(&mut node.images));

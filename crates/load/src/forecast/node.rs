@@ -98,7 +98,7 @@ impl NodeForecast {
             cost += weight * slope * total(&costs, &horizon.hours);
             size += weight * horizon.hours.iter().sum::<f32>();
         }
-        self.level_that_costs(cost / size, weights, &horizon.hours, horizon)
+        self.level_that_costs(cost / size, weights, &horizon.hours)
     }
 
     /// The steady load at which a pod that runs for so long would raise the day's cost as much as it does here.
@@ -118,12 +118,12 @@ impl NodeForecast {
             rise += weight * total(&rises, &hours);
             size += weight * STEEPNESS * total(&sizes, &hours);
         }
-        self.level_that_costs(rise / size, weights, &hours, horizon)
+        self.level_that_costs(rise / size, weights, &hours)
     }
 
     /// Blends what a unit of load costs in `hours` with what the node's mean load in them costs, and turns that back
     /// into a load. It is 0 for a cost that is no number, as when neither resource has a weight.
-    fn level_that_costs(&self, cost: f32, weights: Usage, hours: &[f32; DAY], horizon: &Horizon) -> f64 {
+    fn level_that_costs(&self, cost: f32, weights: Usage, hours: &[f32; DAY]) -> f64 {
         let weights = pair(weights);
         let loads = self.0.iter().zip(weights).map(|(own, weight)| weight * total(&own.means, hours));
         let mean = loads.sum::<f32>() / (weights.iter().sum::<f32>() * hours.iter().sum::<f32>());

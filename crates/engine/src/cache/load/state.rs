@@ -91,7 +91,7 @@ impl LoadCache {
     }
 
     /// Forgets a node that is gone, whose id may be used again.
-    pub(crate) fn forget_departures(&mut self, node: NodeId) {
+    pub(crate) fn forget_node(&mut self, node: NodeId) {
         *self.departures.get_mut(node) = Departures::default();
         self.forecasts.forget(node);
     }
