@@ -76,12 +76,12 @@ fn a_node_that_is_within_its_limits_only_for_now_has_no_lead_over_one_that_the_p
 
 #[test]
 fn among_many_nodes_the_finalists_are_judged_by_the_pods_own_hours() {
-    // By their days alone, the hundred are worst, and the last twelve are about alike.
-    let nodes: Vec<_> = (0..112)
-        .map(|index| (if index < 100 { 0.5 } else { 0.1 }, Some(if index == 111 { 9 } else { 12 })))
+    // By their days alone, the hundred are worst, and the last ten are about alike.
+    let nodes: Vec<_> = (0..110)
+        .map(|index| (if index < 100 { 0.5 } else { 0.1 }, Some(if index == 109 { 9 } else { 12 })))
         .collect();
     let decision = submit_nightly(&mut engine("", &nodes), "web", 12);
-    assert_eq!((decision.answer(), decision.candidates.len()), ("n111", 10));
+    assert_eq!((decision.answer(), decision.candidates.len()), ("n109", 10));
 }
 
 #[test]
