@@ -203,12 +203,9 @@ async fn a_workload_whose_binds_hang_cannot_hold_every_slot() -> Result<()> {
     .await?;
     cluster.place(&pod("web", "1")).await?;
     // It did not have to wait until the others had had their turns.
-    let queued = scheduler.metric("scheduler_pending_pods", &[("queue", "active")]).await?;
-    assert!(
-        proxy.count("/binding") < 200 && queued > 0.0,
-        "{} binds, {queued} queued",
-        proxy.count("/binding")
-    );
+    scheduler.metric_reaches("scheduler_pending_pods", &[("queue", "active")], |pods| pods > 0).await?;
+    let binds = proxy.count("/binding");
+    assert!(binds < 200, "{binds} binds");
     Ok(())
 }
 
