@@ -31,7 +31,7 @@ impl v1::ForecastMethod {
 }
 
 impl v1::Bands {
-    fn new(hours: impl Iterator<Item = Option<Band>>, unit: f32) -> Self {
+    pub(crate) fn new(hours: impl Iterator<Item = Option<Band>>, unit: f32) -> Self {
         let whole = |amount: f32| (amount / unit).round() as u32;
         let (means, deviations) = hours
             .map(|band| band.map_or((0, 0), |band| (whole(band.mean).max(1), whole(band.deviation))))
@@ -39,7 +39,7 @@ impl v1::Bands {
         Self { means, deviations }
     }
 
-    fn read(field: Option<&Self>, unit: f32) -> Result<Vec<Option<Band>>, Invalid> {
+    pub(crate) fn read(field: Option<&Self>, unit: f32) -> Result<Vec<Option<Band>>, Invalid> {
         let is_sound =
             |bands: &&Self| bands.means.len() == bands.deviations.len() && bands.means.len() <= WEEK;
         let Self { means, deviations } = field.filter(is_sound).ok_or(Invalid::Field("bands"))?;

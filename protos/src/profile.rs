@@ -35,7 +35,7 @@ impl From<Usage> for v1::Use {
     }
 }
 
-fn amount(value: f64, field: &'static str) -> Result<f64, Invalid> {
+pub(crate) fn amount(value: f64, field: &'static str) -> Result<f64, Invalid> {
     (0.0..1e18).contains(&value).then_some(value).ok_or(Invalid::Field(field))
 }
 
@@ -118,7 +118,7 @@ impl v1::Profile {
         Ok((v1::Workload::read(self.workload.as_ref())?, profile))
     }
 
-    pub(crate) fn history(&self) -> Result<UsageProfile, Invalid> {
+    fn history(&self) -> Result<UsageProfile, Invalid> {
         if self.version != VERSION {
             return Err(Invalid::Version(self.version));
         }

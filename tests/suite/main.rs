@@ -41,6 +41,7 @@ mod rules;
 mod secure_port;
 mod services;
 mod simulate;
+mod sizing;
 mod spreading;
 mod stepping_down;
 mod support;

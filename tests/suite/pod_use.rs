@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
 use plimsoll_load::estimate::Usage;
+use plimsoll_load::sizing::{ContainerHistory, WHOLE_POD};
 use plimsoll_protos::v1;
 use plimsoll_runtime::bus::PROFILES;
 use plimsoll_runtime::now;
@@ -72,13 +73,14 @@ async fn all_are_measured(suite: &Suite) -> Result<()> {
     let has = async |pod, expected: &[(&str, [i64; 2])]| {
         let stored = bus.last(PROFILES, &PROFILES.sharded_subject(&format!("default/Pod/{pod}"))).await?;
         let containers = v1::ContainerProfiles::decode(stored.context("no profile")?)?.restore()?;
-        let found: Vec<_> =
-            containers.iter().filter_map(|(name, it)| Some((name.as_str(), round(it.typical()?)))).collect();
+        let highest =
+            |it: &ContainerHistory| Usage { cpu: it.replicas[0].highest, memory: it.replicas[1].highest };
+        let found: Vec<_> = containers.iter().map(|(name, it)| (name.as_str(), round(highest(it)))).collect();
         ensure!(found == expected, "{pod} has {found:?}");
         Ok(())
     };
     until(async || has("parts", &[("main", [500, 200]), ("proxy", [100, 50])]).await).await?;
-    has("gvisor", &[]).await
+    until(async || has("gvisor", &[(WHOLE_POD, [2000, 500])]).await).await
 }
 
 #[tokio::test]

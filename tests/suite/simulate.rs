@@ -37,6 +37,40 @@ fn adaptive_leads_every_peer_on_one_seed_of_the_standard_replay() -> Result<()> 
     Ok(())
 }
 
+/// The mean figures of each contender, for these flags and a folder of the public data.
+fn means(folder: &str, files: &[(&str, &str)], args: &[&str]) -> Result<Vec<Value>> {
+    let folder = public_data(folder)?;
+    let files: Vec<_> =
+        files.iter().map(|(flag, name)| format!("--{flag}={}", folder.join(name).display())).collect();
+    let args =
+        [args, &["--seeds=1", "-ojson"], &files.iter().map(String::as_str).collect::<Vec<_>>()].concat();
+    let report: Value = simulate(&args)?.parse()?;
+    Ok(report["contenders"].as_array().into_iter().flatten().map(|it| it["mean"].clone()).collect())
+}
+
+#[test]
+#[ignore = "reads public data: see PLIMSOLL_DATA in docs/contributing.md"]
+fn sizing_gives_back_five_nodes_in_six_of_azures_and_raises_no_overload_on_googles() -> Result<()> {
+    let files =
+        [("trace", "usage.csv.gz"), ("workloads", "workloads-sized.csv"), ("nodes", "nodes-sized.csv")];
+    let azure = means(
+        "azure-2017",
+        &files,
+        &["--cpu-unit=1m", "--memory-unit=1Mi", "--autoscale", "--size", "--contenders=requests"],
+    )?;
+    for (figure, most) in
+        [("meanNodes", 16.0), ("overloaded", 0.001), ("highestMemory", 0.9), ("movedDaily", 0.05)]
+    {
+        ensure!(azure[1][figure].as_f64().is_some_and(|it| it <= most), "{figure}: {azure:?}");
+    }
+    ensure!(azure[0]["meanNodes"].as_f64() >= Some(85.0) && azure[0]["resized"] == 0.0, "{azure:?}");
+
+    let google = means("google-2011", &files[..1], &["--size", "--contenders=adaptive"])?;
+    ensure!(google[1]["resized"].as_f64() > Some(100.0), "{google:?}");
+    ensure!(google[1]["overloaded"].as_f64() <= google[0]["overloaded"].as_f64(), "{google:?}");
+    Ok(())
+}
+
 #[test]
 fn four_node_shows_each_batch_compares_a_policy_file_and_writes_a_page() -> Result<()> {
     let sandbox = Sandbox::new()?;

@@ -50,13 +50,13 @@ enum Command {
     Top(top::Args),
     /// Say why a pod went where it did, or why it waits
     Explain(explain::Args),
-    /// Show what workloads request and do not use
+    /// Show what containers request, use and should request, and the nodes that this saves
     Waste(waste::Args),
     /// Find what is broken, and say what to do. Exits with 1 unless all is known to be well
     Doctor(doctor::Args),
     /// Sum up a trial in shadow
     Shadow,
-    /// Hand new and waiting pods back to kube-scheduler. Needs only the API server
+    /// Hand new and waiting pods back to kube-scheduler, and give sized pods their own requests. Needs only the API server
     Release(release::Args),
     /// Check, write or import a policy file
     #[command(subcommand)]

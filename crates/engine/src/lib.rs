@@ -32,7 +32,7 @@
 //! | `framework` | The extension points, `SchedulerProfile`, and the scheduling cycle |
 //! | `plugins` | A module for each filter and score, and their registry |
 //! | `queue` | Active, backoff and unschedulable pods |
-//! | `planners` | Rebalancing |
+//! | `planners` | Rebalancing, consolidation and placeholders |
 //! | `engine` | The facade |
 
 mod cache;
@@ -58,6 +58,6 @@ pub use framework::{
     Answer, Candidate, Decision, Inquiry, NodeAdvice, NodeExcess, Nomination, Outcome, Place, Proposal,
     Rejection, Relaxed, Stage, Term, Tier, Wait,
 };
-pub use planners::{Move, Obstacle};
+pub use planners::{Holding, Marker, Move, Obstacle, PoolPlan, Purpose};
 pub use queue::{QueueSummary, QueuedPod, QueuedPod as Turn};
 pub use update::Update;

@@ -23,6 +23,7 @@
 pub mod config;
 pub mod convert;
 mod kinds;
+pub mod sizing;
 mod slim;
 mod snapshot;
 #[cfg(test)]

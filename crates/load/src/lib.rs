@@ -22,6 +22,7 @@ pub mod policy;
 pub mod profile;
 mod shard;
 mod signal;
+pub mod sizing;
 pub mod taints;
 pub mod text;
 mod time;

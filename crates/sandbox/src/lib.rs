@@ -47,6 +47,6 @@ pub use process::{Process, Sandbox, free_port};
 pub use proxy::{Meddle, Proxy, once};
 pub use servers::{Nats, Prometheus};
 pub use service::Service;
-pub use stand_ins::{Fault, StandIn, StandIns};
+pub use stand_ins::{Fault, StandIn, StandInAutoscaler, StandIns};
 pub use store::Objects;
 pub use wait::{until, until_within};

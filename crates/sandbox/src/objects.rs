@@ -11,6 +11,10 @@ pub(crate) const USES_CPU: &str = "sandbox.plimsoll.dev/uses-cpu";
 /// Likewise for memory.
 pub(crate) const USES_MEMORY: &str = "sandbox.plimsoll.dev/uses-memory";
 
+/// A pod with this annotation has its containers' resources reported. It says what becomes of a resize: `Accepted`,
+/// `Deferred` or `Infeasible`.
+pub const RESIZES: &str = "sandbox.plimsoll.dev/resizes";
+
 /// Merges one JSON value into another.
 pub trait With {
     /// Objects are merged, and anything else is replaced.

@@ -14,11 +14,12 @@ use crate::objects::{With, named, pod};
 use crate::until;
 
 /// The kinds in use here that are in no namespace.
-const CLUSTER_WIDE: [&str; 17] = [
+const CLUSTER_WIDE: [&str; 18] = [
     "CSIDriver",
     "CSINode",
     "ClusterRole",
     "ClusterRoleBinding",
+    "CustomResourceDefinition",
     "DeviceClass",
     "IngressClass",
     "MutatingWebhookConfiguration",

@@ -44,7 +44,7 @@ impl Report {
     /// The tables, and plots of the first seed.
     pub fn html(&self) -> String {
         let sorted_loads = |run: &Run| {
-            let mut loads = run.loads.clone();
+            let mut loads = run.loads.values().map(|(sum, count)| sum / count).collect::<Vec<_>>();
             loads.sort_by(f64::total_cmp);
             (1..).map(f64::from).zip(loads).collect()
         };

@@ -18,13 +18,16 @@
 //! assert!(report.html().contains("<td>requests only</td>"));
 //! ```
 
+pub mod autoscaler;
 mod contenders;
 mod dice;
+mod fleet;
 mod html;
 mod objects;
 mod report;
 mod run;
 pub mod scenario;
+mod simulation;
 mod stacking;
 #[cfg(test)]
 mod tests;

@@ -1,13 +1,11 @@
 //! A scenario's nodes and pods as the engine knows them.
 
-use std::sync::Arc;
-
 use plimsoll_engine::model::{
     Effect, Key, Life, Name, Node, Owner, OwnerKind, Pod, PodExtras, Requests, Resources, Taint,
 };
 use plimsoll_engine::{Engine, Update};
 use plimsoll_load::Time;
-use plimsoll_load::estimate::{DEFAULT_CPU, DEFAULT_MEMORY};
+use plimsoll_load::estimate::{DEFAULT_CPU, DEFAULT_MEMORY, Usage};
 
 use crate::scenario::{Machine, Replica};
 
@@ -33,20 +31,24 @@ pub(crate) fn index_of(pod: &Pod) -> Option<usize> {
     pod.key.name.parse().ok()
 }
 
-/// Makes the pod of this index, and tells the engine of its ReplicaSet, from which it is spread by default.
-pub(crate) fn create(index: usize, replica: &Replica, now: Time, engine: &mut Engine) -> Arc<Pod> {
-    let (cpu, memory) = (replica.requests.cpu.ceil() as i64, replica.requests.memory.ceil() as i64);
+pub(crate) fn requests(amounts: Usage) -> Requests {
+    let (cpu, memory) = (amounts.cpu.ceil() as i64, amounts.memory.ceil() as i64);
     let stated = |amount, default| if amount > 0 { amount } else { default };
+    Requests {
+        cpu,
+        memory,
+        nonzero_cpu: stated(cpu, DEFAULT_CPU),
+        nonzero_memory: stated(memory, DEFAULT_MEMORY),
+        ..Requests::default()
+    }
+}
+
+/// Makes the pod of this index, and tells the engine of its ReplicaSet, from which it is spread by default.
+pub(crate) fn create(index: usize, replica: &Replica, now: Time, engine: &mut Engine) -> Pod {
     let mut pod = Pod {
         key: key(index),
         uid: format!("{index}@{}", now.millis() / 1000).into(),
-        requests: Requests {
-            cpu,
-            memory,
-            nonzero_cpu: stated(cpu, DEFAULT_CPU),
-            nonzero_memory: stated(memory, DEFAULT_MEMORY),
-            ..Requests::default()
-        },
+        requests: requests(replica.requests),
         images: vec![replica.application.as_ref().unwrap_or(&replica.name).into()],
         node_selector: replica.constraints.node_selector.iter().cloned().collect(),
         tolerations: replica.constraints.tolerations.clone(),
@@ -66,5 +68,5 @@ pub(crate) fn create(index: usize, replica: &Replica, now: Time, engine: &mut En
         (pod.labels, pod.owner) =
             (labels.into_iter().collect(), Some(Owner { kind: OwnerKind::ReplicaSet, name }));
     }
-    pod.into()
+    pod
 }

@@ -76,8 +76,30 @@ impl Report {
             let title = format!("Pods on {nodes}, and balance, after each batch of seed {}", run.seed);
             tables.push((title, [header("Batch")].into_iter().chain(batches).collect()));
         }
-        tables.extend(self.rebalancing());
+        tables.extend(self.machines().or_else(|| self.rebalancing()));
         tables
+    }
+
+    /// Only where nodes or requests change.
+    fn machines(&self) -> Option<(String, Vec<Vec<String>>)> {
+        let mut runs = self.contenders.iter().flat_map(|contender| &contender.runs);
+        runs.find(|run| run.autoscales || run.figures.resized > 0.0)?;
+        let header =
+            ["Contender", "Mean nodes", "Above 90%", "Highest memory", "Pods moved a day", "Resizes"];
+        let rows = self.contenders.iter().map(|ContenderResult { name, mean, .. }| {
+            vec![
+                name.clone(),
+                format!("{:.1}", mean.mean_nodes),
+                format!("{:.3}%", 100.0 * mean.overloaded),
+                format!("{:.0}%", 100.0 * mean.highest_memory),
+                format!("{:.1}%", 100.0 * mean.moved_daily),
+                format!("{:.0}", mean.resized),
+            ]
+        });
+        Some((
+            "Machines, and what they cost".into(),
+            [header.map(String::from).into()].into_iter().chain(rows).collect(),
+        ))
     }
 
     fn rebalancing(&self) -> Option<(String, Vec<Vec<String>>)> {

@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use plimsoll_engine::Eviction;
 use plimsoll_load::balance;
 use serde::Serialize;
 
 use crate::Contender;
-use crate::objects::{index_of, key};
 use crate::scenario::{Measured, Scenario, Use};
+use crate::simulation::Simulation;
 use crate::stacking::Stacking;
-use crate::world::{Past, TICK, World, time};
+use crate::world::{Loaded, Past, TICK};
 
 /// About how many points a timeline has.
 const POINTS: u32 = 288;
@@ -42,8 +41,16 @@ pub struct Figures {
     pub more_stacked: f64,
     /// The nodes that had a pod at the end.
     pub nodes_used: f64,
-    /// The pods that rebalancing evicted.
+    /// The pods that were evicted, by the contender or by the autoscaler.
     pub moved: f64,
+    /// The share of the pods that was in a day of the measured time.
+    pub moved_daily: f64,
+    /// The mean number of nodes in the measured time.
+    pub mean_nodes: f64,
+    /// The largest share of a node's memory that its pods needed in that time.
+    pub highest_memory: f64,
+    /// How many times a running pod's requests were changed.
+    pub resized: f64,
 }
 
 impl Figures {
@@ -61,6 +68,10 @@ impl Figures {
             more_stacked: mean(|run| run.more_stacked),
             nodes_used: mean(|run| run.nodes_used),
             moved: mean(|run| run.moved),
+            moved_daily: mean(|run| run.moved_daily),
+            mean_nodes: mean(|run| run.mean_nodes),
+            highest_memory: mean(|run| run.highest_memory),
+            resized: mean(|run| run.resized),
         }
     }
 }
@@ -93,9 +104,11 @@ pub struct Run {
     /// Hours, and the balance then.
     #[serde(skip)]
     pub(crate) timeline: Vec<(f64, f64)>,
-    /// Each node's mean of 50·cpu + 40·memory + 10·disk over the measured time.
+    /// Each node's sum of 50·cpu + 40·memory + 10·disk over the measurements, and their number.
     #[serde(skip)]
-    pub(crate) loads: Vec<f64>,
+    pub(crate) loads: BTreeMap<usize, (f64, f64)>,
+    #[serde(skip)]
+    pub(crate) autoscales: bool,
     /// By application.
     #[serde(skip)]
     stacking: BTreeMap<String, Stacking>,
@@ -104,58 +117,25 @@ pub struct Run {
     /// The millicores that pods had work for, summed over the measurements.
     #[serde(skip)]
     wanted_cpu: f64,
+    #[serde(skip)]
+    pod_days: f64,
 }
 
 impl Run {
     /// Puts a contender through a scenario.
     pub fn of(contender: &Contender, scenario: &Scenario) -> Self {
-        let (mut engine, mut scheduler) = contender.start(scenario);
-        let mut world = World::new(scenario, &mut engine);
-        let mut run = Self { seed: scenario.seed, pods: scenario.pods.len(), ..Self::default() };
-        let mut arrivals = scenario.pods.iter().enumerate().peekable();
-        let mut ends = BTreeSet::<(Duration, usize)>::new();
-
+        let mut simulation = Simulation::new(contender, scenario);
+        let autoscales = scenario.autoscaler.is_some();
+        let mut run = Self { seed: scenario.seed, pods: scenario.pods.len(), autoscales, ..Self::default() };
         for elapsed in (0..).map(|tick| TICK * tick).take_while(|elapsed| *elapsed <= scenario.duration) {
-            let (past, now) = (world.measure(elapsed), time(elapsed));
-            run.note(&past, scenario, elapsed);
-            run.figures.waiting_seconds += (world.waiting as u64 * TICK.as_secs()) as f64;
-            if elapsed == scenario.duration {
-                break;
+            run.figures.waiting_seconds += (simulation.world.waiting as u64 * TICK.as_secs()) as f64;
+            let moved = simulation.counts.moved;
+            simulation.tick(elapsed, |past| run.note(past, scenario, elapsed));
+            if matches!(scenario.measured, Measured::From(start) if elapsed > start) {
+                run.figures.moved_daily += (simulation.counts.moved - moved) as f64;
             }
-            // A pod that only waits for room need not be tried before another has gone.
-            let is_eventful = (world.waiting > 0 && contender.holds_pods())
-                || contender.rebalances()
-                || ends.first().is_some_and(|(at, _)| *at <= elapsed)
-                || arrivals.peek().is_some_and(|(_, pod)| pod.life.start <= elapsed);
-            let will_get_room =
-                world.waiting > 0 && ends.first().is_some_and(|(at, _)| *at < scenario.duration);
-            if is_eventful || will_get_room || arrivals.peek().is_some() {
-                scheduler.observe(&past, &mut engine);
-            }
-            if !is_eventful {
-                continue;
-            }
-            scheduler.catch_up(now, &mut engine);
-            while let Some((_, index)) = ends.first().copied().filter(|(at, _)| *at <= elapsed) {
-                ends.pop_first();
-                run.figures.unplaced += f64::from(world.delete(index));
-                scheduler.withdraw(key(index), &mut engine);
-            }
-            while let Some((index, replica)) = arrivals.next_if(|(_, pod)| pod.life.start <= elapsed) {
-                scheduler.submit(world.create(index, now, &mut engine), &mut engine);
-                ends.insert((replica.life.end, index));
-            }
-            for moved in contender.rebalances().then(|| engine.rebalance(now)).into_iter().flatten() {
-                let Some(index) = index_of(&moved.victim.pod) else { continue };
-                engine.move_ended(&moved, Eviction::Accepted, now);
-                scheduler.withdraw(key(index), &mut engine);
-                scheduler.submit(world.create(index, now, &mut engine), &mut engine);
-                run.figures.moved += 1.0;
-            }
-            scheduler.schedule(now, &mut engine, |pod, node, engine| world.start(pod, node, now, engine));
         }
-        run.figures.unplaced += world.waiting as f64;
-        run.finish(&world)
+        run.finish(&simulation)
     }
 
     /// Compares it with the first contender's run through the same scenario.
@@ -167,8 +147,8 @@ impl Run {
     }
 
     fn note(&mut self, past: &Past, scenario: &Scenario, elapsed: Duration) {
-        let workers = past.nodes.iter().zip(&scenario.nodes).filter(|(_, node)| !node.is_control_plane);
-        let loads: Vec<Use> = workers.map(|((_, load), _)| *load).collect();
+        let workers = || past.nodes.iter().filter(|node| !node.host.machine.is_control_plane);
+        let loads: Vec<Use> = workers().map(|node| node.load).collect();
         let balance = balance(loads.iter().map(|load| [load.cpu, load.memory, load.disk])).unwrap_or(0.0);
         if elapsed >= scenario.duration / POINTS * self.timeline.len() as u32 {
             self.timeline.push((elapsed.as_secs_f64() / 3600.0, balance));
@@ -178,31 +158,39 @@ impl Run {
             Measured::At(times) if times.contains(&elapsed) => {
                 let count = |node| past.pods.iter().filter(|pod| pod.node == node).count();
                 let counts =
-                    scenario.nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), count(index)));
+                    past.nodes.iter().map(|node| (node.host.machine.name.clone(), count(node.index)));
                 self.batches.push(Batch { balance, pods_per_node: counts.collect() });
             }
             _ => return,
         }
         self.measurements += 1;
         self.figures.balance += balance;
-        let share =
-            |is: fn(&&Use) -> bool| loads.iter().filter(is).count() as f64 / loads.len().max(1) as f64;
-        self.figures.overloaded += share(|load| load.cpu.max(load.memory) > 0.9);
-        self.figures.out_of_memory += share(|load| load.memory > 1.0);
+        let count = |is: fn(&&Use) -> bool| loads.iter().filter(is).count() as f64;
+        self.figures.overloaded += count(|load| load.cpu.max(load.memory) > 0.9);
+        self.figures.out_of_memory += count(|load| load.memory > 1.0);
+        self.figures.mean_nodes += loads.len() as f64;
+        self.figures.highest_memory =
+            loads.iter().map(|load| load.memory).fold(self.figures.highest_memory, f64::max);
         self.figures.unmet_cpu += past.unmet_cpu;
         self.wanted_cpu += past.wanted_cpu;
-        self.loads.resize(loads.len(), 0.0);
-        for (sum, it) in self.loads.iter_mut().zip(loads) {
-            *sum += 50.0 * it.cpu + 40.0 * it.memory + 10.0 * it.disk;
+        self.pod_days += past.pods.len() as f64 * TICK.div_duration_f64(Duration::from_hours(24));
+        for Loaded { index, load, .. } in workers() {
+            let (sum, count) = self.loads.entry(*index).or_default();
+            (*sum, *count) = (*sum + 50.0 * load.cpu + 40.0 * load.memory + 10.0 * load.disk, *count + 1.0);
         }
     }
 
-    fn finish(mut self, world: &World) -> Self {
+    fn finish(mut self, Simulation { world, counts, .. }: &Simulation) -> Self {
         let figures = &mut self.figures;
-        let means = [&mut figures.balance, &mut figures.overloaded, &mut figures.out_of_memory];
-        for sum in self.loads.iter_mut().chain(means) {
+        for sum in [&mut figures.overloaded, &mut figures.out_of_memory] {
+            *sum /= figures.mean_nodes.max(1.0);
+        }
+        for sum in [&mut figures.balance, &mut figures.mean_nodes] {
             *sum /= self.measurements.max(1) as f64;
         }
+        figures.moved_daily /= self.pod_days.max(f64::MIN_POSITIVE);
+        (figures.moved, figures.resized) = (counts.moved as f64, counts.resized as f64);
+        figures.unplaced = (counts.unplaced + world.waiting) as f64;
         figures.unmet_cpu /= self.wanted_cpu.max(f64::MIN_POSITIVE);
         figures.waiting_seconds /= self.pods.max(1) as f64;
         self.stacking = Stacking::of_each(world);

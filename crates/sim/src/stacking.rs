@@ -20,26 +20,23 @@ impl Stacking {
         let mut homes = BTreeMap::<_, Vec<_>>::new();
         for (pod, node) in world.running() {
             if let Some(application) = &world.scenario.pods[pod].application {
-                homes.entry(application).or_default().push(node);
+                homes.entry(application).or_default().push(&world.hosts[&node].machine);
             }
         }
-        let zones = zones(&world.scenario.nodes);
-        homes
-            .into_iter()
-            .map(|(name, homes)| (name.clone(), Self::of(&homes, &world.scenario.nodes, zones.clone())))
-            .collect()
+        let zones = zones(world.hosts.values().map(|host| &host.machine));
+        homes.into_iter().map(|(name, homes)| (name.clone(), Self::of(&homes, zones.clone()))).collect()
     }
 
-    /// `homes` has the index of each replica's node.
-    fn of<'a>(homes: &[usize], nodes: &'a [Machine], mut zones: Zones<'a>) -> Self {
+    /// `homes` has each replica's node.
+    fn of<'a>(homes: &[&'a Machine], mut zones: Zones<'a>) -> Self {
         for home in homes {
-            *zones.entry(&nodes[*home].zone).or_default() += 1;
+            *zones.entry(&home.zone).or_default() += 1;
         }
         let mut counts: Vec<_> = zones.into_values().collect();
         counts.sort_unstable_by_key(|count| Reverse(*count));
         let share = |rank: usize| homes.len().saturating_sub(rank).div_ceil(counts.len());
         Self {
-            by_node: homes.len() - homes.iter().collect::<BTreeSet<_>>().len(),
+            by_node: homes.len() - homes.iter().map(|home| &home.name).collect::<BTreeSet<_>>().len(),
             by_zone: counts.iter().enumerate().map(|(rank, count)| count.saturating_sub(share(rank))).sum(),
         }
     }
@@ -52,8 +49,8 @@ impl Stacking {
 /// A count for each zone.
 type Zones<'a> = BTreeMap<&'a Option<String>, usize>;
 
-fn zones(nodes: &[Machine]) -> Zones<'_> {
-    nodes.iter().filter(|node| !node.is_control_plane).map(|node| (&node.zone, 0)).collect()
+fn zones<'a>(nodes: impl Iterator<Item = &'a Machine>) -> Zones<'a> {
+    nodes.filter(|node| !node.is_control_plane).map(|node| (&node.zone, 0)).collect()
 }
 
 #[cfg(test)]
@@ -64,7 +61,10 @@ mod tests {
     fn it_counts_the_replicas_that_would_have_to_move() {
         let of = |homes: &[usize]| {
             let nodes = Machine::standard();
-            let stacking = Stacking::of(homes, &nodes, zones(&nodes));
+            let stacking = Stacking::of(
+                &homes.iter().map(|home| &nodes[*home]).collect::<Vec<_>>(),
+                zones(nodes.iter()),
+            );
             (stacking.by_node, stacking.by_zone)
         };
         // Node n is in zone n % 3.

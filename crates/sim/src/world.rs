@@ -28,8 +28,8 @@ pub(crate) fn time(elapsed: Duration) -> Time {
 /// What could be measured in the tick that has just ended.
 pub(crate) struct Past<'a> {
     pub(crate) until: Time,
-    /// Each node's name, and the fractions of it that were in use. Memory is above 1 if it has run out.
-    pub(crate) nodes: Vec<(&'a Name, Use)>,
+    /// Those that are up, in the order of their indexes.
+    pub(crate) nodes: Vec<Loaded<'a>>,
     /// In the order of their indexes.
     pub(crate) pods: Vec<Measured<'a>>,
     pub(crate) has_io: bool,
@@ -37,6 +37,19 @@ pub(crate) struct Past<'a> {
     pub(crate) wanted_cpu: f64,
     /// Those that they did not get.
     pub(crate) unmet_cpu: f64,
+}
+
+/// A node that is up.
+pub(crate) struct Loaded<'a> {
+    pub(crate) index: usize,
+    pub(crate) host: &'a Host,
+    /// The fractions of it that were in use. Memory is above 1 if it has run out.
+    pub(crate) load: Use,
+}
+
+pub(crate) struct Host {
+    pub(crate) name: Name,
+    pub(crate) machine: Machine,
 }
 
 /// A running pod.
@@ -49,43 +62,57 @@ pub(crate) struct Measured<'a> {
 }
 
 /// A pod that has been created, and not yet deleted.
-#[derive(Default)]
 struct Living {
-    /// The pod, and the index of its node. `None` while it waits.
-    home: Option<(Arc<Pod>, usize)>,
+    pod: Arc<Pod>,
+    /// The index of its node. `None` while it waits.
+    node: Option<usize>,
     was_moved: bool,
 }
 
 pub(crate) struct World<'a> {
     pub(crate) scenario: &'a Scenario,
-    names: Vec<Name>,
+    /// The nodes that are up. No index is used twice.
+    pub(crate) hosts: BTreeMap<usize, Host>,
     indexes: FxHashMap<Name, usize>,
     /// By the pod's index in the scenario.
     living: BTreeMap<usize, Living>,
     pub(crate) waiting: usize,
+    /// How many times a node or a pod has changed.
+    pub(crate) changes: u64,
 }
 
 impl<'a> World<'a> {
-    pub(crate) fn new(scenario: &'a Scenario, engine: &mut Engine) -> Self {
-        let names: Vec<Name> = scenario.nodes.iter().map(|node| node.name.as_str().into()).collect();
-        for (name, machine) in names.iter().zip(&scenario.nodes) {
-            engine.apply(Update::Node(name.clone(), Some(objects::node(machine))));
-        }
-        Self {
-            scenario,
-            indexes: names.iter().cloned().zip(0..).collect(),
-            names,
-            living: BTreeMap::new(),
-            waiting: 0,
-        }
+    /// It has no node yet.
+    pub(crate) fn new(scenario: &'a Scenario) -> Self {
+        let (hosts, indexes, living) = Default::default();
+        Self { scenario, hosts, indexes, living, waiting: 0, changes: 0 }
+    }
+
+    /// Returns its index.
+    pub(crate) fn add_node(&mut self, machine: Machine, engine: &mut Engine) -> usize {
+        let (index, name) = (self.indexes.len(), Name::from(&machine.name));
+        engine.apply(Update::Node(name.clone(), Some(objects::node(&machine))));
+        self.indexes.insert(name.clone(), index);
+        self.hosts.insert(index, Host { name, machine });
+        self.changes += 1;
+        index
+    }
+
+    /// Returns the indexes of the pods that were on it, which must be created again.
+    pub(crate) fn remove_node(&mut self, name: &Name, engine: &mut Engine) -> Vec<usize> {
+        engine.apply(Update::Node(name.clone(), None));
+        self.changes += 1;
+        let gone = self.indexes.get(name).copied().filter(|index| self.hosts.remove(index).is_some());
+        self.running().filter(|(_, node)| Some(*node) == gone).map(|(pod, _)| pod).collect()
     }
 
     /// Makes a pod wait, for the first time or after its eviction.
-    pub(crate) fn create(&mut self, index: usize, now: Time, engine: &mut Engine) -> Arc<Pod> {
-        let was_moved = self.living.contains_key(&index);
-        self.living.insert(index, Living { home: None, was_moved });
+    pub(crate) fn create(&mut self, index: usize, pod: Pod) -> Arc<Pod> {
+        let (pod, was_moved) = (Arc::new(pod), self.living.contains_key(&index));
+        self.living.insert(index, Living { pod: pod.clone(), node: None, was_moved });
         self.waiting += 1;
-        objects::create(index, &self.scenario.pods[index], now, engine)
+        self.changes += 1;
+        pod
     }
 
     /// Starts a pod at once.
@@ -95,56 +122,75 @@ impl<'a> World<'a> {
         engine.apply(Update::Placed(Placement { pod: pod.clone(), node: node.clone() }));
         let living = objects::index_of(&pod).and_then(|index| self.living.get_mut(&index));
         if let Some((living, node)) = living.zip(self.indexes.get(node)) {
-            self.waiting -= usize::from(living.home.replace((pod, *node)).is_none());
+            self.waiting -= usize::from(living.node.replace(*node).is_none());
+            living.pod = pod;
+        }
+        self.changes += 1;
+    }
+
+    /// Changes a running pod's requests at once.
+    pub(crate) fn resize(&mut self, index: usize, requests: Usage, engine: &mut Engine) {
+        if let Some(Living { pod, node: Some(node), .. }) = self.living.get_mut(&index) {
+            Arc::make_mut(pod).requests = objects::requests(requests);
+            engine.apply(Update::Placed(Placement { pod: pod.clone(), node: self.hosts[node].name.clone() }));
+            self.changes += 1;
         }
     }
 
     /// Returns whether it was still waiting.
     pub(crate) fn delete(&mut self, index: usize) -> bool {
-        let was_waiting = self.living.remove(&index).is_some_and(|living| living.home.is_none());
+        let was_waiting = self.living.remove(&index).is_some_and(|living| living.node.is_none());
         self.waiting -= usize::from(was_waiting);
+        self.changes += 1;
         was_waiting
+    }
+
+    /// Each pod with its index, and with that of its node if it runs.
+    pub(crate) fn pods(&self) -> impl Iterator<Item = (usize, &Arc<Pod>, Option<usize>)> {
+        self.living.iter().map(|(index, living)| (*index, &living.pod, living.node))
     }
 
     /// The index of each running pod, and that of its node.
     pub(crate) fn running(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.living.iter().filter_map(|(index, living)| Some((*index, living.home.as_ref()?.1)))
+        self.pods().filter_map(|(index, _, node)| Some((index, node?)))
     }
 
     /// Measures the tick that ends after `elapsed`. A node that is short of CPU slows all its pods alike.
     pub(crate) fn measure(&self, elapsed: Duration) -> Past<'_> {
-        let Scenario { nodes, pods: replicas, step, has_io, .. } = self.scenario;
+        let Scenario { pods: replicas, step, has_io, .. } = self.scenario;
         let (step, until) = (elapsed.saturating_sub(TICK).div_duration_f64(*step) as usize, time(elapsed));
-        let mut wanted: Vec<_> = nodes.iter().map(|node| node.system).collect();
-        let (mut pods, mut work) = (Vec::with_capacity(self.living.len()), vec![0.0; nodes.len()]);
-        let mut wanted_cpu = 0.0;
-        for (&index, Living { home, was_moved }) in &self.living {
+        // For each node: what is asked of it, the work in that, and the share of the CPU that is given.
+        let mut sums = vec![(Use::default(), 0.0, 1.0); self.indexes.len()];
+        self.hosts.iter().for_each(|(index, host)| sums[*index].0 = host.machine.system);
+        let (mut pods, mut wanted_cpu) = (Vec::with_capacity(self.living.len()), 0.0);
+        for (&index, Living { pod, node, was_moved }) in &self.living {
             let mut own = replicas[index].used_in(step);
             wanted_cpu += own.cpu;
-            let Some((pod, node)) = home else { continue };
+            let Some(node) = *node else { continue };
             let age = pod.life.started_at.filter(|_| *was_moved).map_or(Duration::MAX, |at| until.since(at));
             own.cpu = if age <= RESTART { 0.0 } else { own.cpu };
-            work[*node] += own.cpu;
+            sums[node].1 += own.cpu;
             own.cpu *= if age <= RESTART + WARM_UP.0 { WARM_UP.1 } else { 1.0 };
-            wanted[*node].add(own, 1.0);
-            pods.push(Measured { index, pod, node: *node, usage: own.usage() });
+            sums[node].0.add(own, 1.0);
+            pods.push(Measured { index, pod, node, usage: own.usage() });
         }
-        let speeds: Vec<_> = nodes
-            .iter()
-            .zip(&wanted)
-            .map(|(node, wanted)| (node.capacity.cpu / wanted.cpu).min(1.0))
-            .collect();
+        let mut done = 0.0;
+        let nodes = self.hosts.iter().map(|(&index, host)| {
+            let ((used, work, speed), all) = (&mut sums[index], host.machine.capacity);
+            *speed = (all.cpu / used.cpu).min(1.0);
+            done += *work * *speed;
+            let load = Use {
+                cpu: (used.cpu / all.cpu).min(1.0),
+                memory: used.memory / all.memory,
+                disk: (used.disk / all.disk).min(1.0),
+                io: used.io.min(1.0),
+            };
+            Loaded { index, host, load }
+        });
+        let nodes = nodes.collect();
         for pod in &mut pods {
-            pod.usage.cpu *= speeds[pod.node];
+            pod.usage.cpu *= sums[pod.node].2;
         }
-        let done: f64 = work.iter().zip(speeds).map(|(work, speed)| work * speed).sum();
-        let load = |(used, Machine { capacity: all, .. }): (Use, &Machine)| Use {
-            cpu: (used.cpu / all.cpu).min(1.0),
-            memory: used.memory / all.memory,
-            disk: (used.disk / all.disk).min(1.0),
-            io: used.io.min(1.0),
-        };
-        let nodes = self.names.iter().zip(wanted.into_iter().zip(nodes).map(load)).collect();
         // Sums in different orders differ by rounding.
         let unmet_cpu = Some(wanted_cpu - done).filter(|unmet| *unmet > 1e-9 * wanted_cpu).unwrap_or(0.0);
         Past { until, nodes, pods, has_io: *has_io, wanted_cpu, unmet_cpu }

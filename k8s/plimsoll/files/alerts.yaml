@@ -55,3 +55,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Plimsoll and another scheduler keep taking the same room. Raise yieldFor, or give each its own nodes.
+      - alert: PlimsollSizingIsPaused
+        expr: max(plimsoll_scheduler_sizing_paused_workloads) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} workloads are not lowered, because the webhook would not size their new pods."
+      - alert: PlimsollResizesFail
+        expr: sum(increase(plimsoll_scheduler_resizes_total{result=~"failed|taken_back"}[1h])) > 0
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: Resizes keep being refused. The pods' Events say why.

@@ -12,9 +12,16 @@ The templates that are about one component take (list $ "component" ...).
 {{- .Values.credentials.prefix | default (include "plimsoll.name" .) -}}
 {{- end }}
 
-{{/* The name of the webhook's objects, or nothing if there is no webhook. */}}
+{{/* Takes a section of the policy. Its mode, which is none in shadow. */}}
+{{- define "plimsoll.mode" -}}
+{{- $values := (first .).Values }}{{ $section := index ($values.policy | default dict) (last .) | default dict -}}
+{{- ternary "none" ($section.mode | default "none") ($values.shadow | default false) -}}
+{{- end }}
+
+{{/* The name of the webhooks' objects, or nothing if there is no webhook. */}}
 {{- define "plimsoll.webhook" -}}
-{{- if and (.Values.webhook | default dict).enabled (not .Values.shadow) }}{{ include "plimsoll.name" . }}-webhook{{ end -}}
+{{- $sizes := eq (include "plimsoll.mode" (list . "sizing")) "apply" -}}
+{{- if and (or (.Values.webhook).enabled $sizes) (not .Values.shadow) }}{{ include "plimsoll.name" . }}-webhook{{ end -}}
 {{- end }}
 
 {{- define "plimsoll.release" -}}

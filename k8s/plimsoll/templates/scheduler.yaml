@@ -1,4 +1,5 @@
 {{- $scheduler := .Values.scheduler -}}
+{{- $sizing := include "plimsoll.mode" (list . "sizing") }}{{ $hasPlaceholders := eq (include "plimsoll.mode" (list . "placeholders")) "apply" -}}
 {{ include "plimsoll.role" (list . "scheduler" "ClusterRole") }}
 rules:
   - {apiGroups: [""], resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
@@ -13,12 +14,29 @@ rules:
   - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   {{- end }}
+  {{- if ne $sizing "none" }}
+  - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
+  {{- end }}
+  {{- if eq $sizing "apply" }}
+  # It patches one annotation, and creates only in a dry run. A ValidatingAdmissionPolicy holds it to that.
+  - {apiGroups: [""], resources: [pods], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+  {{- end }}
 ---
+{{- if and $scheduler.staticPod (or (eq $sizing "apply") $hasPlaceholders) }}
+{{- fail "scheduler.staticPod has neither a webhook nor a namespace, so policy.sizing.mode and policy.placeholders.mode cannot be apply" }}
+{{- end }}
 {{- if and $scheduler.staticPod (or .Values.shadow (include "plimsoll.webhook" .)) }}
 {{- fail "scheduler.staticPod replaces kube-scheduler, so it has no use for shadow or webhook.enabled" }}
 {{- end }}
 {{- $lease := ternary "default-scheduler" $scheduler.name $scheduler.staticPod }}
 {{ include "plimsoll.leaseRole" (list . "scheduler" (print $lease (.Values.shadow | not | ternary "" "-shadow"))) }}
+{{- if $hasPlaceholders }}
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [""], resources: [podtemplates], resourceNames: [{{ include "plimsoll.name" . }}-placeholder], verbs: [get]}
+{{- end }}
 {{- if not $scheduler.staticPod }}
 {{- if eq $scheduler.name "default-scheduler" }}
 {{- fail "scheduler.name default-scheduler would leave nothing to schedule the scheduler: use scheduler.staticPod" }}
@@ -29,6 +47,9 @@ rules:
 {{- $args = append $args "--shadow" }}
 {{- else if include "plimsoll.webhook" . }}
 {{- $args = concat $args (list (print "--webhook-addr=" .Values.listenOn ":7442") "--webhook-tls-dir=/etc/plimsoll/webhook") }}
+{{- end }}
+{{- if $hasPlaceholders }}
+{{- $args = append $args (print "--placeholder-template=" (include "plimsoll.name" .) "-placeholder") }}
 {{- end }}
 {{- with $scheduler.config }}
 {{- $args = append $args "--scheduler-config=/etc/plimsoll/config/config.yaml" }}

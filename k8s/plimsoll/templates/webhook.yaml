@@ -12,25 +12,34 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: {{ $name }}
   labels: {{ include "plimsoll.allLabels" (list $ "webhook") }}
-  annotations: {{ $.Values.webhook.annotations | default dict | toJson }}
+  annotations: {{ ($.Values.webhook).annotations | default dict | toJson }}
 webhooks:
-  - name: route.plimsoll.dev
+  {{- $hooks := dict }}
+  {{- if ($.Values.webhook).enabled }}{{ $_ := set $hooks "route" (list "plimsoll.dev/scheduler" $.Values.scheduler.name) }}{{ end }}
+  {{- if eq (include "plimsoll.mode" (list $ "sizing")) "apply" }}{{ $_ := set $hooks "size" (list "plimsoll.dev/sizing" "cpu" "cpu-memory") }}{{ end }}
+  {{- range $path, $label := $hooks }}
+  - name: {{ $path }}.plimsoll.dev
     admissionReviewVersions: [v1]
     sideEffects: None
-    # Without an answer the pod goes to kube-scheduler.
+    # Without an answer the pod stays as it is.
     failurePolicy: Ignore
     timeoutSeconds: 2
+    {{- if eq $path "size" }}
+    # Another webhook may add a sidecar.
+    reinvocationPolicy: IfNeeded
+    {{- end }}
     clientConfig:
-      service: {name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}, path: /route}
-      {{- with $.Values.webhook.caBundle }}
+      service: {name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}, path: /{{ $path }}}
+      {{- with ($.Values.webhook).caBundle }}
       caBundle: {{ quote . }}
       {{- end }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
     namespaceSelector:
       matchExpressions:
-        - {key: plimsoll.dev/scheduler, operator: In, values: [{{ quote $.Values.scheduler.name }}]}
+        - {key: {{ first $label }}, operator: In, values: {{ rest $label | toJson }}}
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ quote $.Release.Namespace }}]}
+  {{- end }}
 {{- if $.Values.credentials.generate }}
 ---
 {{ include "plimsoll.role" (list $ "credentials" "ClusterRole") }}

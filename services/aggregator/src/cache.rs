@@ -40,17 +40,27 @@ impl CacheEntry for v1::NodeLoad {
     }
 }
 
-impl CacheEntry for v1::Profile {
+/// A workload's profile, and the histories of its containers.
+#[derive(Clone)]
+pub(crate) struct Profiled {
+    pub(crate) pods: v1::Profile,
+    /// Shared, because most who watch have no use for a copy.
+    pub(crate) containers: Arc<v1::ContainerProfiles>,
+}
+
+impl CacheEntry for Profiled {
     const PAGE: usize = 50;
     const BACKLOG: usize = 4096;
 
     fn key(&self) -> String {
-        v1::Workload::read(self.workload.as_ref()).map(|workload| workload.to_string()).unwrap_or_default()
+        v1::Workload::read(self.pods.workload.as_ref())
+            .map(|workload| workload.to_string())
+            .unwrap_or_default()
     }
 
     fn is_forgotten(&self, now: Time, _: &Policy) -> bool {
-        let read =
-            v1::Workload::read(self.workload.as_ref()).ok().zip(time(self.sampled_at, "sampled_at").ok());
+        let v1::Profile { workload, sampled_at, .. } = &self.pods;
+        let read = v1::Workload::read(workload.as_ref()).ok().zip(time(*sampled_at, "sampled_at").ok());
         read.is_none_or(|(workload, sampled_at)| workload.is_forgotten(sampled_at, now))
     }
 }
@@ -84,7 +94,7 @@ pub(crate) struct WatchCache<T> {
     /// The entries, and whether all that NATS held at the start has been read.
     state: RwLock<(BTreeMap<String, Arc<T>>, bool)>,
     changes: broadcast::Sender<Change<T>>,
-    policy: watch::Receiver<Policy>,
+    pub(crate) policy: watch::Receiver<Policy>,
 }
 
 /// One message to a watcher.

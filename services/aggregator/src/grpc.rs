@@ -1,16 +1,18 @@
-//! `LoadService`, `ProfileService` and `HistoryService`.
+//! `LoadService`, `ProfileService`, `ContainerService` and `HistoryService`.
 
 use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use plimsoll_load::sizing::Rules;
 use plimsoll_protos::v1;
+use plimsoll_protos::v1::container_service_server::ContainerService;
 use plimsoll_protos::v1::history_service_server::HistoryService;
 use plimsoll_protos::v1::load_service_server::LoadService;
 use plimsoll_protos::v1::profile_service_server::ProfileService;
 use tonic::{Request, Response, Result, Status};
 
-use crate::cache::{CacheEntry, WatchCache};
+use crate::cache::{CacheEntry, Profiled, WatchCache};
 
 pub(crate) struct Answers<T>(pub(crate) Arc<WatchCache<T>>);
 
@@ -57,7 +59,7 @@ impl LoadService for Answers<v1::NodeLoad> {
 }
 
 #[tonic::async_trait]
-impl ProfileService for Answers<v1::Profile> {
+impl ProfileService for Answers<Profiled> {
     type WatchProfilesStream = BoxStream<'static, Result<v1::WatchProfilesResponse>>;
 
     async fn watch_profiles(
@@ -65,11 +67,39 @@ impl ProfileService for Answers<v1::Profile> {
         _: Request<v1::WatchProfilesRequest>,
     ) -> Result<Response<Self::WatchProfilesStream>> {
         let responses = self.cache()?.watch().map(|batch| v1::WatchProfilesResponse {
-            profiles: batch.entries,
-            forgotten: batch.forgotten.into_iter().filter_map(|profile| profile.workload).collect(),
+            profiles: batch.entries.into_iter().map(|entry| entry.pods).collect(),
+            forgotten: batch.forgotten.into_iter().filter_map(|entry| entry.pods.workload).collect(),
             snapshot_complete: batch.snapshot_complete,
         });
         Ok(Response::new(responses.map(Ok).boxed()))
+    }
+}
+
+#[tonic::async_trait]
+impl ContainerService for Answers<Profiled> {
+    type WatchContainersStream = BoxStream<'static, Result<v1::WatchContainersResponse>>;
+
+    async fn watch_containers(
+        &self,
+        _: Request<v1::WatchContainersRequest>,
+    ) -> Result<Response<Self::WatchContainersStream>> {
+        let policy = self.0.policy.clone();
+        let named = |Profiled { pods, containers }| {
+            let mut containers = Arc::unwrap_or_clone(containers);
+            containers.workload = pods.workload;
+            containers
+        };
+        let responses = self.cache()?.watch().map(move |batch| {
+            let mut response = v1::WatchContainersResponse::default();
+            response.workloads = batch.entries.into_iter().map(named).collect();
+            response.forgotten =
+                batch.forgotten.into_iter().filter_map(|entry| entry.pods.workload).collect();
+            response.snapshot_complete = batch.snapshot_complete;
+            response.rules =
+                batch.snapshot_complete.then(|| v1::SizingRules::new(&Rules::of(&policy.borrow())));
+            Ok(response)
+        });
+        Ok(Response::new(responses.boxed()))
     }
 }
 

@@ -28,17 +28,18 @@ use clap::Parser;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use plimsoll_load::Shard;
+use plimsoll_protos::v1::container_service_server::ContainerServiceServer;
 use plimsoll_protos::v1::history_service_server::HistoryServiceServer;
 use plimsoll_protos::v1::load_service_server::LoadServiceServer;
 use plimsoll_protos::v1::profile_service_server::ProfileServiceServer;
 use plimsoll_runtime::Service;
-use plimsoll_runtime::bus::{Bus, follow_histories, follow_loads, follow_profiles};
+use plimsoll_runtime::bus::{Bus, follow_histories, follow_loads, follow_profiles_with_containers};
 use plimsoll_runtime::settings::{Common, MAX_REQUEST_BYTES, PolicyFile, http_url, interval};
 use tokio::task::JoinSet;
 use tonic::service::Routes;
 use url::Url;
 
-use crate::cache::WatchCache;
+use crate::cache::{Profiled, WatchCache};
 use crate::clocks::Clocks;
 use crate::members::Membership;
 
@@ -70,7 +71,9 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let loads = follow_loads(&bus, &mut service.registry)
         .filter_map(|event| ready(event.filter_map(|delivery| Some(delivery.message))));
     let clock = bus.clock().clone();
-    let profiles = follow_profiles(&bus, &mut service.registry);
+    let profiles = follow_profiles_with_containers(&bus, &mut service.registry).filter_map(|event| {
+        ready(event.filter_map(|(pods, containers)| Some(Profiled { pods, containers: containers.into() })))
+    });
     let (loads_check, profiles_check) =
         (service.status.required("load"), service.status.optional("profiles"));
     profiles_check
@@ -99,6 +102,10 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     )
     .add_service(
         ProfileServiceServer::new(grpc::Answers(profile_cache.clone()))
+            .max_decoding_message_size(MAX_REQUEST_BYTES),
+    )
+    .add_service(
+        ContainerServiceServer::new(grpc::Answers(profile_cache.clone()))
             .max_decoding_message_size(MAX_REQUEST_BYTES),
     )
     .add_service(

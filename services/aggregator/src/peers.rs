@@ -3,12 +3,15 @@
 //! An upgrade may replace NATS's store and the aggregators at once. The old ones stay until the new are ready, so
 //! they are then the only place where a week of history is.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::join_all;
 use plimsoll_protos::v1;
+use plimsoll_protos::v1::container_service_client::ContainerServiceClient;
 use plimsoll_protos::v1::history_service_client::HistoryServiceClient;
 use plimsoll_protos::v1::profile_service_client::ProfileServiceClient;
 use plimsoll_runtime::tls::TlsFolder;
@@ -18,7 +21,7 @@ use tonic::transport::Endpoint;
 use tonic::{Response, Streaming};
 use url::Url;
 
-use crate::cache::{CacheEntry, WatchCache};
+use crate::cache::Profiled;
 use crate::shard;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(2);
@@ -47,45 +50,48 @@ async fn ask(address: SocketAddr, tls: Option<&TlsFolder>, ours: &shard::Context
         None => Endpoint::from_shared(format!("http://{address}"))?,
     };
     let channel = timeout(CONNECT_DEADLINE, endpoint.connect()).await??;
+    // A replica of an earlier release has neither containers nor histories.
+    let mut containers = HashMap::new();
+    if let Ok(pages) = ContainerServiceClient::new(channel.clone())
+        .watch_containers(v1::WatchContainersRequest::default())
+        .await
+    {
+        read(pages, |page| {
+            containers.extend(page.workloads.into_iter().map(|it| (it.workload.clone(), Arc::new(it))));
+            page.snapshot_complete
+        })
+        .await?;
+    }
     let pages =
         ProfileServiceClient::new(channel.clone()).watch_profiles(v1::WatchProfilesRequest {}).await?;
-    let count = seed(&ours.profiles, pages, |page| {
-        (
-            page.profiles.into_iter().filter(|profile| profile.restore().is_ok()).collect(),
-            page.snapshot_complete,
-        )
+    let mut count = 0;
+    read(pages, |page| {
+        for pods in page.profiles.into_iter().filter(|profile| profile.restore().is_ok()) {
+            let containers = containers.remove(&pods.workload).unwrap_or_default();
+            ours.profiles.seed(Profiled { pods, containers });
+            count += 1;
+        }
+        page.snapshot_complete
     })
     .await?;
-    // A replica of an earlier release has none.
     if let Ok(pages) =
         HistoryServiceClient::new(channel).watch_histories(v1::WatchHistoriesRequest::default()).await
     {
-        seed(&ours.histories, pages, |page| {
-            (
-                page.histories.into_iter().filter(|history| history.restore().is_ok()).collect(),
-                page.snapshot_complete,
-            )
+        read(pages, |page| {
+            page.histories
+                .into_iter()
+                .filter(|history| history.restore().is_ok())
+                .for_each(|it| ours.histories.seed(it));
+            page.snapshot_complete
         })
         .await?;
     }
     Ok(count)
 }
 
-/// `open` gives a page's sound entries, and whether it ends the snapshot. Returns how many there were.
-async fn seed<P, T: CacheEntry>(
-    cache: &WatchCache<T>,
-    pages: Response<Streaming<P>>,
-    open: impl Fn(P) -> (Vec<T>, bool),
-) -> Result<usize> {
-    let (mut pages, mut count) = (pages.into_inner(), 0);
-    loop {
-        let (entries, is_last) = open(pages.message().await?.context("the stream has ended")?);
-        count += entries.len();
-        for entry in entries {
-            cache.seed(entry);
-        }
-        if is_last {
-            return Ok(count);
-        }
-    }
+/// `take` returns whether its page ends the snapshot.
+async fn read<P>(pages: Response<Streaming<P>>, mut take: impl FnMut(P) -> bool) -> Result<()> {
+    let mut pages = pages.into_inner();
+    while !take(pages.message().await?.context("the stream has ended")?) {}
+    Ok(())
 }

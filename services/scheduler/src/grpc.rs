@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, StreamExt};
 use k8s_openapi::api::core::v1::Pod;
-use plimsoll_engine::NodeSummary;
+use plimsoll_engine::{Holding, NodeSummary, PoolPlan};
 use plimsoll_kube::Slim;
 use plimsoll_load::estimate::Usage;
 use plimsoll_protos::v1;
@@ -29,6 +29,7 @@ pub(crate) enum Question {
     Rehearse(Slim<Pod>, oneshot::Sender<(v1::Decision, v1::Ranking)>),
     Shadow(oneshot::Sender<Option<v1::GetShadowReportResponse>>),
     Stacking(oneshot::Sender<Option<v1::GetStackingResponse>>),
+    Hold(Holding, oneshot::Sender<Vec<PoolPlan>>),
 }
 
 #[derive(Clone)]
@@ -38,7 +39,7 @@ pub(crate) struct Inspector {
 }
 
 impl Inspector {
-    async fn ask<T>(&self, question: impl FnOnce(oneshot::Sender<T>) -> Question) -> Result<T> {
+    pub(crate) async fn ask<T>(&self, question: impl FnOnce(oneshot::Sender<T>) -> Question) -> Result<T> {
         let (sender, answer) = oneshot::channel();
         // A failure drops the sender too.
         let _ = self.questions.send(question(sender)).await;

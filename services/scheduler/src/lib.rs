@@ -16,10 +16,12 @@ mod dispatcher;
 mod extenders;
 mod grpc;
 mod pflag;
+mod placeholders;
 mod recorders;
 mod scheduler;
 mod secure_port;
 mod settings;
+mod sizing;
 #[cfg(test)]
 mod tests;
 mod throttled;
@@ -51,14 +53,16 @@ use tonic::service::Routes;
 use crate::dispatcher::{BASIC_RIGHTS, EVICT, FURTHER_RIGHTS, WriteHealth, Writer};
 use crate::extenders::Extenders;
 use crate::grpc::{Inspector, Question};
+use crate::placeholders::Placeholders;
 use crate::recorders::{Decisions, Events, Metrics, Recorders, Shadow};
 use crate::scheduler::{Scheduler, Sources};
 use crate::secure_port::SecurePort;
 use crate::settings::Duties;
 pub use crate::settings::Settings;
+use crate::sizing::{SharedFacts, Sizing};
 use crate::throttled::Throttled;
 use crate::watches::{Address, DeviceResources, Feed, Follower, Freshness, Input, SampleTraces, Watches};
-use crate::webhook::Webhook;
+use crate::webhook::{Route, Size};
 
 /// How many inputs may wait for the scheduler's task before the watches are made to wait.
 const INPUTS: usize = 128;
@@ -96,7 +100,9 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     );
     watches.nodes(policy.clone(), malformed, extenders.whole_nodes());
     watches.others(devices.clone());
-    let sources = start_sources(settings, watches, policy.clone(), inputs, asked, &mut service)?;
+    let facts = SharedFacts::default();
+    let (sources, containers) =
+        start_sources(settings, watches, policy.clone(), inputs, asked, &facts, &mut service)?;
     let Service { tasks, status, .. } = &service;
     tasks.spawn("api-server", kubernetes::probe(client.clone(), status.required("api-server")));
     tasks.spawn("kubernetes", kubernetes::compare_version(client.clone(), status.optional("kubernetes")));
@@ -111,7 +117,13 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
             .pass("in shadow: no pod is placed, not even one that names this scheduler");
         Some(Shadow::new(&mut service.registry))
     } else {
-        prepare_to_place(settings, &duties, &client, &leadership, devices, &mut service).await?;
+        let results = register(
+            &mut service.registry,
+            "plimsoll_scheduler_webhook_sized_pods",
+            "New pods, by whether they were sized",
+        );
+        let size = Size { facts: facts.clone(), policy: policy.clone(), clock: clock.clone(), results };
+        prepare_to_place(settings, &duties, &client, &leadership, devices, size, &mut service).await?;
         None
     };
 
@@ -127,6 +139,34 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     };
     let (events, write_events) =
         Events::new(Throttled::new(config)?, writer.binds.throttle.clone(), &mut service);
+    let inspector = Inspector { questions, decisions: decisions.clone() };
+    if !settings.shadow {
+        let (events, leader) = (events.beside(duties.names.first), leadership.mandate());
+        let Service { registry, status, tasks, .. } = &mut service;
+        let placeholders = Placeholders {
+            client: client.clone(),
+            template: settings.placeholder_template.clone(),
+            scheduler: duties.names.first,
+            policy: policy.clone(),
+            leader: leader.clone(),
+            inspector: inspector.clone(),
+            events: events.clone(),
+            pods: register(
+                registry,
+                "plimsoll_scheduler_held_nodes",
+                "Nodes that placeholders ask for, and that markers hold",
+            ),
+            check: status.optional("placeholders"),
+        };
+        tasks.spawn("placeholders", placeholders.run());
+        let (client, clock, policy, status) = (client.clone(), clock.clone(), policy.clone(), status.clone());
+        let metrics = sizing::Metrics::new(registry);
+        tasks.spawn(
+            "sizing",
+            Sizing { client, clock, policy, leader, facts, follower: containers, events, metrics, status }
+                .run(),
+        );
+    }
     let metrics = Metrics::new(&mut service.registry, duties.names, clock.clone());
     let recorders = Recorders::new(decisions.clone(), events, metrics, duties.names);
     let scheduler = Scheduler::new(&duties, policy.borrow().clone(), writer, recorders, shadow, write_health);
@@ -134,7 +174,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         port.serve(&duties.config, client, leadership.mandate(), &service)?;
     }
 
-    let routes = routes(Inspector { questions, decisions: decisions.clone() });
+    let routes = routes(inspector);
     let (shutdown, stopped) = (service.shutdown.clone(), CancellationToken::new());
     let write_events = tokio::spawn(write_events);
     let work = async {
@@ -173,6 +213,7 @@ async fn prepare_to_place(
     client: &Client,
     leadership: &Leadership,
     devices: DeviceResources,
+    size: Size,
     service: &mut Service,
 ) -> Result<()> {
     let review = |rights: Vec<_>, check| {
@@ -188,7 +229,7 @@ async fn prepare_to_place(
         // The check that is reported covers these too.
         let permissions = Status::default().optional("basic permissions");
         review(BASIC_RIGHTS.into(), permissions.clone());
-        let webhook = Webhook {
+        let route = Route {
             scheduler: duties.names.first.into(),
             own_namespace: client.default_namespace().into(),
             leader: leadership.pulse(),
@@ -201,43 +242,47 @@ async fn prepare_to_place(
                 "New pods, by whether they were routed",
             ),
         };
-        service.tasks.spawn("webhook", tls.https(address, webhook.router()).await.context("the webhook")?);
+        service
+            .tasks
+            .spawn("webhook", tls.https(address, webhook::router(route, size)).await.context("the webhook")?);
     }
     Ok(())
 }
 
-/// Adds the aggregator's streams to the watches.
+/// Adds the aggregator's streams to the watches. That of the containers is returned, since only sizing needs it.
 fn start_sources(
     settings: &Settings,
     watches: Watches,
     policy: watch::Receiver<Policy>,
     inputs: mpsc::Receiver<Input>,
     questions: mpsc::Receiver<Question>,
+    facts: &SharedFacts,
     service: &mut Service,
-) -> Result<Sources> {
+) -> Result<(Sources, Option<Follower>)> {
     let Service { registry, status, tasks, .. } = service;
     let Watches { names: mut unsynced, relist_pods, relist_nodes, inputs: sender, clock, .. } = watches;
-    let traces = SampleTraces::default();
+    let (traces, mut containers) = (SampleTraces::default(), None);
     if let Some(url) = &settings.aggregator_url {
         let address = Address::new(url, settings.common.tls_dir.clone())?;
         let malformed: Counter =
             register(registry, "plimsoll_scheduler_malformed_loads", "Streamed figures that were skipped");
-        for feed in [Feed::Load, Feed::Profiles, Feed::Forecasts] {
-            let follower = Follower {
-                feed,
-                address: address.clone(),
-                traces: traces.clone(),
-                inputs: sender.clone(),
-                check: status.optional(feed.name()),
-                malformed: malformed.clone(),
-                clock: clock.clone(),
-                their_clock: Clock::default(),
-            };
-            tasks.spawn(feed.name(), follower.follow());
-            unsynced.push(feed.name().into());
+        let follower = |feed: Feed| Follower {
+            address: address.clone(),
+            traces: traces.clone(),
+            inputs: sender.clone(),
+            check: status.optional(feed.name()),
+            malformed: malformed.clone(),
+            clock: clock.clone(),
+            their_clock: Clock::default(),
+            feed,
+        };
+        for follower in [Feed::Load, Feed::Profiles, Feed::Forecasts].map(follower) {
+            unsynced.push(follower.feed.name().into());
+            tasks.spawn(follower.feed.name(), async move { follower.follow().await });
         }
+        containers = (!settings.shadow).then(|| follower(Feed::Containers(facts.clone())));
     }
-    Ok(Sources {
+    let sources = Sources {
         inputs,
         questions,
         freshness: Freshness::new(unsynced),
@@ -248,5 +293,6 @@ fn start_sources(
         load_check: status.optional("load"),
         rules_check: status.optional("rules"),
         rebalancing_check: status.optional("rebalancing"),
-    })
+    };
+    Ok((sources, containers))
 }

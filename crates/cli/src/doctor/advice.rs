@@ -49,7 +49,19 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
             "If the kubelet signs its own certificate, set collector.localKubelet.insecureTls. Until then pods are not measured."
         }
         "host" => "See that --proc-root, --sys-root and --fs-root are where the node's files are mounted.",
-        "aggregator" => "See that an aggregator is ready, and that --aggregator-url reaches it.",
+        "sizing" if detail.contains("paused") => {
+            "See that the API server reaches the webhook, and that no later one sets requests. Until then those are not lowered."
+        }
+        "sizing" => "Mend the findings about sizing's watches, and give the scheduler --aggregator-url.",
+        "placeholders" if detail.contains("maxNodes") => {
+            "Raise placeholders.maxNodes, or size those pods' requests."
+        }
+        "placeholders" => {
+            "See that the chart was installed with this policy, so that the PodTemplate and the rights exist."
+        }
+        "aggregator" | "containers" => {
+            "See that an aggregator is ready, and that --aggregator-url reaches it."
+        }
         "profiles" => {
             "See that an aggregator is ready, and that NATS allows the streams PLIMSOLL_USAGE and PLIMSOLL_PROFILES."
         }

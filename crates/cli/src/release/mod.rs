@@ -1,6 +1,7 @@
 //! `plimsoll release`: shows a plan, and carries it out.
 
 mod plan;
+mod sizes;
 
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
@@ -13,6 +14,7 @@ use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use plan::{LABEL, Plan, Scope, Waiting};
 use plimsoll_client::Lenient;
+use plimsoll_load::sizing::Scope as Sizing;
 use serde_json::json;
 
 use crate::cluster::{self, Cluster, code, found};
@@ -55,15 +57,19 @@ pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<
     }
     ensure!(args.yes || is_confirmed()?, "nothing was changed. Pass --yes to carry this out");
 
-    let failures = each(&plan.namespaces, async |name| unlabel(cluster, name).await).await;
+    let failures = each(&plan.namespaces, async |name| unlabel(cluster, name, LABEL).await).await;
     // While the routing goes on, a replacement would only come back to Plimsoll.
     ensure!(failures == 0, "the routing was not stopped everywhere, so no pod was deleted");
     let (recreated, mut failures) = recreate(&scope, &plan).await?;
-    failures += each(&plan.nodes, async |name| clear(cluster, name).await).await;
+    let (restored, unrestored) = unsize(&scope, &plan).await?;
+    failures += unrestored + each(&plan.nodes, async |name| clear(cluster, name).await).await;
     ensure!(failures == 0, "{failures} steps have failed: run this again");
-    let done = [(plan.namespaces.len(), "namespace"), (recreated, "pod"), (plan.nodes.len(), "Node")];
+    let unlabelled: HashSet<_> = plan.namespaces.iter().chain(&plan.unsize).collect();
+    let restored =
+        if restored > 0 { format!(", {} restored", count(restored as u64, "pod")) } else { String::new() };
+    let done = [(unlabelled.len(), "namespace"), (recreated, "pod"), (plan.nodes.len(), "Node")];
     let [namespaces, pods, nodes] = done.map(|(number, noun)| count(number as u64, noun));
-    remark(&format!("Done: {namespaces} unlabelled, {pods} recreated, {nodes} cleared."));
+    remark(&format!("Done: {namespaces} unlabelled, {pods} recreated{restored}, {nodes} cleared."));
     Ok(())
 }
 
@@ -82,10 +88,10 @@ async fn each<T>(items: &[T], step: impl AsyncFn(&T) -> Result<()>) -> usize {
     results.filter_map(async |result| result.err().map(|error| remark(&describe(&error)))).count().await
 }
 
-async fn unlabel(cluster: &Cluster, name: &str) -> Result<()> {
+async fn unlabel(cluster: &Cluster, name: &str, label: &str) -> Result<()> {
     let (namespaces, patch) = (
         Api::<Lenient<Namespace>>::all(cluster.client.clone()),
-        json!({"metadata": {"labels": {LABEL: null}}}),
+        json!({"metadata": {"labels": {label: null}}}),
     );
     found(cluster.call(namespaces.patch(name, &PatchParams::default(), &Patch::Merge(patch))).await).map(drop)
 }
@@ -114,6 +120,27 @@ async fn recreate(scope: &Scope<'_>, plan: &Plan) -> Result<(usize, usize)> {
         ));
     }
     Ok((deleted.len(), pods.len()))
+}
+
+/// Returns how many pods have got their requests back, and how many steps have failed.
+async fn unsize(Scope { cluster, namespace, .. }: &Scope<'_>, plan: &Plan) -> Result<(usize, usize)> {
+    if plan.unsize.is_empty() && plan.restore.is_empty() {
+        return Ok((0, 0));
+    }
+    let failures = each(&plan.unsize, async |name| unlabel(cluster, name, Sizing::LABEL).await).await;
+    // While sizing goes on, it would only undo this.
+    ensure!(failures == 0, "sizing was not stopped everywhere, so no pod was resized");
+    // The webhook and the leader learn of the label a moment late, and kubelets of a resize.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    let pods = sizes::list(cluster, *namespace).await?;
+    let failures = each(&pods, async |pod| sizes::restore(cluster, pod).await).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    for pod in sizes::waiting(cluster, *namespace, &pods).await? {
+        remark(&format!(
+            "{pod} has its requests back, but its node has no room for them. It runs on as it is."
+        ));
+    }
+    Ok((pods.iter().filter(|pod| !pod.changes.is_empty()).count(), failures))
 }
 
 /// A pod that has been bound since it was read has another version, and stays.

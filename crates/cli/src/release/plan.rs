@@ -8,10 +8,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, ResourceExt};
 use plimsoll_client::Lenient;
+use plimsoll_load::sizing::Scope as Sizing;
 use plimsoll_load::{annotations, taints};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::sizes::{self, Sized};
 use crate::cluster::{Cluster, code, found};
 use crate::output::section;
 
@@ -30,6 +32,9 @@ pub(super) struct Scope<'a> {
 pub(super) struct Plan {
     /// Those that lose their label.
     pub(super) namespaces: Vec<String>,
+    /// Those that lose the label for sizing.
+    pub(super) unsize: Vec<String>,
+    pub(super) restore: Vec<Sized>,
     pub(super) recreate: Vec<Waiting>,
     keep: Vec<Waiting>,
     /// Those whose templates name the scheduler.
@@ -54,22 +59,27 @@ pub(super) struct Waiting {
 impl Scope<'_> {
     pub(super) async fn plan(&self, clears_nodes: bool) -> Result<Plan> {
         let cluster = self.cluster;
-        let is_routed =
-            |namespace: &Namespace| namespace.labels().get(LABEL).is_some_and(|name| name == self.scheduler);
-        let (api, keep) = (Api::all(cluster.client.clone()), |namespace| {
-            is_routed(&namespace).then(|| namespace.name_any())
-        });
-        let namespaces = match self.namespace {
-            Some(name) => keep(cluster.get(&api, name).await?).into_iter().collect(),
-            None => cluster.list(&api, ListParams::default().labels(LABEL), keep).await?,
-        };
+        let namespaces = self.labelled(LABEL, |name| name == self.scheduler).await?;
+        let unsize = self.labelled(Sizing::LABEL, |_| true).await?;
         let mut nodes = Vec::new();
         if clears_nodes {
             let keep = |node: Node| Some(node.name_any()).filter(|_| clearing(node).is_some());
             nodes = cluster.list(&Api::all(cluster.client.clone()), ListParams::default(), keep).await?;
         }
         let (recreate, keep) = self.waiting().await?;
-        Ok(Plan { namespaces, recreate, keep, workloads: self.workloads().await?, nodes })
+        let restore = sizes::list(cluster, self.namespace).await?;
+        Ok(Plan { namespaces, unsize, restore, recreate, keep, workloads: self.workloads().await?, nodes })
+    }
+
+    /// The namespaces that have a label, with a value that `counts`.
+    async fn labelled(&self, label: &str, counts: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+        let keep =
+            |it: Namespace| it.labels().get(label).is_some_and(|value| counts(value)).then(|| it.name_any());
+        let api = Api::all(self.cluster.client.clone());
+        match self.namespace {
+            Some(name) => Ok(keep(self.cluster.get(&api, name).await?).into_iter().collect()),
+            None => self.cluster.list(&api, ListParams::default().labels(label), keep).await,
+        }
     }
 
     /// The pods that a controller will safely replace, and the others.
@@ -174,7 +184,8 @@ pub(super) fn clearing(node: Node) -> Option<Value> {
 
 impl Plan {
     pub(super) fn changes_nothing(&self) -> bool {
-        self.namespaces.is_empty() && self.recreate.is_empty() && self.nodes.is_empty()
+        [self.namespaces.len(), self.unsize.len(), self.restore.len(), self.recreate.len(), self.nodes.len()]
+            == [0; 5]
     }
 
     pub(super) fn text(&self) -> String {
@@ -187,14 +198,30 @@ impl Plan {
         [
             if self.changes_nothing() {
                 "There is nothing to change."
-            } else {
+            } else if self.restore.is_empty() {
                 "The plan. No running pod is touched."
+            } else {
+                "The plan. No running pod is restarted."
             }
             .into(),
             section(
                 &format!("Stop routing, by removing the label {LABEL}:"),
                 ["NAMESPACE"],
                 names(&self.namespaces),
+            ),
+            section(
+                &format!("Stop sizing, by removing the label {}:", Sizing::LABEL),
+                ["NAMESPACE"],
+                names(&self.unsize),
+            ),
+            section(
+                "Give these pods the requests that they have declared:",
+                ["POD", "CHANGE"],
+                self.restore.iter().flat_map(|pod| {
+                    pod.changes
+                        .iter()
+                        .map(|change| [format!("{}/{}", pod.namespace, pod.name), change.clone()])
+                }),
             ),
             section(
                 "Delete these Pending pods, and any like them that come meanwhile:",

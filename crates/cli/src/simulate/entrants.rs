@@ -30,14 +30,22 @@ pub(super) enum Entrant {
     NoForecasts,
     /// The same with rebalancing
     Rebalancing,
+    /// The same with requests sized, and under --autoscale with the strategy pack and rebalancing
+    Sizing,
+    /// kube-scheduler with a model of the Vertical Pod Autoscaler
+    #[value(alias = "vpa (model)")]
+    Vpa,
 }
 
 impl Entrant {
     /// One for each, however often it is named.
     pub(super) fn contenders(entrants: impl Iterator<Item = Self>) -> Vec<Contender> {
-        let all = Contender::standard()
-            .into_iter()
-            .chain([Contender::without_forecasts(), Contender::rebalancing()]);
+        let all = Contender::standard().into_iter().chain([
+            Contender::without_forecasts(),
+            Contender::rebalancing(),
+            Contender::sizing(),
+            Contender::vpa(),
+        ]);
         let mut all: Vec<_> = all.map(Some).collect();
         entrants.filter_map(|entrant| all[entrant as usize].take()).collect()
     }

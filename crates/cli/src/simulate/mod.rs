@@ -14,6 +14,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
 use indicatif::ProgressBar;
 use plimsoll_engine::model::Quantity;
+use plimsoll_sim::autoscaler::Rules;
 use plimsoll_sim::scenario::{Machine, Scenario};
 use plimsoll_sim::trace::{Trace, Units, parse_nodes};
 use plimsoll_sim::{Contender, Report, Run};
@@ -84,6 +85,15 @@ pub(crate) struct Args {
     /// Compare `adaptive` with rebalancing as well
     #[arg(long, env = "PLIMSOLL_REBALANCE")]
     rebalance: bool,
+
+    /// Compare `adaptive` with sized requests as well
+    #[arg(long, env = "PLIMSOLL_SIZE")]
+    size: bool,
+
+    /// Let nodes of the given kinds come and go, by these rules of an autoscaler [default: emptiest]
+    #[arg(long, env = "PLIMSOLL_AUTOSCALE", value_name = "RULES", num_args = 0..=1, default_missing_value = "emptiest")]
+    autoscale: Option<Autoscaler>,
+
     /// Write a report with plots to this file
     #[arg(long, env = "PLIMSOLL_HTML", value_name = "FILE")]
     html: Option<PathBuf>,
@@ -109,6 +119,16 @@ enum Arrivals {
     Steady,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Autoscaler {
+    /// The emptiest nodes go if their pods fit on the others, and so do those that are under half requested
+    Emptiest,
+    /// Any node goes whose pods fit on the others
+    Karpenter,
+    /// Only those that are under half requested do
+    ClusterAutoscaler,
+}
+
 pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
     let is_four_node = args.scenario == Builtin::FourNode;
     ensure!(
@@ -121,8 +141,13 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
         !is_four_node || args.arrivals == Arrivals::Given,
         "the scenario four-node has its own times: leave out --arrivals"
     );
-    let entrants = args.contenders.iter().copied().chain(args.rebalance.then_some(Entrant::Rebalancing));
-    let mut contenders = Entrant::contenders(entrants);
+    ensure!(
+        !is_four_node || args.autoscale.is_none(),
+        "the scenario four-node has its own nodes: leave out --autoscale"
+    );
+    let more = [args.rebalance.then_some(Entrant::Rebalancing), args.size.then_some(Entrant::Sizing)];
+    let mut contenders =
+        Entrant::contenders(args.contenders.iter().copied().chain(more.into_iter().flatten()));
     for path in &args.policy {
         contenders.push(Contender::plimsoll(&path.display().to_string(), files::policy(path)?));
     }
@@ -136,9 +161,15 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
         (None, Builtin::Correlated) => Scenario::correlated(nodes.clone(), seed),
         (None, Builtin::FourNode) => Scenario::four_node(seed, args.gap.unwrap_or_default()),
     };
-    let draw = |seed| match args.arrivals {
+    let timed = |seed| match args.arrivals {
         Arrivals::Given => given(seed),
         Arrivals::Steady => given(seed).with_steady_arrivals(),
+    };
+    let draw = |seed| match args.autoscale {
+        None => timed(seed),
+        Some(Autoscaler::Emptiest) => timed(seed).with_autoscaler(Rules::Emptiest),
+        Some(Autoscaler::Karpenter) => timed(seed).with_autoscaler(Rules::Karpenter),
+        Some(Autoscaler::ClusterAutoscaler) => timed(seed).with_autoscaler(Rules::ClusterAutoscaler),
     };
     // A path that cannot be written should not cost a long run first.
     let cannot_write = |path: &Path| format!("cannot write {}", path.display());
@@ -191,7 +222,8 @@ impl Args {
         };
         let (nodes, hours) = (scenario.nodes.len(), scenario.duration.as_secs_f64() / 3600.0);
         let pods = runs.iter().map(|run| run.pods).sum::<usize>() / runs.len().max(1);
-        format!("{what}: {nodes} nodes, {pods} pods on average, {hours:.1} hours.")
+        let at_first = if self.autoscale.is_some() { " at first" } else { "" };
+        format!("{what}: {nodes} nodes{at_first}, {pods} pods on average, {hours:.1} hours.")
     }
 }
 

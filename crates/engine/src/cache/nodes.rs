@@ -160,6 +160,14 @@ impl Nodes {
         self.taints.iter()
     }
 
+    /// Those that an autoscaler is emptying in order to remove them.
+    pub(crate) fn leaving(&self) -> NodeSet {
+        let is_theirs = |taint: &Taint| {
+            matches!(taint.key.as_str(), "ToBeDeletedByClusterAutoscaler" | "karpenter.sh/disrupted")
+        };
+        self.taints().filter(|(taint, _)| is_theirs(taint)).flat_map(|(_, nodes)| nodes.iter()).collect()
+    }
+
     /// Those of `among` whose labels match.
     pub(crate) fn with_labels(&self, among: &NodeSet, selector: &Selector) -> NodeSet {
         selector.0.iter().fold(among.clone(), |nodes, Requirement { key, operator }| {

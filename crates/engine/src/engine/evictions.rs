@@ -1,12 +1,13 @@
-//! Plans moves, and hears how evictions have ended.
+//! Plans moves and placeholders, and hears how evictions have ended.
 
 use plimsoll_load::Time;
 use plimsoll_load::outlook::Excess;
+use plimsoll_load::policy::Mode;
 
 use super::Engine;
 use crate::cache::{ClusterEvent, Eviction, Refusal, Victim};
 use crate::model::{Key, Name};
-use crate::planners::{Move, Obstacle, Scheduling};
+use crate::planners::{Holding, Move, Obstacle, PoolPlan, Scheduling};
 
 impl Engine {
     /// Says how the eviction of one of a pod's victims has ended. If it failed, plans are made anew.
@@ -36,6 +37,23 @@ impl Engine {
             txn.commit();
         }
         moves
+    }
+
+    /// The same for the moves that empty a node. They share `maxMoves` with those, which should go first.
+    pub fn consolidate(&mut self, now: Time) -> Vec<Move> {
+        let Self { policy, profiles, cache, consolidator, rng, .. } = self;
+        let mut txn = cache.begin();
+        let moves = consolidator.plan(&mut txn, Scheduling { profiles, policy, rng, now });
+        if policy.consolidation.mode == Mode::Apply {
+            txn.commit();
+        }
+        moves
+    }
+
+    /// The placeholders and markers that each pool should have, given those that it has. Call it every few seconds.
+    pub fn hold_nodes(&mut self, holding: &Holding, now: Time) -> Vec<PoolPlan> {
+        self.cache.refresh_load(&self.policy, now);
+        self.heat_watch.plan(&self.cache, &self.policy, holding, now)
     }
 
     /// Says how the eviction of a move has ended.

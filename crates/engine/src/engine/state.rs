@@ -9,7 +9,7 @@ use crate::cache::{Cache, ClusterEvent, EventKind, LoadData, LoadSummary};
 use crate::config::Configuration;
 use crate::framework::{Plugin, Profiles};
 use crate::model::{Placement, Pod, PodExtras};
-use crate::planners::Rebalancer;
+use crate::planners::{Consolidator, HeatWatch, Rebalancer};
 use crate::plugins::{DisruptionBudgets, LoadRequeue, registry};
 use crate::queue::{DeadEnds, ForeignPods, QueueSummary, SchedulingQueue};
 
@@ -28,6 +28,8 @@ pub struct Engine {
     pub(super) load_requeue: LoadRequeue,
     pub(super) foreign: ForeignPods,
     pub(super) rebalancer: Rebalancer,
+    pub(super) consolidator: Consolidator,
+    pub(super) heat_watch: HeatWatch,
     /// While the first pod in the queue yields to another scheduler, so do those behind it.
     pub(super) paused_until: Time,
     /// How many changes have been noticed, so that one can tell whether any came while extenders were asked.
@@ -53,6 +55,8 @@ impl Engine {
             load_requeue: LoadRequeue::default(),
             foreign: ForeignPods::default(),
             rebalancer: Rebalancer::default(),
+            consolidator: Consolidator::default(),
+            heat_watch: HeatWatch::default(),
             paused_until: Time::default(),
             changes: 0,
             rng: Rng::with_seed(seed),

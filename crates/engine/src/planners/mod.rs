@@ -1,8 +1,11 @@
-//! Plans that change pods which are running already.
+//! Plans that change pods which are running already, or the number of nodes.
 //!
 //! A planner tries its changes in a transaction, with the profile that will place the pods, and returns a plan.
 
+mod placeholders;
 mod rebalancing;
 
-pub use rebalancing::{Move, Obstacle};
-pub(crate) use rebalancing::{Rebalancer, Scheduling};
+pub(crate) use placeholders::HeatWatch;
+pub use placeholders::{Holding, Marker, PoolPlan};
+pub(crate) use rebalancing::{Consolidator, Rebalancer, Scheduling};
+pub use rebalancing::{Move, Obstacle, Purpose};

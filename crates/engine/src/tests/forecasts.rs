@@ -29,6 +29,16 @@ fn submit_nightly(engine: &mut Engine, name: &str, from: usize) -> Decision {
 }
 
 #[test]
+fn pack_fills_a_node_only_up_to_its_load_line_among_few_nodes_and_among_many() {
+    for others in [1, 40] {
+        let nodes: Vec<_> = [(0.05, Some(5))].into_iter().chain(vec![(0.0, None); others]).collect();
+        let takes =
+            |from| submit_nightly(&mut engine("strategy: pack", &nodes), "web", from).answer() == "n0";
+        assert_eq!([takes(5), takes(15)], [false, true], "{others}");
+    }
+}
+
+#[test]
 fn a_pod_avoids_an_idle_node_whose_pods_will_peak_with_it_and_the_decision_says_what_it_expects() {
     let nodes = [(0.05, Some(5)), (0.4, None)];
     assert_eq!(submit_nightly(&mut engine("", &nodes), "web", 15).answer(), "n0");
@@ -85,7 +95,7 @@ fn among_many_nodes_the_finalists_are_judged_by_the_pods_own_hours() {
 }
 
 #[test]
-fn forecasts_have_no_say_under_pack_or_classic_and_lapse_after_a_week() {
+fn forecasts_have_no_say_under_topsis_or_classic_and_lapse_after_a_week() {
     let has_term = |mut engine: Engine, second| {
         let daemon = Pod {
             owner: Some(Owner { kind: OwnerKind::DaemonSet, name: "agent".into() }),
@@ -96,7 +106,7 @@ fn forecasts_have_no_say_under_pack_or_classic_and_lapse_after_a_week() {
         engine.advance(at(second));
         engine.submit(pod("web", 100), second).candidates[0].terms.iter().any(|term| term.name == "Forecast")
     };
-    let cases = [("", 6), ("", 8), ("strategy: pack", 0), ("preset: classic", 0)];
+    let cases = [("", 6), ("", 8), ("strategy: topsis", 0), ("preset: classic", 0)];
     let found = cases.map(|(policy, days)| has_term(engine(policy, &[(0.1, Some(5))]), days * 86_400));
     assert_eq!(found, [true, false, false, false]);
 }

@@ -36,6 +36,15 @@ fn pack_fills_up_to_the_limit_and_past_it_takes_the_idlest() {
 }
 
 #[test]
+fn pack_goes_by_requests_before_load() {
+    let mut engine = engine("strategy: pack", &[0.5, 0.05, 0.1]);
+    for (node, cpu) in [("a", 1000), ("b", 6000), ("c", 6000)] {
+        engine.run(pod(node, cpu), node);
+    }
+    assert_eq!([100, 3000].map(|cpu| choice(&mut engine, &pod("web", cpu))), ["c", "a"]);
+}
+
+#[test]
 fn a_pool_has_its_own_strategy_and_limits() {
     let policy = "pools: [{name: batch, nodeSelector: {batch: true}, strategy: pack, signals: {cpu: {limits: {average: 0.8}}}}]";
     let mut engine = engine(policy, &[0.1, 0.7, 0.3, 0.5, 0.7]);

@@ -81,9 +81,9 @@ pub(super) fn effect(effect: &str) -> Option<Effect> {
     }
 }
 
-pub(super) type ResourceList = BTreeMap<String, resource::Quantity>;
+pub(crate) type ResourceList = BTreeMap<String, resource::Quantity>;
 
-pub(super) fn amount(resource: &str, quantity: &resource::Quantity) -> Option<i64> {
+pub(crate) fn amount(resource: &str, quantity: &resource::Quantity) -> Option<i64> {
     let quantity: Quantity = quantity.0.parse().ok()?;
     Some(if resource == "cpu" { quantity.millis() } else { quantity.units() })
 }

@@ -15,10 +15,12 @@ mod tolerations;
 
 pub(crate) use affinity::{node_selector, node_term, spread_constraint};
 pub(crate) use budget::budget;
+pub(crate) use common::{ResourceList, amount, labels, selector};
 pub use common::{key, minor_version};
-pub(crate) use common::{labels, selector};
 pub use extras::{extras, gang_mark, may_move, requested_resources};
 pub(crate) use node::{node, node_extras};
+pub(crate) use parts::{condition, containers, statuses};
 pub use pod::{identity, pod};
+pub(crate) use requests::requests;
 pub use requests::requests_and_limits;
 pub use storage::SELECTED_NODE;

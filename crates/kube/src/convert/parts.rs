@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1 as api;
 use plimsoll_engine::model::{ContainerKind, Name};
 
 /// The init containers first, in their order.
-pub(super) fn containers(spec: &api::PodSpec) -> impl Iterator<Item = (ContainerKind, &api::Container)> {
+pub(crate) fn containers(spec: &api::PodSpec) -> impl Iterator<Item = (ContainerKind, &api::Container)> {
     let init = spec.init_containers.iter().flatten().map(|container| {
         let is_sidecar = container.restart_policy.as_deref() == Some("Always");
         (if is_sidecar { ContainerKind::Sidecar } else { ContainerKind::Init }, container)
@@ -12,11 +12,11 @@ pub(super) fn containers(spec: &api::PodSpec) -> impl Iterator<Item = (Container
     init.chain(spec.containers.iter().map(|container| (ContainerKind::App, container)))
 }
 
-pub(super) fn statuses(status: &api::PodStatus) -> impl Iterator<Item = &api::ContainerStatus> {
+pub(crate) fn statuses(status: &api::PodStatus) -> impl Iterator<Item = &api::ContainerStatus> {
     status.container_statuses.iter().chain(&status.init_container_statuses).flatten()
 }
 
-pub(super) fn condition<'a>(status: &'a api::PodStatus, kind: &str) -> Option<&'a api::PodCondition> {
+pub(crate) fn condition<'a>(status: &'a api::PodStatus, kind: &str) -> Option<&'a api::PodCondition> {
     status.conditions.iter().flatten().find(|condition| condition.type_ == kind)
 }
 

@@ -9,7 +9,7 @@ use super::common::{ResourceList, wanted};
 use super::parts::{condition, containers, statuses};
 use crate::slim::Newer;
 
-pub(super) fn requests(spec: &api::PodSpec, status: &api::PodStatus, newer: &Newer) -> Requests {
+pub(crate) fn requests(spec: &api::PodSpec, status: &api::PodStatus, newer: &Newer) -> Requests {
     let is_bound = spec.node_name.is_some();
     // The kubelet has refused the resize, so the spec will not come true.
     let is_infeasible = condition(status, "PodResizePending")

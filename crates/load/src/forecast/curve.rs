@@ -60,6 +60,7 @@ impl Curve {
 pub struct Forecast {
     pub(super) curves: [Curve; 2],
     peak: [f32; 2],
+    mean: [f32; 2],
     method: Option<Method>,
     run: Option<Duration>,
     made_at: Time,
@@ -80,6 +81,9 @@ impl Forecast {
         Self {
             curves: from_fn(|resource| Curve::of(history, resource, &predictions[resource])),
             peak: predictions.each_ref().map(peak),
+            mean: predictions
+                .each_ref()
+                .map(|it| it.hours.iter().map(|band| band.mean).sum::<f32>() / DAY as f32),
             method: Some(predictions[0].method),
             run: history.runs().iter().max().copied(),
             made_at: history.open().start(),
@@ -89,12 +93,17 @@ impl Forecast {
     /// That of a pod of which nothing is known but one figure.
     pub fn flat(usage: Usage) -> Self {
         let curves = pair(usage).map(|amount| Curve { days: [[amount; DAY]; DAYS], variance: [0.0; DAY] });
-        Self { curves, peak: pair(usage), method: None, run: None, made_at: Time::MAX }
+        Self { curves, peak: pair(usage), mean: pair(usage), method: None, run: None, made_at: Time::MAX }
     }
 
     /// The 95th percentile of its busiest hour, for each resource.
     pub fn peak(&self) -> Usage {
         usage(self.peak)
+    }
+
+    /// The mean of its day.
+    pub fn mean(&self) -> Usage {
+        usage(self.mean)
     }
 
     /// When its first hour began.

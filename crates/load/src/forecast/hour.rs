@@ -23,7 +23,7 @@ impl Hour {
     }
 
     /// How many hours after `earlier` it is, unless it is before it.
-    pub(super) fn since(self, earlier: Self) -> Option<usize> {
+    pub(crate) fn since(self, earlier: Self) -> Option<usize> {
         (self.0 - earlier.0).try_into().ok()
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use multiversion::multiversion;
 
 use super::curve::Curve;
-use super::{DAY, Forecast, HIGH, Horizon, Hour, pair};
+use super::{DAY, Forecast, HIGH, Horizon, Hour, pair, usage};
 use crate::Time;
 use crate::estimate::Usage;
 
@@ -23,6 +23,9 @@ const EVENNESS: f32 = 2.3;
 const CAUTION: f32 = 2.2;
 /// The deviation of a load that seems certain, as a fraction of the node.
 const DOUBT: f32 = 0.02;
+
+/// How many deviations above its mean a load seldom is, even if it comes in bursts.
+const SELDOM: f32 = 3.0;
 
 /// The highest figure of the coming day.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -133,13 +136,7 @@ impl NodeForecast {
     /// That of the CPU, and that of memory. Of hours that are about as busy, the first is named.
     pub fn peaks(&self, horizon: &Horizon) -> [Peak; 2] {
         self.0.each_ref().map(|own| {
-            let (days, base) = (&own.pods.days, own.base(&[0.0; DAY], horizon));
-            let means = horizon.mean(|day, hour| days[day][hour]);
-            let joint = horizon.mean(|day, hour| (days[day][hour] - means[hour]).powi(2));
-            let highs: [_; DAY] = from_fn(|hour| {
-                let deviation = (joint[hour] + own.pods.variance[hour]).max(0.0).sqrt();
-                base[hour] + own.unit * (means[hour] + HIGH * deviation)
-            });
+            let highs = own.highs(HIGH, horizon);
             let value = highs.into_iter().fold(0.0, f32::max);
             let busiest = (0..DAY).filter(|hour| highs[*hour] > value - 0.005);
             Peak {
@@ -147,6 +144,16 @@ impl NodeForecast {
                 at: busiest.map(|hour| horizon.start_of(hour)).min().unwrap_or(horizon.now),
             }
         })
+    }
+
+    /// The fractions that even the bursts of the busiest hour seldom pass.
+    pub fn ceiling(&self, horizon: &Horizon) -> Usage {
+        usage(self.0.each_ref().map(|own| own.highs(SELDOM, horizon).into_iter().fold(0.0, f32::max)))
+    }
+
+    /// The fractions that are expected to be in use in the hour that holds `time`.
+    pub fn mean_at(&self, time: Time) -> Usage {
+        usage(self.0.each_ref().map(|own| own.means[Hour::of(time).of_day()]))
     }
 
     /// How many hours of [overload](Self::overload_at) are expected above these fractions, over both resources.
@@ -179,6 +186,17 @@ impl NodeForecast {
 }
 
 impl Resource {
+    /// For each hour, the fraction that is so many deviations above the mean.
+    fn highs(&self, deviations: f32, horizon: &Horizon) -> [f32; DAY] {
+        let (days, base) = (&self.pods.days, self.base(&[0.0; DAY], horizon));
+        let means = horizon.mean(|day, hour| days[day][hour]);
+        let joint = horizon.mean(|day, hour| (days[day][hour] - means[hour]).powi(2));
+        from_fn(|hour| {
+            let deviation = (joint[hour] + self.pods.variance[hour]).max(0.0).sqrt();
+            base[hour] + self.unit * (means[hour] + deviations * deviation)
+        })
+    }
+
     /// For each hour, the fraction that is added for what varies, with a pod's variance besides.
     #[inline]
     fn margins(&self, more: &[f32; DAY]) -> [f32; DAY] {

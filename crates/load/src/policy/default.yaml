@@ -33,4 +33,7 @@ rebalancing:
   evictAbove: {}
   period: 10m
   maxMoves: {perNode: 3, perWorkload: 1, perCluster: 10}
+sizing: {mode: none, minHistory: 24h, maxPerMinute: 120}
+consolidation: {mode: none, below: 0.3, after: 30m}
+placeholders: {mode: none, after: 10m, coolFor: 30m, maxNodes: 3}
 pools: []

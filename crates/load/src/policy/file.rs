@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::values::{self, Share, Text};
 use super::{
-    Annotations, Policy, Pool, Preemption, Preset, Rebalancing, Scores, SignalPolicy, Spelling, Strategy,
-    Taints, Windows, schema, spell,
+    Annotations, Consolidation, Mode, Placeholders, Policy, Pool, Preemption, Preset, Rebalancing, Scores,
+    SignalPolicy, Sizing, Spelling, Strategy, Taints, Windows, schema, spell,
 };
 use crate::{Fraction, PerSignal, Signal, text};
 
@@ -69,6 +69,9 @@ struct File {
     preemption: Preemption,
     taints: Taints,
     rebalancing: Rebalancing,
+    sizing: Sizing,
+    consolidation: Consolidation,
+    placeholders: Placeholders,
     /// Nodes with settings of their own.
     pools: Vec<PoolFile>,
 }
@@ -168,6 +171,9 @@ impl Default for File {
             preemption: policy.preemption,
             taints: policy.taints,
             rebalancing: policy.rebalancing,
+            sizing: policy.sizing,
+            consolidation: policy.consolidation,
+            placeholders: policy.placeholders,
             pools: Vec::new(),
         }
     }
@@ -200,11 +206,22 @@ impl Policy {
             preemption: file.preemption,
             taints: file.taints,
             rebalancing: file.rebalancing,
+            sizing: file.sizing,
+            consolidation: file.consolidation,
+            placeholders: file.placeholders,
             pools: Vec::new(),
         }
         .checked()?;
         let pools = file.pools.into_iter().enumerate().map(|(index, pool)| policy.pool(index, pool));
         policy.pools = pools.collect::<Result<_, _>>()?;
+        if policy.consolidation.mode != Mode::None
+            && policy.variants().all(|it| it.strategy != Strategy::Pack)
+        {
+            return Err(Error::Field {
+                field: "consolidation.mode".into(),
+                problem: "only nodes that are packed are emptied: expected none, or strategy: pack here or in a pool".into(),
+            });
+        }
         Ok(policy)
     }
 
@@ -251,6 +268,9 @@ impl Policy {
         }
         if self.preset == Preset::Classic && self.rebalancing.enabled {
             return refuse("rebalancing.enabled", "preset classic reads no live load: expected false".into());
+        }
+        if self.preset == Preset::Classic && self.placeholders.mode != Mode::None {
+            return refuse("placeholders.mode", "preset classic reads no live load: expected none".into());
         }
         if let Some((signal, problem)) = self.evicts_what_it_admits() {
             return refuse(&format!("rebalancing.evictAbove.{signal}"), problem);
@@ -317,7 +337,7 @@ fn document(bytes: &[u8]) -> Result<Value, Error> {
 
 /// A section whose fields are all commented out is `null` in YAML, and means what an absent one does.
 fn drop_empty_sections(value: &mut Value) {
-    const SECTIONS: [&str; 12] = [
+    const SECTIONS: [&str; 15] = [
         "windows",
         "signals",
         "limits",
@@ -330,6 +350,9 @@ fn drop_empty_sections(value: &mut Value) {
         "rebalancing",
         "evictAbove",
         "maxMoves",
+        "sizing",
+        "consolidation",
+        "placeholders",
     ];
     if let Value::Object(fields) = value {
         let is_section =

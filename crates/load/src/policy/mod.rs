@@ -3,6 +3,7 @@
 mod file;
 mod pools;
 mod rebalancing;
+mod reclaiming;
 mod schema;
 mod taints;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 pub use file::Error;
 pub use rebalancing::{MaxMoves, Rebalancing};
+pub use reclaiming::{Consolidation, Mode, Placeholders, Sizing};
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use taints::{ConditionStatus, ConditionTaint, TaintEffect, Taints};
@@ -51,6 +53,12 @@ pub struct Policy {
     pub taints: Taints,
     /// When pods are moved off a node.
     pub rebalancing: Rebalancing,
+    /// How requests are set from use.
+    pub sizing: Sizing,
+    /// When a nearly empty node is emptied.
+    pub consolidation: Consolidation,
+    /// When heat adds a node.
+    pub placeholders: Placeholders,
     /// The node pools for which some of this is different.
     pub pools: Vec<Pool>,
     names_strategy: Spelling,
@@ -264,6 +272,9 @@ impl Default for Policy {
             preemption: Preemption::default(),
             taints: Taints::default(),
             rebalancing: Rebalancing::default(),
+            sizing: Sizing::default(),
+            consolidation: Consolidation::default(),
+            placeholders: Placeholders::default(),
             pools: Vec::new(),
             names_strategy: Spelling::default(),
         }

@@ -31,6 +31,14 @@ impl Policy {
         Usage { cpu: line(Signal::Cpu), memory: line(Signal::Memory) }
     }
 
+    /// The fractions up to which `pack` lets a node's forecast rise: the limits of the peak.
+    pub fn load_line(&self) -> Usage {
+        let line = |signal: Signal| {
+            self.signals[signal].limits.get(Window::Peak).map_or(f64::INFINITY, Fraction::get)
+        };
+        Usage { cpu: line(Signal::Cpu), memory: line(Signal::Memory) }
+    }
+
     /// A signal for which pods would be evicted from a node that still admits them, and the problem in words.
     pub(super) fn evicts_what_it_admits(&self) -> Option<(Signal, String)> {
         self.rebalancing.evict_above.all().into_iter().find_map(|(signal, stated)| {

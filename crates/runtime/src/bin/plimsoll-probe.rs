@@ -1,4 +1,6 @@
 //! Asks a service whether it is ready, for container health checks in an image that has no shell.
+//!
+//! With `--pause` it does nothing until it is killed, which is all that a placeholder's container has to do.
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -9,10 +11,13 @@ use anyhow::{Context, Result, ensure};
 const DEADLINE: Duration = Duration::from_secs(3);
 
 fn main() -> Result<()> {
+    while std::env::args().nth(1).is_some_and(|argument| argument == "--pause") {
+        std::thread::sleep(Duration::MAX);
+    }
     let address: SocketAddr = std::env::args()
         .nth(1)
         .and_then(|argument| argument.parse().ok())
-        .context("usage: plimsoll-probe IP:PORT")?;
+        .context("usage: plimsoll-probe IP:PORT | --pause")?;
     let mut stream =
         TcpStream::connect_timeout(&address, DEADLINE).with_context(|| format!("cannot reach {address}"))?;
     stream.set_read_timeout(Some(DEADLINE))?;

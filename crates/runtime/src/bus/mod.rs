@@ -29,7 +29,7 @@ pub use streams::{CHECKPOINTS, DECISIONS, HISTORIES, LOAD, MEMBERS, PROFILES, SA
 use tokio::sync::watch;
 use tokio::time::timeout;
 use url::Url;
-pub use workloads::{follow_histories, follow_profiles};
+pub use workloads::{follow_histories, follow_profiles, follow_profiles_with_containers};
 
 use self::flags::Flags;
 use self::replicas::Replicas;

@@ -15,12 +15,22 @@ use crate::metrics::{Counter, Labelled, Registry, register};
 
 /// Every workload's last profile, and then each change, with their times on our own clock.
 pub fn follow_profiles(bus: &Bus, registry: &mut Registry) -> BoxStream<'static, Followed<v1::Profile>> {
+    let alone =
+        |followed: Followed<(v1::Profile, _)>| ready(followed.filter_map(|(profile, _)| Some(profile)));
+    follow_profiles_with_containers(bus, registry).filter_map(alone).boxed()
+}
+
+/// The same, each with the histories of its containers. Those that cannot be read are left out.
+pub fn follow_profiles_with_containers(
+    bus: &Bus,
+    registry: &mut Registry,
+) -> BoxStream<'static, Followed<(v1::Profile, v1::ContainerProfiles)>> {
     let (dropped, clock) = (
         register(registry, "plimsoll_profile_messages_dropped", "Stored profiles that were not used"),
         bus.clock().clone(),
     );
     follow(bus, PROFILES, dropped, move |delivery| {
-        decode(delivery, &clock).map(|profile| (profile.epoch, profile))
+        decode(delivery, &clock).map(|profile| (profile.epoch, (profile, containers(delivery, &clock))))
     })
 }
 
@@ -69,4 +79,11 @@ fn decode(delivery: &Delivery, broker: &Clock) -> Result<v1::Profile, Invalid> {
     }
     profile.map_times(|time| broker.to_ours(time));
     Ok(v1::Profile::new(&workload, &profile, message.epoch))
+}
+
+fn containers(delivery: &Delivery, broker: &Clock) -> v1::ContainerProfiles {
+    let stored = v1::ContainerProfiles::decode(&delivery.payload[..]).unwrap_or_default();
+    let mut histories = stored.restore().unwrap_or_default();
+    histories.values_mut().for_each(|history| history.map_times(|time| broker.to_ours(time)));
+    v1::ContainerProfiles::new(&histories)
 }

@@ -1,9 +1,8 @@
-//! Installs the chart on a real kubelet with containerd, and sees a pod placed and running.
+//! Installs the chart on a real kubelet with containerd, and sees a pod placed, running and resized.
 //!
 //! It all runs in namespaces of its own for the network, mounts and processes, so it changes no setting of
 //! the host's, and nothing outlives it. It needs root.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -21,6 +20,7 @@ use crate::objects::{With, pod};
 use crate::{Cluster, Process, User, sample, until, until_within};
 
 const NODE: &str = "real";
+const CGROUP: &str = "plimsoll-e2e";
 /// From a range that is set aside for documentation. It exists only in our network namespace.
 const NODE_IP: &str = "192.0.2.1";
 
@@ -49,25 +49,37 @@ pub fn run() -> Result<()> {
         .arg(std::env::current_exe()?)
         .args(["kubelet", "--images"])
         .arg(archive.path());
-    let before = cgroups();
-    let result = plimsoll_tools::run(&mut isolated);
-    // The containers' cgroups are the one thing that outlives the namespaces. Children sort after their parents.
-    for ours in cgroups().difference(&before).collect::<Vec<_>>().into_iter().rev() {
+    ensure!(cgroups().is_empty(), "the cgroup {CGROUP} exists: another run is under way, or has been killed");
+    let result = cgroup_roots().try_for_each(std::fs::create_dir).context("cannot make a cgroup");
+    let result = result.and_then(|()| plimsoll_tools::run(&mut isolated));
+    // The cgroups are the one thing that outlives the namespaces.
+    for ours in cgroups().into_iter().rev() {
         let _ = std::fs::remove_dir(ours);
     }
     result
 }
 
-/// containerd's cgroups for Kubernetes, under version 1 or 2.
-fn cgroups() -> BTreeSet<PathBuf> {
-    let inside =
-        |folder: &Path| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
+}
+
+/// Where the kubelet keeps its pods: once under version 2, and in each hierarchy under version 1.
+fn cgroup_roots() -> impl Iterator<Item = PathBuf> {
     let root = Path::new("/sys/fs/cgroup");
-    let parents = inside(root).chain([root.into()]).map(|it| it.join("k8s.io"));
-    parents
-        .flat_map(|parent| inside(&parent).chain([parent.clone()]).collect::<Vec<_>>())
-        .filter(|it| it.is_dir())
-        .collect()
+    let hierarchies =
+        if root.join("cgroup.controllers").exists() { vec![root.into()] } else { folders_in(root).collect() };
+    hierarchies.into_iter().map(|hierarchy| hierarchy.join(CGROUP))
+}
+
+/// All that exist of those and in them, each after its parent.
+fn cgroups() -> Vec<PathBuf> {
+    let (mut all, mut next) = (Vec::from_iter(cgroup_roots().filter(|root| root.is_dir())), 0);
+    while let Some(parent) = all.get(next) {
+        all.extend(folders_in(parent));
+        next += 1;
+    }
+    all
 }
 
 /// The rest, once isolated.
@@ -141,7 +153,7 @@ fn kubelet(cluster: &Cluster) -> Result<Process> {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "authentication": {"x509": {"clientCAFile": cluster.sandbox.folder().join(KUBELET_CLIENT)}},
-        "cgroupsPerQOS": false,
+        "cgroupRoot": format!("/{CGROUP}"),
         "enforceNodeAllocatable": [],
         "makeIPTablesUtilChains": false,
         "failSwapOn": false,
@@ -169,6 +181,7 @@ async fn install_and_check(cluster: &Cluster) -> Result<()> {
         "image": tag("plimsoll"),
         "imagePullPolicy": "Never",
         "hostNetwork": true,
+        "policy": {"sizing": {"mode": "apply", "minHistory": "20s"}},
         "webhook": {"enabled": true}, "traceUrl": "http://jaeger.invalid",
         "collector": {"localKubelet": {"insecureTls": true}, "args": ["--usage-interval=10s"]},
         "apiServer": {"host": server.host_str(), "port": server.port()},
@@ -241,5 +254,6 @@ async fn install_and_check(cluster: &Cluster) -> Result<()> {
         trace.await?
     );
     super::operator::check(cluster).await?;
+    super::sizing::check(cluster, cgroups).await?;
     super::usage::check(cluster, NODE, NODE_IP).await
 }

@@ -4,6 +4,7 @@ pub mod compose;
 mod images;
 pub mod kubelet;
 mod operator;
+mod sizing;
 mod usage;
 
 use std::process::{Command, Stdio};

@@ -116,6 +116,7 @@ async fn tend(pods: Api<Pod>, pod: Pod) {
             json!({"phase": "Running", "startTime": now().to_string(), "conditions": (["ContainersReady", "Ready"].map(condition))})
         }
         "Running" if runs_to_an_end => json!({"phase": "Succeeded"}),
+        "Running" if let Some(status) = super::resizing::status(&pod) => status,
         _ => return,
     };
     let patch = json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status});

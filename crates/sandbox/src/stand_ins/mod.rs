@@ -1,13 +1,16 @@
 //! Nodes that are not there: their pods run only in the API, and their load follows those pods.
 
+mod autoscaler;
 mod kubelet;
 mod machine;
+mod resizing;
 
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use autoscaler::StandInAutoscaler;
 pub use machine::Fault;
 use machine::Machine;
 use parking_lot::Mutex;

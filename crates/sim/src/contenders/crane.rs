@@ -1,6 +1,6 @@
 //! A model of crane-scheduler's Dynamic plugin, as of October 2023, with its default policy.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -9,8 +9,8 @@ use plimsoll_load::Time;
 use plimsoll_load::estimate::Usage;
 
 use super::{FiveMinutes, Plugin};
-use crate::scenario::Scenario;
-use crate::world::{Past, TICK};
+use crate::scenario::Machine;
+use crate::world::{Loaded, Past, TICK};
 
 const WEIGHT: f64 = 3.0;
 const MINUTE: usize = 60 / TICK.as_secs() as usize;
@@ -41,20 +41,25 @@ struct Node {
 }
 
 pub(super) struct Crane {
-    nodes: Vec<Node>,
+    nodes: BTreeMap<usize, Node>,
     ticks: usize,
 }
 
 impl Crane {
-    pub(super) fn new(scenario: &Scenario, rng: &mut Rng) -> Self {
-        Self { nodes: vec![Node::default(); scenario.nodes.len()], ticks: rng.usize(..180 * MINUTE) }
+    pub(super) fn new(rng: &mut Rng) -> Self {
+        Self { nodes: BTreeMap::new(), ticks: rng.usize(..180 * MINUTE) }
     }
 }
 
 impl Plugin for Crane {
+    fn add_node(&mut self, index: usize, _: &Machine, _: Time, _: &mut Rng) {
+        self.nodes.insert(index, Node::default());
+    }
+
     fn observe(&mut self, past: &Past) {
         self.ticks += 1;
-        for (node, (_, load)) in self.nodes.iter_mut().zip(&past.nodes) {
+        for Loaded { index, load, .. } in &past.nodes {
+            let node = self.nodes.entry(*index).or_default();
             node.recent.add(load.usage());
             node.averages.push_front(node.recent.mean());
             node.averages.truncate(1440 * MINUTE);
@@ -72,7 +77,7 @@ impl Plugin for Crane {
     }
 
     fn score(&self, _: &Pod, node: usize) -> Option<f64> {
-        let Node { figures, hot, .. } = &self.nodes[node];
+        let Node { figures, hot, .. } = &self.nodes[&node];
         let mut free = 0.0;
         for (figure, used) in FIGURES.iter().zip(figures) {
             if used.cpu.max(used.memory) > figure.limit {
@@ -84,6 +89,6 @@ impl Plugin for Crane {
     }
 
     fn bound(&mut self, _: &Pod, node: usize, now: Time) {
-        self.nodes[node].binds.push(now);
+        self.nodes.entry(node).or_default().binds.push(now);
     }
 }

@@ -9,8 +9,8 @@ use plimsoll_load::Time;
 use plimsoll_load::estimate::Usage;
 
 use super::{FiveMinutes, Plugin};
-use crate::scenario::{MIB, Scenario};
-use crate::world::{Measured, Past, TICK, time};
+use crate::scenario::{MIB, Machine};
+use crate::world::{Loaded, Measured, Past, TICK};
 
 const REPORT_INTERVAL: Duration = Duration::from_mins(1);
 const LIMITS: Usage = Usage { cpu: 0.65, memory: 0.95 };
@@ -34,21 +34,9 @@ struct Node {
     pods: BTreeMap<Name, Tenant>,
 }
 
+/// By the node's index.
+#[derive(Default)]
 pub(super) struct Koordinator(Vec<Node>);
-
-impl Koordinator {
-    pub(super) fn new(scenario: &Scenario, rng: &mut Rng) -> Self {
-        let nodes = scenario.nodes.iter().map(|machine| Node {
-            capacity: machine.capacity.usage(),
-            recent: FiveMinutes::default(),
-            reported: machine.system.usage().of(machine.capacity.usage()),
-            reported_at: time(Duration::ZERO) - TICK * rng.u32(..2),
-            unseen: Usage::default(),
-            pods: BTreeMap::new(),
-        });
-        Self(nodes.collect())
-    }
-}
 
 fn estimate(pod: &Pod) -> Usage {
     let scale = |request: i64, factor, default| if request > 0 { request as f64 * factor } else { default };
@@ -56,6 +44,17 @@ fn estimate(pod: &Pod) -> Usage {
 }
 
 impl Plugin for Koordinator {
+    fn add_node(&mut self, _: usize, machine: &Machine, now: Time, rng: &mut Rng) {
+        self.0.push(Node {
+            capacity: machine.capacity.usage(),
+            recent: FiveMinutes::default(),
+            reported: machine.system.usage().of(machine.capacity.usage()),
+            reported_at: now - TICK * rng.u32(..2),
+            unseen: Usage::default(),
+            pods: BTreeMap::new(),
+        });
+    }
+
     fn observe(&mut self, past: &Past) {
         let mut known: Vec<_> = self.0.iter_mut().map(|node| std::mem::take(&mut node.pods)).collect();
         for Measured { pod, node, usage, .. } in &past.pods {
@@ -64,7 +63,8 @@ impl Plugin for Koordinator {
                 self.0[*node].pods.insert(uid, tenant);
             }
         }
-        for (node, (_, load)) in self.0.iter_mut().zip(&past.nodes) {
+        for Loaded { index, load, .. } in &past.nodes {
+            let node = &mut self.0[*index];
             node.recent.add(load.usage());
             if past.until.since(node.reported_at) >= REPORT_INTERVAL {
                 (node.reported, node.reported_at) = (node.recent.mean(), past.until);

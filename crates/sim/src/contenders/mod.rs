@@ -3,21 +3,27 @@
 mod crane;
 mod koordinator;
 mod pipeline;
+mod resizer;
+mod sizing;
+mod vpa;
 mod workloads;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use plimsoll_engine::model::{Key, Name, Pod};
 use plimsoll_engine::{Engine, Outcome, Update};
 use plimsoll_load::estimate::Usage;
-use plimsoll_load::policy::{Preset, Weight};
+use plimsoll_load::policy::{Mode, Preset, Strategy, Weight};
+use plimsoll_load::sizing::Sizer;
 use plimsoll_load::{Policy, Time};
 use rustc_hash::FxHashMap;
 
-use crate::scenario::Scenario;
-use crate::world::{Past, TICK};
+pub(crate) use self::resizer::{Resized, Resizer};
+use crate::scenario::{Machine, Scenario};
+use crate::world::{Past, TICK, time};
 
 pub(crate) const ADAPTIVE: &str = "adaptive";
 
@@ -34,7 +40,13 @@ enum Kind {
     Requests,
     Crane,
     Koordinator,
-    Plimsoll { policy: Box<Policy>, measures_pods: bool },
+    Vpa,
+    /// Its policy depends on the scenario.
+    Sizing,
+    Plimsoll {
+        policy: Box<Policy>,
+        measures_pods: bool,
+    },
 }
 
 impl Contender {
@@ -77,14 +89,55 @@ impl Contender {
         Self::plimsoll("adaptive, no forecasts", policy)
     }
 
-    pub(crate) fn rebalances(&self) -> bool {
-        matches!(&self.kind, Kind::Plimsoll { policy, .. } if policy.rebalancing.enabled && !policy.rebalancing.dry_run)
+    /// `adaptive` with every namespace's CPU and memory sized, as they are once that has settled. Under an
+    /// autoscaler it packs and rebalances.
+    pub fn sizing() -> Self {
+        Self { name: "adaptive, sizing".into(), kind: Kind::Sizing }
+    }
+
+    /// kube-scheduler, with requests from a model of the Vertical Pod Autoscaler.
+    pub fn vpa() -> Self {
+        Self { name: "VPA (model)".into(), kind: Kind::Vpa }
+    }
+
+    pub(crate) fn policy(&self, scenario: &Scenario) -> Policy {
+        let mut policy = Policy::default();
+        match &self.kind {
+            Kind::Plimsoll { policy: own, .. } => policy.clone_from(own),
+            Kind::Sizing => {
+                policy.sizing.mode = Mode::Apply;
+                policy.sizing.min_history = policy.sizing.min_history.min(scenario.duration / 3);
+                if scenario.autoscaler.is_some() {
+                    // Sizing evicts nothing, so only a move helps a pod that has outgrown its full node.
+                    (policy.strategy, policy.rebalancing.enabled) = (Strategy::Pack, true);
+                    policy.rebalancing.move_cost = Duration::from_mins(1);
+                }
+            }
+            _ => {}
+        }
+        policy
+    }
+
+    /// What sets the pods' requests, if anything does.
+    pub(crate) fn resizer(&self, scenario: &Scenario) -> Option<Box<dyn Resizer>> {
+        // That is the fifth day of ten. A run of six days or less has no time to lose.
+        let from =
+            time(scenario.duration.saturating_sub(Duration::from_hours(144)).min(Duration::from_hours(96)));
+        let policy = self.policy(scenario);
+        match self.kind {
+            Kind::Vpa => Some(Box::new(vpa::Vpa::new(from))),
+            Kind::Sizing => Some(Box::new(sizing::Sizing::new(Sizer::settled(), &policy, from))),
+            _ if policy.sizing.mode == Mode::Apply => {
+                Some(Box::new(sizing::Sizing::new(Sizer::default(), &policy, Time::default())))
+            }
+            _ => None,
+        }
     }
 
     /// Whether it may keep a pod waiting because of load.
     pub(crate) fn holds_pods(&self) -> bool {
         match &self.kind {
-            Kind::Requests => false,
+            Kind::Requests | Kind::Vpa | Kind::Sizing => false,
             Kind::Crane | Kind::Koordinator => true,
             Kind::Plimsoll { policy, .. } => {
                 policy.preset == Preset::Classic || !policy.relax_after.is_zero()
@@ -93,31 +146,29 @@ impl Contender {
     }
 
     pub(crate) fn start(&self, scenario: &Scenario) -> (Engine, Scheduler) {
-        let mut rng = Rng::with_seed(scenario.seed);
-        let (policy, brain) = match &self.kind {
-            Kind::Requests => (Policy::default(), Brain::Engine(None)),
-            Kind::Crane => {
-                (Policy::default(), Brain::Plugin(Box::new(crane::Crane::new(scenario, &mut rng))))
-            }
-            Kind::Koordinator => (
-                Policy::default(),
-                Brain::Plugin(Box::new(koordinator::Koordinator::new(scenario, &mut rng))),
-            ),
-            Kind::Plimsoll { policy, measures_pods } => {
-                let pipeline = pipeline::Pipeline::new(policy, *measures_pods, scenario);
-                ((**policy).clone(), Brain::Engine(Some(pipeline.into())))
-            }
+        let (mut rng, policy) = (Rng::with_seed(scenario.seed), self.policy(scenario));
+        let pipeline =
+            |measures_pods| Brain::Engine(Some(pipeline::Pipeline::new(&policy, measures_pods).into()));
+        let brain = match &self.kind {
+            Kind::Requests | Kind::Vpa => Brain::Engine(None),
+            Kind::Crane => Brain::Plugin(Box::new(crane::Crane::new(&mut rng))),
+            Kind::Koordinator => Brain::Plugin(Box::<koordinator::Koordinator>::default()),
+            Kind::Sizing => pipeline(true),
+            Kind::Plimsoll { measures_pods, .. } => pipeline(*measures_pods),
         };
-        let names = scenario.nodes.iter().enumerate().map(|(index, node)| (node.name.as_str().into(), index));
-        (
-            Engine::new(policy, rng.u64(..)),
-            Scheduler { brain, nodes: names.collect(), waiting: Vec::new(), rng },
-        )
+        let mut scheduler = Scheduler { brain, nodes: FxHashMap::default(), waiting: Vec::new(), rng };
+        for (index, machine) in scenario.nodes.iter().enumerate() {
+            scheduler.add_node(index, machine, time(Duration::ZERO));
+        }
+        (Engine::new(policy, scheduler.rng.u64(..)), scheduler)
     }
 }
 
 /// A model of a plugin for kube-scheduler. Nodes are known by their index.
 trait Plugin {
+    /// Indexes come in order, from 0.
+    fn add_node(&mut self, index: usize, machine: &Machine, now: Time, rng: &mut Rng);
+
     fn observe(&mut self, past: &Past);
 
     /// The weighted score of a node, or `None` if it is rejected.
@@ -143,6 +194,21 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
+    pub(crate) fn add_node(&mut self, index: usize, machine: &Machine, now: Time) {
+        self.nodes.insert(machine.name.as_str().into(), index);
+        match &mut self.brain {
+            Brain::Engine(Some(pipeline)) => pipeline.add_node(index, machine, now),
+            Brain::Engine(None) => {}
+            Brain::Plugin(plugin) => plugin.add_node(index, machine, now, &mut self.rng),
+        }
+    }
+
+    pub(crate) fn remove_node(&mut self, node: &Name) {
+        if let Brain::Engine(Some(pipeline)) = &mut self.brain {
+            pipeline.remove_node(node);
+        }
+    }
+
     pub(crate) fn observe(&mut self, past: &Past, engine: &mut Engine) {
         match &mut self.brain {
             Brain::Engine(Some(pipeline)) => pipeline.observe(past, engine),
@@ -215,7 +281,7 @@ struct FiveMinutes(VecDeque<Usage>);
 
 impl FiveMinutes {
     fn add(&mut self, usage: Usage) {
-        if TICK * self.0.len() as u32 >= std::time::Duration::from_mins(5) {
+        if TICK * self.0.len() as u32 >= Duration::from_mins(5) {
             self.0.pop_front();
         }
         self.0.push_back(usage);

@@ -12,12 +12,13 @@ use plimsoll_load::windows::NodeWindows;
 use plimsoll_load::{Fraction, Policy, Sample, Signal, Source, Time};
 
 use super::workloads::Workloads;
-use crate::scenario::Scenario;
-use crate::world::{Past, TICK, time};
+use crate::scenario::Machine;
+use crate::world::{Loaded, Past, TICK, time};
 
 pub(super) struct Pipeline {
     policy: Policy,
-    windows: Vec<(Name, NodeWindows)>,
+    /// By the node's index.
+    windows: BTreeMap<usize, (Name, NodeWindows)>,
     planner: Planner,
     format: Format,
     /// `None` if pods are not measured.
@@ -25,31 +26,32 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    pub(super) fn new(policy: &Policy, measures_pods: bool, scenario: &Scenario) -> Self {
-        let start = time(Duration::ZERO) - TICK;
-        let mut planner = Planner::new(policy.clone(), start);
-        for node in &scenario.nodes {
-            planner.observe_node(&node.name, &BTreeMap::new(), start, drop);
-            planner.observe_labels(&node.name, |key| {
-                node.all_labels().find(|(own, _)| *own == key).map(|(_, value)| value)
-            });
-        }
+    pub(super) fn new(policy: &Policy, measures_pods: bool) -> Self {
         Self {
             policy: policy.clone(),
-            windows: scenario
-                .nodes
-                .iter()
-                .map(|node| (node.name.as_str().into(), NodeWindows::default()))
-                .collect(),
-            planner,
+            windows: BTreeMap::new(),
+            planner: Planner::new(policy.clone(), time(Duration::ZERO) - TICK),
             format: Format::new(policy),
             workloads: (measures_pods && policy.preset == Preset::Adaptive).then(Workloads::default),
         }
     }
 
+    pub(super) fn add_node(&mut self, index: usize, node: &Machine, now: Time) {
+        self.planner.observe_node(&node.name, &BTreeMap::new(), now - TICK, drop);
+        self.planner.observe_labels(&node.name, |key| {
+            node.all_labels().find(|(own, _)| *own == key).map(|(_, value)| value)
+        });
+        self.windows.insert(index, (node.name.as_str().into(), NodeWindows::default()));
+    }
+
+    pub(super) fn remove_node(&mut self, node: &Name) {
+        self.planner.forget_node(node);
+        self.windows.retain(|_, (name, _)| name != node);
+    }
+
     pub(super) fn observe(&mut self, past: &Past, engine: &mut Engine) {
         let is_classic = self.policy.preset == Preset::Classic;
-        for ((_, windows), (name, used)) in self.windows.iter_mut().zip(&past.nodes) {
+        for ((name, windows), Loaded { load: used, .. }) in self.windows.values_mut().zip(&past.nodes) {
             let values = [(Signal::Cpu, used.cpu), (Signal::Memory, used.memory), (Signal::Disk, used.disk)];
             let values = values.into_iter().chain(past.has_io.then_some((Signal::DiskIo, used.io)));
             let values = values
@@ -73,7 +75,7 @@ impl Pipeline {
     /// Streams the latest figures.
     pub(super) fn publish(&mut self, now: Time, engine: &mut Engine) {
         if self.policy.preset == Preset::Adaptive {
-            for (name, windows) in &self.windows {
+            for (name, windows) in self.windows.values() {
                 engine.apply(Update::StreamedLoad(name.clone(), windows.load()));
             }
         }

@@ -62,7 +62,8 @@ impl Scenario {
         }
         let day = STEP * DAY as u32;
         let (duration, measured) = (day * DAYS as u32, Measured::From(day * 7));
-        Self { seed, nodes, pods, step: STEP, duration, measured, has_io: false }.with_steady_arrivals()
+        Self { seed, nodes, pods, step: STEP, duration, measured, has_io: false, autoscaler: None }
+            .with_steady_arrivals()
     }
 }
 

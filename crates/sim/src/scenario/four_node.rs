@@ -47,6 +47,7 @@ impl Scenario {
             duration: APART * (BATCHES - 1) + SETTLING,
             measured: Measured::At((0..BATCHES).map(|batch| APART * batch + SETTLING).collect()),
             has_io: false,
+            autoscaler: None,
         }
     }
 }

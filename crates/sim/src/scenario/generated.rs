@@ -93,6 +93,7 @@ impl Scenario {
             duration: day * 3,
             measured: Measured::From(day * 2),
             has_io: false,
+            autoscaler: None,
         }
     }
 }

@@ -13,6 +13,8 @@ use std::time::Duration;
 use plimsoll_engine::model::{HOSTNAME, Taint, Toleration, ZONE};
 use plimsoll_load::estimate::Usage;
 
+use crate::autoscaler::Rules;
+
 pub(crate) const MIB: f64 = 1024.0 * 1024.0;
 pub(crate) const GIB: f64 = 1024.0 * MIB;
 
@@ -148,7 +150,7 @@ pub enum Measured {
 pub struct Scenario {
     /// The seed that it was drawn by.
     pub seed: u64,
-    /// All exist from the start to the end.
+    /// All exist from the start, and without an autoscaler to the end.
     pub nodes: Vec<Machine>,
     /// The pods, in the order of their creation.
     pub pods: Vec<Replica>,
@@ -159,4 +161,12 @@ pub struct Scenario {
     /// When figures are taken.
     pub measured: Measured,
     pub(crate) has_io: bool,
+    pub(crate) autoscaler: Option<Rules>,
+}
+
+impl Scenario {
+    /// Lets nodes of the kinds that it has come and go.
+    pub fn with_autoscaler(self, rules: Rules) -> Self {
+        Self { autoscaler: Some(rules), ..self }
+    }
 }

@@ -80,7 +80,7 @@ impl Scenario {
         pods.sort_by_key(|pod| pod.life.start);
         let duration = step * steps as u32;
         let measured = Measured::From(duration / PARTS as u32 * MEASURED_FROM as u32);
-        Self { seed, nodes, pods, step, duration, measured, has_io: trace.has_io }
+        Self { seed, nodes, pods, step, duration, measured, has_io: trace.has_io, autoscaler: None }
     }
 }
 

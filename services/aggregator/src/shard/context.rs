@@ -12,7 +12,7 @@ use prometheus_client::metrics::family::Family;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::cache::WatchCache;
+use crate::cache::{Profiled, WatchCache};
 use crate::clocks::Clocks;
 
 /// What every shard's task shares.
@@ -23,7 +23,7 @@ pub(crate) struct Context {
     pub(crate) checkpoint_interval: Duration,
     pub(crate) clocks: Clocks,
     /// The last that was seen of every profile, with its times on our own clock.
-    pub(crate) profiles: Arc<WatchCache<v1::Profile>>,
+    pub(crate) profiles: Arc<WatchCache<Profiled>>,
     /// The same of every history.
     pub(crate) histories: Arc<WatchCache<v1::History>>,
     /// It learns from all the shards that this replica owns.

@@ -8,6 +8,7 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::future::{OptionFuture, try_join_all};
 use plimsoll_load::profile::{Reading, Workload};
+use plimsoll_load::sizing::WHOLE_POD;
 use plimsoll_load::{Shard, Time};
 use plimsoll_protos::{Invalid, time, v1};
 use plimsoll_runtime::bus::{Delivery, Followed, HISTORIES, PROFILES, Position, USAGE};
@@ -39,8 +40,9 @@ impl Entry {
             return drop("redundant");
         }
         self.due_at.get_or_insert(self.published_at + reading.period / 2);
-        for container in containers {
-            match container.read().map(|(name, usage)| self.profiles.add_container(reading, name, usage)) {
+        let whole = containers.is_empty().then(|| Ok((WHOLE_POD.into(), reading.usage)));
+        for part in containers.iter().map(v1::ContainerUse::read).chain(whole) {
+            match part.map(|(name, usage)| self.profiles.add_container(reading, name, usage)) {
                 Ok(true) => {}
                 Ok(false) => drop("too_many_containers"),
                 Err(_) => drop("malformed"),
@@ -126,11 +128,13 @@ impl Workloads {
             }
         }
         // This outlasts a lost store, and an earlier owner's late write.
-        for (workload, mut profile) in self.context.profiles.of(shard).iter().flat_map(|seen| seen.restore())
-        {
-            profile.map_times(|time| self.context.bus.clock().from_ours(time));
-            if let Some(entry) = self.entry_before(workload, profile.sampled_at) {
-                entry.profiles.pods = profile;
+        for seen in self.context.profiles.of(shard) {
+            let Ok((workload, mut profiles)) = Profiles::restore(&seen.pods, &seen.containers) else {
+                continue;
+            };
+            profiles.map_times(|time| self.context.bus.clock().from_ours(time));
+            if let Some(entry) = self.entry_before(workload, profiles.pods.sampled_at) {
+                entry.profiles = profiles;
             }
         }
         for entry in self.entries.values_mut() {

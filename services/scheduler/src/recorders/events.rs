@@ -12,7 +12,7 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::Request;
 use plimsoll_engine::Victim;
 use plimsoll_engine::model::{Key, Name, Pod};
-use plimsoll_load::Time;
+use plimsoll_load::{Time, sizing};
 use plimsoll_runtime::kubernetes::{CallError, call};
 use plimsoll_runtime::metrics::{Counter, Labelled, register};
 use plimsoll_runtime::throttle::Throttle;
@@ -60,7 +60,7 @@ struct Note {
     at: Time,
     /// How often it has happened, and when last, if more than once.
     repeated: Option<(i32, Time)>,
-    /// Each with its UID.
+    /// Each with its UID. One without a namespace is a Node.
     regarding: (Key, Name),
     related: Option<Box<(Key, Name)>>,
 }
@@ -68,6 +68,14 @@ struct Note {
 pub(crate) struct Events {
     queue: mpsc::Sender<Note>,
     is_yielding: watch::Sender<bool>,
+    results: Labelled<Counter>,
+}
+
+/// For tasks beside the scheduler's. It does not keep the queue open at shutdown.
+#[derive(Clone)]
+pub(crate) struct SideEvents {
+    queue: mpsc::WeakSender<Note>,
+    by: &'static str,
     results: Labelled<Counter>,
 }
 
@@ -180,6 +188,10 @@ impl Events {
         self.send(note(by, pod, Kind { type_: "Normal", reason, action: "Rebalancing" }, text));
     }
 
+    pub(crate) fn beside(&self, by: &'static str) -> SideEvents {
+        SideEvents { queue: self.queue.downgrade(), by, results: self.results.clone() }
+    }
+
     fn send(&self, note: Note) {
         if self.queue.try_send(note).is_err() {
             self.results.get_or_create(&[("result", "dropped")]).inc();
@@ -187,18 +199,42 @@ impl Events {
     }
 }
 
-fn note(by: &'static str, pod: &Pod, kind: Kind, mut text: String) -> Note {
-    text.truncate(text.floor_char_boundary(MAX_NOTE_BYTES));
-    Note {
-        kind,
-        by,
-        text,
-        id: fastrand::u64(..),
-        at: now(),
-        repeated: None,
-        regarding: (pod.key.clone(), pod.uid.clone()),
-        related: None,
+impl SideEvents {
+    pub(crate) fn resizing(
+        &self,
+        pod: &sizing::Pod,
+        type_: &'static str,
+        reason: &'static str,
+        text: String,
+    ) {
+        let (key, uid) = (Key::new(&pod.workload.namespace, &pod.name), Name::from(&pod.uid));
+        self.send((key, uid), Kind { type_, reason, action: "Resizing" }, text);
     }
+
+    /// kubectl finds a Node's Events by its name in place of a UID.
+    pub(crate) fn heat(&self, node: &Name, reason: &'static str, text: String) {
+        let node = (Key::new("", node.clone()), node.clone());
+        self.send(node, Kind { type_: "Normal", reason, action: "AddingNodes" }, text);
+    }
+
+    fn send(&self, regarding: (Key, Name), kind: Kind, text: String) {
+        if self
+            .queue
+            .upgrade()
+            .is_none_or(|queue| queue.try_send(note_on(regarding, self.by, kind, text)).is_err())
+        {
+            self.results.get_or_create(&[("result", "dropped")]).inc();
+        }
+    }
+}
+
+fn note(by: &'static str, pod: &Pod, kind: Kind, text: String) -> Note {
+    note_on((pod.key.clone(), pod.uid.clone()), by, kind, text)
+}
+
+fn note_on(regarding: (Key, Name), by: &'static str, kind: Kind, mut text: String) -> Note {
+    text.truncate(text.floor_char_boundary(MAX_NOTE_BYTES));
+    Note { kind, by, text, id: fastrand::u64(..), at: now(), repeated: None, regarding, related: None }
 }
 
 impl Writer {
@@ -206,8 +242,9 @@ impl Writer {
         let _ = tokio::time::timeout(PATIENCE, self.is_yielding.clone().wait_for(|is| !is)).await;
         self.binds.pass().await;
         self.api.throttle.pass().await;
-        let events =
-            Request::new(format!("/apis/events.k8s.io/v1/namespaces/{}/events", note.regarding.0.namespace));
+        let namespace =
+            Some(note.regarding.0.namespace.as_str()).filter(|it| !it.is_empty()).unwrap_or("default");
+        let events = Request::new(format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events"));
         let result = self.store(&events, &self.event(note)).await;
         let result = result.inspect_err(|error| tracing::debug!(%error, "an Event was not written"));
         self.results.get_or_create(&[("result", if result.is_ok() { "written" } else { "failed" })]).inc();
@@ -255,12 +292,13 @@ impl Writer {
     }
 }
 
-fn reference((pod, uid): &(Key, Name)) -> ObjectReference {
+fn reference((object, uid): &(Key, Name)) -> ObjectReference {
+    let namespace = Some(object.namespace.to_string()).filter(|namespace| !namespace.is_empty());
     ObjectReference {
         api_version: Some("v1".into()),
-        kind: Some("Pod".into()),
-        namespace: Some(pod.namespace.to_string()),
-        name: Some(pod.name.to_string()),
+        kind: Some(if namespace.is_some() { "Pod" } else { "Node" }.into()),
+        namespace,
+        name: Some(object.name.to_string()),
         uid: Some(uid.to_string()),
         ..ObjectReference::default()
     }

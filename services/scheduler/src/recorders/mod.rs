@@ -15,8 +15,8 @@ use std::time::SystemTime;
 
 pub(crate) use attempt::AttemptRecord;
 pub(crate) use decisions::Decisions;
-pub(crate) use events::Events;
 use events::Series;
+pub(crate) use events::{Events, SideEvents};
 use metrics::Ending;
 pub(crate) use metrics::Metrics;
 use plimsoll_engine::Victim;

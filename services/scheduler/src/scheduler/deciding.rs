@@ -115,6 +115,7 @@ impl Scheduler {
                 let decision = self.engine.decide_with(&pod, self.rules.extras(&object), now);
                 drop(answer.send((record::propose(&pod, &decision, now), record::ranking(&decision))));
             }
+            Question::Hold(holding, answer) => drop(answer.send(self.engine.hold_nodes(&holding, now))),
             Question::Shadow(answer) => drop(answer.send(shadow.map(|shadow| shadow.report.clone()))),
             Question::Stacking(answer) => drop(answer.send(shadow.map(|shadow| shadow.stacking))),
         }

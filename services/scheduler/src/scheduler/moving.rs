@@ -1,8 +1,9 @@
-//! Carries out rebalancing: one round at a time, and one eviction at a time.
+//! Carries out rebalancing and consolidation: one round at a time, and one eviction at a time.
 
-use plimsoll_engine::{Eviction, Move};
-use plimsoll_load::Time;
+use plimsoll_engine::{Eviction, Move, Purpose};
 use plimsoll_load::outlook::Excess;
+use plimsoll_load::policy::Mode;
+use plimsoll_load::{Policy, Time};
 use plimsoll_runtime::Check;
 
 use super::Scheduler;
@@ -10,14 +11,20 @@ use crate::binding::{EvictionError, Removal, ending};
 use crate::recorders::eviction_label;
 
 impl Scheduler {
-    pub(super) fn rebalance(&mut self, is_dry_run: bool) {
+    /// Relief goes first, since the two share `maxMoves`.
+    pub(super) fn make_moves(&mut self, policy: &Policy) {
         if self.is_moving || self.dispatcher.pause().is_some() {
             return;
         }
-        let moves = self.engine.rebalance(self.clock.now());
+        let relief = self.engine.rebalance(self.clock.now());
+        let (moves, is_dry_run) = if relief.is_empty() {
+            (self.engine.consolidate(self.clock.now()), policy.consolidation.mode == Mode::DryRun)
+        } else {
+            (relief, policy.rebalancing.dry_run)
+        };
         if is_dry_run {
             for moved in &moves {
-                self.tell(moved, "WouldRebalance", "Would be evicted", "dry_run");
+                self.tell(moved, ["WouldRebalance", "WouldConsolidate"], "Would be evicted", "dry_run");
             }
         } else if !moves.is_empty() {
             self.is_moving = true;
@@ -37,7 +44,7 @@ impl Scheduler {
             self.engine.move_ended(&moved, eviction, self.clock.now());
             let label = eviction_label(&result);
             match result {
-                Ok(_) => self.tell(&moved, "Rebalanced", "Evicted", label),
+                Ok(_) => self.tell(&moved, ["Rebalanced", "Consolidated"], "Evicted", label),
                 Err(error) => {
                     tracing::warn!(pod = %moved.victim.pod.key, %error, "a pod was not moved");
                     self.recorders.metrics.moved(label);
@@ -53,12 +60,19 @@ impl Scheduler {
 
     fn tell(
         &self,
-        Move { victim, destination, cause, expected_at, .. }: &Move,
-        reason: &'static str,
+        Move { victim, destination, purpose, cause, expected_at, .. }: &Move,
+        [of_relief, of_consolidation]: [&'static str; 2],
         verb: &str,
         label: &'static str,
     ) {
-        let why = expected_at.map_or_else(|| spell(cause), |at| spell_forecast(cause, at));
+        let (reason, why) = match (purpose, expected_at) {
+            (Purpose::Consolidation, _) => (
+                of_consolidation,
+                format!("pods request only {:.0}% of it, and all fit elsewhere", 100.0 * cause.value),
+            ),
+            (_, Some(at)) => (of_relief, spell_forecast(cause, *at)),
+            (_, None) => (of_relief, spell(cause)),
+        };
         let text = format!("{verb} from {}, whose {why}; {destination} has room for it", victim.node);
         tracing::info!(pod = %victim.pod.key, "{text}");
         self.recorders.events.rebalanced(self.scheduler_of(&victim.pod), &victim.pod, reason, text);

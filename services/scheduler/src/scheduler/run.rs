@@ -139,11 +139,13 @@ impl Scheduler {
         if self.foreign.is_empty() {
             self.foreign.shrink_to_fit();
         }
-        let rebalancing = sources.policy.borrow().rebalancing;
-        if !rebalancing.enabled || self.shadow.is_some() {
+        let policy = sources.policy.borrow();
+        if is_working && self.shadow.is_none() {
+            self.make_moves(&policy);
+        }
+        if !policy.rebalancing.enabled || self.shadow.is_some() {
             self.report_idle(&sources.rebalancing_check, "off");
         } else if is_working {
-            self.rebalance(rebalancing.dry_run);
             self.report_incurable(&sources.rebalancing_check);
         } else {
             self.report_idle(&sources.rebalancing_check, "left to the leader");

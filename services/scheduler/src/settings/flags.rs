@@ -36,12 +36,15 @@ pub struct Settings {
     /// Place and move nothing. Record where each pod that another scheduler places would have gone
     #[arg(long, env = "PLIMSOLL_SHADOW", conflicts_with = "webhook_addr")]
     pub(crate) shadow: bool,
-    /// Where the webhook listens that routes new pods to this scheduler. Without it there is none
+    /// Where the webhooks listen that route and size new pods. Without it there are none
     #[arg(long, env = "PLIMSOLL_WEBHOOK_ADDR", value_name = "IP:PORT", requires = "webhook_tls_dir")]
     pub(crate) webhook_addr: Option<SocketAddr>,
     /// A folder with the webhook's tls.crt, tls.key and ca.crt
     #[arg(long, env = "PLIMSOLL_WEBHOOK_TLS_DIR", value_name = "FOLDER")]
     pub(crate) webhook_tls_dir: Option<TlsFolder>,
+    /// A PodTemplate in the scheduler's namespace, from which placeholders and markers are made
+    #[arg(long, env = "PLIMSOLL_PLACEHOLDER_TEMPLATE", value_name = "NAME", value_parser = object_name)]
+    pub(crate) placeholder_template: Option<String>,
     #[command(flatten)]
     pub(crate) policy: PolicyFile,
     /// The kubeconfig. Without it: $KUBECONFIG, ~/.kube/config, then the pod's service account

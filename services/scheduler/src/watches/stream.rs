@@ -1,4 +1,4 @@
-//! Follows the aggregator's streams of load, profiles and forecasts, for ever.
+//! Follows the aggregator's streams of load, profiles, forecasts and containers, for ever.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 use plimsoll_engine::Update;
 use plimsoll_engine::model::Name;
 use plimsoll_load::profile::Workload;
+use plimsoll_load::sizing::Histories;
 use plimsoll_load::{NodeLoad, Time};
+use plimsoll_protos::v1::container_service_client::ContainerServiceClient;
 use plimsoll_protos::v1::history_service_client::HistoryServiceClient;
 use plimsoll_protos::v1::load_service_client::LoadServiceClient;
 use plimsoll_protos::v1::profile_service_client::ProfileServiceClient;
@@ -27,22 +29,26 @@ use tonic::transport::{Channel, Endpoint};
 use url::Url;
 
 use super::Input;
+use crate::sizing::SharedFacts;
 
 /// One of the aggregator's streams.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum Feed {
     Load,
     Profiles,
     Forecasts,
+    /// It goes to the sizer, and not to the engine.
+    Containers(SharedFacts),
 }
 
 impl Feed {
     /// The name of its check.
-    pub(crate) fn name(self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Load => "aggregator",
             Self::Profiles => "profiles",
             Self::Forecasts => "forecasts",
+            Self::Containers(_) => "containers",
         }
     }
 }
@@ -118,10 +124,10 @@ impl SampleTraces {
 }
 
 impl Follower {
-    pub(crate) async fn follow(self) {
+    pub(crate) async fn follow(&self) {
         let mut backoff = Backoff::default();
         loop {
-            let what = match self.feed {
+            let what = match &self.feed {
                 Feed::Load => "live load",
                 feed => feed.name(),
             };
@@ -139,7 +145,8 @@ impl Follower {
         let channel = self.address.connect().await?;
         self.read_clock(channel.clone()).await?;
         let read = async {
-            match self.feed {
+            match &self.feed {
+                Feed::Containers(facts) => self.read_containers(channel.clone(), backoff, facts).await,
                 Feed::Load => self.read_loads(channel.clone(), backoff).await,
                 Feed::Profiles => self.read_profiles(channel.clone(), backoff).await,
                 Feed::Forecasts => self.read_forecasts(channel.clone(), backoff).await,
@@ -229,6 +236,44 @@ impl Follower {
             response.snapshot_complete
         })
         .await
+    }
+
+    async fn read_containers(
+        &self,
+        channel: Channel,
+        backoff: &mut Backoff,
+        facts: &SharedFacts,
+    ) -> Result<Infallible> {
+        let mut client = ContainerServiceClient::new(channel);
+        let stream =
+            timeout(DEADLINE, client.watch_containers(v1::WatchContainersRequest::default())).await??;
+        let (mut stream, mut deadline) = (stream.into_inner(), DEADLINE);
+        loop {
+            let response = timeout(deadline, stream.message()).await??.context("the stream has ended")?;
+            let kept = response
+                .workloads
+                .iter()
+                .map(|it| Ok((v1::Workload::read(it.workload.as_ref())?, it.restore()?)));
+            let gone =
+                response.forgotten.iter().map(|it| Ok((v1::Workload::read(Some(it))?, Histories::new())));
+            let mut facts = facts.lock().await;
+            for read in kept.chain(gone) {
+                match read {
+                    Ok((workload, mut histories)) => {
+                        histories
+                            .values_mut()
+                            .for_each(|history| history.map_times(|time| self.on_our_clock(time)));
+                        facts.sizer.cluster.set_histories(workload, histories);
+                    }
+                    Err::<_, Invalid>(_) => drop(self.malformed.inc()),
+                }
+            }
+            if response.snapshot_complete {
+                deadline = Duration::MAX;
+                backoff.reset();
+                self.check.pass("streaming");
+            }
+        }
     }
 
     fn take_workloads<T>(

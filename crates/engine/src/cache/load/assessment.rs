@@ -82,6 +82,7 @@ impl LoadCache {
             now: in_use(&assessment, Window::Now),
             average: in_use(&assessment, Window::Average),
             overload_lines: policy.overload_lines(),
+            load_line: policy.load_line(),
             weights: points,
             coming_day: None,
         };

@@ -109,6 +109,10 @@ impl Columns {
         copy(scores, self.forecast.from(first));
     }
 
+    pub(crate) fn coming_day_of(&self, node: NodeId) -> f64 {
+        *self.forecast.get(node)
+    }
+
     /// 0 where the kubelet is close to evicting pods, and 100 elsewhere.
     pub(crate) fn out_of_danger(&self, first: usize, scores: &mut [f64]) {
         copy(scores, self.safety.from(first));

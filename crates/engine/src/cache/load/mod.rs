@@ -6,6 +6,7 @@ mod expected;
 mod exposure;
 mod forecasts;
 mod in_flight;
+mod load_line;
 mod node_state;
 mod overload;
 mod profiles;

@@ -29,8 +29,9 @@ pub(crate) struct NodeLoadState {
     pub(super) lull: Usage,
     /// The fractions of it that are in use in these two windows, with the pods on their way.
     pub(super) now: Usage,
-    pub(super) average: Usage,
+    pub(crate) average: Usage,
     pub(super) overload_lines: Usage,
+    pub(super) load_line: Usage,
     /// The points of the `Load` score that its CPU and its memory are worth.
     pub(crate) weights: Usage,
     /// `None` while forecasts play no part.

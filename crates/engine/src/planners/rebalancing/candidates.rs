@@ -40,14 +40,8 @@ impl Candidates {
     }
 }
 
-/// The pod as a victim, if its service, its budget and `maxMoves` let it go.
-pub(super) fn victim(
-    cache: &Cache,
-    policy: &Policy,
-    pod: Arc<Pod>,
-    node: NodeId,
-    now: Time,
-) -> Result<Victim, Obstacle> {
+/// The pod as a victim, if its service and its budget let it go.
+pub(super) fn victim(cache: &Cache, pod: Arc<Pod>, node: NodeId, now: Time) -> Result<Victim, Obstacle> {
     if !is_dispensable(cache, &pod, now) && !cache.extras(&pod).may_interrupt_service {
         return Err(Obstacle::WouldInterruptService);
     }
@@ -57,15 +51,16 @@ pub(super) fn victim(
         EvictionCost::Refused(_) => return Err(Obstacle::Refused),
         EvictionCost::Budget(_) | EvictionCost::Barred(_) => return Err(Obstacle::NothingToMove),
     };
-    let (node, workload, most) =
-        (cache.nodes.name(node).clone(), pod.workload(), policy.rebalancing.max_moves);
-    if cache.moves.iter().len() >= most.per_cluster
-        || cache.moves.iter().filter(|moved| moved.from == node).count() >= most.per_node
-        || cache.moves.iter().filter(|moved| moved.workload == workload).count() >= most.per_workload
-    {
-        return Err(Obstacle::RateLimit);
-    }
+    let node = cache.nodes.name(node).clone();
     Ok(Victim { pod, node, budget, breaks_budget: false, may_be_deleted: false })
+}
+
+/// Whether `maxMoves` allows one more.
+pub(super) fn is_within_rate(cache: &Cache, policy: &Policy, Victim { pod, node, .. }: &Victim) -> bool {
+    let (workload, most) = (pod.workload(), policy.rebalancing.max_moves);
+    cache.moves.iter().len() < most.per_cluster
+        && cache.moves.iter().filter(|moved| moved.from == *node).count() < most.per_node
+        && cache.moves.iter().filter(|moved| moved.workload == workload).count() < most.per_workload
 }
 
 /// Whether it is sound, and another replica goes on serving without it. One that is not Ready may be starting,

@@ -2,9 +2,9 @@
 
 use plimsoll_load::estimate::Usage;
 
-use super::Obstacle;
 use super::candidates::{Candidate, Candidates};
 use super::trial::{Scheduling, Source, Trial};
+use super::{Obstacle, Purpose};
 use crate::cache::{Cache, NodeId, Overload, Txn};
 
 impl Trial<'_> {
@@ -13,7 +13,7 @@ impl Trial<'_> {
         let Scheduling { now, .. } = self.scheduling;
         let Candidates { leaving, by_harm } = Candidates::on(txn, node, now);
         let to_shed = overload.to_shed.above(leaving.iter().map(|(_, usage)| *usage).sum());
-        let source = Source { node, cause: overload.cause, expected_at: None };
+        let source = Source { node, purpose: Purpose::Relief, cause: overload.cause, expected_at: None };
         self.with_least_harm(&by_harm, |trial, candidates| trial.shed(txn, source, to_shed, candidates))
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::candidates::{Candidate, Candidates};
 use super::trial::{Scheduling, Source, Trial};
-use super::{Move, Obstacle};
+use super::{Move, Obstacle, Purpose};
 use crate::cache::{Cache, Exposure, NodeId, Risk, Txn};
 
 /// How many pods' replacements are tried out for one move.
@@ -23,7 +23,8 @@ impl Trial<'_> {
         if !leaving.is_empty() && !exposure.is_overloaded_now() {
             return Ok(());
         }
-        let source = Source { node, cause: risk.cause, expected_at: risk.expected_at };
+        let source =
+            Source { node, purpose: Purpose::Relief, cause: risk.cause, expected_at: risk.expected_at };
         let moved = self.with_least_harm(&by_harm, |trial, candidates| {
             trial.make_best(txn, source, &exposure, candidates)
         })?;

@@ -1,6 +1,7 @@
-//! Moves pods off nodes that are overloaded or will be, or that stay over a threshold.
+//! Moves pods off nodes that are overloaded or will be, that stay over a threshold, or that are nearly empty.
 
 mod candidates;
+mod consolidator;
 mod cure;
 mod gain;
 mod moves;
@@ -9,6 +10,7 @@ mod rebalancer;
 mod tests;
 mod trial;
 
-pub use moves::{Move, Obstacle};
+pub(crate) use consolidator::Consolidator;
+pub use moves::{Move, Obstacle, Purpose};
 pub(crate) use rebalancer::Rebalancer;
 pub(crate) use trial::Scheduling;

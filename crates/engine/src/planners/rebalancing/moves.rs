@@ -16,10 +16,23 @@ pub struct Move {
     pub victim: Victim,
     /// Where its replacement would go now.
     pub destination: Name,
-    /// The figure that has called for it.
+    /// What it is for.
+    pub purpose: Purpose,
+    /// The figure that has called for it. For consolidation that is the share of the node that is requested, and the
+    /// share that it is below.
     pub cause: Excess,
     /// When that figure is expected. `None` if it has been measured.
     pub expected_at: Option<Time>,
+}
+
+/// What a move is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// To take load off its node.
+    Relief,
+    /// To leave its node empty.
+    Consolidation,
 }
 
 /// Why a node that is overloaded, or over a threshold, keeps its pods.

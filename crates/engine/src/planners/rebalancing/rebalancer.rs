@@ -65,6 +65,10 @@ impl Rebalancer {
     /// The moves to make now. `txn` is left counting them, with their pods still where they are.
     pub(crate) fn plan(&mut self, txn: &mut Txn, scheduling: Scheduling) -> Vec<Move> {
         let Scheduling { policy, now, .. } = scheduling;
+        if !policy.rebalancing.enabled {
+            self.strained.clear();
+            return Vec::new();
+        }
         txn.refresh_load(policy, now);
         let due = self.survey(txn, policy, now);
         let (mut trial, mut moved) = (Trial::new(scheduling), txn.begin());
@@ -91,10 +95,7 @@ impl Rebalancer {
     /// Notes which nodes are strained. Returns those that have been for long enough, the most urgent first.
     fn survey(&mut self, cache: &Cache, policy: &Policy, now: Time) -> Vec<Due> {
         let (before, mut due) = (std::mem::take(&mut self.strained), Vec::new());
-        if !policy.rebalancing.enabled {
-            return due;
-        }
-        for node in cache.nodes.all.iter() {
+        for node in cache.nodes.all.difference(&cache.nodes.leaving()).iter() {
             let Some(strain) = Strain::of(cache, policy, node, now) else { continue };
             let name = cache.nodes.name(node);
             let new = Strained { since: strain.sampled_at(), ..Strained::default() };

@@ -7,9 +7,9 @@ use plimsoll_load::estimate::Usage;
 use plimsoll_load::outlook::Excess;
 use plimsoll_load::{Policy, Time};
 
-use super::candidates::{Candidate, victim};
-use super::{Move, Obstacle, moves};
-use crate::cache::{Cache, NodeId, Replicas, Txn};
+use super::candidates::{Candidate, is_within_rate, victim};
+use super::{Move, Obstacle, Purpose, moves};
+use crate::cache::{Cache, NodeId, Replicas, Txn, Victim};
 use crate::framework::{Outcome, Profiles, SchedulingCycle};
 use crate::model::{Life, Pod};
 
@@ -26,7 +26,7 @@ pub(super) struct Trial<'a> {
     pub(super) scheduling: Scheduling<'a>,
     pub(super) moves: Vec<Move>,
     /// Whether a move may leave a pod beside more of its replicas than it was.
-    may_stack: bool,
+    pub(super) may_stack: bool,
     /// Whether that has ruled out a move.
     would_stack: bool,
 }
@@ -35,6 +35,7 @@ pub(super) struct Trial<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Source {
     pub(super) node: NodeId,
+    pub(super) purpose: Purpose,
     pub(super) cause: Excess,
     pub(super) expected_at: Option<Time>,
 }
@@ -75,7 +76,23 @@ impl<'a> Trial<'a> {
         judge: impl FnOnce(&Cache, NodeId, Usage) -> Result<T, Obstacle>,
     ) -> Result<(Move, T), Obstacle> {
         let Scheduling { policy, now, .. } = self.scheduling;
-        let victim = victim(txn, policy, Arc::clone(pod), source.node, now)?;
+        let victim = victim(txn, Arc::clone(pod), source.node, now)?;
+        if !is_within_rate(txn, policy, &victim) {
+            return Err(Obstacle::RateLimit);
+        }
+        self.relocate(txn, source, victim, *usage, judge)
+    }
+
+    /// The same for a pod that is known to be free to go.
+    pub(super) fn relocate<T>(
+        &mut self,
+        txn: &mut Txn,
+        source: Source,
+        victim: Victim,
+        usage: Usage,
+        judge: impl FnOnce(&Cache, NodeId, Usage) -> Result<T, Obstacle>,
+    ) -> Result<(Move, T), Obstacle> {
+        let Scheduling { policy, now, .. } = self.scheduling;
         let life = Life { waiting_since: now, bound_at: Some(now), ..Life::default() };
         let replacement = Pod { life, ..(*victim.pod).clone() };
 
@@ -88,7 +105,8 @@ impl<'a> Trial<'a> {
         txn.assume(replacement.into(), node);
         let destination = txn.nodes.name(node).clone();
         txn.commit();
-        Ok((Move { victim, destination, cause: source.cause, expected_at: source.expected_at }, verdict))
+        let Source { purpose, cause, expected_at, .. } = source;
+        Ok((Move { victim, destination, purpose, cause, expected_at }, verdict))
     }
 
     /// Where the pod would be placed and what it would be taken to use, if that node is known to be well.

@@ -2,11 +2,17 @@
 
 use std::time::Duration;
 
-use super::Aim;
+use super::{Aim, pack};
 use crate::cache::{Cache, NodeSet};
 use crate::framework::{FINALISTS, Plugin, Score, ScoreContext, Scorer};
 
-/// 100 less the load, in percent, that the pod meets on a node. It has a say only where load is balanced.
+/// The score of a node whose strategy goes by something else.
+const NO_SAY: f64 = 50.0;
+/// What a packed node loses by passing its load line. By default that outweighs how full it is.
+const OVER_LINE: f64 = 20.0;
+
+/// 100 less the load, in percent, that the pod meets on a node. Where nodes are packed, it only keeps them under
+/// their load lines, and chooses if none stays so.
 #[derive(Debug)]
 pub(crate) struct Forecast(pub(crate) Aim);
 
@@ -24,25 +30,32 @@ impl Score for Forecast {
     fn score<'a>(
         &self,
         cache: &'a Cache,
-        ScoreContext { pod, nodes, leaders, .. }: ScoreContext,
+        ScoreContext { pod, usage, nodes, leaders, .. }: ScoreContext,
     ) -> Option<Scorer<'a>> {
         let (load, forecast) = (&cache.load, cache.load.forecast(pod)?);
         let unbalanced = nodes.intersection(&self.0.extend(cache, &load.columns.unbalanced));
-        if !unbalanced.is_empty() && unbalanced.len() == nodes.len() {
+        let packed = unbalanced.intersection(&self.0.extend(cache, &load.columns.packing));
+        if !unbalanced.is_empty() && packed.is_empty() && unbalanced.len() == nodes.len() {
             return None;
         }
         let (horizon, run) = (&load.forecasts.horizon, forecast.remaining(Duration::ZERO));
-        let finalists =
-            if leaders.len() <= FINALISTS { leaders.difference(&unbalanced) } else { NodeSet::default() };
-        let exact = finalists.iter().map(|node| {
+        let finalists = if leaders.len() <= FINALISTS { leaders.clone() } else { NodeSet::default() };
+        let balanced = |node| {
+            if !finalists.contains(node) {
+                return load.columns.coming_day_of(node);
+            }
             let weights = load.states.get(node).weights;
-            (
-                node.index(),
-                100.0 * (1.0 - load.forecasts.of_node(node).level_met_by(&forecast, run, weights, horizon)),
-            )
-        });
+            100.0 * (1.0 - load.forecasts.of_node(node).level_met_by(&forecast, run, weights, horizon))
+        };
+        let under_line = pack::under_line(cache, &forecast, usage, &packed.intersection(leaders));
+        let score = |node| match (unbalanced.contains(node), packed.contains(node)) {
+            (false, _) => balanced(node),
+            (true, true) if !under_line.contains(node) => balanced(node).min(NO_SAY) - OVER_LINE,
+            (true, _) => NO_SAY,
+        };
+        let exact = finalists.difference(&unbalanced);
         let mut exceptions: Vec<_> =
-            unbalanced.iter().map(|node| (node.index(), 50.0)).chain(exact).collect();
+            unbalanced.iter().chain(exact.iter()).map(|node| (node.index(), score(node))).collect();
         exceptions.sort_by_key(|(index, _)| *index);
         Some(Box::new(move |first, scores| {
             load.columns.coming_day(first, scores);

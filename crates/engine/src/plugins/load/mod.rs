@@ -3,6 +3,7 @@
 mod aim;
 mod forecast;
 mod limits;
+mod pack;
 mod requeue;
 mod scores;
 mod spread;

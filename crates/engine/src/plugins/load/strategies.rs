@@ -4,7 +4,7 @@ use plimsoll_load::estimate::Usage;
 use plimsoll_load::policy::Strategy;
 use plimsoll_load::topsis::closeness;
 
-use super::Aim;
+use super::{Aim, pack};
 use crate::cache::{Cache, NodeId, NodeLoadState, NodeSet};
 use crate::framework::{PerNode, Plugin, Score, ScoreContext, Scorer, Tier};
 use crate::model::Pod;
@@ -42,7 +42,9 @@ impl Score for Load {
             let (state, free) = (states.get(node), scores.get(node));
             let score = match self.1.strategy(cache, node) {
                 // Once the pod fits under no limit, the fullest node is the worst place.
-                Strategy::Pack if columns.stays_within_limits(usage, node) => 100.0 - free,
+                Strategy::Pack if columns.stays_within_limits(usage, node) => {
+                    pack::score(cache, pod, node, free)
+                }
                 Strategy::Topsis => by_topsis.next().map_or(free, |closeness| 100.0 * closeness),
                 Strategy::CpuIo => cpu_io(state, usage).unwrap_or(free),
                 _ => free,

@@ -3,7 +3,7 @@
 use multiversion::multiversion;
 
 use super::filter::{PodTopologySpread, contributing, counted, with_every_key};
-use crate::cache::{Cache, NodeSet};
+use crate::cache::{Cache, LoadData, NodeSet};
 use crate::config::DefaultSpread;
 use crate::framework::{PerNode, Score, ScoreContext, Scorer, Tier};
 use crate::model::{HOSTNAME, Pod, SpreadConstraint, ZONE};
@@ -46,7 +46,13 @@ fn by_default(cache: &Cache, pod: &Pod, nodes: &NodeSet) -> Option<PerNode> {
         max_skew,
         ..SpreadConstraint::default()
     });
-    Some(crowding(cache, pod, &constraints.each_ref(), &cache.nodes.all, nodes))
+    let mut raw = crowding(cache, pod, &constraints.each_ref(), &cache.nodes.all, nodes);
+    // A pool that packs has asked for stacking. Without load data no strategy counts.
+    if cache.load.data != LoadData::None && nodes.overlaps(&cache.load.columns.packing) {
+        let (least, _) = raw.range();
+        nodes.intersection(&cache.load.columns.packing).iter().for_each(|node| raw.0[node.index()] = least);
+    }
+    Some(raw)
 }
 
 /// The raw score of each of `nodes`. It is infinite for one that is not `eligible`.

@@ -1,3 +1,4 @@
+mod consolidation;
 mod gain;
 
 use std::time::Duration;

@@ -1,31 +1,21 @@
-//! The mutating webhook that routes new pods to this scheduler. It refuses none.
-//!
-//! The API server chooses the namespaces, by the selector in the webhook's configuration.
+//! Routes a new pod to this scheduler.
 
-use axum::body::Bytes;
-use axum::extract::DefaultBodyLimit;
-use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
-use axum::routing::post;
-use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, Patch, PatchOperation};
-use k8s_openapi::ByteString;
+use json_patch::PatchOperation;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
+use kube::core::admission::{AdmissionRequest, Operation};
 use plimsoll_kube::{Slim, convert};
 use plimsoll_runtime::lease::LeaderLiveness;
 use plimsoll_runtime::metrics::{Counter, Labelled};
 use plimsoll_runtime::{Check, Status};
 
+use super::set;
 use crate::watches::DeviceResources;
 
 const OPT_OUT: &str = "plimsoll.dev/opt-out";
-/// The API server accepts objects of up to 3 MiB.
-const MAX_REVIEW_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
-pub(crate) struct Webhook {
+pub(crate) struct Route {
     pub(crate) scheduler: String,
     pub(crate) own_namespace: String,
     pub(crate) leader: LeaderLiveness,
@@ -37,32 +27,11 @@ pub(crate) struct Webhook {
 
 type Request = AdmissionRequest<Slim<Pod>>;
 
-impl Webhook {
-    pub(crate) fn router(self) -> axum::Router {
-        let answer = async move |body: Bytes| match self.answer(&body) {
-            Ok(review) => ([(header::CONTENT_TYPE, "application/json")], review).into_response(),
-            Err(error) => {
-                (StatusCode::BAD_REQUEST, format!("not an AdmissionReview of a Pod: {error}")).into_response()
-            }
-        };
-        axum::Router::new().route("/route", post(answer)).layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
-    }
-
-    fn answer(&self, review: &[u8]) -> anyhow::Result<String> {
-        let request: Request = plimsoll_client::from_slice::<AdmissionReview<_>>(review)?.try_into()?;
-        let (mut response, reason) = (AdmissionResponse::from(&request), self.reason_to_skip(&request));
-        if reason.is_none() {
-            let path = PointerBuf::from_tokens(["spec", "schedulerName"]);
-            let route = PatchOperation::Add(AddOperation { path, value: self.scheduler.as_str().into() });
-            response = response.with_patch(Patch(vec![route]))?;
-        }
+impl Route {
+    pub(super) fn patch(&self, request: &Request) -> Vec<PatchOperation> {
+        let reason = self.reason_to_skip(request);
         self.results.get_or_create(&[("result", reason.unwrap_or("routed"))]).inc();
-        let mut review = serde_json::to_value(response.into_review())?;
-        // kube writes the patch as an array of bytes, where the API's schema has base64.
-        if let Some(patch) = review["response"].get_mut("patch") {
-            *patch = serde_json::to_value(ByteString(serde_json::from_value(patch.take())?))?;
-        }
-        Ok(review.to_string())
+        reason.map_or_else(|| vec![set(["spec", "schedulerName"], self.scheduler.as_str())], |_| Vec::new())
     }
 
     fn reason_to_skip(&self, request: &Request) -> Option<&'static str> {

@@ -1,3 +1,5 @@
+mod machines;
+
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -7,7 +9,7 @@ use plimsoll_load::Policy;
 use crate::scenario::{GIB, Machine, Scenario};
 use crate::trace::{Trace, Units, parse_nodes};
 use crate::world::{World, time};
-use crate::{Contender, Report, Run};
+use crate::{Contender, Report, Run, objects};
 
 fn replay(trace: &str, nodes: &str) -> Scenario {
     let trace = Trace::parse(trace.as_bytes(), Units { cpu: 1000.0, memory: GIB }).unwrap();
@@ -145,7 +147,8 @@ fn alone(cpu: f64, memory: f64) -> Scenario {
 fn cpu_that_a_node_lacks_is_unmet_and_memory_that_it_lacks_runs_out() {
     let figures = |cpu, memory| {
         let run = Run::of(&Contender::requests_only(), &alone(cpu, memory));
-        format!("{:.2} {:.0} {:.0}", run.figures.unmet_cpu, run.figures.out_of_memory, run.loads[0])
+        let (sum, count) = run.loads[&0];
+        format!("{:.2} {:.0} {:.0}", run.figures.unmet_cpu, run.figures.out_of_memory, sum / count)
     };
     assert_eq!(
         [figures(8.0, 32.0), figures(10.0, 0.0), figures(0.0, 48.0)],
@@ -157,9 +160,10 @@ fn cpu_that_a_node_lacks_is_unmet_and_memory_that_it_lacks_runs_out() {
 fn a_moved_pod_does_no_work_for_a_minute_and_then_needs_more_cpu_for_three() {
     let scenario = alone(2.0, 1.0);
     let mut engine = Engine::new(Policy::default(), 1);
-    let mut world = World::new(&scenario, &mut engine);
+    let mut world = World::new(&scenario);
+    world.add_node(scenario.nodes[0].clone(), &mut engine);
     let mut first_minutes = || {
-        let pod = world.create(0, time(Duration::ZERO), &mut engine);
+        let pod = world.create(0, objects::create(0, &scenario.pods[0], time(Duration::ZERO), &mut engine));
         world.start(&pod, &"node-0".into(), time(Duration::ZERO), &mut engine);
         [1, 2, 4, 5].map(|minute| {
             let past = world.measure(Duration::from_mins(minute));

@@ -1,0 +1,256 @@
+//! What each workload requests, uses and should request, and the nodes that this saves.
+
+use std::time::Duration;
+
+use plimsoll_load::estimate::Usage;
+use plimsoll_load::profile::Workload;
+use plimsoll_load::sizing::{Advice, Pod, Request, Resource, Saving};
+use serde::Serialize;
+
+use super::Survey;
+use crate::output::{plain, table};
+use crate::spell::{age, bytes, count, millicores};
+
+pub(super) struct Report {
+    pub(super) rows: Vec<Row>,
+    savings: Vec<Saving>,
+}
+
+/// Every amount but `idle` is for one pod.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Row {
+    namespace: String,
+    kind: String,
+    name: String,
+    pods: usize,
+    requested: Amount,
+    #[serde(flatten)]
+    measured: Option<Measured>,
+    containers: Vec<Container>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Measured {
+    typical: Amount,
+    peak: Amount,
+    suggested: Amount,
+    /// What its pods together request beyond their typical use.
+    idle: Amount,
+    readings: u64,
+    data_seconds: u64,
+    has_enough_data: bool,
+    requests_too_little: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Container {
+    name: String,
+    cpu: Sized,
+    memory: Sized,
+}
+
+/// In millicores or bytes.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Sized {
+    requested: i64,
+    /// What its owner wrote, which differs once Plimsoll has sized it.
+    declared: i64,
+    /// The mean of the CPU, and the peak of memory.
+    used: Option<f64>,
+    suggested: Option<i64>,
+    /// Why Plimsoll would not change it.
+    left_alone: Option<String>,
+    notes: Vec<&'static str>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Amount {
+    cpu_millicores: f64,
+    memory_bytes: f64,
+}
+
+impl From<Usage> for Amount {
+    fn from(usage: Usage) -> Self {
+        Self { cpu_millicores: usage.cpu.round(), memory_bytes: usage.memory.round() }
+    }
+}
+
+impl Sized {
+    fn new(pod: &Pod, request: &Request, advice: Option<Advice>) -> Self {
+        let notes = advice.iter().flat_map(|advice| {
+            let changes = advice.size != pod.declared(request);
+            [
+                (advice.size > request.current && advice.size > pod.declared(request), "requests too little"),
+                (advice.has_runaway, "one replica uses far more"),
+                (advice.is_kept && !advice.has_runaway, "still growing"),
+                (advice.is_withheld, "covers for pods that request too little"),
+                (changes && !advice.is_ripe && advice.exemption.is_none(), "needs more data"),
+            ]
+        });
+        Self {
+            requested: request.current,
+            declared: pod.declared(request),
+            used: advice.map(|advice| advice.used.round()),
+            suggested: advice.map(|advice| advice.size),
+            left_alone: advice.map_or(pod.exemption, |advice| advice.exemption).map(|why| why.to_string()),
+            notes: notes.filter(|(holds, _)| *holds).map(|(_, note)| note).collect(),
+        }
+    }
+
+    fn cell(&self, spell: fn(f64) -> String) -> String {
+        let amounts = [Some(self.requested as f64), self.used, self.suggested.map(|it| it as f64)];
+        amounts.map(|amount| amount.map_or_else(|| "-".into(), spell)).join("/")
+    }
+
+    fn note(&self) -> String {
+        let left_alone = self.left_alone.iter().map(|why| format!("left alone, as {why}"));
+        self.notes.iter().map(|note| (*note).into()).chain(left_alone).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Container {
+    fn note(&self) -> String {
+        let [cpu, memory] = [&self.cpu, &self.memory].map(Sized::note);
+        if cpu == memory {
+            return cpu;
+        }
+        let named = [("CPU", cpu), ("memory", memory)].into_iter().filter(|(_, note)| !note.is_empty());
+        named.map(|(resource, note)| format!("{resource}: {note}")).collect::<Vec<_>>().join("; ")
+    }
+}
+
+impl Row {
+    fn new(survey: &Survey, workload: &Workload, pods: &[&Pod]) -> Option<Self> {
+        let (pod, mut requested) = (*pods.first()?, Usage::default());
+        pods.iter().for_each(|pod| requested.add(pod.total, 1.0 / pods.len() as f64));
+        let advice = |request| survey.advise(pod, request);
+        let mut pairs = Vec::from_iter(pod.requests.as_chunks().0);
+        pairs.sort_by_key(|[cpu, _]| cpu.is_sidecar);
+        let containers = pairs.into_iter().map(|[cpu, memory]| Container {
+            name: cpu.container.clone(),
+            cpu: Sized::new(pod, cpu, advice(cpu)),
+            memory: Sized::new(pod, memory, advice(memory)),
+        });
+        let measured = survey.profiles.get(workload).and_then(|profile| {
+            let typical = profile.typical()?;
+            let suggested =
+                pod.total_with(|request| survey.advise(pod, request).map_or(request.current, |it| it.size));
+            let histories = pod.requests.iter().filter(|it| it.resource == Resource::Cpu).filter_map(advice);
+            Some(Measured {
+                typical: typical.into(),
+                peak: profile.peak().into(),
+                suggested: suggested.into(),
+                idle: pods.iter().map(|pod| pod.total.above(typical)).sum::<Usage>().into(),
+                readings: profile.readings,
+                data_seconds: profile.sampled_at.since(profile.since).as_secs(),
+                has_enough_data: histories
+                    .map(|it| it.history)
+                    .max()
+                    .is_some_and(|it| it >= survey.sizer.min_history()),
+                requests_too_little: pod.requests.iter().any(|it| {
+                    advice(it).is_some_and(|advice| advice.size > it.current.max(pod.declared(it)))
+                }),
+            })
+        });
+        let Workload { namespace, kind, name } = workload.clone();
+        let (requested, containers) = (requested.into(), containers.collect());
+        Some(Self { namespace, kind, name, pods: pods.len(), requested, measured, containers })
+    }
+
+    /// Those that lack most come first, and then those with most to give.
+    fn rank(&self) -> (u8, f64) {
+        match &self.measured {
+            Some(it) if it.requests_too_little => {
+                (0, self.pods as f64 * (self.requested.cpu_millicores - it.suggested.cpu_millicores))
+            }
+            Some(it) => (1, -it.idle.cpu_millicores),
+            None => (2, 0.0),
+        }
+    }
+
+    fn lines(&self) -> impl Iterator<Item = [String; 8]> {
+        let data = self.measured.as_ref().map_or_else(
+            || "not measured".into(),
+            |it| {
+                format!("{} in {}", count(it.readings, "reading"), age(Duration::from_secs(it.data_seconds)))
+            },
+        );
+        self.containers.iter().map(move |container| {
+            [
+                self.namespace.clone(),
+                format!("{}/{}", self.kind, self.name),
+                self.pods.to_string(),
+                container.name.clone(),
+                container.cpu.cell(millicores),
+                container.memory.cell(bytes),
+                data.clone(),
+                container.note(),
+            ]
+        })
+    }
+}
+
+impl Report {
+    pub(super) fn new(survey: &Survey) -> Self {
+        let workloads = survey.workloads();
+        let mut rows: Vec<_> =
+            workloads.iter().filter_map(|(workload, pods)| Row::new(survey, workload, pods)).collect();
+        rows.sort_by(|a, b| a.rank().0.cmp(&b.rank().0).then(a.rank().1.total_cmp(&b.rank().1)));
+        Self { rows, savings: survey.sizer.savings(|pod| survey.shows(pod), survey.now) }
+    }
+
+    pub(super) fn text(&self, namespace: Option<&str>) -> String {
+        if self.rows.is_empty() {
+            return namespace.map_or_else(
+                || "No pod runs.".into(),
+                |name| format!("No pod runs in the namespace {name}. Try -A."),
+            );
+        }
+        let header = [
+            "NAMESPACE",
+            "WORKLOAD",
+            "PODS",
+            "CONTAINER",
+            "CPU REQUESTED/TYPICAL/SUGGESTED",
+            "MEMORY REQUESTED/PEAK/SUGGESTED",
+            "DATA",
+            "NOTE",
+        ];
+        let cells = [header.map(String::from)].into_iter().chain(self.rows.iter().flat_map(Row::lines));
+        format!(
+            "{}\n\n{}",
+            table(cells.map(|row| row.into_iter().skip(namespace.iter().len()))),
+            self.footer()
+        )
+    }
+
+    fn footer(&self) -> String {
+        let idle: Vec<_> = self.rows.iter().filter_map(|row| Some(row.measured.as_ref()?.idle)).collect();
+        if idle.is_empty() {
+            return "No pod is measured. That needs a collector with the source kubelet or prometheus: run `plimsoll doctor`.".into();
+        }
+        let (cpu, memory) =
+            (idle.iter().map(|it| it.cpu_millicores).sum(), idle.iter().map(|it| it.memory_bytes).sum());
+        let idle = format!("{} and {} are requested and typically idle.", millicores(cpu), bytes(memory));
+        let savings = self.savings.iter().map(|Saving { pool, nodes, filled, sized, .. }| {
+            let nodes = count(*nodes as u64, "node");
+            let nodes = match pool.as_str() {
+                "" if self.savings.len() == 1 => format!("the {nodes}"),
+                "" => format!("the {nodes} in no pool"),
+                pool => format!("the {nodes} of the pool {}", plain(pool)),
+            };
+            let change = match filled.ceil() as i64 - sized.ceil() as i64 {
+                0 => "no node is saved".into(),
+                saved @ 1.. => format!("that saves {}", count(saved.unsigned_abs(), "node")),
+                lacking => format!("that takes {} more", count(lacking.unsigned_abs(), "node")),
+            };
+            format!("\nRequests fill {filled:.1} of {nodes}. Sized, they would fill {sized:.1}: {change}.")
+        });
+        idle + &savings.collect::<String>()
+    }
+}
