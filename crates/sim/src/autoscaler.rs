@@ -88,11 +88,12 @@ impl Autoscaler {
     /// The nodes that have started, and those that go.
     pub fn step(&mut self, view: &View, now: Time) -> Vec<Action> {
         let mut packing = Packing::default();
-        view.nodes
-            .iter()
-            .chain(self.starting.iter().map(|(.., node)| node))
-            .for_each(|node| packing.add(node));
-        view.placed.iter().for_each(|placed| packing.put(&placed.pod, &placed.node));
+        for node in view.nodes.iter().chain(self.starting.iter().map(|(.., node)| node)) {
+            packing.add(node);
+        }
+        for placed in &view.placed {
+            packing.put(&placed.pod, &placed.node);
+        }
         for pod in largest_first(view.unschedulable.clone()) {
             if packing.place(&pod).is_none() && view.nodes.len() + self.starting.len() < MAX_NODES {
                 self.order_node(&pod, &mut packing, now);
@@ -190,7 +191,9 @@ impl Packing {
     /// Returns its pods.
     fn remove(&mut self, node: &Name) -> Vec<Arc<Pod>> {
         let pods = self.nodes.remove(node).unwrap_or_default().pods;
-        pods.iter().for_each(|pod| self.engine.apply(Update::PodGone(pod.key.clone())));
+        for pod in &pods {
+            self.engine.apply(Update::PodGone(pod.key.clone()));
+        }
         self.engine.apply(Update::Node(node.clone(), None));
         pods
     }
@@ -238,7 +241,9 @@ impl Packing {
             }
         }
         self.add(node);
-        pods.iter().for_each(|pod| self.put(pod, &node.name));
+        for pod in &pods {
+            self.put(pod, &node.name);
+        }
         None
     }
 }

@@ -161,7 +161,9 @@ impl<'a> World<'a> {
         let (step, until) = (elapsed.saturating_sub(TICK).div_duration_f64(*step) as usize, time(elapsed));
         // For each node: what is asked of it, the work in that, and the share of the CPU that is given.
         let mut sums = vec![(Use::default(), 0.0, 1.0); self.indexes.len()];
-        self.hosts.iter().for_each(|(index, host)| sums[*index].0 = host.machine.system);
+        for (index, host) in &self.hosts {
+            sums[*index].0 = host.machine.system;
+        }
         let (mut pods, mut wanted_cpu) = (Vec::with_capacity(self.living.len()), 0.0);
         for (&index, Living { pod, node, was_moved }) in &self.living {
             let mut own = replicas[index].used_in(step);

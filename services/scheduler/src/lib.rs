@@ -117,12 +117,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
             .pass("in shadow: no pod is placed, not even one that names this scheduler");
         Some(Shadow::new(&mut service.registry))
     } else {
-        let results = register(
-            &mut service.registry,
-            "plimsoll_scheduler_webhook_sized_pods",
-            "New pods, by whether they were sized",
-        );
-        let size = Size { facts: facts.clone(), policy: policy.clone(), clock: clock.clone(), results };
+        let size = Size::new(facts.clone(), policy.clone(), clock.clone(), &mut service.registry);
         prepare_to_place(settings, &duties, &client, &leadership, devices, size, &mut service).await?;
         None
     };
@@ -141,31 +136,18 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         Events::new(Throttled::new(config)?, writer.binds.throttle.clone(), &mut service);
     let inspector = Inspector { questions, decisions: decisions.clone() };
     if !settings.shadow {
-        let (events, leader) = (events.beside(duties.names.first), leadership.mandate());
-        let Service { registry, status, tasks, .. } = &mut service;
-        let placeholders = Placeholders {
+        let sizing = Sizing {
             client: client.clone(),
-            template: settings.placeholder_template.clone(),
-            scheduler: duties.names.first,
+            clock: clock.clone(),
             policy: policy.clone(),
-            leader: leader.clone(),
-            inspector: inspector.clone(),
-            events: events.clone(),
-            pods: register(
-                registry,
-                "plimsoll_scheduler_held_nodes",
-                "Nodes that placeholders ask for, and that markers hold",
-            ),
-            check: status.optional("placeholders"),
+            leader: leadership.mandate(),
+            facts,
+            follower: containers,
+            events: events.beside(duties.names.first),
+            metrics: sizing::Metrics::new(&mut service.registry),
+            status: service.status.clone(),
         };
-        tasks.spawn("placeholders", placeholders.run());
-        let (client, clock, policy, status) = (client.clone(), clock.clone(), policy.clone(), status.clone());
-        let metrics = sizing::Metrics::new(registry);
-        tasks.spawn(
-            "sizing",
-            Sizing { client, clock, policy, leader, facts, follower: containers, events, metrics, status }
-                .run(),
-        );
+        start_reclaiming(settings, &duties, sizing, inspector.clone(), &mut service);
     }
     let metrics = Metrics::new(&mut service.registry, duties.names, clock.clone());
     let recorders = Recorders::new(decisions.clone(), events, metrics, duties.names);
@@ -247,6 +229,34 @@ async fn prepare_to_place(
             .spawn("webhook", tls.https(address, webhook::router(route, size)).await.context("the webhook")?);
     }
     Ok(())
+}
+
+/// Starts sizing, and the placeholders beside it. Each waits for the policy to turn it on.
+fn start_reclaiming(
+    settings: &Settings,
+    duties: &Duties,
+    sizing: Sizing,
+    inspector: Inspector,
+    service: &mut Service,
+) {
+    let Service { registry, status, tasks, .. } = service;
+    let placeholders = Placeholders {
+        client: sizing.client.clone(),
+        template: settings.placeholder_template.clone(),
+        scheduler: duties.names.first,
+        policy: sizing.policy.clone(),
+        leader: sizing.leader.clone(),
+        inspector,
+        events: sizing.events.clone(),
+        pods: register(
+            registry,
+            "plimsoll_scheduler_held_nodes",
+            "Nodes that placeholders ask for, and that markers hold",
+        ),
+        check: status.optional("placeholders"),
+    };
+    tasks.spawn("placeholders", placeholders.run());
+    tasks.spawn("sizing", sizing.run());
 }
 
 /// Adds the aggregator's streams to the watches. That of the containers is returned, since only sizing needs it.

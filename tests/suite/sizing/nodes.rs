@@ -47,7 +47,11 @@ async fn a_hot_pool_gets_nodes_up_to_its_cap_keeps_them_and_lets_them_go_but_one
     let rounds = async |count| {
         let calls = async || scheduler.metric("rest_client_requests_total", &[("method", "GET")]).await;
         let before = calls().await?;
-        until(async || Ok(ensure!(calls().await? >= before + 2.0 * f64::from(count), "too few rounds"))).await
+        until(async || {
+            ensure!(calls().await? >= before + 2.0 * f64::from(count), "too few rounds");
+            Ok(())
+        })
+        .await
     };
     rounds(4).await?;
     assert_eq!(held(&scene.suite.cluster).await?, [""; 0]);
@@ -64,7 +68,8 @@ async fn a_hot_pool_gets_nodes_up_to_its_cap_keeps_them_and_lets_them_go_but_one
 
     scene.set_policy(&policy("apply"))?;
     until(async || {
-        Ok(ensure!(held(&scene.suite.cluster).await? == ["kept a", "kept b", "waiting -"], "none waits"))
+        ensure!(held(&scene.suite.cluster).await? == ["kept a", "kept b", "waiting -"], "none waits");
+        Ok(())
     })
     .await?;
     let (mut autoscaler, Suite { cluster, stand_ins, .. }) =
@@ -77,7 +82,8 @@ async fn a_hot_pool_gets_nodes_up_to_its_cap_keeps_them_and_lets_them_go_but_one
             let held = held(cluster).await?;
             ensure!(held == expected, "{held:?}");
             let calls = calls().await?;
-            Ok(ensure!(calls >= *since.get_or_insert(calls) + 2.0 * f64::from(rounds), "too few rounds"))
+            ensure!(calls >= *since.get_or_insert(calls) + 2.0 * f64::from(rounds), "too few rounds");
+            Ok(())
         })
         .await
     };
@@ -97,7 +103,11 @@ async fn a_hot_pool_gets_nodes_up_to_its_cap_keeps_them_and_lets_them_go_but_one
     assert_eq!((autoscaler.added.len(), &autoscaler.removed[..]), (1, &["added-0".to_owned()][..]));
 
     scene.set_policy("")?;
-    until(async || Ok(ensure!(held(&scene.suite.cluster).await?.is_empty(), "some are left"))).await
+    until(async || {
+        ensure!(held(&scene.suite.cluster).await?.is_empty(), "some are left");
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]
@@ -112,7 +122,8 @@ async fn consolidation_empties_a_node_for_an_autoscaler_and_touches_no_node_itse
     scene.suite.cluster.create(&web).await?;
     let pods = async |scene: &Scene, expected| {
         until(async || {
-            Ok(ensure!(scene.nodes.each_ref().map(plimsoll_sandbox::StandIn::pods) == expected, "not yet"))
+            ensure!(scene.nodes.each_ref().map(plimsoll_sandbox::StandIn::pods) == expected, "not yet");
+            Ok(())
         })
         .await
     };
@@ -142,7 +153,8 @@ async fn consolidation_empties_a_node_for_an_autoscaler_and_touches_no_node_itse
         (StandInAutoscaler::new(Rules::ClusterAutoscaler)?, &mut scene.suite);
     until(async || {
         autoscaler.step(cluster, stand_ins).await?;
-        Ok(ensure!(autoscaler.removed == ["a"] && autoscaler.added.is_empty(), "{:?}", autoscaler.removed))
+        ensure!(autoscaler.removed == ["a"] && autoscaler.added.is_empty(), "{:?}", autoscaler.removed);
+        Ok(())
     })
     .await
 }

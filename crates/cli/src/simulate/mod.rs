@@ -120,6 +120,7 @@ enum Arrivals {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
+#[expect(clippy::enum_variant_names, reason = "cluster-autoscaler is a name")]
 enum Autoscaler {
     /// The emptiest nodes go if their pods fit on the others, and so do those that are under half requested
     Emptiest,

@@ -8,7 +8,7 @@ use plimsoll_load::profile::Workload;
 use plimsoll_load::sizing::Request;
 use serde_json::{Value, json};
 
-use super::Survey;
+use super::survey::Survey;
 use crate::cluster::{Cluster, code};
 use crate::output::{Format, remark};
 use crate::spell::count;

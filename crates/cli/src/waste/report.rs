@@ -7,7 +7,7 @@ use plimsoll_load::profile::Workload;
 use plimsoll_load::sizing::{Advice, Pod, Request, Resource, Saving};
 use serde::Serialize;
 
-use super::Survey;
+use super::survey::Survey;
 use crate::output::{plain, table};
 use crate::spell::{age, bytes, count, millicores};
 
@@ -127,7 +127,9 @@ impl Container {
 impl Row {
     fn new(survey: &Survey, workload: &Workload, pods: &[&Pod]) -> Option<Self> {
         let (pod, mut requested) = (*pods.first()?, Usage::default());
-        pods.iter().for_each(|pod| requested.add(pod.total, 1.0 / pods.len() as f64));
+        for pod in pods {
+            requested.add(pod.total, 1.0 / pods.len() as f64);
+        }
         let advice = |request| survey.advise(pod, request);
         let mut pairs = Vec::from_iter(pod.requests.as_chunks().0);
         pairs.sort_by_key(|[cpu, _]| cpu.is_sidecar);

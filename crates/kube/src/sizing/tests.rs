@@ -65,7 +65,7 @@ fn a_request_that_is_read_or_restarts_its_container_is_exempt_alone() {
         ),
     ] {
         assert_eq!(
-            Vec::from_iter(read(pointer, value.clone()).requests.iter().map(|it| it.exemption)),
+            read(pointer, value.clone()).requests.iter().map(|it| it.exemption).collect::<Vec<_>>(),
             expected,
             "{value}"
         );

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::sizer::is_well_above;
+use super::case::is_well_above;
 use super::{Exemption, Pod, Request, Resource, Sizer};
 use crate::Time;
 use crate::estimate::Usage;
@@ -10,6 +10,7 @@ use crate::estimate::Usage;
 /// What one request should be, without regard to how fast it may get there.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "any of them may hold with any other")]
 pub struct Advice {
     /// The mean of the CPU, or the peak of memory, without any replica that has run away.
     pub used: f64,

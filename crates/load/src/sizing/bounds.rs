@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::survey::Known;
-use super::{Exemption, Namespace, Pod, Range, Request, Resource, Sizer};
+use super::known::Known;
+use super::pool::Pool;
+use super::{Exemption, Namespace, Pod, Range, Request, Resource};
 use crate::Time;
 
 /// For how long a workload that has run out of memory gets at least what it declares.
@@ -32,13 +33,19 @@ impl Bounds {
     pub(super) fn applied(self, declared: i64) -> Self {
         if self.exemption.is_some() { Self { least: declared, most: declared, ..self } } else { self }
     }
-}
 
-impl Sizer {
     /// `size` is the workload's present one. The exemption has not been [applied](Bounds::applied).
-    pub(super) fn bounds(&self, pod: &Pod, request: &Request, known: &Known, size: i64, now: Time) -> Bounds {
+    pub(super) fn of(
+        pod: &Pod,
+        request: &Request,
+        namespace: Option<&Namespace>,
+        pool: Option<&Pool>,
+        known: &Known,
+        size: i64,
+        now: Time,
+    ) -> Self {
         let (resource, declared, none) = (request.resource, pod.declared(request), Namespace::default());
-        let namespace = self.cluster.namespaces.get(&pod.workload.namespace).unwrap_or(&none);
+        let namespace = namespace.unwrap_or(&none);
         let own = [pod.exemption, request.exemption, (declared == 0).then_some(Exemption::NoRequest)];
         let exemption = own.into_iter().chain([namespace.exemption(&pod.workload, request)]).flatten().min();
 
@@ -60,7 +67,7 @@ impl Sizer {
             obey(range.container[resource as usize], request.limit.unwrap_or(0) as f64, 1.0);
             obey(range.pod[resource as usize], sum(&|it| it.limit.unwrap_or(0)), share);
         }
-        let largest = self.pools.get(known.pool).map(|pool| resource.of(pool.largest)).filter(|it| *it > 0.0);
+        let largest = pool.map(|pool| resource.of(pool.largest)).filter(|it| *it > 0.0);
         // A quota must keep room for one more pod, or no rollout could begin. It never takes a raise back.
         let of_quota = namespace.room(resource).map(|room| {
             let each = (room as f64 + resource.of(known.requested)) / (known.replicas.max(1) + 1) as f64;
@@ -79,6 +86,6 @@ impl Sizer {
         let least = if is_held { declared } else { least.ceil() as i64 };
         // What is not declared is bounded too, for the sake of advice.
         let least = if declared == 0 { least.min(most.max(0)) } else { least.min(declared) };
-        Bounds { least, most: most.max(declared), exemption, is_held }
+        Self { least, most: most.max(declared), exemption, is_held }
     }
 }

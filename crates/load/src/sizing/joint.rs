@@ -110,10 +110,10 @@ impl Emphasis {
     /// What a container adds to the load of a node at the times when that matters.
     pub(super) fn share(&self, week: &Week) -> f64 {
         let bands = || week.hours().map(|(band, _)| band);
-        let means = |weights: [f32; WEEK]| pooled(bands().map(|band| Band::new(band.mean, 0.0)), weights);
-        let (busy, all) = (means(self.busy), means(self.all));
+        let means = |weights| pooled(bands().map(|band| Band::new(band.mean, 0.0)), weights);
+        let (busy, all) = (means(&self.busy), means(&self.all));
         // That a burst has missed the few busy hours so far is mostly luck.
-        let bursts = pooled(bands().map(|band| Band::new(0.0, band.deviation)), self.all).deviation;
+        let bursts = pooled(bands().map(|band| Band::new(0.0, band.deviation)), &self.all).deviation;
         let margin = |deviation: f32, steepness: f64| {
             f64::from(deviation) * (steepness * f64::from(deviation) / self.node).min(WIDEST)
         };
@@ -121,8 +121,8 @@ impl Emphasis {
     }
 }
 
-fn pooled(bands: impl Iterator<Item = Band>, weights: [f32; WEEK]) -> Band {
-    bands.zip(weights).collect::<Moments>().band().unwrap_or_default()
+fn pooled(bands: impl Iterator<Item = Band>, weights: &[f32; WEEK]) -> Band {
+    bands.zip(weights.iter().copied()).collect::<Moments>().band().unwrap_or_default()
 }
 
 impl Default for Mix {

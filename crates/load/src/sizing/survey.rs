@@ -2,112 +2,15 @@
 
 use std::time::Duration;
 
+use super::case::Pace;
 use super::demand::{Demand, Week};
-use super::joint::{Joint, Mix};
+use super::known::{Course, Known};
+use super::pool::Pool;
 use super::record::Entry;
-use super::sizer::Pace;
-use super::{Cluster, ContainerHistory, Pod, PoolRules, Request, Resource, Rules, Sizer, WHOLE_POD};
+use super::{Cluster, ContainerHistory, Pod, Request, Resource, Rules, Sizer, WHOLE_POD};
 use crate::Time;
 use crate::estimate::Usage;
 use crate::profile::Workload;
-
-/// How many times its peak a container's memory is sized at.
-const MEMORY_MARGIN: f64 = 1.15;
-/// How far under its limit a node is to be that is full by requests.
-const UNDER_LIMIT: f64 = 0.05;
-/// For how long requests are remembered that no pod has, and how many of one workload are.
-const REMEMBERED: (Duration, usize) = (Duration::from_hours(168), 128);
-
-/// What has been made of one workload.
-#[derive(Debug, Default)]
-pub(super) struct Known {
-    pub(super) courses: Vec<Course>,
-    pub(super) out_of_memory_at: Time,
-    /// The index of the pool that most of its pods are in.
-    pub(super) pool: usize,
-    pub(super) replicas: usize,
-    /// What they request together.
-    pub(super) requested: Usage,
-}
-
-/// One request of a workload, for as long as its owner declares the same.
-#[derive(Debug)]
-pub(super) struct Course {
-    pub(super) entry: Entry,
-    /// The time of the record that `entry` is from.
-    written_at: Time,
-    seen_at: Time,
-    pub(super) demand: Option<Demand>,
-}
-
-/// The nodes of one of the policy's pools, or those that are in none.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Pool {
-    pub(super) rules: PoolRules,
-    pub(super) nodes: usize,
-    /// What they have together.
-    pub(super) allocatable: Usage,
-    /// The most that any one has.
-    pub(super) largest: Usage,
-    /// How many times its [share](Demand::share) of the CPU a container requests.
-    factor: f64,
-    /// What its measured containers must request together, for it to be within its limits when it is full.
-    needed: Usage,
-    /// The share of each lowering that is withheld, because other pods request too little.
-    pub(super) withheld: [f64; 2],
-}
-
-impl Pool {
-    /// The request at which a pool of such containers would be within its limits.
-    pub(super) fn wanted(&self, demand: &Demand, resource: Resource) -> f64 {
-        match resource {
-            Resource::Cpu => (self.factor * demand.share)
-                .min(demand.peak / self.rules.peak)
-                .max(demand.level / (self.rules.average - UNDER_LIMIT).max(UNDER_LIMIT)),
-            Resource::Memory => MEMORY_MARGIN * demand.level,
-        }
-    }
-}
-
-impl Known {
-    pub(super) fn course(&self, request: &Request, declared: i64) -> Option<&Course> {
-        self.courses.iter().find(|course| course.entry.declared == declared && course.entry.is_for(request))
-    }
-
-    /// Takes in what a pod's record says, and begins a course for each request that is new.
-    fn learn(
-        &mut self,
-        pod: &Pod,
-        first_declared_at: impl Fn(&Request) -> Option<Time>,
-        earlier: usize,
-        now: Time,
-    ) {
-        let record = pod.record.as_ref();
-        let out_of_memory_at = [record.map(|it| it.out_of_memory_at), pod.out_of_memory_at];
-        self.out_of_memory_at =
-            out_of_memory_at.into_iter().flatten().fold(self.out_of_memory_at, Time::max).min(now);
-        for request in &pod.requests {
-            let declared = pod.declared(request);
-            let is_same = |course: &Course| course.entry.declared == declared && course.entry.is_for(request);
-            if !self.courses.iter().any(is_same) && self.courses.len() < REMEMBERED.1 {
-                let has_changed = self.courses[..earlier].iter().any(|course| course.entry.is_for(request));
-                let Some(declared_at) = has_changed.then_some(now).or_else(|| first_declared_at(request))
-                else {
-                    continue;
-                };
-                let entry = Entry::new(request, declared, declared_at);
-                self.courses.push(Course { entry, written_at: Time::default(), seen_at: now, demand: None });
-            }
-            let Some(course) = self.courses.iter_mut().find(|course| is_same(course)) else { continue };
-            course.seen_at = now;
-            if let Some((record, entry)) = record.and_then(|record| Some((record, record.of(request)?)))
-                && record.written_at > course.written_at
-            {
-                (course.entry, course.written_at) = (entry.clone(), record.written_at);
-            }
-        }
-    }
-}
 
 impl Cluster {
     /// A container's history, and its share of that. Where only pods are measured, it has as much as it declares.
@@ -148,7 +51,8 @@ impl Sizer {
     fn weigh(&mut self, now: Time) {
         let mut members: Vec<Vec<_>> = self.pools.iter().map(|_| Vec::new()).collect();
         for (workload, known) in &mut self.known {
-            let (pods, mut counts) = (Vec::from_iter(self.cluster.pods_of(workload)), vec![0; members.len()]);
+            let pods: Vec<_> = self.cluster.pods_of(workload).collect();
+            let mut counts = vec![0; members.len()];
             for pool in pods.iter().filter_map(|pod| self.pool_of.get(pod.node.as_ref()?)) {
                 counts[*pool] += 1;
             }
@@ -177,19 +81,7 @@ impl Sizer {
             }
         }
         for (pool, members) in self.pools.iter_mut().zip(members) {
-            let (mut joint, mut mix) = (Joint::new(pool.allocatable.cpu / pool.nodes as f64), Mix::default());
-            members.iter().for_each(|(_, week, count)| joint.add(week, *count));
-            let (emphasis, typical) =
-                (joint.emphasis(), members.iter().map(|(it, _, count)| count * it.level).sum::<f64>());
-            for (demand, week, count) in members {
-                demand.share = emphasis.share(&week);
-                mix.add(&week, demand.share, count);
-            }
-            pool.factor = joint.factor(&mix);
-            pool.needed.cpu = f64::max(
-                typical / pool.rules.average.max(UNDER_LIMIT),
-                joint.peak() / pool.rules.peak.max(UNDER_LIMIT),
-            );
+            pool.weigh(members);
         }
     }
 
@@ -218,16 +110,13 @@ impl Sizer {
             }
         }
         self.known.retain(|workload, known| {
-            let is_measured = self.cluster.histories.contains_key(workload);
-            let lasts = if is_measured { REMEMBERED.0 } else { Duration::from_hours(1) };
-            known.courses.retain(|course| now.since(course.seen_at) < lasts);
+            known.forget(self.cluster.histories.contains_key(workload), now);
             !known.courses.is_empty()
         });
     }
 
     fn survey_nodes(&mut self) {
-        self.pools =
-            self.rules.pools.iter().map(|rules| Pool { rules: rules.clone(), ..Pool::default() }).collect();
+        self.pools = self.rules.pools.iter().cloned().map(Pool::new).collect();
         let indexes = self.cluster.nodes.iter().filter_map(|(name, node)| {
             let selects = |pool: &Pool| {
                 pool.rules.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))

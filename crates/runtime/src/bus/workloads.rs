@@ -84,6 +84,8 @@ fn decode(delivery: &Delivery, broker: &Clock) -> Result<v1::Profile, Invalid> {
 fn containers(delivery: &Delivery, broker: &Clock) -> v1::ContainerProfiles {
     let stored = v1::ContainerProfiles::decode(&delivery.payload[..]).unwrap_or_default();
     let mut histories = stored.restore().unwrap_or_default();
-    histories.values_mut().for_each(|history| history.map_times(|time| broker.to_ours(time)));
+    for history in histories.values_mut() {
+        history.map_times(|time| broker.to_ours(time));
+    }
     v1::ContainerProfiles::new(&histories)
 }

@@ -74,7 +74,7 @@ fn cgroup_roots() -> impl Iterator<Item = PathBuf> {
 
 /// All that exist of those and in them, each after its parent.
 fn cgroups() -> Vec<PathBuf> {
-    let (mut all, mut next) = (Vec::from_iter(cgroup_roots().filter(|root| root.is_dir())), 0);
+    let (mut all, mut next) = (cgroup_roots().filter(|root| root.is_dir()).collect::<Vec<_>>(), 0);
     while let Some(parent) = all.get(next) {
         all.extend(folders_in(parent));
         next += 1;

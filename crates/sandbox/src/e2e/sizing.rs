@@ -30,10 +30,10 @@ pub(super) async fn check(cluster: &Cluster, cgroups: impl Fn() -> Vec<PathBuf>)
             status["containerID"].as_str().and_then(|id| id.rsplit('/').next()).context("no container")?;
         let own = cgroups().into_iter().filter(|cgroup| cgroup.ends_with(id));
         // The first is that of version 1.
-        let files = own.flat_map(|cgroup| ["cpu.shares", "cpu.weight"].map(|name| (name, cgroup.join(name))));
+        let mut files =
+            own.flat_map(|cgroup| ["cpu.shares", "cpu.weight"].map(|name| (name, cgroup.join(name))));
         let read = files
-            .filter_map(|(name, path)| Some(format!("{name} {}", std::fs::read_to_string(path).ok()?.trim())))
-            .next();
+            .find_map(|(name, path)| Some(format!("{name} {}", std::fs::read_to_string(path).ok()?.trim())));
         anyhow::Ok((
             read.context("it has no cgroup")?,
             [&status["containerID"], &status["restartCount"]].map(Value::clone),

@@ -39,7 +39,9 @@ impl StandInAutoscaler {
         let (all, mut view) = (ListParams::default(), View::default());
         view.nodes = nodes(Api::<Slim<Node>>::all(cluster.client()).list(&all).await?);
         // A node that has yet to become ready counts as on its way.
-        view.nodes.iter_mut().for_each(|node| node.taints.retain(|taint| !taint.key.ends_with("not-ready")));
+        for node in &mut view.nodes {
+            node.taints.retain(|taint| !taint.key.ends_with("not-ready"));
+        }
         for object in Api::<Slim<Pod>>::all(cluster.client()).list(&all).await? {
             let pod = Arc::new(convert::pod(&object, now()));
             let mut conditions = object.status.iter().flat_map(|status| status.conditions.iter().flatten());

@@ -59,9 +59,13 @@ struct Model {
 impl Model {
     fn recommend(&mut self, passed: Duration, now: Time) {
         let kept = |time: Duration| 0.5_f64.powf(time.div_duration_f64(DAY));
-        self.cpu.0.iter_mut().for_each(|weight| *weight *= kept(passed));
+        for weight in &mut self.cpu.0 {
+            *weight *= kept(passed);
+        }
         let mut memory = Histogram::default();
-        self.peaks.iter().for_each(|(at, peak)| memory.add(peak / FIRST_BUCKET.memory, kept(now.since(*at))));
+        for (at, peak) in &self.peaks {
+            memory.add(peak / FIRST_BUCKET.memory, kept(now.since(*at)));
+        }
         // With little history the bounds are wide.
         let days = now.since(self.since).div_duration_f64(DAY).max(1e-6);
         let estimates = [(0.5, (1.0 + 0.001 / days).powi(-2)), (0.9, 1.0), (0.95, 1.0 + 1.0 / days)];
@@ -124,7 +128,9 @@ impl Resizer for Vpa {
 
     fn round(&mut self, world: &World, now: Time) -> Vec<(usize, Resized)> {
         let passed = now.since(std::mem::replace(&mut self.last_round, now));
-        self.models.iter_mut().for_each(|model| model.recommend(passed, now));
+        for model in &mut self.models {
+            model.recommend(passed, now);
+        }
         let mut rooms: BTreeMap<_, _> =
             world.hosts.iter().map(|(index, host)| (*index, host.machine.capacity.usage())).collect();
         let running = || world.pods().filter_map(|(index, pod, node)| Some((index, pod, node?)));

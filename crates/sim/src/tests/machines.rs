@@ -45,7 +45,9 @@ fn the_autoscaler_goes_by_requests_alone_and_a_node_takes_minutes() {
 #[test]
 fn only_karpenters_rules_remove_a_node_that_is_over_half_requested() {
     let mut scenario = scenario(15, 6, 3, |_, _| (1.0, 0.1));
-    scenario.pods.iter_mut().for_each(|pod| pod.life.start = Duration::ZERO);
+    for pod in &mut scenario.pods {
+        pod.life.start = Duration::ZERO;
+    }
     let nodes = |rules| {
         Run::of(&Contender::requests_only(), &scenario.clone().with_autoscaler(rules)).figures.mean_nodes
             as i64

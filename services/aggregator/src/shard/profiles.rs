@@ -79,7 +79,9 @@ impl Profiles {
 
     pub(super) fn map_times(&mut self, map: impl Fn(Time) -> Time) {
         self.pods.map_times(&map);
-        self.containers.values_mut().for_each(|history| history.map_times(&map));
+        for history in self.containers.values_mut() {
+            history.map_times(&map);
+        }
     }
 }
 

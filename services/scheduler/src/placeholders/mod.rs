@@ -51,18 +51,17 @@ impl Placeholders {
             let rules = self.policy.borrow().placeholders;
             let result = if !self.leader.holds() {
                 self.count(&[]);
-                Ok("left to the leader")
+                self.check.pass("left to the leader");
+                Ok(())
             } else if rules.mode == Mode::Apply {
                 may_have_pods = true;
-                self.apply().await.map(|plans| self.report(&plans)).map(|()| "")
+                self.apply().await.map(|plans| self.report(&plans))
             } else {
                 may_have_pods = may_have_pods && self.clear().await.is_err();
-                self.rehearse(rules.mode, &mut told).await
+                self.rehearse(rules.mode, &mut told).await.map(|state| self.check.pass(state))
             };
-            match result {
-                Ok("") => {}
-                Ok(state) => self.check.pass(state),
-                Err(error) => self.check.fail(format!("{error:#}")),
+            if let Err(error) = result {
+                self.check.fail(format!("{error:#}"));
             }
             tokio::time::sleep((rules.after / 4).clamp(INTERVAL.0, INTERVAL.1)).await;
         }
@@ -150,8 +149,8 @@ impl Placeholders {
         if missing.len() > WRITES {
             return Ok(plans);
         }
-        let (mut lacking, mut marked) =
-            (BTreeMap::from_iter(plans.iter().map(|it| (&it.pool, it.placeholders))), BTreeSet::new());
+        let mut lacking: BTreeMap<_, _> = plans.iter().map(|it| (&it.pool, it.placeholders)).collect();
+        let mut marked = BTreeSet::new();
         let is_wanted = |pod: &&Ours| match &pod.role {
             _ if pod.has_ended => false,
             Role::Marker(node, _) => wanted.contains_key(node) && marked.insert(node.clone()),
@@ -172,7 +171,9 @@ impl Placeholders {
                 why(plan)
             );
             tracing::info!("{text}");
-            plan.heat.iter().for_each(|(_, busiest)| self.events.heat(busiest, "AddingNode", text.clone()));
+            if let Some((_, busiest)) = &plan.heat {
+                self.events.heat(busiest, "AddingNode", text);
+            }
         }
         Ok(plans)
     }
@@ -197,12 +198,7 @@ impl Placeholders {
 
 fn why(PoolPlan { pool, heat, .. }: &PoolPlan) -> String {
     let nodes = if pool.is_empty() { "the nodes in no pool".into() } else { format!("the pool {pool}") };
-    heat.iter().fold(String::new(), |_, (excess, _)| {
-        format!(
-            "the {} of {nodes} is at {:.0}%, above {:.0}%",
-            excess.signal,
-            100.0 * excess.value,
-            100.0 * excess.limit
-        )
-    })
+    let Some((excess, _)) = heat else { return format!("more is needed by {nodes}") };
+    let [value, limit] = [excess.value, excess.limit].map(|share| 100.0 * share);
+    format!("the {} of {nodes} is at {value:.0}%, above {limit:.0}%", excess.signal)
 }

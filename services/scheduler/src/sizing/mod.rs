@@ -5,6 +5,7 @@
 
 mod attempt;
 mod facts;
+mod means;
 mod metrics;
 mod resizer;
 
@@ -12,38 +13,24 @@ use std::future::pending;
 
 pub(crate) use facts::SharedFacts;
 use futures::future::OptionFuture;
-use kube::Client;
+pub(crate) use means::Sizing;
 pub(crate) use metrics::Metrics;
 use plimsoll_load::Policy;
 use plimsoll_load::policy::Mode;
-use plimsoll_runtime::lease::LeaderGuard;
-use plimsoll_runtime::{Clock, Status};
 use tokio::sync::watch;
 
 use self::facts::Facts;
 use self::resizer::Resizer;
-use crate::recorders::SideEvents;
 use crate::watches::Follower;
-
-pub(crate) struct Sizing {
-    pub(crate) client: Client,
-    pub(crate) clock: Clock,
-    pub(crate) policy: watch::Receiver<Policy>,
-    pub(crate) leader: LeaderGuard,
-    pub(crate) facts: SharedFacts,
-    /// Of the aggregator's containers. `None` without an aggregator.
-    pub(crate) follower: Option<Follower>,
-    pub(crate) events: SideEvents,
-    pub(crate) metrics: Metrics,
-    pub(crate) status: Status,
-}
 
 impl Sizing {
     pub(crate) async fn run(self) {
         let (check, mut policy) = (self.status.optional("sizing"), self.policy.clone());
         loop {
             check.pass("off");
-            self.follower.iter().for_each(|follower| follower.check.pass("not needed"));
+            if let Some(follower) = &self.follower {
+                follower.check.pass("not needed");
+            }
             until(&mut policy, |mode| mode != Mode::None).await;
             let (checks, watches) = self.facts.watch(&self.client, &self.status);
             let work = async {
@@ -56,7 +43,9 @@ impl Sizing {
             }
             *self.facts.lock().await = Facts::default();
             self.metrics.reset();
-            checks.iter().for_each(|check| check.pass("not needed"));
+            for check in checks {
+                check.pass("not needed");
+            }
         }
     }
 }

@@ -260,9 +260,9 @@ impl Follower {
             for read in kept.chain(gone) {
                 match read {
                     Ok((workload, mut histories)) => {
-                        histories
-                            .values_mut()
-                            .for_each(|history| history.map_times(|time| self.on_our_clock(time)));
+                        for history in histories.values_mut() {
+                            history.map_times(|time| self.on_our_clock(time));
+                        }
                         facts.sizer.cluster.set_histories(workload, histories);
                     }
                     Err::<_, Invalid>(_) => drop(self.malformed.inc()),

@@ -9,7 +9,7 @@ use plimsoll_load::Policy;
 use plimsoll_load::policy::Mode;
 use plimsoll_load::sizing::{Change, Record, Resize};
 use plimsoll_runtime::Clock;
-use plimsoll_runtime::metrics::{Counter, Labelled};
+use plimsoll_runtime::metrics::{Counter, Labelled, Registry, register};
 use serde_json::json;
 use tokio::sync::watch;
 
@@ -21,13 +21,27 @@ const PATIENCE: Duration = Duration::from_millis(1500);
 
 #[derive(Clone)]
 pub(crate) struct Size {
-    pub(crate) facts: SharedFacts,
-    pub(crate) policy: watch::Receiver<Policy>,
-    pub(crate) clock: Clock,
-    pub(crate) results: Labelled<Counter>,
+    facts: SharedFacts,
+    policy: watch::Receiver<Policy>,
+    clock: Clock,
+    results: Labelled<Counter>,
 }
 
 impl Size {
+    pub(crate) fn new(
+        facts: SharedFacts,
+        policy: watch::Receiver<Policy>,
+        clock: Clock,
+        registry: &mut Registry,
+    ) -> Self {
+        let results = register(
+            registry,
+            "plimsoll_scheduler_webhook_sized_pods",
+            "New pods, by whether they were sized",
+        );
+        Self { facts, policy, clock, results }
+    }
+
     pub(super) async fn patch(&self, request: &AdmissionRequest<Pod>) -> Vec<PatchOperation> {
         let Some(pod) = request.object.as_ref().filter(|_| request.operation == Operation::Create) else {
             return Vec::new();

@@ -106,7 +106,7 @@ fn each_pool_is_judged_apart_without_nodes_that_its_pods_cannot_have() {
     let [batch, rest] = &plans[..] else { panic!("{plans:?}") };
     assert_eq!((batch.placeholders, batch.markers.len(), batch.taints[0].key.as_str()), (0, 0, "batch"));
     assert_eq!(
-        (rest.placeholders, Vec::from_iter(rest.markers.keys().map(smol_str::SmolStr::as_str))),
+        (rest.placeholders, rest.markers.keys().map(smol_str::SmolStr::as_str).collect::<Vec<_>>()),
         (1, vec!["n2", "n3"])
     );
     assert_eq!(

@@ -39,7 +39,9 @@ fn a_pods_minimum_is_shared_by_its_containers_as_is_a_total_that_alone_is_measur
     let mut scene = Scene::new(Sizer::settled()).with("web", 1, 3000, 64);
     scene.pods[0].requests.push(Request::new("proxy", Resource::Cpu, 1000));
     scene.pass(2 * DAY, steady(240.0, 50.0));
-    scene.histories.values_mut().for_each(|all| *all = [(WHOLE_POD.into(), all["main"].clone())].into());
+    for all in scene.histories.values_mut() {
+        *all = [(WHOLE_POD.into(), all["main"].clone())].into();
+    }
     let sizes = |scene: &mut Scene| (scene.survey().settle()[0].0, scene.pods[0].requests[2].current);
     assert_eq!(sizes(&mut scene), (300, 100));
     let pod = [Range { min: Some(2000), ..Range::default() }, Range::default()];

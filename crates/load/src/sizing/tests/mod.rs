@@ -71,10 +71,12 @@ impl Scene {
     }
 
     fn survey(&mut self) -> &mut Self {
-        self.pods.iter().for_each(|pod| self.sizer.cluster.set_pod(pod.clone()));
-        self.histories
-            .iter()
-            .for_each(|(workload, all)| self.sizer.cluster.set_histories(workload.clone(), all.clone()));
+        for pod in &self.pods {
+            self.sizer.cluster.set_pod(pod.clone());
+        }
+        for (workload, all) in &self.histories {
+            self.sizer.cluster.set_histories(workload.clone(), all.clone());
+        }
         self.sizer.survey(Rules::default(), time(self.step));
         self
     }
@@ -88,7 +90,9 @@ impl Scene {
             if plan.is_empty() {
                 return self.pods.iter().map(requests).collect();
             }
-            plan.into_iter().for_each(|(index, resize)| resize.apply_to(&mut self.pods[index]));
+            for (index, resize) in plan {
+                resize.apply_to(&mut self.pods[index]);
+            }
             self.survey();
         }
         panic!("it goes on resizing");
@@ -96,7 +100,9 @@ impl Scene {
 
     /// What a new pod comes to request.
     fn admit(&self, mut pod: Pod) -> (i64, i64) {
-        self.sizer.size(&pod, time(self.step)).into_iter().for_each(|resize| resize.apply_to(&mut pod));
+        if let Some(resize) = self.sizer.size(&pod, time(self.step)) {
+            resize.apply_to(&mut pod);
+        }
         requests(&pod)
     }
 }

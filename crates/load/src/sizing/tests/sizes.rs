@@ -11,7 +11,7 @@ fn cpu_falls_after_a_day_and_memory_after_a_week_each_by_at_most_half_a_day() {
     let days: Vec<_> = (0..9).map(|_| scene.pass(DAY, steady(120.0, 800.0)).settle()[1]).collect();
     let cpu = [4000, 2000, 1000, 500, 250, 200, 200, 200, 200];
     let memory = [4096, 4096, 4096, 4096, 4096, 4096, 4096, 2048, 1024];
-    assert_eq!(days, Vec::from_iter(cpu.into_iter().zip(memory)));
+    assert_eq!(days, cpu.into_iter().zip(memory).collect::<Vec<_>>());
     assert_eq!(scene.admit(new("web", 4000, 4096)), (200, 1024));
 }
 
@@ -75,7 +75,9 @@ fn a_jvm_keeps_the_cpu_of_its_start_and_its_memory_while_that_grows() {
 #[test]
 fn lowering_stops_where_it_would_leave_the_pool_short_for_pods_that_cannot_be_raised() {
     let mut scene = Scene::new(Sizer::settled()).with("idle", 2, 4000, 128).with("short", 2, 100, 128);
-    scene.pods[2..].iter_mut().for_each(|pod| pod.exemption = Some(Exemption::DaemonSet));
+    for pod in &mut scene.pods[2..] {
+        pod.exemption = Some(Exemption::DaemonSet);
+    }
     let sizes = scene.pass(2 * DAY, |pod, _| (if pod < 2 { 60.0 } else { 1240.0 }, 100.0)).settle();
     // 2,600m are used, which is 65% of 4,000m.
     assert_eq!(sizes.iter().map(|(cpu, _)| cpu).collect::<Vec<_>>(), [&1900, &1900, &100, &100]);
@@ -125,6 +127,17 @@ fn another_sizer_goes_on_from_the_records_and_applies_no_step_twice() {
     scene.sizer = Scene::new(Sizer::default()).sizer;
     assert_eq!(scene.pass(12, steady(60.0, 50.0)).settle(), [(2000, 64); 2]);
     assert_eq!(scene.pods[1].sized().map(|(_, declared)| declared).collect::<Vec<_>>(), [4000]);
+}
+
+#[test]
+fn a_record_from_the_future_sizes_no_sibling() {
+    let mut scene = Scene::new(Sizer::default()).with("web", 2, 1000, 64);
+    scene.pods[0].record = Record::read(
+        r#"{"version":1,"writtenAt":"2200-01-01T00:00:00Z","requests":[{"container":"main","resource":"cpu","declared":1000,"size":25}]}"#,
+    );
+    assert!(scene.pods[0].record.is_some());
+    scene.pass(2 * DAY, steady(600.0, 50.0)).survey();
+    assert_eq!(scene.admit(new("web", 1000, 64)), (1000, 64));
 }
 
 #[test]

@@ -24,7 +24,9 @@ fn moves(engine: &mut Engine, second: i64) -> Vec<String> {
     engine.sample(second, &[0.1, 0.2, 0.0]);
     engine.advance(at(second));
     let moves = engine.consolidate(at(second));
-    moves.iter().for_each(|it| engine.move_ended(it, Eviction::Accepted, at(second)));
+    for it in &moves {
+        engine.move_ended(it, Eviction::Accepted, at(second));
+    }
     moves.iter().map(|it| format!("{} to {}", it.victim.pod.key.name, it.destination)).collect()
 }
 
