@@ -106,14 +106,16 @@ impl Objects {
         admitted.data["spec"]["schedulerName"].as_str().map(String::from).context("it has no scheduler")
     }
 
-    /// Sends the API server's calls of a webhook to a port of loopback, as no Service can be reached here.
+    /// Sends the API server's calls of a configuration's webhooks to a port of loopback, as no Service can be reached here.
     pub async fn reach_webhook_at(&self, namespace: &str, name: &str, port: u16) -> Result<()> {
         let service = named("v1", "Service", name).with(json!({"metadata": {"namespace": namespace}}));
         self.delete(&service).await?;
         self.create(&service.spec(json!({"type": "ExternalName", "externalName": "localhost"}))).await?;
         let mut stored =
             self.get(&named("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", name)).await?;
-        stored["webhooks"][0]["clientConfig"]["service"]["port"] = port.into();
+        for webhook in stored["webhooks"].as_array_mut().into_iter().flatten() {
+            webhook["clientConfig"]["service"]["port"] = port.into();
+        }
         self.patch(&stored, json!({"webhooks": stored["webhooks"]})).await
     }
 

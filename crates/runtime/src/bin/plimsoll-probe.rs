@@ -17,7 +17,7 @@ fn main() -> Result<()> {
     let address: SocketAddr = std::env::args()
         .nth(1)
         .and_then(|argument| argument.parse().ok())
-        .context("usage: plimsoll-probe IP:PORT | --pause")?;
+        .context("usage: plimsoll-probe IP:PORT\nusage: plimsoll-probe --pause")?;
     let mut stream =
         TcpStream::connect_timeout(&address, DEADLINE).with_context(|| format!("cannot reach {address}"))?;
     stream.set_read_timeout(Some(DEADLINE))?;

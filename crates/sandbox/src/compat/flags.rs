@@ -34,7 +34,7 @@ pub fn check(binaries: &Path) -> Result<()> {
 }
 
 fn of(build: &Build) -> Result<BTreeSet<String>> {
-    let mut names = BTreeSet::from([probe(build)?]);
+    let mut names = probe(build)?;
     let mut commands = Vec::from(PROGRAMS.map(String::from));
     while let Some(command) = commands.pop() {
         let help = help(build, &command)?;
@@ -46,10 +46,12 @@ fn of(build: &Build) -> Result<BTreeSet<String>> {
 }
 
 /// The probe has no help, but states its usage when it is given nothing.
-fn probe(build: &Build) -> Result<String> {
+fn probe(build: &Build) -> Result<BTreeSet<String>> {
     let said = String::from_utf8(Command::new(build.program("plimsoll-probe")).output()?.stderr)?;
-    let usage = said.lines().find_map(|line| line.split_once("usage: "));
-    Ok(usage.context("plimsoll-probe states no usage")?.1.into())
+    let usages: BTreeSet<_> =
+        said.lines().filter_map(|line| Some(line.split_once("usage: ")?.1.into())).collect();
+    ensure!(!usages.is_empty(), "plimsoll-probe states no usage");
+    Ok(usages)
 }
 
 /// The short help, so wide that each entry is one line.

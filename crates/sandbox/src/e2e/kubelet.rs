@@ -136,7 +136,7 @@ async fn containerd(cluster: &Cluster, images: &Path) -> Result<Process> {
         [plugins."io.containerd.grpc.v1.cri"]
         sandbox_image = "{}"
         restrict_oom_score_adj = true
-                disable_apparmor = true
+        disable_apparmor = true
         cni.conf_dir = "/run/cni""#,
         tag("pause")
     );

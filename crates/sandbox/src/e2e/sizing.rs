@@ -19,13 +19,13 @@ pub(super) async fn check(cluster: &Cluster, cgroups: impl Fn() -> Vec<PathBuf>)
     });
     let idle = pod("idle", "0").spec(json!({"hostNetwork": true, "containers": [container]}));
     cluster.create(&controller("Deployment", &idle)).await?;
-    let look = async |cpu: &str| {
+    // By how much it is lowered depends on what the pod `web` lacks.
+    let look = async |is_sized: bool| {
         let pods = cluster.pods().await?;
-        let status =
-            json!(pods.iter().find(|pod| pod.name_any().starts_with("idle-")))["status"]["containerStatuses"]
-                [0]
-            .take();
-        ensure!(status["resources"]["requests"]["cpu"] == cpu && status["ready"] == true, "{status}");
+        let pod = json!(pods.iter().find(|pod| pod.name_any().starts_with("idle-")));
+        let status = &pod["status"]["containerStatuses"][0];
+        let cpu = status["resources"]["requests"]["cpu"].as_str().context("no request is in force")?;
+        ensure!((cpu != "500m") == is_sized && status["ready"] == true, "{status}");
         let id =
             status["containerID"].as_str().and_then(|id| id.rsplit('/').next()).context("no container")?;
         let own = cgroups().into_iter().filter(|cgroup| cgroup.ends_with(id));
@@ -35,25 +35,27 @@ pub(super) async fn check(cluster: &Cluster, cgroups: impl Fn() -> Vec<PathBuf>)
         let read = files
             .find_map(|(name, path)| Some(format!("{name} {}", std::fs::read_to_string(path).ok()?.trim())));
         anyhow::Ok((
-            read.context("it has no cgroup")?,
+            [cpu.into(), read.context("it has no cgroup")?],
             [&status["containerID"], &status["restartCount"]].map(Value::clone),
         ))
     };
-    let (declared, container) = until(async || look("500m").await).await?;
+    let (declared, container) = until(async || look(false).await).await?;
 
     let label = json!({"metadata": {"labels": {"plimsoll.dev/sizing": "cpu"}}});
     cluster.patch(&named("v1", "Namespace", "default"), label).await?;
-    let (sized, same) = until_within(Duration::from_mins(3), async || look("250m").await).await?;
+    let (sized, same) = until_within(Duration::from_mins(3), async || look(true).await).await?;
     ensure!(
-        sized != declared && same == container && same[1] == 0,
-        "{declared} and {container:?}, and then {sized} and {same:?}"
+        sized[1] != declared[1] && same == container && same[1] == 0,
+        "{declared:?} and {container:?}, and then {sized:?} and {same:?}"
     );
     println!(
-        "An idle container has gone from 500m to 250m, and its cgroup from {declared} to {sized}, without a restart."
+        "An idle container has gone from {} to {}, without a restart.",
+        declared.join(" and "),
+        sized.join(" and ")
     );
 
     Cli::new(&cluster.kubeconfig(User::Admin)).text("release --yes").await?;
-    ensure!(until(async || look("500m").await).await? == (declared, container), "it is not as it was");
+    ensure!(until(async || look(false).await).await? == (declared, container), "it is not as it was");
     println!("`plimsoll release` has given it back the same.");
     Ok(())
 }
