@@ -56,8 +56,9 @@ impl Report {
                 contender.runs.get(index).map(|run| format!("{:.2}", run.figures.balance)).unwrap_or_default()
             })
         });
+        let seeds = if first.runs.len() == 1 { "seed" } else { "seeds" };
         let mut tables = vec![
-            (format!("Means over {} seeds; less is better", first.runs.len()), self.means(first)),
+            (format!("Means over {} {seeds}; less is better", first.runs.len()), self.means(first)),
             ("Replicas that are stacked at the end".into(), self.stacking(first)),
             ("Balance for each seed".into(), [header("Seed")].into_iter().chain(by_seed).collect()),
         ];
