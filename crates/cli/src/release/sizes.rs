@@ -12,8 +12,10 @@ use plimsoll_load::sizing::{Record, Request, State};
 use serde::Serialize;
 use serde_json::json;
 
-use super::ROUNDS;
 use crate::cluster::{Cluster, code, found};
+
+/// How often a pod that another writer has changed is read again.
+const RETRIES: usize = 4;
 
 /// A pod that sizing has noted its originals on.
 #[derive(Clone, Serialize)]
@@ -46,10 +48,10 @@ pub(super) async fn list(cluster: &Cluster, namespace: Option<&str>) -> Result<V
 }
 
 pub(super) async fn restore(cluster: &Cluster, pod: &Sized) -> Result<()> {
-    let mut rounds = 1..ROUNDS;
+    let mut retries = 0..RETRIES;
     loop {
         match found(attempt(cluster, pod).await) {
-            Err(error) if code(&error) == Some(409) && rounds.next().is_some() => {}
+            Err(error) if code(&error) == Some(409) && retries.next().is_some() => {}
             result => {
                 return result
                     .map(drop)
