@@ -151,8 +151,12 @@ async fn a_size_keeps_within_limit_ranges_quota_and_limits_and_adds_no_limit() -
     for (app, expected) in
         [(&minimum, "700m 1Gi"), (&ratio, "667m 1Gi"), (&class, "950m 1Gi"), (&short, "500m 1Gi")]
     {
-        scene.requests(app, expected).await?;
-        until(async || ensure_holds(&scene.replace(app).await?, expected)).await?;
+        // A pod that is terminating still counts against its quota, so each try waits for the last to settle.
+        until(async || {
+            scene.requests(app, expected).await?;
+            ensure_holds(&scene.replace(app).await?, expected)
+        })
+        .await?;
     }
     assert_eq!(json!(scene.pods(&class).await?[0])["status"]["qosClass"], "Burstable");
     scene.has_event("FailedResize", "defaults", "as a LimitRange's defaults do").await?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{ContainerHistory, Namespace, Pod, State};
+use super::{ContainerHistory, Namespace, Pod, Record, State};
 use crate::Time;
 use crate::estimate::Usage;
 use crate::profile::Workload;
@@ -29,6 +29,8 @@ pub struct Cluster {
     pub(super) histories: BTreeMap<Workload, Histories>,
     /// Each workload's, by name.
     pub(super) pods: BTreeMap<Workload, BTreeMap<String, Pod>>,
+    /// Each workload's latest record since the last survey. Its pod may be gone before the next.
+    pub(super) recent: BTreeMap<Workload, Record>,
     /// The workload of each namespace and name.
     workloads: BTreeMap<(String, String), Workload>,
     /// By node, with the number of pods.
@@ -57,6 +59,11 @@ impl Cluster {
             let (requested, count) = self.requested.entry(node.clone()).or_default();
             requested.add(pod.total, 1.0);
             *count += 1;
+        }
+        if let Some(record) = &pod.record
+            && self.recent.get(&pod.workload).is_none_or(|known| known.written_at < record.written_at)
+        {
+            self.recent.insert(pod.workload.clone(), record.clone());
         }
         self.workloads.insert((pod.workload.namespace.clone(), pod.name.clone()), pod.workload.clone());
         self.pods.entry(pod.workload.clone()).or_default().insert(pod.name.clone(), pod);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::demand::Demand;
 use super::record::Entry;
-use super::{Pod, Request};
+use super::{Pod, Record, Request};
 use crate::Time;
 use crate::estimate::Usage;
 
@@ -37,6 +37,30 @@ pub(super) struct Course {
     pub(super) demand: Option<Demand>,
 }
 
+impl Record {
+    /// One from the future would have the say for ever.
+    fn is_credible(&self, now: Time) -> bool {
+        self.written_at < now + CLOCK_SKEW
+    }
+}
+
+impl Course {
+    /// Its entry in a record that is later than what it knows.
+    pub(super) fn later_entry<'a>(&self, record: &'a Record, now: Time) -> Option<&'a Entry> {
+        let (own, is_later) = (&self.entry, record.written_at > self.written_at && record.is_credible(now));
+        let is_same = |it: &&Entry| {
+            (&it.container, it.resource, it.declared) == (&own.container, own.resource, own.declared)
+        };
+        record.requests.iter().find(is_same).filter(|_| is_later)
+    }
+
+    pub(super) fn follow(&mut self, record: &Record, now: Time) {
+        if let Some(entry) = self.later_entry(record, now) {
+            (self.entry, self.written_at) = (entry.clone(), record.written_at);
+        }
+    }
+}
+
 impl Known {
     pub(super) fn course(&self, request: &Request, declared: i64) -> Option<&Course> {
         self.courses.iter().find(|course| course.entry.declared == declared && course.entry.is_for(request))
@@ -50,8 +74,7 @@ impl Known {
         earlier: usize,
         now: Time,
     ) {
-        // One from the future would have the say for ever.
-        let record = pod.record.as_ref().filter(|record| record.written_at < now + CLOCK_SKEW);
+        let record = pod.record.as_ref().filter(|record| record.is_credible(now));
         let out_of_memory_at = [record.map(|it| it.out_of_memory_at), pod.out_of_memory_at];
         self.out_of_memory_at =
             out_of_memory_at.into_iter().flatten().fold(self.out_of_memory_at, Time::max).min(now);
@@ -69,11 +92,7 @@ impl Known {
             }
             let Some(course) = self.courses.iter_mut().find(|course| is_same(course)) else { continue };
             course.seen_at = now;
-            if let Some((record, entry)) = record.and_then(|record| Some((record, record.of(request)?)))
-                && record.written_at > course.written_at
-            {
-                (course.entry, course.written_at) = (entry.clone(), record.written_at);
-            }
+            record.inspect(|record| course.follow(record, now));
         }
     }
 

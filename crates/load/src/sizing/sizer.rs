@@ -116,7 +116,13 @@ impl Sizer {
         let (known, declared, resource) =
             (self.known.get(&pod.workload)?, pod.declared(request), request.resource);
         let (entry, demand) = match known.course(request, declared) {
-            Some(course) => (course.entry.clone(), course.demand),
+            Some(course) => {
+                let recent = self.cluster.recent.get(&pod.workload);
+                (
+                    recent.and_then(|it| course.later_entry(it, now)).unwrap_or(&course.entry).clone(),
+                    course.demand,
+                )
+            }
             None if known.courses.iter().any(|it| it.entry.is_for(request)) => {
                 (Entry::new(request, declared, now), None)
             }

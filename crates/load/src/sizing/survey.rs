@@ -109,7 +109,11 @@ impl Sizer {
                 known.learn(pod, first_declared_at, earlier, now);
             }
         }
+        let recent = std::mem::take(&mut self.cluster.recent);
         self.known.retain(|workload, known| {
+            if let Some(record) = recent.get(workload) {
+                known.courses.iter_mut().for_each(|course| course.follow(record, now));
+            }
             known.forget(self.cluster.histories.contains_key(workload), now);
             !known.courses.is_empty()
         });

@@ -164,3 +164,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_resize_counts_for_its_workload_even_if_its_pod_is_gone_before_the_next_survey() {
+    let mut scene = Scene::new(Sizer::default()).with("web", 1, 1000, 1024);
+    scene.pass(2 * DAY, steady(10.0, 900.0));
+    let mut pod = scene.pods.remove(0);
+    scene.sizer.size(&pod, time(scene.step)).unwrap().apply_to(&mut pod);
+    scene.sizer.cluster.set_pod(pod.clone());
+    scene.sizer.cluster.remove_pod("shop", &pod.name);
+    // Only a pod that is told of the earlier lowering records its time.
+    let lowered_at = |scene: &Scene| {
+        let resize = scene.sizer.size(&new("web", 1000, 1024), time(scene.step) + STEP).unwrap();
+        resize.record.requests[0].lowered_at
+    };
+    assert_eq!(lowered_at(&scene), time(2 * DAY));
+    assert_eq!(lowered_at(scene.survey()), time(2 * DAY));
+}
