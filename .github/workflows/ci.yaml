@@ -33,4 +33,6 @@ jobs:
             ~/.cache/plimsoll
             ~/.cargo/registry
             target
+      # Ubuntu has no package of Chromium, and the runner has Chrome.
+      - run: mkdir -p ~/.cache/plimsoll/tools && ln -sf "$(command -v google-chrome)" ~/.cache/plimsoll/tools/chromium-headless-shell
       - run: cargo xtask ${{ matrix.task }}

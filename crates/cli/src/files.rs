@@ -19,6 +19,17 @@ pub(crate) fn read(path: &Path, mebibytes: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Sees that a file can be written, so that a wrong path does not cost a long run first. What it holds stays.
+pub(crate) fn check_writable(path: &Path) -> Result<()> {
+    let existed = path.exists();
+    File::options().append(true).create(true).open(path).with_context(|| cannot_write(path))?;
+    if existed { Ok(()) } else { std::fs::remove_file(path).with_context(|| cannot_write(path)) }
+}
+
+pub(crate) fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
 pub(crate) fn policy(path: &Path) -> Result<Policy> {
     Policy::parse(&read(path, 1)?).with_context(|| format!("policy {}", path.display()))
 }

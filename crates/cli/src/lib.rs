@@ -12,12 +12,15 @@ mod explain;
 mod files;
 mod forecast;
 mod import;
+mod manifest;
 mod output;
+mod plan;
 mod policy;
 mod release;
 mod services;
 mod shadow;
 mod simulate;
+mod snapshot;
 mod spell;
 mod top;
 mod waste;
@@ -46,6 +49,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show what Plimsoll would do for this cluster, from its history. Needs nothing installed, and writes nothing
+    Plan(Box<plan::Args>),
+    /// Save what a plan is made from, to plan offline
+    Snapshot(Box<snapshot::Args>),
     /// Show each node's use beside its requests
     Top(top::Args),
     /// Say why a pod went where it did, or why it waits
@@ -88,6 +95,8 @@ pub fn main(name: &'static str) -> ExitCode {
 
 async fn run(Cli { command, output, access }: Cli) -> Result<()> {
     match command {
+        Command::Plan(args) => plan::run(&args, &access, output).await,
+        Command::Snapshot(args) => snapshot::run(&args, &access).await,
         Command::Top(args) => top::run(&args, &access, output).await,
         Command::Explain(args) => explain::run(&args, &access, output).await,
         Command::Waste(args) => waste::run(&args, &access, output).await,

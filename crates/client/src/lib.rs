@@ -1,4 +1,4 @@
-//! What Plimsoll's command and services share as clients of the API server and of each other.
+//! What Plimsoll's command and services share as clients of the API server, of Prometheus and of each other.
 //!
 //! It is apart from `plimsoll-runtime` so that the command needs no NATS, no tracing and no Linux.
 //!
@@ -11,7 +11,12 @@
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 
+#[cfg(feature = "http")]
+pub mod https;
 mod lenient;
+#[cfg(feature = "http")]
+pub mod prometheus;
+pub mod settings;
 
 pub use lenient::{Lenient, from_slice};
 #[cfg(feature = "grpc")]

@@ -31,4 +31,4 @@ mod tests;
 
 pub use kinds::Convert;
 pub use slim::Slim;
-pub use snapshot::{Snapshot, SnapshotError};
+pub use snapshot::{Snapshot, SnapshotError, object_updates};

@@ -77,7 +77,7 @@ impl Snapshot {
             updates.push(Update::MinorVersion(minor));
         }
         for (index, item) in file.items.iter().enumerate() {
-            let converted = item_updates(item.get().as_bytes(), taken_at);
+            let converted = object_updates(item.get().as_bytes(), taken_at);
             updates.extend(converted.map_err(|error| SnapshotError::Item(index, error))?);
         }
         Ok(Self { taken_at, updates })
@@ -94,7 +94,8 @@ impl Snapshot {
     }
 }
 
-fn item_updates(json: &[u8], now: Time) -> serde_json::Result<Vec<Update>> {
+/// What the engine is told of one object, which states its `apiVersion` and `kind`. `now` is by the API server's clock.
+pub fn object_updates(json: &[u8], now: Time) -> serde_json::Result<Vec<Update>> {
     fn of<K: Convert>(json: &[u8]) -> serde_json::Result<Vec<Update>> {
         from_slice(json).map(|object: K| K::updates(convert::key(object.meta()), Some(object)))
     }

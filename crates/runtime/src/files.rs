@@ -1,16 +1,6 @@
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-
 /// Reads a file of settings or credentials, which may hold up to 1 MiB.
-pub fn read_small(path: &Path) -> Result<Vec<u8>> {
-    const LIMIT: u64 = 1 << 20;
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(LIMIT + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(bytes.len() as u64 <= LIMIT, "{} is larger than 1 MiB", path.display());
-    Ok(bytes)
+pub fn read_small(path: &Path) -> anyhow::Result<Vec<u8>> {
+    plimsoll_client::settings::read_small(path)
 }

@@ -103,8 +103,7 @@ impl Election {
 
 /// Parses a flag that holds an HTTP or HTTPS address.
 pub fn http_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()) && url.has_host());
-    url.ok_or_else(|| "expected http://HOST:PORT or https://HOST:PORT".into())
+    plimsoll_client::settings::http_url(text)
 }
 
 /// Parses a flag that holds the time between two rounds of work.

@@ -28,6 +28,7 @@ pub mod newer;
 pub mod objects;
 pub mod parity;
 pub mod placing;
+pub mod planning;
 pub mod preemption;
 mod process;
 mod proxy;

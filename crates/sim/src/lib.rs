@@ -15,7 +15,7 @@
 //! let scenario = Scenario::four_node(1, Duration::from_mins(1));
 //! let run = Run::of(&Contender::requests_only(), &scenario);
 //! let report = Report::new("Four nodes".into(), [("requests only".to_owned(), vec![run])]);
-//! assert!(report.html().contains("<td>requests only</td>"));
+//! assert!(report.html().contains("<td>kube-scheduler</td>"));
 //! ```
 
 pub mod autoscaler;
@@ -35,5 +35,6 @@ pub mod trace;
 mod world;
 
 pub use contenders::Contender;
+pub use html::STYLE;
 pub use report::{ContenderResult, ContenderResult as Standing, Report};
 pub use run::{Batch, Figures, Run};

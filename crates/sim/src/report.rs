@@ -104,7 +104,9 @@ impl Report {
     }
 
     fn rebalancing(&self) -> Option<(String, Vec<Vec<String>>)> {
-        let still = self.contenders.iter().find(|contender| contender.name == ADAPTIVE)?.mean.overloaded;
+        let baseline =
+            self.contenders.iter().find(|it| [ADAPTIVE, "Plimsoll"].contains(&it.name.as_str()))?;
+        let still = baseline.mean.overloaded;
         let moving = self.contenders.iter().filter(|contender| contender.mean.moved > 0.0).map(
             |ContenderResult { name, mean, .. }| {
                 let avoided = if still > 0.0 {
@@ -117,7 +119,7 @@ impl Report {
         );
         let header = ["Contender", "Pods moved", "Time above 90% avoided"].map(String::from).into();
         let rows: Vec<_> = [header].into_iter().chain(moving).collect();
-        (rows.len() > 1).then(|| (format!("Rebalancing, against {ADAPTIVE}"), rows))
+        (rows.len() > 1).then(|| (format!("Rebalancing, against {}", baseline.name), rows))
     }
 
     fn stacking(&self, first: &ContenderResult) -> Vec<Vec<String>> {

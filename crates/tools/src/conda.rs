@@ -44,7 +44,7 @@ fn pip(folder: &Path) -> Result<Command> {
     let mut pip = command();
     if !found.context("python3 is needed, and is not on PATH")?.success() {
         let prefix = folder.join("python3-pip-deb");
-        debian::unpack(folder, "python3-pip", None, &prefix).context("python3 has no pip")?;
+        debian::unpack(folder, "python3-pip", None, false, &prefix).context("python3 has no pip")?;
         pip.env("PYTHONPATH", prefix.join("usr/lib/python3/dist-packages"));
     }
     Ok(pip)

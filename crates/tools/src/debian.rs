@@ -1,20 +1,28 @@
 //! Unpacks a package without root, without starting its service, and without touching apt's own state.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 
 use crate::{remove, run};
 
+const FONTS: &str = "fonts.conf";
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 /// Without a `suite`, the package is that of the machine's own distribution. So it is on a machine that is not
 /// Debian, which has no keys to check another suite with.
-pub(crate) fn unpack(folder: &Path, package: &str, suite: Option<&str>, prefix: &Path) -> Result<()> {
+pub(crate) fn unpack(
+    folder: &Path,
+    package: &str,
+    suite: Option<&str>,
+    with_libraries: bool,
+    prefix: &Path,
+) -> Result<()> {
     static UPDATED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
     let source = suite.and_then(|suite| Some((suite, mirror()?)));
@@ -44,10 +52,33 @@ pub(crate) fn unpack(folder: &Path, package: &str, suite: Option<&str>, prefix: 
     if UPDATED.lock().unwrap_or_else(PoisonError::into_inner).insert(name) {
         run(apt().arg("update")).context("this program is taken from Debian's or Ubuntu's packages")?;
     }
-    run(apt().args(["download", package]))?;
-    let archive = fs::read_dir(&downloads)?.next().context("apt-get downloaded nothing")??;
-    run(Command::new("dpkg").arg("-x").arg(archive.path()).arg(prefix))?;
+    let mut packages = BTreeSet::from([package.to_owned()]);
+    if with_libraries {
+        let plan = apt().args(["--simulate", "--no-install-recommends", "install", package]).output()?.stdout;
+        let plan = String::from_utf8(plan)?;
+        packages.extend(
+            plan.lines().filter_map(|line| Some(line.strip_prefix("Inst ")?.split(' ').next()?.to_owned())),
+        );
+    }
+    run(apt().arg("download").args(packages))?;
+    for archive in fs::read_dir(&downloads)? {
+        run(Command::new("dpkg").arg("-x").arg(archive?.path()).arg(prefix))?;
+    }
+    if with_libraries {
+        let fonts = format!(
+            "<dir>/usr/share/fonts</dir><dir>{0}/usr/share/fonts</dir><cachedir>{0}/fonts</cachedir>",
+            prefix.display()
+        );
+        fs::write(prefix.join(FONTS), format!("<fontconfig>{fonts}</fontconfig>"))?;
+    }
     remove(&downloads)
+}
+
+/// The variables by which a program finds the libraries and the fonts that were unpacked with it.
+pub(crate) fn environment(prefix: &Path) -> Result<[(&'static str, OsString); 2]> {
+    let folders = ["usr/lib", "lib"].map(|lib| prefix.join(format!("{lib}/{}-linux-gnu", env::consts::ARCH)));
+    let folders = folders.into_iter().flat_map(|folder| [folder.join("pulseaudio"), folder]);
+    Ok([("LD_LIBRARY_PATH", env::join_paths(folders)?), ("FONTCONFIG_FILE", prefix.join(FONTS).into())])
 }
 
 /// The archive of Debian that the machine itself uses.

@@ -39,6 +39,10 @@ enum Origin {
         package: &'static str,
         suite: Option<&'static str>,
     },
+    /// From the machine's own distribution, with the packages that it needs and the machine lacks.
+    DebianWithLibraries {
+        package: &'static str,
+    },
     Cargo {
         version: &'static str,
     },
@@ -69,6 +73,10 @@ impl Tool {
     pub const PROMTOOL: Self = Self::debian("promtool", "promtool").of("sid");
     pub const BUSYBOX: Self = Self::debian("busybox", "busybox-static");
     pub const FAKETIME: Self = Self::debian("libfaketimeMT.so.1", "libfaketime");
+    pub const CHROMIUM: Self = Self {
+        program: "chromium-headless-shell",
+        origin: Origin::DebianWithLibraries { package: "chromium-headless-shell" },
+    };
     pub const BUF: Self = Self::conda("buf", "buf", "1.66.0");
     pub const RUFF: Self = Self::conda("ruff", "ruff", "0.16.9");
     pub const MYPY: Self = Self::conda("mypy", "mypy", "2.3.0");
@@ -119,13 +127,18 @@ impl Tool {
 
     /// A command that runs the program.
     pub fn command(self) -> Result<Command> {
-        self.path().map(Command::new)
+        let (mut command, prefix) = (Command::new(self.path()?), self.prefix(&folder()?));
+        if matches!(self.origin, Origin::DebianWithLibraries { .. }) && prefix.exists() {
+            command.envs(debian::environment(&prefix)?);
+        }
+        Ok(command)
     }
 
     fn prefix(self, folder: &Path) -> PathBuf {
         match self.origin {
             Origin::Conda { package, version } => folder.join(format!("{package}-{version}")),
             Origin::Debian { package, suite } => folder.join(format!("{package}-{}", suite.unwrap_or("deb"))),
+            Origin::DebianWithLibraries { package } => folder.join(format!("{package}-deb")),
             Origin::Cargo { version } => folder.join(format!("{}-{version}", self.program)),
         }
     }
@@ -136,7 +149,7 @@ impl Tool {
         if prefix.join(COMPLETE).exists() {
             let library = format!("usr/lib/{}-linux-gnu/faketime", env::consts::ARCH);
             places.extend(
-                ["bin", "usr/bin", "usr/sbin", "lib/docker/cli-plugins", &library]
+                ["bin", "usr/lib/chromium", "usr/bin", "usr/sbin", "lib/docker/cli-plugins", &library]
                     .map(|bin| prefix.join(bin)),
             );
         }
@@ -144,7 +157,7 @@ impl Tool {
         let is_old = match self.origin {
             Origin::Conda { package, version } => package == "kubernetes-server" && version != KUBERNETES,
             Origin::Debian { suite, .. } => suite == Some("bookworm"),
-            Origin::Cargo { .. } => false,
+            Origin::DebianWithLibraries { .. } | Origin::Cargo { .. } => false,
         };
         if !is_old {
             places.extend([folder.to_owned(), folder.join("bin")]);
@@ -177,7 +190,8 @@ pub fn install(tools: &[Tool]) -> Result<()> {
         remove(&prefix)?;
         match tool.origin {
             Origin::Conda { package, version } => conda::install(&folder, package, version, &prefix),
-            Origin::Debian { package, suite } => debian::unpack(&folder, package, suite, &prefix),
+            Origin::Debian { package, suite } => debian::unpack(&folder, package, suite, false, &prefix),
+            Origin::DebianWithLibraries { package } => debian::unpack(&folder, package, None, true, &prefix),
             Origin::Cargo { version } => cargo::install(tool.program, version, &prefix),
         }
         .with_context(|| {

@@ -36,6 +36,7 @@ const PEERS: &[Tool] = &[
     Tool::NODE_EXPORTER,
     Tool::BUSYBOX,
     Tool::FAKETIME,
+    Tool::CHROMIUM,
 ];
 
 /// Plimsoll's development commands. Each installs the programs that it needs.
@@ -110,7 +111,9 @@ fn main() -> Result<()> {
                 .map(|name| format!("--bin=plimsoll-{name}"));
             // `speed vectors` finds the scheduler's loops by their symbols.
             let symbols = "--config=profile.release.package.plimsoll-scheduler.strip=false";
-            run(cargo()?.args(["build", "--workspace", "--locked", "--release", symbols]).args(binaries))?;
+            run(cargo()?
+                .args(["build", "--workspace", "--locked", "--release", "--bin=plimsoll", symbols])
+                .args(binaries))?;
             replace_process(Command::new(built("release", "plimsoll-bench")?).args(args))
         }
         Task::E2e { args } => {

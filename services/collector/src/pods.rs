@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client, ResourceExt};
 use parking_lot::RwLock;
-use plimsoll_load::profile::{Reading, Workload};
+use plimsoll_load::profile::{Lineage, Reading, Workload};
 use plimsoll_protos::{timestamp, v1};
 use plimsoll_runtime::bus::{Letter, Outbox, Stream, USAGE};
 use plimsoll_runtime::kubernetes::Key;
@@ -17,7 +17,6 @@ use plimsoll_runtime::watch::{Event, Watch};
 use plimsoll_runtime::{Check, now};
 use prost::Message;
 
-use crate::lineage::Lineage;
 use crate::usage::{PodCgroups, PodReading};
 
 /// A message is sent once it has so many bytes, which bounds the buffer's memory.

@@ -1,6 +1,5 @@
 //! `plimsoll explain`.
 
-mod manifest;
 mod report;
 mod scores;
 
@@ -17,9 +16,9 @@ use tonic::Code;
 use tonic::transport::Channel;
 
 use crate::cluster::{self, code, found};
-use crate::files;
 use crate::output::Format;
 use crate::services::{Access, SCHEDULER, unless};
+use crate::{files, manifest};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -172,11 +172,7 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
         Some(Autoscaler::Karpenter) => timed(seed).with_autoscaler(Rules::Karpenter),
         Some(Autoscaler::ClusterAutoscaler) => timed(seed).with_autoscaler(Rules::ClusterAutoscaler),
     };
-    // A path that cannot be written should not cost a long run first.
-    let cannot_write = |path: &Path| format!("cannot write {}", path.display());
-    if let Some(path) = &args.html {
-        fs::OpenOptions::new().append(true).create(true).open(path).with_context(|| cannot_write(path))?;
-    }
+    args.html.as_deref().map(files::check_writable).transpose()?;
 
     let seeds = args.seeds.clone().unwrap_or(1..=if is_four_node { 10 } else { 8 }).collect::<Vec<_>>();
     let runs = race(&contenders, &seeds, &draw)?;
@@ -190,7 +186,7 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
         .map(|(contender, runs)| (contender.name, runs.to_vec()));
     let report = Report::new(args.describe(&draw(seeds[0]), &runs), by_contender);
     if let Some(path) = &args.html {
-        fs::write(path, report.html()).with_context(|| cannot_write(path))?;
+        fs::write(path, report.html()).with_context(|| files::cannot_write(path))?;
     }
     format.print(&report, |report| {
         let tables = report

@@ -8,7 +8,7 @@ use super::common::annotation;
 use super::parts::{containers, tagged};
 use super::requests::requested;
 use super::tolerations;
-use crate::slim::{Newer, Slim};
+use crate::slim::Slim;
 
 /// The labels and annotations that put a pod in a gang, for scheduler-plugins, Volcano and Koordinator.
 const GANG_MARKS: [&str; 6] = [
@@ -27,10 +27,10 @@ const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local
 const DEVICE_CLASS: &str = "deviceclass.resource.kubernetes.io/";
 
 /// What the engine should know of a Pod besides [`pod`](super::pod()).
-pub fn extras(Slim { object: pod, newer }: &Slim<api::Pod>) -> PodExtras {
+pub fn extras(slim @ Slim { object: pod, newer }: &Slim<api::Pod>) -> PodExtras {
     let mut extras = PodExtras::default();
     if pod.spec.iter().all(|spec| spec.node_name.is_none()) {
-        extras.unsupported = unsupported(pod, newer);
+        extras.unsupported = unsupported(slim);
     }
     if let Some(spec) = &pod.spec {
         let images = spec.volumes.iter().flatten().filter_map(|volume| volume.image.as_ref());
@@ -43,7 +43,8 @@ pub fn extras(Slim { object: pod, newer }: &Slim<api::Pod>) -> PodExtras {
     extras
 }
 
-fn unsupported(pod: &api::Pod, newer: &Newer) -> Option<String> {
+/// Why the engine must not place a pod like this one.
+pub fn unsupported(Slim { object: pod, newer }: &Slim<api::Pod>) -> Option<String> {
     if let Some(mark) = gang_mark(pod) {
         return Some(format!("the pod has {mark}, and gang scheduling is not supported by Plimsoll"));
     }
@@ -75,10 +76,15 @@ pub fn gang_mark(pod: &api::Pod) -> Option<&'static str> {
     GANG_MARKS.into_iter().find(|key| has(*key))
 }
 
+/// Whether an annotation of the pod asks for it to be left where it is.
+pub fn asks_to_stay(pod: &api::Pod) -> bool {
+    let opts_out = |key| annotation(&pod.metadata, key).is_some() && !says(pod, key, "false");
+    OPT_OUTS.into_iter().any(opts_out) || says(pod, SAFE_TO_EVICT, "false")
+}
+
 /// Whether the pod would lose no data that it needs, and has not asked to be left where it is.
 pub fn may_move(pod: &api::Pod) -> bool {
-    let opts_out = |key| annotation(&pod.metadata, key).is_some() && !says(pod, key, "false");
-    if OPT_OUTS.into_iter().any(opts_out) || says(pod, SAFE_TO_EVICT, "false") || gang_mark(pod).is_some() {
+    if asks_to_stay(pod) || gang_mark(pod).is_some() {
         return false;
     }
     let listed = annotation(&pod.metadata, SAFE_VOLUMES).into_iter().flat_map(|names| names.split(','));

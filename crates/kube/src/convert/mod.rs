@@ -17,7 +17,7 @@ pub(crate) use affinity::{node_selector, node_term, spread_constraint};
 pub(crate) use budget::budget;
 pub(crate) use common::{ResourceList, amount, labels, selector};
 pub use common::{key, minor_version};
-pub use extras::{extras, gang_mark, may_move, requested_resources};
+pub use extras::{asks_to_stay, extras, gang_mark, may_move, requested_resources, unsupported};
 pub(crate) use node::{node, node_extras};
 pub(crate) use parts::{condition, containers, statuses};
 pub use pod::{identity, pod};

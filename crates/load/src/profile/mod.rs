@@ -3,6 +3,7 @@
 //! A profile's size has a bound, whatever the number of pods and readings. Its fields are public so that it
 //! can be stored.
 
+mod lineage;
 #[cfg(test)]
 mod tests;
 mod workload;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 pub use self::UsageProfile as Profile;
 
+pub use lineage::Lineage;
 pub use workload::{Workload, revision};
 
 use crate::Time;

@@ -10,7 +10,7 @@ use plimsoll_sandbox::parity::{Report, Trial};
 use plimsoll_sandbox::placing::{SCHEDULERS, beside, four_node, reaction, rollout};
 use plimsoll_sandbox::preemption::{self, Contender, Outcome};
 use plimsoll_sandbox::speed::backlog::Backlog;
-use plimsoll_sandbox::speed::{bounds, churn, collector, engine, latency, pipeline, vectors};
+use plimsoll_sandbox::speed::{bounds, churn, collector, engine, latency, pipeline, plan, vectors};
 
 /// Compares Plimsoll with kube-scheduler.
 #[derive(Parser)]
@@ -65,6 +65,7 @@ enum Part {
     LargePipeline,
     Churn,
     Vectors,
+    Plan,
 }
 
 /// It counts the bytes that the engine holds.
@@ -197,6 +198,7 @@ async fn speed(parts: &[Part], runs: usize) -> Result<()> {
             Part::LargeEngine => engine::run(50_000, 1, heap)?,
             Part::LargePipeline => pipeline::large().await?,
             Part::Churn => churn::run(heap),
+            Part::Plan => plan::run(runs)?,
             Part::Vectors => vectors::run()?,
         }
     }

@@ -12,6 +12,7 @@ mod fleet;
 pub mod latency;
 mod meter;
 pub mod pipeline;
+pub mod plan;
 pub mod vectors;
 
 use std::time::Duration;

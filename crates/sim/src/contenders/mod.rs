@@ -26,6 +26,7 @@ use crate::scenario::{Machine, Scenario};
 use crate::world::{Past, TICK, time};
 
 pub(crate) const ADAPTIVE: &str = "adaptive";
+pub(crate) const REQUESTS_ONLY: &str = "requests only";
 
 /// A scheduler to compare.
 #[derive(Clone, Debug)]
@@ -52,7 +53,7 @@ enum Kind {
 impl Contender {
     /// kube-scheduler's default profile. Every ratio in a report is to the first contender.
     pub fn requests_only() -> Self {
-        Self { name: "requests only".into(), kind: Kind::Requests }
+        Self { name: REQUESTS_ONLY.into(), kind: Kind::Requests }
     }
 
     /// Plimsoll with this policy.

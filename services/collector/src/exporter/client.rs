@@ -11,7 +11,7 @@ use plimsoll_runtime::settings::Kubeconfig;
 use reqwest::{Response, StatusCode};
 use secrecy::ExposeSecret;
 
-use crate::https::{authorities, complaint, secret};
+use plimsoll_client::https::{authorities, complaint, secret};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// Those whose series are read. Another may take seconds to answer.

@@ -4,14 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
+use plimsoll_client::prometheus::{CGROUPS, CLUSTER_LABELS, Client, Selector};
 use plimsoll_load::Time;
 use plimsoll_runtime::kubernetes::Key;
 use plimsoll_runtime::now;
 
-use super::answer::{Row, fingerprint, seconds};
-use super::client::Client;
-use super::clusters;
-use super::selector::Selector;
+use super::row::{Row, fingerprint, seconds};
 use crate::pods::{Dropped, Pods};
 use crate::usage::{Cgroup, PodCgroups};
 
@@ -109,12 +107,11 @@ impl Candidate {
 
 impl Cadvisor {
     pub(super) fn new(selector: &Selector) -> Self {
-        let labels = format!("namespace, pod, container, uid, {}", clusters::LABELS.join(", "));
+        let labels = format!("namespace, pod, container, uid, {}", CLUSTER_LABELS.join(", "));
         let with_uid = |values: &str| format!(r#"label_replace({values}, "uid", "$1", "id", "{UID}")"#);
-        // The sandbox's series have the container `POD`, or else an image and no container.
         let query = |name: &str, each: &dyn Fn(&str) -> String| {
-            let [containers, totals] = [r#"container!="",container!="POD""#, r#"container="",image="""#]
-                .map(|which| each(&format!(r#"container_{name}{{{which},pod!="",{selector}}}"#)));
+            let [containers, totals] =
+                CGROUPS.map(|which| each(&format!("container_{name}{{{which},{selector}}}")));
             format!("max by({labels}) ({containers}) or max by({labels}) ({totals})")
         };
         let scraped_at = |series: &str| with_uid(&format!("timestamp({series})"));

@@ -1,18 +1,6 @@
 //! Tells from their labels whether two targets are in different clusters.
 
-use super::answer::Labels;
-
-/// The labels by which a Prometheus that holds several clusters usually tells them apart.
-pub(super) const LABELS: [&str; 8] = [
-    "cluster",
-    "cluster_id",
-    "cluster_name",
-    "clusterID",
-    "clusterName",
-    "k8s_cluster",
-    "k8s_cluster_name",
-    "kubernetes_cluster",
-];
+use plimsoll_client::prometheus::{CLUSTER_LABELS, Labels};
 
 /// Those of a target's labels that may be about its cluster.
 #[derive(Debug)]
@@ -29,7 +17,7 @@ impl Cluster {
         let contradicts = |own: &Self, other: &Self| {
             own.0.iter().any(|(name, value)| match other.0.iter().find(|(theirs, _)| theirs == name) {
                 Some((_, theirs)) => theirs != value,
-                None => LABELS.contains(&name.as_str()),
+                None => CLUSTER_LABELS.contains(&name.as_str()),
             })
         };
         contradicts(self, other) || contradicts(other, self)

@@ -1,25 +1,22 @@
 //! The `prometheus` source: the series of node-exporter and cAdvisor, read from a Prometheus that already scrapes them.
 
-mod answer;
 mod cadvisor;
-mod client;
 mod clusters;
-mod directory;
 mod nodes;
 mod past;
 mod queries;
-mod selector;
+mod row;
 
 use std::collections::BTreeMap;
 use std::future::ready;
 
 use anyhow::Result;
 use cadvisor::{Cadvisor, Found};
-use client::Client;
-pub(crate) use client::Server;
 use futures::StreamExt;
 use nodes::Poller;
 use past::Past;
+use plimsoll_client::prometheus::Client;
+pub(crate) use plimsoll_client::prometheus::Server;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::{Service, describe, ticker};
 use tokio::sync::watch;

@@ -7,14 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
+use plimsoll_client::prometheus::{Client, Directory};
 use plimsoll_load::{Signal, Time};
 use plimsoll_runtime::{Check, Service, describe, now};
 
-use super::answer::{Row, fingerprint, seconds};
-use super::client::Client;
 use super::clusters::Cluster;
-use super::directory::Directory;
 use super::queries::{Part, Queries, checked, fill};
+use super::row::{Row, fingerprint, seconds};
 use crate::Settings;
 use crate::devices::{Fill, fullest};
 use crate::flags::Partition;
@@ -107,7 +106,8 @@ impl Poller {
     }
 
     pub(super) async fn poll(&mut self, nodes: &BTreeMap<String, Addresses>) {
-        match self.fetch(&Directory::new(nodes)).await {
+        match self.fetch(&Directory::new(nodes.iter().map(|(name, addresses)| (name, &addresses.all)))).await
+        {
             Ok(round) => self.publish(&round, nodes),
             Err(error) => {
                 self.fail(&error);
@@ -126,7 +126,7 @@ impl Poller {
         let (mut round, mut time) = (Round { asked_at: now(), ..Round::default() }, None);
         let scrapes = self.client.ask(&self.queries.scraped_at, None).await?;
         let count = scrapes
-            .read(|row| {
+            .read(|row: Row| {
                 time = Some(row.evaluated_at());
                 self.admit(row, directory, &mut round);
             })

@@ -4,18 +4,15 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use plimsoll_client::prometheus::{CGROUPS, CLUSTER_LABELS, Client, Selector};
 use plimsoll_load::forecast::{Band, Hour, Moments, WEEK};
-use plimsoll_load::profile::Workload;
+use plimsoll_load::profile::{Lineage, Workload};
 use plimsoll_protos::v1;
 use plimsoll_runtime::bus::{Bus, USAGE};
 use plimsoll_runtime::{Backoff, Check, describe, now};
 use tokio::time::sleep;
 
-use super::answer::{Row, fingerprint};
-use super::client::Client;
-use super::clusters;
-use super::selector::Selector;
-use crate::lineage::Lineage;
+use super::row::{Row, fingerprint};
 use crate::pods::Pods;
 
 /// Reading it again fills the hours in which nothing was collected.
@@ -33,10 +30,10 @@ pub(super) struct Past {
 
 impl Past {
     pub(super) fn new(client: Client, selector: &Selector) -> Self {
-        let pod = format!("namespace, pod, {}", clusters::LABELS.join(", "));
+        let pod = format!("namespace, pod, {}", CLUSTER_LABELS.join(", "));
         let queries = |name: &str, each: fn(String) -> String| {
-            let [containers, total] = [r#"container!="",container!="POD""#, r#"container="",image="""#]
-                .map(|which| each(format!(r#"container_{name}{{{which},pod!="",{selector}}}"#)));
+            let [containers, total] =
+                CGROUPS.map(|which| each(format!("container_{name}{{{which},{selector}}}")));
             // As in live readings, the pod's total stands in where its containers give nothing.
             let used = format!(
                 "sum by({pod}) (max by({pod}, container) ({containers})) > 0 or max by({pod}) ({total})"

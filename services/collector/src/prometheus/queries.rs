@@ -7,9 +7,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use plimsoll_client::prometheus::Selector;
 use plimsoll_load::Signal;
 
-use super::selector::Selector;
 use crate::devices::{Fill, LINKS, NOT_DISKS};
 use crate::snapshot::STEP_BACK_SECONDS;
 

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::StatusCode;
-use serde::de::{Error, SeqAccess, Visitor};
+use serde::de::{DeserializeOwned, Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -16,42 +14,8 @@ use crate::https::quote;
 const MAX_SERIES: usize = 500_000;
 const MAX_SERIES_BYTES: usize = 64 << 10;
 
-pub(super) type Labels = BTreeMap<String, String>;
-
-/// One series of an answer.
-#[derive(Debug, Deserialize)]
-pub(super) struct Row {
-    pub(super) metric: Labels,
-    value: (f64, String),
-}
-
-impl Row {
-    /// When the query was evaluated, in seconds by the server's clock.
-    pub(super) fn evaluated_at(&self) -> f64 {
-        self.value.0
-    }
-
-    pub(super) fn value(&self) -> f64 {
-        self.value.1.parse().unwrap_or(f64::NAN)
-    }
-
-    /// Removes a label. An absent one is the same as an empty one.
-    pub(super) fn take(&mut self, label: &str) -> String {
-        self.metric.remove(label).unwrap_or_default()
-    }
-}
-
-/// The difference of two of the server's times. It is zero if that is negative, or no number.
-pub(super) fn seconds(seconds: f64) -> Duration {
-    Duration::try_from_secs_f64(seconds).unwrap_or_default()
-}
-
-/// Stands for labels where holding them would cost a hundred times as much.
-pub(super) fn fingerprint(labels: &impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    labels.hash(&mut hasher);
-    hasher.finish()
-}
+/// The labels of a series.
+pub type Labels = BTreeMap<String, String>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -73,7 +37,11 @@ struct Data<'a> {
 }
 
 /// Gives each series to `take`, unless the answer is a refusal or may lack some. Returns how many there are.
-pub(super) fn read(status: StatusCode, body: &[u8], mut take: impl FnMut(Row)) -> Result<usize> {
+pub(super) fn read<Row: DeserializeOwned>(
+    status: StatusCode,
+    body: &[u8],
+    mut take: impl FnMut(Row),
+) -> Result<usize> {
     let foreign = || format!("the answer ({status}) is not that of Prometheus's query API: {}", quote(body));
     let answer: Answer = serde_json::from_slice(body).ok().with_context(foreign)?;
     if answer.status != "success" {
@@ -102,9 +70,9 @@ fn are_harmless(warnings: &str) -> bool {
         && read().is_ok_and(|warnings| warnings.iter().all(|warning| warning.starts_with("PromQL info")))
 }
 
-struct EachRow<'a>(&'a mut dyn FnMut(Row));
+struct EachRow<'a, Row>(&'a mut dyn FnMut(Row));
 
-impl<'de> Visitor<'de> for EachRow<'_> {
+impl<'de, Row: DeserializeOwned> Visitor<'de> for EachRow<'_, Row> {
     type Value = usize;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -132,7 +100,7 @@ mod tests {
         let body = format!(
             r#"{{"status": "success", {more} "data": {{"result": [{{"metric": {{}}, "value": [1, "2"]}}]}}}}"#
         );
-        read(StatusCode::OK, body.as_bytes(), drop).map_err(|error| error.to_string())
+        read::<serde_json::Value>(StatusCode::OK, body.as_bytes(), drop).map_err(|error| error.to_string())
     }
 
     #[test]
@@ -148,7 +116,8 @@ mod tests {
 
     #[test]
     fn a_servers_own_words_are_quoted_on_one_line() {
-        let error = read(StatusCode::UNAUTHORIZED, b"no org id\n\nat all\n", drop).unwrap_err().to_string();
+        let error =
+            read::<()>(StatusCode::UNAUTHORIZED, b"no org id\n\nat all\n", drop).unwrap_err().to_string();
         assert_eq!(
             error,
             "the answer (401 Unauthorized) is not that of Prometheus's query API: no org id at all"

@@ -12,29 +12,62 @@ use crate::services::Access;
 
 /// Stands for the hash of a template that no controller has seen yet.
 const REVISION: &str = "rehearsal";
+/// Kubernetes supports no more.
+const MAX_PODS: u64 = 150_000;
 
 /// One pod of a manifest's object.
-pub(super) struct Draft {
+pub(crate) struct Draft {
     /// The object's kind and name.
-    pub(super) what: String,
+    pub(crate) what: String,
     name: String,
     namespace: String,
     pod: Value,
     owner: Option<Value>,
+    /// The `spec` of the object that would make its pods.
+    spec: Value,
     notes: Vec<String>,
 }
 
-/// Objects that make no pods are passed over.
-pub(super) fn parse(bytes: &[u8], namespace: &str) -> Result<Vec<Draft>> {
+fn objects(bytes: &[u8]) -> Result<Vec<Value>> {
     let text = plimsoll_load::text::decode(bytes).context("the file is neither UTF-8 nor UTF-16 text")?;
     let documents: Vec<Value> = serde_saphyr::from_multiple(&text).context("not YAML or JSON")?;
-    let objects = documents.iter().flat_map(|document| {
-        document["items"].as_array().map_or(std::slice::from_ref(document), Vec::as_slice)
-    });
-    let drafts =
-        objects.filter_map(|object| Draft::of(object, namespace).transpose()).collect::<Result<Vec<_>>>()?;
+    Ok(documents
+        .into_iter()
+        .flat_map(|it| it["items"].as_array().cloned().unwrap_or_else(|| vec![it]))
+        .collect())
+}
+
+/// Objects that make no pods are passed over.
+pub(crate) fn parse(bytes: &[u8], namespace: &str) -> Result<Vec<Draft>> {
+    let drafts = objects(bytes)?.into_iter().filter_map(|object| Draft::of(&object, namespace).transpose());
+    let drafts = drafts.collect::<Result<Vec<_>>>()?;
     ensure!(!drafts.is_empty(), "it holds no Pod, and no workload with a pod's template");
     Ok(drafts)
+}
+
+/// Every pod that would come of it, with its controller and its claims. The API server is not asked.
+pub(crate) fn expand(bytes: &[u8], namespace: &str) -> Result<Vec<Value>> {
+    let claims = objects(bytes)?.into_iter().filter(|object| object["kind"] == "PersistentVolumeClaim");
+    let claims = claims.map(|claim| {
+        let metadata = &claim["metadata"];
+        self::claim(
+            metadata["namespace"].as_str().unwrap_or(namespace),
+            metadata["name"].as_str().unwrap_or_default(),
+            &claim,
+        )
+    });
+    let mut all: Vec<_> = claims.collect();
+    for draft in parse(bytes, namespace)? {
+        draft.expand(&mut all)?;
+    }
+    Ok(all)
+}
+
+fn claim(namespace: &str, name: &str, template: &Value) -> Value {
+    let metadata = json!({"namespace": namespace, "name": name, "uid": format!("{namespace}/{name}")});
+    let mut claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": template["spec"]});
+    quote_quantities(&mut claim["spec"], false);
+    claim
 }
 
 impl Draft {
@@ -82,11 +115,59 @@ impl Draft {
             (pod["spec"]["nodeName"].is_string(), "It names a node, so no scheduler would be asked."),
         ];
         let notes = notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.into()).collect();
-        Ok(Some(Self { what, name: name.into(), namespace, pod, owner, notes }))
+        let spec = if kind == "CronJob" { &spec["jobTemplate"]["spec"] } else { spec }.clone();
+        Ok(Some(Self { what, name: name.into(), namespace, pod, owner, spec, notes }))
+    }
+
+    fn expand(mut self, all: &mut Vec<Value>) -> Result<()> {
+        request_the_limits(&mut self.pod["spec"]);
+        let Self { what, name, namespace, owner, spec, .. } = &self;
+        let count = [&spec["replicas"], &spec["parallelism"]].into_iter().find(|count| !count.is_null());
+        let count = count
+            .map_or(Some(1), Value::as_u64)
+            .filter(|count| all.len() as u64 + count.min(&MAX_PODS) <= MAX_PODS);
+        let count = count.with_context(|| {
+            format!("{what}: expected a number of pods, and no more than {MAX_PODS} in all")
+        })?;
+        if let Some(owner) = owner.as_ref().filter(|_| spec["selector"].is_object()) {
+            let metadata = json!({"namespace": namespace, "name": owner["name"]});
+            all.push(json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "metadata": metadata, "spec": {"selector": spec["selector"]}}));
+        }
+        for index in 0..count {
+            let (mut pod, name) = (
+                self.pod.clone(),
+                if what.starts_with("Pod ") { name.clone() } else { format!("{name}-{index}") },
+            );
+            let uid = format!("{namespace}/{name}");
+            let mut volumes = pod["spec"]["volumes"].as_array().cloned().unwrap_or_default();
+            for volume in &mut volumes {
+                if let Some(template) = volume.pointer("/ephemeral/volumeClaimTemplate") {
+                    let own = format!("{name}-{}", volume["name"].as_str().unwrap_or_default());
+                    all.push(claim(namespace, &own, template));
+                    *volume = json!({"name": volume["name"], "persistentVolumeClaim": {"claimName": own}});
+                }
+            }
+            for template in spec["volumeClaimTemplates"].as_array().into_iter().flatten() {
+                let own = format!("{}-{name}", template["metadata"]["name"].as_str().unwrap_or_default());
+                all.push(claim(namespace, &own, template));
+                volumes.push(json!({"name": template["metadata"]["name"], "persistentVolumeClaim": {"claimName": own}}));
+            }
+            pod["spec"]["volumes"] = volumes.into();
+            for (key, value) in [
+                ("name", json!(name)),
+                ("namespace", json!(namespace)),
+                ("uid", json!(uid)),
+                ("ownerReferences", json!(Vec::from_iter(owner))),
+            ] {
+                pod["metadata"][key] = value;
+            }
+            all.push(pod);
+        }
+        Ok(())
     }
 
     /// The pod as the API server would store it, which a dry run tells, and what the reader should know.
-    pub(super) async fn admit(mut self, access: &Access) -> Result<(Value, Vec<String>)> {
+    pub(crate) async fn admit(mut self, access: &Access) -> Result<(Value, Vec<String>)> {
         let dry_run = async {
             let params = PostParams { dry_run: true, ..PostParams::default() };
             let pods = Request::new(format!("/api/v1/namespaces/{}/pods", self.namespace));

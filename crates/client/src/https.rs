@@ -1,23 +1,24 @@
-//! What the sources that speak HTTP share.
+//! What the clients that speak HTTP share.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use plimsoll_runtime::settings::read_small;
 use reqwest::{Certificate, Response};
+
+use crate::settings::read_small;
 
 /// How much of a server's own words an error quotes.
 const QUOTED: usize = 300;
 
 /// The certificates in the PEM file that `flag` names.
-pub(crate) fn authorities(flag: &'static str, path: &Path) -> Result<Vec<Certificate>> {
+pub fn authorities(flag: &'static str, path: &Path) -> Result<Vec<Certificate>> {
     let authorities = Certificate::from_pem_bundle(&read_small(path).context(flag)?).unwrap_or_default();
     ensure!(!authorities.is_empty(), "{flag}: {} holds no PEM certificate", path.display());
     Ok(authorities)
 }
 
 /// The token or password in a file.
-pub(crate) fn secret(path: &Path) -> Result<String> {
+pub fn secret(path: &Path) -> Result<String> {
     Ok(String::from_utf8(read_small(path)?)?.trim().to_owned())
 }
 
@@ -27,7 +28,7 @@ pub(crate) fn quote(body: &[u8]) -> String {
     format!("{:.QUOTED$}", text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
-/// The same for an answer that is of no other use.
-pub(crate) async fn complaint(mut response: Response) -> String {
+/// The beginning of an answer that is of no other use, on one line.
+pub async fn complaint(mut response: Response) -> String {
     quote(&response.chunk().await.ok().flatten().unwrap_or_default())
 }

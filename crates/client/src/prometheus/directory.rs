@@ -1,39 +1,40 @@
 //! Finds the Node that a target's labels mean.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use super::answer::Labels;
-use crate::nodes::Addresses;
-
-/// The labels that may name a node, the most telling first.
-const LABELS: [&str; 4] = ["node", "nodename", "kubernetes_node", "instance"];
 
 /// Nodes by their names and addresses.
-pub(super) struct Directory<'a> {
-    nodes: &'a BTreeMap<String, Addresses>,
+pub struct Directory<'a> {
+    names: HashSet<&'a str>,
     by_address: HashMap<String, Vec<&'a str>>,
 }
 
 impl<'a> Directory<'a> {
-    pub(super) fn new(nodes: &'a BTreeMap<String, Addresses>) -> Self {
-        let mut by_address = HashMap::<_, Vec<_>>::new();
+    /// The labels that may name a node, the most telling first.
+    pub const LABELS: [&'static str; 4] = ["node", "nodename", "kubernetes_node", "instance"];
+
+    /// Takes each Node's name, with every address and host name that it reports.
+    pub fn new(nodes: impl IntoIterator<Item = (&'a String, &'a Vec<String>)>) -> Self {
+        let (mut names, mut by_address) = (HashSet::new(), HashMap::<_, Vec<_>>::new());
         for (name, addresses) in nodes {
-            for address in &addresses.all {
+            names.insert(name.as_str());
+            for address in addresses {
                 let nodes = by_address.entry(host(address)).or_default();
                 if nodes.last() != Some(&name.as_str()) {
                     nodes.push(name.as_str());
                 }
             }
         }
-        Self { nodes, by_address }
+        Self { names, by_address }
     }
 
     /// The Nodes that the labels could mean. More than one is ambiguous.
-    pub(super) fn resolve(&self, labels: &Labels) -> Vec<&'a str> {
-        let mut hosts = LABELS.iter().filter_map(|label| labels.get(*label)).map(|value| host(value));
-        let found = hosts.find_map(|host| match self.nodes.get_key_value(&host) {
-            Some((name, _)) => Some(vec![name.as_str()]),
+    pub fn resolve(&self, labels: &Labels) -> Vec<&'a str> {
+        let mut hosts = Self::LABELS.iter().filter_map(|label| labels.get(*label)).map(|value| host(value));
+        let found = hosts.find_map(|host| match self.names.get(host.as_str()) {
+            Some(name) => Some(vec![*name]),
             None => self.by_address.get(&host).cloned(),
         });
         found.unwrap_or_default()

@@ -1,34 +1,33 @@
-//! Instant queries over Prometheus's HTTP API.
+//! Queries over Prometheus's HTTP API.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use plimsoll_runtime::settings::{http_url, read_small};
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{Identity, Response};
+use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
-use super::answer::{self, Row};
+use super::answer;
 use super::selector::Selector;
 use crate::https::{authorities, secret};
+use crate::settings::{http_url, read_small};
 
-/// For the head of an answer, and again for its body, which may have had to wait its turn.
-const DEADLINE: Duration = Duration::from_secs(20);
-const LATE: &str = "Prometheus did not answer within 20 s";
 const MAX_BYTES: usize = 64 << 20;
 /// VictoriaMetrics answers for 30 s ago unless it is told otherwise. Other servers pass over this.
 const FRESHNESS: (&str, &str) = ("latency_offset", "3s");
 
 /// How to reach Prometheus.
 #[derive(Args, Clone, Debug)]
-pub(crate) struct Server {
+#[non_exhaustive]
+pub struct Server {
     /// Prometheus, or anything else that answers its query API
     #[arg(long = "prometheus-url", env = "PLIMSOLL_PROMETHEUS_URL", hide_env_values = true, value_parser = http_url)]
-    url: Option<Url>,
+    pub url: Option<Url>,
     /// Labels that every series must match, such as `cluster="prod"`
     #[arg(
         long = "prometheus-selector",
@@ -36,7 +35,7 @@ pub(crate) struct Server {
         default_value = "",
         hide_default_value = true
     )]
-    pub(super) selector: Selector,
+    pub selector: Selector,
     /// A file that holds a bearer token. It is read for each query
     #[arg(long = "prometheus-token-file", env = "PLIMSOLL_PROMETHEUS_TOKEN_FILE", value_name = "FILE")]
     #[arg(conflicts_with = "username")]
@@ -79,25 +78,36 @@ fn headers(text: &str) -> Result<Headers, &'static str> {
     headers.map(Headers).ok_or(r#"expected "NAME: VALUE", such as "X-Scope-OrgID: prod""#)
 }
 
-pub(super) struct Client {
+/// The way to one server.
+pub struct Client {
+    /// For the head of an answer, and again for its body, which may have had to wait its turn.
+    pub deadline: Duration,
     http: reqwest::Client,
-    endpoint: Url,
+    url: Url,
     server: Server,
 }
 
 /// An answer whose body is still to be read. Many can wait while only one is in memory.
-pub(super) struct Pending(Response);
+pub struct Pending(Response, Duration);
+
+fn late(deadline: Duration) -> String {
+    format!("Prometheus did not answer within {} s", deadline.as_secs_f64())
+}
 
 impl Client {
-    pub(super) fn new(server: &Server) -> Result<Self> {
-        let mut endpoint = server.url.clone().context("--source prometheus needs --prometheus-url")?;
-        endpoint.set_path(&format!("{}/api/v1/query", endpoint.path().trim_end_matches('/')));
+    /// Reads the files that the flags name.
+    pub fn new(server: &Server) -> Result<Self> {
+        let url = server.url.clone().context("--source prometheus needs --prometheus-url")?;
         let mut http = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .default_headers(server.headers.iter().flat_map(|headers| headers.0.clone()).collect());
+        if url.host_str() == Some("127.0.0.1") {
+            // A forwarded port is not to be reached through the user's proxy.
+            http = http.no_proxy();
+        }
         if let Some(path) = &server.ca_file {
             http = http.tls_certs_only(authorities("--prometheus-ca-file", path)?);
-        } else if endpoint.scheme() == "http" {
+        } else if url.scheme() == "http" {
             // An image may have no authorities at all, and looking for them would then fail.
             http = http.tls_certs_only([]);
         }
@@ -107,21 +117,24 @@ impl Client {
             };
             http = http.identity(read().context("--prometheus-cert-file and --prometheus-key-file")?);
         }
-        let client = Self { http: http.build()?, endpoint, server: server.clone() };
-        client.request().map(|_| client)
+        let client =
+            Self { deadline: Duration::from_secs(20), http: http.build()?, url, server: server.clone() };
+        client.request("query").map(|_| client)
     }
 
     /// Reads a client's certificate again, since the one in use may have been renewed.
-    pub(super) fn renew(&mut self) {
+    pub fn renew(&mut self) {
         if self.server.cert_file.is_some()
             && let Ok(renewed) = Self::new(&self.server)
         {
-            *self = renewed;
+            self.http = renewed.http;
         }
     }
 
-    fn request(&self) -> Result<reqwest::RequestBuilder> {
-        let mut request = self.http.post(self.endpoint.clone());
+    fn request(&self, endpoint: &str) -> Result<reqwest::RequestBuilder> {
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}/api/v1/{endpoint}", self.url.path().trim_end_matches('/')));
+        let mut request = self.http.post(url);
         if let Some(path) = &self.server.token_file {
             request = request.bearer_auth(secret(path).context("--prometheus-token-file")?);
         }
@@ -133,22 +146,41 @@ impl Client {
     }
 
     /// Has `query` evaluated at `time`, or else at the server's present.
-    pub(super) async fn ask(&self, query: &str, time: Option<f64>) -> Result<Pending> {
+    pub async fn ask(&self, query: &str, time: Option<f64>) -> Result<Pending> {
         let time = time.map(|time| time.to_string());
         let form =
             [("query", query), FRESHNESS].into_iter().chain(time.as_deref().map(|time| ("time", time)));
-        let request = self.request()?.form(&form.collect::<Vec<_>>());
-        Ok(Pending(timeout(DEADLINE, request.send()).await.context(LATE)??))
+        self.send("query", &form.collect::<Vec<_>>()).await
+    }
+
+    /// Has it evaluated from one second since 1970 to another, in steps of so many.
+    pub async fn ask_range(&self, query: &str, [start, end, step]: [u64; 3]) -> Result<Pending> {
+        let [start, end, step] = [start, end, step].map(|seconds| seconds.to_string());
+        // VictoriaMetrics would move the times to suit its cache.
+        let form = [
+            ("query", query),
+            ("start", &start),
+            ("end", &end),
+            ("step", &step),
+            ("nocache", "1"),
+            FRESHNESS,
+        ];
+        self.send("query_range", &form).await
+    }
+
+    async fn send(&self, endpoint: &str, form: &[(&str, &str)]) -> Result<Pending> {
+        let response = timeout(self.deadline, self.request(endpoint)?.form(form).send()).await;
+        Ok(Pending(response.with_context(|| late(self.deadline))??, self.deadline))
     }
 }
 
 impl Pending {
     /// Gives each series to `take`, and returns how many there are.
-    pub(super) async fn read(mut self, take: impl FnMut(Row)) -> Result<usize> {
+    pub async fn read<Row: DeserializeOwned>(mut self, take: impl FnMut(Row)) -> Result<usize> {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
         let _turn = ONE_AT_A_TIME.lock().await;
-        let (mut body, deadline) = (Vec::new(), Instant::now() + DEADLINE);
-        while let Some(chunk) = timeout_at(deadline, self.0.chunk()).await.context(LATE)?? {
+        let (mut body, deadline) = (Vec::new(), Instant::now() + self.1);
+        while let Some(chunk) = timeout_at(deadline, self.0.chunk()).await.with_context(|| late(self.1))?? {
             ensure!(body.len() + chunk.len() <= MAX_BYTES, "the answer is larger than 64 MiB");
             body.extend_from_slice(&chunk);
         }

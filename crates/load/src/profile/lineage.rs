@@ -2,22 +2,27 @@
 
 use std::collections::HashMap;
 
-use plimsoll_load::profile::Workload;
-use plimsoll_runtime::kubernetes::Key;
+use super::Workload;
+
+/// A namespace and a name.
+type Key = (String, String);
 
 /// The characters of Kubernetes' random suffixes and of its hashes of templates.
 const ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
 const SUFFIX: usize = 5;
 const LONGEST_NAME: usize = 63;
 
-pub(crate) struct Lineage {
+/// The workloads of the pods that run, by which those of earlier pods are found.
+#[derive(Debug)]
+pub struct Lineage {
     running: HashMap<Key, Workload>,
     /// By what the names of a controller's pods begin with.
     stems: HashMap<Key, Workload>,
 }
 
 impl Lineage {
-    pub(crate) fn of<'a>(running: impl Iterator<Item = (&'a Key, &'a Workload)>) -> Self {
+    /// Takes the namespace and name of each pod that runs, with its workload.
+    pub fn of<'a>(running: impl Iterator<Item = (&'a Key, &'a Workload)>) -> Self {
         let running: HashMap<_, _> = running.map(|(key, workload)| (key.clone(), workload.clone())).collect();
         let owned = running.iter().filter(|(_, workload)| workload.kind != "Pod");
         let stems = owned.filter_map(|((namespace, pod), workload)| {
@@ -28,7 +33,7 @@ impl Lineage {
 
     /// A pod that runs is known, and so is one that is named like it. Any other can only be told if it was a
     /// Deployment's or a CronJob's.
-    pub(crate) fn workload(&self, key @ (namespace, pod): &Key) -> Option<Workload> {
+    pub fn workload(&self, key @ (namespace, pod): &Key) -> Option<Workload> {
         if let Some(workload) = self.running.get(key) {
             return Some(workload.clone());
         }

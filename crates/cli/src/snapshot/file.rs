@@ -1,0 +1,51 @@
+//! A snapshot on disk: JSON, which is compressed if the file's name says so.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use plimsoll_plan::Snapshot;
+
+use crate::files;
+
+const MAX_MIB: u64 = 2048;
+
+fn is_compressed(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "gz")
+}
+
+pub(crate) fn read(path: &Path) -> Result<Snapshot> {
+    let (bytes, name) = (files::read(path, MAX_MIB)?, || path.display().to_string());
+    let json = if is_compressed(path) { unpack(&bytes).with_context(name)? } else { bytes };
+    Snapshot::read(&json).with_context(name)
+}
+
+fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
+    let (mut json, limit) = (Vec::new(), MAX_MIB << 20);
+    MultiGzDecoder::new(packed)
+        .take(limit + 1)
+        .read_to_end(&mut json)
+        .context("it is not gzip, or is cut short")?;
+    ensure!(json.len() as u64 <= limit, "it unpacks to more than {MAX_MIB} MiB");
+    Ok(json)
+}
+
+pub(super) fn write(path: &Path, snapshot: &Snapshot) -> Result<()> {
+    fn write_to<W: Write>(out: W, snapshot: &Snapshot) -> io::Result<W> {
+        let mut out = BufWriter::new(out);
+        serde_json::to_writer(&mut out, snapshot)?;
+        Ok(out.into_inner()?)
+    }
+    let write = || match path.to_str() {
+        Some("-") => write_to(io::stdout().lock(), snapshot)?.flush(),
+        _ if is_compressed(path) => {
+            write_to(GzEncoder::new(File::create(path)?, Compression::default()), snapshot)?.try_finish()
+        }
+        _ => write_to(File::create(path)?, snapshot).map(drop),
+    };
+    write().with_context(|| files::cannot_write(path))
+}

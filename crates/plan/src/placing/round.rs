@@ -1,0 +1,129 @@
+//! Places every pod once, and takes a node back whenever a pod has no other place.
+
+use std::sync::Arc;
+
+use plimsoll_engine::model::Pod;
+use rustc_hash::FxHashSet;
+
+use super::attempt::Attempt;
+use super::board::{Board, Offer, Seat};
+use crate::scene::{Role, Scene, Standing};
+
+pub(super) struct Round<'a> {
+    scene: &'a Scene<'a>,
+    pods: &'a [Arc<Pod>],
+    pub(super) board: Board<'a>,
+    /// Whether heat is a reason to take a node back.
+    minds_heat: bool,
+    /// The nodes that may be taken back, in the order in which they are.
+    closed: Vec<usize>,
+    /// The workloads that no kind of node has helped: with a place at all, and with a cool one.
+    hopeless: FxHashSet<(&'a plimsoll_load::profile::Workload, bool)>,
+}
+
+impl<'a> Round<'a> {
+    pub(super) fn new(
+        scene: &'a Scene<'a>,
+        pods: &'a [Arc<Pod>],
+        is_open: &[bool],
+        minds_heat: bool,
+    ) -> Self {
+        let closed =
+            scene.pools.iter().flat_map(|pool| &pool.order).copied().filter(|host| !is_open[*host]).collect();
+        let mut board = Board::new(scene, pods, is_open);
+        (0..is_open.len()).filter(|host| is_open[*host]).for_each(|host| board.open(host));
+        Self { scene, pods, board, minds_heat, closed, hopeless: FxHashSet::default() }
+    }
+
+    pub(super) fn play(&mut self, attempt: &Attempt, order: &[usize]) {
+        let Scene { tenants, hosts, .. } = self.scene;
+        for (index, tenant) in
+            tenants.iter().enumerate().filter(|(index, _)| attempt.stays(self.scene, *index))
+        {
+            match (tenant.role, tenant.home) {
+                (Role::Daemon, _) => {}
+                (_, Some(home)) if hosts[home].standing != Standing::Removed => self.board.put(index, home),
+                (Role::Stays(tie), Some(_)) => {
+                    self.board.seats[index] = Seat::Waits(format!("its node is gone, and {tie}"))
+                }
+                (Role::Stays(tie), None) => {
+                    self.board.seats[index] = Seat::Waits(format!("it is not planned, as {tie}"))
+                }
+                (Role::Moves, _) => {}
+            }
+        }
+        for host in (0..hosts.len()).filter(|host| hosts[*host].is_available()) {
+            if self.board.is_open[host] {
+                self.board.start_daemons(host);
+            }
+        }
+        let mut waiting = Vec::new();
+        for (turn, &tenant) in order.iter().enumerate() {
+            if turn.is_multiple_of(order.len().div_ceil(16)) {
+                self.board.advance();
+            }
+            waiting.extend((!self.place(tenant)).then_some(tenant));
+        }
+        // A pod may have waited for one that it must be near, or for its replicas to even out.
+        loop {
+            let count = waiting.len();
+            self.hopeless.clear();
+            waiting.retain(|&tenant| {
+                let pod = &self.pods[tenant];
+                (pod.affinity.required.is_empty() && pod.spread.is_empty()) || !self.place(tenant)
+            });
+            if waiting.len() == count {
+                return;
+            }
+        }
+    }
+
+    fn place(&mut self, tenant: usize) -> bool {
+        let offer = match self.board.ask(tenant) {
+            Ok(offer) if offer.is_cool || !self.minds_heat => Ok(offer),
+            other => self.take_node_back(tenant, other.is_ok()).map_or(other, Ok),
+        };
+        match offer {
+            Ok(Offer { host, .. }) => self.board.bind(tenant, host),
+            Err(message) => self.board.seats[tenant] = Seat::Waits(message),
+        }
+        matches!(self.board.seats[tenant], Seat::On(_))
+    }
+
+    /// Tries one node of each pool, zone and size that could take the pod, those of its own pool first.
+    fn take_node_back(&mut self, index: usize, must_be_cool: bool) -> Option<Offer> {
+        let (Scene { hosts, tenants, catalogue, .. }, pod) = (self.scene, &self.pods[index]);
+        let case = (tenants[index].workload(), must_be_cool);
+        if self.closed.is_empty() || (pod.volumes.is_empty() && self.hopeless.contains(&case)) {
+            return None;
+        }
+        let (choices, mut kinds) = (FxHashSet::from_iter(catalogue.choices(pod)), FxHashSet::default());
+        let mut candidates: Vec<_> =
+            self.closed.iter().copied().filter(|host| choices.contains(host)).collect();
+        candidates.sort_by_key(|host| Some(hosts[*host].pool) != tenants[index].pool);
+        candidates.retain(|host| {
+            kinds.insert((hosts[*host].pool, hosts[*host].zone(), &hosts[*host].node.allocatable))
+        });
+        for host in candidates {
+            self.board.open(host);
+            self.board.start_daemons(host);
+            match self.board.ask_all(index).filter(|offer| offer.is_cool || !must_be_cool) {
+                Some(offer) if offer.host == host || !must_be_cool => {
+                    self.closed.retain(|other| *other != host);
+                    return Some(offer);
+                }
+                // A node that was not among the engine's first few has room after all.
+                Some(offer) => {
+                    self.board.close(host);
+                    return self
+                        .board
+                        .ask_all(index)
+                        .filter(|again| again.host == offer.host || again.is_cool);
+                }
+                None => self.board.close(host),
+            }
+        }
+        self.hopeless.insert(case);
+        None
+    }
+}

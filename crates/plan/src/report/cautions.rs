@@ -1,0 +1,138 @@
+//! What a reader must know before trusting a plan.
+
+use std::collections::BTreeSet;
+
+use plimsoll_engine::model::ZONE;
+
+use super::spell::{count, minute, span};
+use crate::error::some;
+use crate::placing::{Arrangement, Requests, Seat};
+use crate::scene::{Origin, Period, Role, Scene, Standing, Tenant, Tie, inspect};
+use crate::{Error, Snapshot};
+
+impl Snapshot {
+    /// Sees that its history is of its cluster, and enough for a plan. Returns what it lacks, in sentences.
+    pub fn check(&self) -> Result<Vec<String>, Error> {
+        Ok([gaps(&inspect(self)?), unseen(self)].into_iter().flatten().collect())
+    }
+}
+
+pub(super) fn cautions(snapshot: &Snapshot, scene: &Scene, arrangements: [&Arrangement; 2]) -> Vec<String> {
+    let all = [
+        gaps(&scene.period),
+        short_history(scene),
+        unseen(snapshot),
+        unmeasured_pods(scene),
+        unmeasured_nodes(scene),
+        spares(scene, arrangements),
+        retreats(arrangements),
+        lost_domains(scene),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+fn workloads<'a>(tenants: impl Iterator<Item = &'a Tenant>) -> String {
+    some(tenants.map(|tenant| tenant.workload().to_string()).collect::<BTreeSet<_>>())
+}
+
+fn unseen(Snapshot { unseen, .. }: &Snapshot) -> Option<String> {
+    (!unseen.is_empty())
+        .then(|| format!("You may not list {}, so the plan cannot take them into account.", some(unseen)))
+}
+
+fn gaps(period: &Period) -> Option<String> {
+    // The last step or two may not have been scraped yet.
+    let longest = period
+        .gaps()
+        .max_by_key(ExactSizeIterator::len)
+        .filter(|_| period.timeline.steps() - period.len() > 2)?;
+    let [from, until] = [longest.start, longest.end].map(|step| minute(period.timeline.start_of(step)));
+    let which = match period.gaps().count() {
+        1 => "The gap".into(),
+        gaps => format!("The longest of {gaps} gaps"),
+    };
+    Some(format!(
+        "The history covers only {} of the {} that were asked for, and every figure is for that time. {which} is from {from} to {until} UTC.",
+        span(period.hours(period.len())),
+        span(period.hours(period.timeline.steps())),
+    ))
+}
+
+fn short_history(Scene { period, .. }: &Scene) -> Option<String> {
+    (!period.knows_a_day()).then(|| {
+        "The plan has had less than a day to learn from, so it does not know the daily peak, and removes no node of its own accord.".into()
+    })
+}
+
+fn unmeasured_pods(scene: &Scene) -> Option<String> {
+    let pods = scene.tenants.iter().filter(|it| !it.is_measured && it.role != Role::Stays(Tie::NodeLeftOut));
+    let number = Some(pods.clone().count()).filter(|number| *number > 0)?;
+    Some(format!(
+        "For want of a history, the requests of {} stand for their use: {}.",
+        count(number, "pod"),
+        workloads(pods)
+    ))
+}
+
+fn unmeasured_nodes(scene: &Scene) -> Option<String> {
+    let nodes = scene.measured.nodes.iter().filter(|node| !node.is_measured);
+    let nodes =
+        nodes.filter(|node| node.host.is_some_and(|host| scene.hosts[host].standing != Standing::Outside));
+    let number = Some(nodes.clone().count()).filter(|number| *number > 0)?;
+    let astray = if scene.measured.knows_places() {
+        ""
+    } else {
+        " The series of earlier pods name no node, so those are left out too."
+    };
+    Some(format!(
+        "Neither node-exporter nor cAdvisor has figures of the whole machine for {} ({}). The sum of the pods stands in, so today may have been hotter than it shows.{astray}",
+        count(number, "node"),
+        some(nodes.map(|node| &node.name)),
+    ))
+}
+
+fn spares(scene: &Scene, [placed, sized]: [&Arrangement; 2]) -> Option<String> {
+    let spares = || {
+        (0..scene.tenants.len())
+            .filter(|it| scene.tenants[*it].origin == Origin::Spare && scene.tenants[*it].role == Role::Moves)
+    };
+    let number = Some(spares().count()).filter(|number| *number > 0)?;
+    let lacking =
+        [placed, sized].map(|it| spares().filter(|spare| matches!(it.seats[*spare], Seat::Waits(_))).count());
+    let lacking = match lacking {
+        [0, 0] => String::new(),
+        [placed, sized] => format!(
+            " There is none for {placed} of them as placed, and {sized} as sized, so the peak needs more nodes."
+        ),
+    };
+    Some(format!(
+        "Room is kept for {} more than run now, since these workloads have had that many within a week: {}.{lacking}",
+        count(number, "replica"),
+        workloads(spares().map(|spare| &scene.tenants[spare])),
+    ))
+}
+
+fn retreats([placed, sized]: [&Arrangement; 2]) -> Option<String> {
+    let raises = (sized.requests == Requests::Lowered).then(|| {
+        "The nodes have no room for the requests that sizing would raise, so the plan only lowers.".to_owned()
+    });
+    let pinned = Some(placed.pinned.max(sized.pinned)).filter(|pinned| *pinned > 0).map(|pinned| {
+        format!(
+            "Not every pod finds a place when all are placed anew, so the plan does not move {}.",
+            count(pinned, "pod")
+        )
+    });
+    [raises, pinned].into_iter().flatten().reduce(|first, second| format!("{first} {second}"))
+}
+
+fn lost_domains(scene: &Scene) -> Option<String> {
+    let is_held_up = |tenant: &&Tenant| {
+        tenant.pod.spread.iter().any(|it| it.is_required && it.topology_key == ZONE && !it.honors_taints)
+    };
+    let pods = scene.tenants.iter().filter(is_held_up).filter(|_| !scene.question.lost_zones.is_empty());
+    pods.clone().next()?;
+    Some(format!(
+        "The plan takes the lost Nodes to have been deleted. Until they are, their zone still counts for a required spread, and replacements for these would wait: {}.",
+        workloads(pods)
+    ))
+}

@@ -1,0 +1,108 @@
+//! The workloads that a question adds, with the defaults that the API server would give them.
+
+use std::sync::Arc;
+
+use plimsoll_engine::model::{NodeSelector, NodeSelectorTerm, Operator, Pod, Requests};
+use rustc_hash::FxHashSet;
+use serde_json::Value;
+
+use super::catalogue::Catalogue;
+use super::inventory::Inventory;
+use super::tenant::{Origin, Role, Tenant};
+use crate::Error;
+
+impl Inventory<'_> {
+    /// A workload that exists already is replaced, as by `kubectl apply`.
+    pub(super) fn make_additions(&mut self) -> Result<(), Error> {
+        let mut added = Vec::new();
+        for object in &self.question.additions {
+            let (mut object, kind) = (object.clone(), object["kind"].as_str().unwrap_or_default());
+            let name = format!("the new {kind} {}", object["metadata"]["name"]);
+            let unreadable = |error| Error::Object(name.clone(), error);
+            if kind == "Pod" {
+                self.admit_pod(&mut object)?;
+                added.extend(self.tenant(object.to_string().as_bytes()).map_err(unreadable)?);
+            } else if kind != "PersistentVolumeClaim" || self.admit_claim(&mut object) {
+                self.add(kind, object.to_string().as_bytes()).map_err(unreadable)?;
+            }
+        }
+        let replaced: FxHashSet<_> = added.iter().map(|tenant| tenant.workload().clone()).collect();
+        self.tenants.retain(|tenant| !replaced.contains(tenant.workload()));
+        for tenant in added.into_iter().map(|tenant| Tenant { origin: Origin::New, ..tenant }) {
+            if tenant.role == Role::Daemon {
+                self.add_daemons(&tenant);
+            } else {
+                self.tenants.push(tenant);
+            }
+        }
+        Ok(())
+    }
+
+    fn defaults(&self, kind: &'static str) -> impl Iterator<Item = &Value> {
+        self.defaults.iter().filter(move |object| object["kind"] == kind)
+    }
+
+    fn admit_pod(&self, pod: &mut Value) -> Result<(), Error> {
+        let (namespace, named) =
+            (pod["metadata"]["namespace"].clone(), pod["spec"]["priorityClassName"].clone());
+        let class = self.defaults("PriorityClass").find(|class| match named.as_str() {
+            None | Some("") => class["globalDefault"] == true,
+            Some(name) => class["metadata"]["name"] == name,
+        });
+        if let Some(name) = named.as_str().filter(|name| !name.is_empty() && class.is_none()) {
+            return Err(Error::Question(format!(
+                "a new pod names the PriorityClass {name}, which the cluster does not have"
+            )));
+        }
+        let Some(spec) = pod.get_mut("spec").and_then(Value::as_object_mut) else { return Ok(()) };
+        spec.extend(class.map(|class| ("priority".into(), class["value"].clone())));
+        let ranges = self.defaults("LimitRange").filter(|range| range["metadata"]["namespace"] == namespace);
+        let ranges = ranges.filter_map(|range| range["spec"]["limits"].as_array()).flatten();
+        let defaults: Vec<_> =
+            ranges.filter_map(|range| range["defaultRequest"].as_object()).flatten().collect();
+        let containers = spec.get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten();
+        for container in containers
+            .filter(|it| it.is_object() && (it["resources"].is_object() || it["resources"].is_null()))
+        {
+            let mut requests = container["resources"]["requests"].as_object().cloned().unwrap_or_default();
+            for (resource, amount) in &defaults {
+                requests.entry(*resource).or_insert_with(|| (*amount).clone());
+            }
+            container["resources"]["requests"] = requests.into();
+        }
+        Ok(())
+    }
+
+    /// Returns whether it is new. One that exists keeps its volume.
+    fn admit_claim(&self, claim: &mut Value) -> bool {
+        let is_default = |class: &&Value| {
+            class["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true"
+        };
+        if let Some((class, Value::Object(spec))) =
+            self.defaults("StorageClass").find(is_default).zip(claim.get_mut("spec"))
+        {
+            spec.entry("storageClassName").or_insert_with(|| class["metadata"]["name"].clone());
+        }
+        !self.updates.iter().any(|update| {
+            matches!(update, plimsoll_engine::Update::Storage(plimsoll_engine::StorageUpdate::Claim(key, _))
+                if claim["metadata"]["name"] == key.name.as_str() && claim["metadata"]["namespace"] == key.namespace.as_str())
+        })
+    }
+
+    /// Adds a pod for each node that the DaemonSet selects and tolerates, whether or not that has room.
+    fn add_daemons(&mut self, template: &Tenant) {
+        let catalogue = Catalogue::new(&self.hosts, &self.updates, self.question);
+        for home in catalogue.choices(&Pod { requests: Requests::default(), ..(*template.pod).clone() }) {
+            let (mut pod, node) = ((*template.pod).clone(), &self.hosts[home].node.name);
+            pod.key.name = format!("{}-{node}", template.workload().name).into();
+            pod.uid = pod.key.to_string().into();
+            let term = NodeSelectorTerm {
+                name: vec![Operator::In(vec![node.clone()])],
+                ..NodeSelectorTerm::default()
+            };
+            pod.node_affinity = Some(NodeSelector(vec![term]));
+            let pod = Arc::new(pod);
+            self.tenants.push(Tenant { sized: pod.clone(), pod, home: Some(home), ..template.clone() });
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Reads a snapshot's objects.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::core::v1 as api;
+use kube_core::{ResourceExt, TypeMeta};
+use plimsoll_client::from_slice;
+use plimsoll_engine::Update;
+use plimsoll_engine::model::{Name, Operator, OwnerKind, Pod};
+use plimsoll_kube::sizing::{self, Fact, VerticalPodAutoscaler};
+use plimsoll_kube::{Slim, convert};
+use plimsoll_load::estimate::Usage;
+use plimsoll_load::sizing::Sizer;
+use plimsoll_load::{Time, is_left_out};
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+
+use super::host::{Host, Standing};
+use super::tenant::{Origin, Role, Tenant, Tie};
+use super::track::Track;
+use crate::{Error, Question, Snapshot};
+
+pub(super) struct Inventory<'a> {
+    pub(super) question: &'a Question,
+    taken_at: Time,
+    pub(super) hosts: Vec<Host>,
+    pub(super) indexes: FxHashMap<Name, usize>,
+    pub(super) tenants: Vec<Tenant>,
+    /// What the engine is told of every other kind.
+    pub(super) updates: Vec<Update>,
+    pub(super) sizer: Sizer,
+    /// The objects from which the API server takes the defaults of new ones.
+    pub(super) defaults: Vec<Value>,
+}
+
+impl<'a> Inventory<'a> {
+    pub(super) fn read(snapshot: &Snapshot, question: &'a Question) -> Result<Self, Error> {
+        let version = snapshot.server_version.as_deref().and_then(convert::minor_version);
+        let mut inventory = Self {
+            question,
+            taken_at: snapshot.taken_at.0.into(),
+            hosts: Vec::new(),
+            indexes: FxHashMap::default(),
+            tenants: Vec::new(),
+            updates: version.map(Update::MinorVersion).into_iter().collect(),
+            sizer: Sizer::advising(),
+            defaults: Vec::new(),
+        };
+        let unreadable = |index| move |error| Error::Object(format!("the snapshot's items[{index}]"), error);
+        let mut pods = Vec::new();
+        for (index, json) in snapshot.items.iter().map(|item| item.get().as_bytes()).enumerate() {
+            match serde_json::from_slice::<TypeMeta>(json).map_err(unreadable(index))?.kind.as_str() {
+                "Pod" => pods.push((index, json)),
+                kind => inventory.add(kind, json).map_err(unreadable(index))?,
+            }
+        }
+        for (index, json) in pods {
+            let tenant = inventory.tenant(json).map_err(unreadable(index))?;
+            inventory.tenants.extend(tenant);
+        }
+        if inventory.hosts.is_empty() {
+            return Err(Error::Empty("nodes"));
+        }
+        Ok(inventory)
+    }
+
+    pub(super) fn add(&mut self, kind: &str, json: &[u8]) -> serde_json::Result<()> {
+        let updates = plimsoll_kube::object_updates(json, self.taken_at)?;
+        if matches!(kind, "PriorityClass" | "StorageClass" | "LimitRange") {
+            self.defaults.push(serde_json::from_slice(json)?);
+        }
+        match kind {
+            "Node" => return self.tell(json).map(|node: Slim<api::Node>| self.add_host(&node, updates)),
+            "HorizontalPodAutoscaler" => drop(self.tell::<HorizontalPodAutoscaler>(json)?),
+            "VerticalPodAutoscaler" => drop(self.tell::<VerticalPodAutoscaler>(json)?),
+            "LimitRange" => drop(self.tell::<api::LimitRange>(json)?),
+            "ResourceQuota" => drop(self.tell::<api::ResourceQuota>(json)?),
+            _ => {}
+        }
+        self.updates.extend(updates);
+        Ok(())
+    }
+
+    fn tell<K: Fact>(&mut self, json: &[u8]) -> serde_json::Result<K> {
+        let object: K = from_slice(json)?;
+        K::tell(&mut self.sizer.cluster, &convert::key(object.meta()), Some(&object));
+        Ok(object)
+    }
+
+    fn add_host(&mut self, object: &Slim<api::Node>, updates: Vec<Update>) {
+        let says = |key| object.annotations().get(key).is_some_and(|value| value == "true");
+        let standing = if is_left_out(|key| object.labels().get(key).map(String::as_str)) {
+            Standing::Held(NOT_MEASURED)
+        } else if ["control-plane", "master"]
+            .iter()
+            .any(|it| object.labels().contains_key(&format!("node-role.kubernetes.io/{it}")))
+        {
+            Standing::Held("it is of the control plane")
+        } else if says("cluster-autoscaler.kubernetes.io/scale-down-disabled")
+            || says("karpenter.sh/do-not-disrupt")
+        {
+            Standing::Held("it has asked not to be removed")
+        } else {
+            Standing::Free
+        };
+        let mut extras = None;
+        for update in updates {
+            match update {
+                Update::NodeExtras(_, own) => extras = own,
+                Update::Node(name, Some(node)) if !self.indexes.contains_key(&name) => {
+                    self.indexes.insert(name, self.hosts.len());
+                    self.hosts.push(Host::new(node, extras.take(), standing, &self.question.policy));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// `None` for a pod that is on its way out, or is not yet for any scheduler to place.
+    pub(super) fn tenant(&self, json: &[u8]) -> serde_json::Result<Option<Tenant>> {
+        let (object, containers) = (from_slice::<Slim<api::Pod>>(json)?, sizing::pod(&from_slice(json)?));
+        let mut pod = convert::pod(&object, self.taken_at);
+        let is_gated =
+            object.spec.iter().flat_map(|spec| spec.scheduling_gates.iter().flatten()).next().is_some();
+        let owner = pod.owner.as_ref().map(|owner| owner.kind);
+        let is_daemon = matches!(owner, Some(OwnerKind::DaemonSet | OwnerKind::Node));
+        let node = containers.node.as_deref().or_else(|| named_node(&pod).filter(|_| is_daemon));
+        let home = node.and_then(|node| self.indexes.get(node).copied());
+        if is_gated || pod.life.ends_at.is_some() || (node.is_some() && home.is_none()) {
+            return Ok(None);
+        }
+        if pod.uid.is_empty() {
+            pod.uid = pod.key.to_string().into();
+        }
+        let (extras, origin) = (
+            self.question.rules.extras(&object),
+            if containers.node.is_some() { Origin::Running } else { Origin::Waiting },
+        );
+        let scheduler = object.spec.as_ref().and_then(|spec| spec.scheduler_name.as_deref());
+        let is_ours = |name: &str| {
+            ["default-scheduler", "plimsoll"].contains(&name)
+                || self.question.rules.profiles().any(|it| it.name == name)
+        };
+        let ties = [
+            (Tie::OtherScheduler, !scheduler.is_none_or(is_ours)),
+            (Tie::Unsupported, pod.has_resource_claims || convert::unsupported(&object).is_some()),
+            (Tie::Extender, extras.extenders.are_consulted()),
+            (Tie::NoController, owner.is_none() && home.is_some()),
+            (Tie::Asked, convert::asks_to_stay(&object) && home.is_some()),
+            (
+                Tie::NodeLeftOut,
+                home.is_some_and(|home| self.hosts[home].standing == Standing::Held(NOT_MEASURED)),
+            ),
+        ];
+        let tie = ties.into_iter().find_map(|(tie, holds)| holds.then_some(tie));
+        let pod = Arc::new(pod);
+        Ok(Some(Tenant {
+            sized: pod.clone(),
+            pod,
+            extras,
+            containers,
+            unsized_for: None,
+            origin,
+            role: if is_daemon { Role::Daemon } else { tie.map_or(Role::Moves, Role::Stays) },
+            home,
+            pool: None,
+            choices: 0,
+            track: Track::default(),
+            mean: Usage::default(),
+            is_measured: false,
+        }))
+    }
+}
+
+const NOT_MEASURED: &str = "Plimsoll does not measure its kind of node";
+
+/// The node that a DaemonSet has made a pod for.
+fn named_node(pod: &Pod) -> Option<&str> {
+    match pod.node_affinity.as_ref()?.0.first()?.name.first()? {
+        Operator::In(names) => names.first().map(Name::as_str),
+        _ => None,
+    }
+}

@@ -1,0 +1,74 @@
+//! Groups nodes, and puts each group in the order in which its nodes are kept.
+
+use std::collections::BTreeMap;
+
+use plimsoll_engine::model::{Effect, Name};
+use plimsoll_load::Policy;
+
+use super::host::{Host, Standing, is_passing};
+use super::track::Track;
+
+/// The labels by which Karpenter, EKS, GKE and AKS name a node's pool.
+const LABELS: [&str; 5] = [
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+];
+
+pub(crate) struct Pool {
+    pub(crate) name: String,
+    /// Its available nodes. The last is the first to be done without.
+    pub(crate) order: Vec<usize>,
+    /// What its short-lived pods have used.
+    pub(crate) passing: Track,
+}
+
+/// Tells each node its pool.
+pub(super) fn group(hosts: &mut [Host], policy: &Policy, steps: usize) -> Vec<Pool> {
+    let (mut pools, mut indexes) = (Vec::new(), BTreeMap::new());
+    for host in hosts {
+        host.pool = *indexes.entry(name(host, policy)).or_insert_with_key(|name| {
+            pools.push(Pool { name: name.clone(), order: Vec::new(), passing: Track::filled(steps, 0.0) });
+            pools.len() - 1
+        });
+    }
+    pools
+}
+
+/// Where nothing names a pool, the nodes with the same taints make one.
+fn name(Host { node, .. }: &Host, policy: &Policy) -> String {
+    let label = |key: &str| node.labels.get(key).map(Name::as_str);
+    let named =
+        policy.pool_of(label).map(|pool| pool.name.as_str()).or_else(|| LABELS.into_iter().find_map(label));
+    let taints =
+        node.taints.iter().filter(|it| it.effect != Effect::PreferNoSchedule && !is_passing(&it.key));
+    let mut taints: Vec<_> =
+        taints.map(|it| if it.value.is_empty() { it.key.as_str() } else { &it.value }).collect();
+    taints.sort_unstable();
+    taints.dedup();
+    named.map_or_else(|| if taints.is_empty() { "default".into() } else { taints.join("+") }, String::from)
+}
+
+/// Zones take turns, so that they stay even. In each, the nodes that must be kept come first, and then the larger.
+pub(super) fn put_in_order(pools: &mut [Pool], hosts: &[Host]) {
+    let mut available: Vec<_> = (0..hosts.len()).filter(|index| hosts[*index].is_available()).collect();
+    let is_free = |index: usize| hosts[index].standing == Standing::Free;
+    available.sort_by_key(|index| {
+        let Host { allocatable, .. } = &hosts[*index];
+        (!hosts[*index].takes_pods(), is_free(*index), -allocatable.cpu as i64, -allocatable.memory as i64)
+    });
+    let mut turns = BTreeMap::<_, usize>::new();
+    let mut ranked: Vec<_> = available
+        .into_iter()
+        .map(|index| {
+            let turn = turns.entry((hosts[index].pool, hosts[index].zone())).or_default();
+            *turn += 1;
+            (is_free(index), !hosts[index].takes_pods(), *turn, index)
+        })
+        .collect();
+    ranked.sort_unstable();
+    pools.iter_mut().for_each(|pool| pool.order.clear());
+    ranked.into_iter().for_each(|(.., index)| pools[hosts[index].pool].order.push(index));
+}

@@ -1,0 +1,166 @@
+//! Gives each of today's pods a track over the whole period, though most have not lived that long.
+//!
+//! A pod's track is its own series, after those of the earlier pods of its workload whose place it has taken.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::ops::Range;
+use std::time::Duration;
+
+use plimsoll_load::profile::Workload;
+use rustc_hash::FxHashMap;
+
+use super::period::Period;
+use super::tenant::{Origin, Role, Tenant};
+use super::track::Track;
+use crate::snapshot::{History, PodUse};
+
+/// More replicas for a shorter time are a rollout's surge.
+const SURGE: Duration = Duration::from_mins(30);
+/// Room is kept for the most replicas that a workload has had within this time.
+const RECENT: Duration = Duration::from_hours(7 * 24);
+/// A pod that has run for longer, and has no successor, was of a workload that is gone.
+const SHORT_LIVED: Duration = Duration::from_hours(24);
+
+pub(super) type Records<'a> = BTreeMap<Option<Workload>, Vec<&'a PodUse>>;
+
+pub(super) fn records(history: &History) -> Records<'_> {
+    let mut records = Records::new();
+    for pod in history.pods.iter().filter(|pod| !pod.span().is_empty()) {
+        records.entry(pod.workload()).or_default().push(pod);
+    }
+    records
+}
+
+/// Fills in the tracks, and adds spare replicas. Returns the short-lived pods that no track accounts for.
+pub(super) fn trace<'a>(
+    tenants: &mut Vec<Tenant>,
+    records: &Records<'a>,
+    period: &Period,
+) -> Vec<&'a PodUse> {
+    let mut members = BTreeMap::<_, Vec<_>>::new();
+    for (index, tenant) in tenants.iter().enumerate() {
+        members.entry(Some(tenant.workload().clone())).or_default().push(index);
+    }
+    let orphans = records.iter().filter(|(workload, _)| !members.contains_key(*workload));
+    let mut passing: Vec<_> = orphans.flat_map(|(_, pods)| pods.iter().copied()).collect();
+    for (workload, mut members) in members {
+        let (records, first) = (records.get(&workload).map_or(&[][..], Vec::as_slice), &tenants[members[0]]);
+        let runs_to_an_end = matches!(first.workload().kind.as_str(), "Job" | "CronJob");
+        if first.role == Role::Moves && first.origin != Origin::New && !runs_to_an_end {
+            let spares: Vec<_> =
+                (members.len()..most_replicas(records, period)).map(|it| first.spare(it)).collect();
+            members.extend(tenants.len()..tenants.len() + spares.len());
+            tenants.extend(spares);
+        }
+        let left_over = inherit(tenants, &members, records, period);
+        passing.extend(left_over.into_iter().filter(|_| runs_to_an_end));
+        let typical = typical(records, period);
+        for index in members {
+            fill_gaps(&mut tenants[index], typical.as_ref(), period);
+        }
+    }
+    passing.retain(|pod| pod.span().len() < period.steps_in(SHORT_LIVED));
+    passing
+}
+
+fn amounts<'a>(pod: &'a PodUse, period: &'a Period) -> impl Iterator<Item = (usize, [f32; 2])> + 'a {
+    period.within(pod.span()).filter_map(|step| Some((step, pod.amounts(period.steps[step])?)))
+}
+
+fn most_replicas(records: &[&PodUse], period: &Period) -> usize {
+    let mut counts = vec![0; period.len()];
+    for pod in records {
+        counts[period.within(pod.span())].iter_mut().for_each(|count| *count += 1);
+    }
+    let recent = &counts[counts.len().saturating_sub(period.steps_in(RECENT))..];
+    // A figure covers a little more than its step, so a pod and its successor share two.
+    recent
+        .windows(period.steps_in(SURGE) + 2)
+        .filter_map(|counts| counts.iter().copied().min())
+        .max()
+        .unwrap_or(0)
+}
+
+/// Puts each record into a track, which is no number in the other steps. Returns the records that find no room.
+fn inherit<'a>(
+    tenants: &mut [Tenant],
+    members: &[usize],
+    records: &[&'a PodUse],
+    period: &Period,
+) -> Vec<&'a PodUse> {
+    let mut earlier: FxHashMap<_, _> = records.iter().map(|pod| (pod.name.as_str(), *pod)).collect();
+    let write = |tenant: &mut Tenant, pod| {
+        for (step, amounts) in amounts(pod, period) {
+            if tenant.track.at(step)[0].is_nan() {
+                tenant.track.set(step, amounts);
+            }
+        }
+    };
+    // Pods that exist, and spares, each with the step until which its track is empty.
+    let mut vacancies = [BinaryHeap::new(), BinaryHeap::new()];
+    for &index in members {
+        let tenant = &mut tenants[index];
+        tenant.track = Track::filled(period.len(), f32::NAN);
+        let own = earlier.remove(tenant.pod.key.name.as_str());
+        own.inspect(|pod| write(tenant, pod));
+        let until = own.map_or(usize::MAX, |pod| pod.span().start);
+        vacancies[usize::from(tenant.origin == Origin::Spare)].push((until, Reverse(index)));
+    }
+    let mut earlier: Vec<_> = earlier.into_values().collect();
+    earlier.sort_by_cached_key(|pod| (Reverse(pod.span().end), &pod.name));
+    earlier.retain(|pod| {
+        let Range { start, end } = pod.span();
+        let room = |heap: &BinaryHeap<(usize, _)>| heap.peek().map_or(0, |(until, _)| *until);
+        let fits = room(&vacancies[0]).saturating_add(period.steps_in(SURGE)) >= end;
+        let heap =
+            usize::from(!(fits && room(&vacancies[0]) > start) && room(&vacancies[1]) > room(&vacancies[0]));
+        let Some(mut vacancy) = vacancies[heap].peek_mut().filter(|vacancy| vacancy.0 > start) else {
+            return true;
+        };
+        write(&mut tenants[vacancy.1.0], pod);
+        vacancy.0 = start;
+        false
+    });
+    earlier
+}
+
+/// What one pod of the workload has used: in each step, or else at that time of day, or else at any time.
+fn typical(records: &[&PodUse], period: &Period) -> Option<Track> {
+    #[derive(Clone, Copy, Default)]
+    struct Mean([f64; 2], f64);
+    let (mut steps, mut hours, mut all) =
+        (vec![Mean::default(); period.len()], [Mean::default(); 24], Mean::default());
+    let add = |Mean(sums, count): &mut Mean, [cpu, memory]: [f32; 2]| {
+        (*sums, *count) = ([sums[0] + f64::from(cpu), sums[1] + f64::from(memory)], *count + 1.0);
+    };
+    let mean = |Mean(sums, count): Mean| (count > 0.0).then(|| sums.map(|sum| (sum / count) as f32));
+    records
+        .iter()
+        .flat_map(|pod| amounts(pod, period))
+        .for_each(|(step, amounts)| add(&mut steps[step], amounts));
+    for (step, amounts) in steps.iter().enumerate().filter_map(|(step, own)| Some((step, mean(*own)?))) {
+        // The later history is to judge, so it stands in only where the earlier has nothing.
+        let hour = &mut hours[period.hour_of_day(step)];
+        if period.earlier().contains(&step) || mean(*hour).is_none() {
+            add(hour, amounts);
+            add(&mut all, amounts);
+        }
+    }
+    let (all, mut track) = (mean(all)?, Track::filled(period.len(), 0.0));
+    for (step, own) in steps.into_iter().enumerate() {
+        track.set(step, mean(own).or_else(|| mean(hours[period.hour_of_day(step)])).unwrap_or(all));
+    }
+    Some(track)
+}
+
+fn fill_gaps(tenant: &mut Tenant, typical: Option<&Track>, period: &Period) {
+    let requested = [tenant.pod.requests.nonzero_cpu as f32, tenant.pod.requests.nonzero_memory as f32];
+    for step in 0..period.len() {
+        if tenant.track.at(step)[0].is_nan() {
+            let amounts = typical.map_or(requested, |typical| typical.at(step));
+            tenant.track.set(step, if tenant.origin == Origin::Spare { [0.0; 2] } else { amounts });
+        }
+    }
+    (tenant.is_measured, tenant.mean) = (typical.is_some(), tenant.track.mean(period.earlier()));
+}
