@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_engine::model::Pod;
+use plimsoll_load::profile::Workload;
 use rustc_hash::FxHashSet;
 
 use super::attempt::Attempt;
@@ -15,10 +16,12 @@ pub(super) struct Round<'a> {
     pub(super) board: Board<'a>,
     /// Whether heat is a reason to take a node back.
     minds_heat: bool,
+    /// Whether it has been.
+    pub(super) was_hot: bool,
     /// The nodes that may be taken back, in the order in which they are.
     closed: Vec<usize>,
     /// The workloads that no kind of node has helped: with a place at all, and with a cool one.
-    hopeless: FxHashSet<(&'a plimsoll_load::profile::Workload, bool)>,
+    hopeless: FxHashSet<(&'a Workload, bool)>,
 }
 
 impl<'a> Round<'a> {
@@ -32,7 +35,7 @@ impl<'a> Round<'a> {
             scene.pools.iter().flat_map(|pool| &pool.order).copied().filter(|host| !is_open[*host]).collect();
         let mut board = Board::new(scene, pods, is_open);
         (0..is_open.len()).filter(|host| is_open[*host]).for_each(|host| board.open(host));
-        Self { scene, pods, board, minds_heat, closed, hopeless: FxHashSet::default() }
+        Self { scene, pods, board, minds_heat, was_hot: false, closed, hopeless: FxHashSet::default() }
     }
 
     pub(super) fn play(&mut self, attempt: &Attempt, order: &[usize]) {
@@ -109,6 +112,7 @@ impl<'a> Round<'a> {
             self.board.start_daemons(host);
             match self.board.ask_all(index).filter(|offer| offer.is_cool || !must_be_cool) {
                 Some(offer) if offer.host == host || !must_be_cool => {
+                    self.was_hot |= must_be_cool;
                     self.closed.retain(|other| *other != host);
                     return Some(offer);
                 }

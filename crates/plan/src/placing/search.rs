@@ -54,7 +54,9 @@ fn run(scene: &Scene, attempt: &Attempt) -> Arrangement {
         let mut round = Round::new(scene, &pods, &is_open, number < HEAT_ROUNDS);
         round.play(attempt, &order);
         let (now_open, seats) = (round.board.is_open, round.board.seats);
-        if !must_start_over || now_open == is_open {
+        // Where heat has brought nodes late, the others are full to their lines, and would be cooler if all were even.
+        let is_uneven = number == 0 && round.was_hot;
+        if now_open == is_open || !(must_start_over || is_uneven) {
             return Arrangement {
                 requests: attempt.requests,
                 pods,

@@ -83,6 +83,10 @@ impl<'a> Scene<'a> {
         let (period, present) = (Period::of(history)?, inventory.tenants.clone());
         let mut measured = Measured::new(history, &inventory.hosts, &present, &period);
         measured.complete(&mut inventory.hosts, &period);
+        inventory
+            .hosts
+            .iter_mut()
+            .for_each(|host| host.allow_for_unseen(period.hours(period.earlier().len())));
         inventory.make_additions()?;
         let Inventory { mut hosts, mut tenants, mut updates, sizer, .. } = inventory;
 

@@ -2,12 +2,15 @@
 
 use plimsoll_engine::model::{Name, Node, NodeExtras, Resources, ZONE};
 use plimsoll_load::estimate::Usage;
+use plimsoll_load::forecast::WEEK;
 use plimsoll_load::{Fraction, Policy, Signal, Window};
 
 /// A node is hot above this fraction of its CPU or its memory.
 pub(crate) const HOT: f32 = 0.9;
 /// A node is planned to stay so far under its peak limits, because the days to come will differ from those learnt.
 const MARGIN: f64 = 0.05;
+/// The further margin of the CPU with no history, which falls to none with that of a week.
+const UNSEEN: f64 = 0.1;
 
 /// Whether a plan may do without a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +71,11 @@ impl Host {
             line,
             outside,
         }
+    }
+
+    /// A short history has shown few of the CPU's bursts, so it is planned with more room.
+    pub(super) fn allow_for_unseen(&mut self, learnt_hours: f64) {
+        self.line.cpu -= UNSEEN * (1.0 - learnt_hours / WEEK as f64).max(0.0) * self.capacity.cpu;
     }
 
     pub(crate) fn zone(&self) -> Option<&Name> {

@@ -92,7 +92,7 @@ impl App {
             memory: (scale * size.memory * (0.5 + rng.f64()) / (64.0 * MEBIBYTE)).ceil() * 64.0 * MEBIBYTE,
         };
         let mut mean = Usage {
-            cpu: requests.cpu * (0.08 + 0.3 * rng.f64()),
+            cpu: requests.cpu * (0.05 + 0.2 * rng.f64()),
             memory: requests.memory * (0.2 + 0.4 * rng.f64()),
         };
         if kind == Greedy {
