@@ -26,6 +26,7 @@ mod node_figures;
 mod odd_objects;
 mod parity;
 mod placing;
+mod planning;
 mod platforms;
 mod pod_use;
 mod preemption;

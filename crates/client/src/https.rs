@@ -8,7 +8,7 @@ use reqwest::{Certificate, Response};
 use crate::settings::read_small;
 
 /// How much of a server's own words an error quotes.
-const QUOTED: usize = 300;
+pub(crate) const QUOTED: usize = 300;
 
 /// The certificates in the PEM file that `flag` names.
 pub fn authorities(flag: &'static str, path: &Path) -> Result<Vec<Certificate>> {

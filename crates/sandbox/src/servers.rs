@@ -116,9 +116,38 @@ impl Prometheus {
         interval: Duration,
         targets: &[(String, Value)],
     ) -> Result<Self> {
-        let mut prometheus = Self::start(sandbox, interval, targets).await?;
-        prometheus.process.stop().await?;
-        let port = prometheus.url.rsplit(':').next().unwrap_or_default();
+        Self::start(sandbox, interval, targets).await?.with_blocks(sandbox, past).await
+    }
+
+    /// Starts this program with these flags and no target, and gives it samples in OpenMetrics.
+    pub async fn backfilled(server: Tool, sandbox: &Sandbox, past: &str, flags: &[&str]) -> Result<Self> {
+        let store = Self::with_flags(server, sandbox, Duration::from_mins(1), &[], flags).await?;
+        if server.name() == Tool::PROMETHEUS.name() {
+            return store.with_blocks(sandbox, past).await;
+        }
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        http.post(format!("{}/api/v1/import/prometheus", store.url))
+            .body(past.to_owned())
+            .send()
+            .await?
+            .error_for_status()?;
+        // It parses in the background, and shows a sample only some time after that.
+        let inserted = format!("vm_rows_added_to_storage_total {}\n", past.lines().count());
+        until(async || {
+            ensure!(
+                get(&format!("{}/metrics", store.url)).await?.contains(&inserted),
+                "not all samples are stored"
+            );
+            Ok(())
+        })
+        .await?;
+        get(&format!("{}/internal/force_flush", store.url)).await?;
+        Ok(store)
+    }
+
+    async fn with_blocks(mut self, sandbox: &Sandbox, past: &str) -> Result<Self> {
+        self.process.stop().await?;
+        let port = self.url.rsplit(':').next().unwrap_or_default();
         let mut command = Tool::PROMTOOL.command()?;
         command.args(["tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=1000h"]);
         command
@@ -126,12 +155,9 @@ impl Prometheus {
             .arg(sandbox.folder().join(format!("prometheus-{port}")));
         let output = command.output()?;
         ensure!(output.status.success(), "promtool: {}", String::from_utf8_lossy(&output.stderr));
-        prometheus.process.restart()?;
-        prometheus
-            .process
-            .ready(async || get(&format!("{}/-/ready", prometheus.url)).await.map(drop))
-            .await?;
-        Ok(prometheus)
+        self.process.restart()?;
+        self.process.ready(async || get(&format!("{}/-/ready", self.url)).await.map(drop)).await?;
+        Ok(self)
     }
 
     pub(crate) async fn with_jobs(
@@ -139,6 +165,16 @@ impl Prometheus {
         sandbox: &Sandbox,
         interval: Duration,
         jobs: &[Value],
+    ) -> Result<Self> {
+        Self::with_flags(server, sandbox, interval, jobs, &[]).await
+    }
+
+    async fn with_flags(
+        server: Tool,
+        sandbox: &Sandbox,
+        interval: Duration,
+        jobs: &[Value],
+        flags: &[&str],
     ) -> Result<Self> {
         let config = json!({
             "global": {"scrape_interval": format!("{}ms", interval.as_millis())},
@@ -150,7 +186,7 @@ impl Prometheus {
         } else {
             ["promscrape.config", "storageDataPath", "httpListenAddr"]
         };
-        command.args([
+        command.args(flags).args([
             format!("--{file}={}", sandbox.write(&format!("prometheus-{port}.json"), config.to_string())?),
             format!("--{store}=prometheus-{port}"),
             format!("--{listen}=127.0.0.1:{port}"),

@@ -15,6 +15,8 @@ const SCRIPT: &str = "crates/tools/src/conda_install.py";
 const OFFLINE: &[&str] = &[
     "manual::",
     "simulate::",
+    "planning::checker::",
+    "planning::offline::the_example_",
     "released::declared::",
     "::it_renders_",
     "command::policy_and_completion_",

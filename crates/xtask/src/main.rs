@@ -81,7 +81,7 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Build the archive of binaries, with the chart and the docs
     Dist {
-        /// Also see that the archive, `cargo install --git` and `cargo package` work
+        /// Also see that the archive, `cargo install --git` and the packages work
         #[arg(long)]
         check: bool,
     },

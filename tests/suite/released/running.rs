@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use plimsoll_collector::exposition::Line;
 use plimsoll_sandbox::Cli;
-use plimsoll_sandbox::chart::{parse, render};
+use plimsoll_sandbox::chart::{parse, render, repository};
 use plimsoll_sandbox::objects::{node, pod};
 use serde_json::{Value, json};
 
@@ -130,5 +130,10 @@ async fn json(scene: &Scene) -> Result<Names> {
 /// What `policy default` and `policy schema` print is pinned as the policy's fields.
 async fn offline_json(scene: &Scene) -> Result<Names> {
     let checked = printed(&scene.cli, "policy check", &scene.suite.policy).await?;
-    Ok(&checked | &printed(&scene.cli, "simulate", "--scenario=four-node --seeds=1").await?)
+    let [snapshot, prices] = ["cluster.json.gz", "prices.yaml"].map(|it| repository("examples").join(it));
+    let example = format!("--snapshot={} --prices={}", snapshot.display(), prices.display());
+    let planned = printed(&scene.cli, "plan", &example).await?;
+    let planned =
+        &planned | &printed(&scene.cli, "plan", &format!("{example} --lose-zone=eu-west-1b")).await?;
+    Ok(&(&checked | &planned) | &printed(&scene.cli, "simulate", "--scenario=four-node --seeds=1").await?)
 }

@@ -85,13 +85,21 @@ impl Front {
 }
 
 fn server_config(authority: &Authority, needs_certificate: bool) -> Result<ServerConfig> {
-    let (own, mut roots) = (authority.issue(&["127.0.0.1"], 1)?, RootCertStore::empty());
+    let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(authority.certificate.as_bytes())?)?;
     let provider = Arc::new(aws_lc_rs::default_provider());
     let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
     let verifier = if needs_certificate { verifier } else { verifier.allow_unauthenticated() };
     let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    Ok(config.with_client_cert_verifier(verifier.build()?).with_single_cert(
+    certified(config.with_client_cert_verifier(verifier.build()?), authority)
+}
+
+fn certified(
+    config: tokio_rustls::rustls::ConfigBuilder<ServerConfig, tokio_rustls::rustls::server::WantsServerCert>,
+    authority: &Authority,
+) -> Result<ServerConfig> {
+    let own = authority.issue(&["127.0.0.1"], 1)?;
+    Ok(config.with_single_cert(
         vec![CertificateDer::from_pem_slice(own.certificate.as_bytes())?],
         PrivateKeyDer::from_pem_slice(own.key.as_bytes())?,
     )?)
@@ -107,7 +115,20 @@ pub(crate) async fn tunnel(
     forward(config, upstream).await
 }
 
-/// The same in front of an HTTP server, for clients with a certificate.
+/// The same in front of an HTTP server.
+pub(crate) async fn plain_tunnel(
+    authority: &Authority,
+    upstream: String,
+) -> Result<(String, AbortOnDropHandle<()>)> {
+    let builder = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
+    forward(
+        certified(builder.with_safe_default_protocol_versions()?.with_no_client_auth(), authority)?,
+        upstream,
+    )
+    .await
+}
+
+/// The same, for clients with a certificate.
 pub(crate) async fn mutual_tunnel(
     authority: &Authority,
     upstream: String,

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-pub(crate) use front::{Front, mutual_tunnel, tunnel};
+pub(crate) use front::{Front, mutual_tunnel, plain_tunnel, tunnel};
 use plimsoll_engine::model::ZONE;
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_load::{NodeLoad, Signal};

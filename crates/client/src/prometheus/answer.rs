@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::https::quote;
+use crate::https::{QUOTED, quote};
 
 const MAX_SERIES: usize = 500_000;
 const MAX_SERIES_BYTES: usize = 64 << 10;
@@ -47,7 +47,7 @@ pub(super) fn read<Row: DeserializeOwned>(
     if answer.status != "success" {
         bail!(
             "Prometheus refused the query ({status}): {}",
-            quote(answer.error.with_context(foreign)?.as_bytes())
+            without_middle(&answer.error.with_context(foreign)?)
         );
     }
     ensure!(answer.is_partial != Some(true), "the answer is marked as partial, so it is not used");
@@ -61,6 +61,16 @@ pub(super) fn read<Row: DeserializeOwned>(
     series.map_err(|error| {
         anyhow::anyhow!("the answer cannot be read: {}", quote(error.to_string().as_bytes()))
     })
+}
+
+/// VictoriaMetrics repeats the whole query before it names the cause.
+fn without_middle(error: &str) -> String {
+    match error.char_indices().rev().nth(QUOTED - 1).filter(|(start, _)| *start > 0) {
+        Some((start, _)) => {
+            format!("{:.60} … {}", quote(error.as_bytes()), quote(&error.as_bytes()[start..]))
+        }
+        None => quote(error.as_bytes()),
+    }
 }
 
 /// Some versions of Prometheus put their remarks on a query among the warnings.

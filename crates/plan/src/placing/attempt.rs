@@ -1,9 +1,10 @@
 //! One way of going about an arrangement.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use plimsoll_engine::model::{self, Pod};
+use plimsoll_engine::model::{self, HOSTNAME, Pod};
 use plimsoll_load::estimate::Usage;
 
 use crate::scene::{Neighbours, Origin, Role, Scene, Tenant};
@@ -50,19 +51,41 @@ impl Attempt {
         scene.tenants.iter().enumerate().map(pod).collect()
     }
 
-    /// The pods to place. Those that are hard to place come first: by their constraints, and then by their size.
+    /// The pods to place. Those that are hard to place come first: by their choice of nodes, and then by their size.
     pub(super) fn order(&self, scene: &Scene, pods: &[Arc<Pod>]) -> Vec<usize> {
-        let neighbours = Neighbours::of(scene.tenants.iter());
-        let unit = scene.hosts.iter().map(|host| host.capacity).fold(Usage::default(), Usage::max);
-        let mut order: Vec<_> = (0..pods.len()).filter(|index| !self.stays(scene, *index)).collect();
-        order.sort_by_cached_key(|index| {
+        let (sizes, mut order) =
+            (sizes(scene, pods), Vec::from_iter((0..pods.len()).filter(|it| !self.stays(scene, *it))));
+        order.sort_by_key(|index| {
             let (tenant, pod) = (&scene.tenants[*index], &pods[*index]);
             let priority = if self.by_priority || tenant.origin > Origin::Spare { pod.priority } else { 0 };
-            let is_tied = (neighbours.include(tenant), !pod.affinity.required.is_empty());
-            let size = pod.requests.usage().max(tenant.mean).of(unit);
-            let size = (1e6 * size.cpu.max(size.memory)) as u64;
-            (tenant.origin, Reverse(priority), Reverse(is_tied), tenant.choices.max(1).ilog2(), Reverse(size))
+            (tenant.origin, Reverse(priority), tenant.choices.max(1).ilog2(), Reverse(sizes[*index]))
         });
         order
     }
+}
+
+/// In millionths of the largest node. A pod that others must be near counts as a little larger than they, to come
+/// before them, and those that must share its node come at once after it.
+fn sizes(scene: &Scene, pods: &[Arc<Pod>]) -> Vec<u64> {
+    let unit = scene.hosts.iter().map(|host| host.capacity).fold(Usage::default(), Usage::max);
+    let shares =
+        scene.tenants.iter().zip(pods).map(|(tenant, pod)| pod.requests.usage().max(tenant.mean).of(unit));
+    let mut sizes: Vec<_> = shares.map(|share| (1e6 * share.cpu.max(share.memory).min(1e6)) as u64).collect();
+    let mut followers = BTreeMap::<_, Vec<_>>::new();
+    for (index, tenant) in
+        scene.tenants.iter().enumerate().filter(|(_, it)| !it.pod.affinity.required.is_empty())
+    {
+        followers.entry(tenant.workload()).or_default().push(index);
+    }
+    for followers in followers.into_values() {
+        let first = &scene.tenants[followers[0]];
+        let neighbours = Neighbours::of([first].into_iter());
+        let leaders: Vec<_> = (0..pods.len()).filter(|it| neighbours.include(&scene.tenants[*it])).collect();
+        let shares_node = first.pod.affinity.required.iter().any(|term| term.topology_key == HOSTNAME);
+        let group = followers.iter().chain(leaders.iter().filter(|_| shares_node));
+        let largest = group.map(|index| sizes[*index]).max().unwrap_or(0);
+        followers.iter().filter(|_| shares_node).for_each(|index| sizes[*index] = largest);
+        leaders.iter().for_each(|index| sizes[*index] = sizes[*index].max(largest + 1));
+    }
+    sizes
 }

@@ -130,6 +130,10 @@ impl<'a> Board<'a> {
             Outcome::Place(_) => self
                 .choose(tenant, &decision.candidates)
                 .ok_or_else(|| "only nodes of other pools fit".into()),
+            // The engine is told that the nodes of other pools are cordoned.
+            Outcome::Wait(wait) if self.scene.question.pool.is_some() => {
+                Err(wait.message.replace("were unschedulable", "were of other pools or cordoned"))
+            }
             Outcome::Wait(wait) => Err(wait.message),
         }
     }

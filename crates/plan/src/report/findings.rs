@@ -11,9 +11,8 @@ use super::spell::rounded;
 use crate::placing::Arrangement;
 use crate::scene::{Origin, Role, Scene, Standing, Tie};
 
-const SHOWN: usize = 10;
 /// The workloads that are named for the saving are the fewest that make this share of it.
-const MOST: f64 = 2.0 / 3.0;
+const MOST: f64 = 0.5;
 
 /// A workload. Its amounts are those of all its pods together.
 #[derive(Clone, Debug, Serialize)]
@@ -48,7 +47,7 @@ pub(super) enum Left {
     Node,
 }
 
-/// What the workloads that save most are, and then those that heat most.
+/// The workloads that save nodes, and those that have made heat. In each list, those that do so most come first.
 pub(super) fn shares(
     scene: &Scene,
     arrangement: &Arrangement,
@@ -89,7 +88,7 @@ pub(super) fn shares(
     let figures: [fn(&Share) -> f64; 2] = [|it| it.nodes_saved, |it| it.hot_node_hours];
     figures.map(|figure| {
         shares.sort_by(|a, b| figure(b).total_cmp(&figure(a)));
-        shares.iter().take(SHOWN).filter(|it| figure(it) > 0.0).cloned().collect()
+        shares.iter().filter(|it| figure(it) > 0.0).cloned().collect()
     })
 }
 

@@ -60,6 +60,9 @@ pub(super) struct PodPlace {
     pub(super) reason: Option<String>,
     #[serde(skip)]
     pub(super) origin: Origin,
+    /// Only of a pod that would wait.
+    #[serde(skip)]
+    pub(super) workload: Option<String>,
 }
 
 impl From<Usage> for Amount {
@@ -81,6 +84,7 @@ impl PodPlace {
             name: pod.key.name.to_string(),
             node: node.map(|host| host.node.name.to_string()),
             requests: Amount { cpu_millicores: pod.requests.cpu, memory_bytes: pod.requests.memory },
+            workload: reason.as_ref().map(|_| tenant.workload().to_string()),
             reason,
             origin: tenant.origin,
         }

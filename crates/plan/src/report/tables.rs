@@ -9,7 +9,7 @@ use crate::error::some;
 use crate::scene::Origin;
 
 /// No table has more rows. JSON has them all.
-const ROWS: usize = 20;
+const ROWS: usize = 12;
 
 /// Rows of text under a title.
 #[derive(Debug)]
@@ -33,7 +33,8 @@ impl Table {
         let mut rows: Vec<Vec<_>> = rows.map(Vec::from).collect();
         let more = rows.len().saturating_sub(ROWS);
         rows.truncate(ROWS);
-        let title = if more > 0 { format!("{title}, and {more} more in the JSON") } else { title.into() };
+        let title =
+            if more > 0 { format!("{title} (the first {ROWS} of {})", ROWS + more) } else { title.into() };
         (!rows.is_empty()).then(|| Self { title, header: header.into(), rows })
     }
 }
@@ -84,17 +85,27 @@ impl Plan {
         [0, 1, 2].map(line).join("\n")
     }
 
-    /// The pods that would wait, by outcome and reason. `None` if every pod has a node.
+    /// The pods that would wait, by outcome, workload and reason. `None` if every pod has a node.
     pub fn waiting(&self) -> Option<Table> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (outcome, pod) in
             self.outcomes()[1..].iter().flat_map(|(name, it)| it.waiting().map(move |pod| (*name, pod)))
         {
-            let key = (pod.origin == Origin::Waiting, outcome, pod.reason.clone().unwrap_or_default());
-            groups.entry(key).or_default().push(format!("{}/{}", pod.namespace, pod.name));
+            groups
+                .entry((pod.origin == Origin::Waiting, outcome, &pod.workload, &pod.reason))
+                .or_default()
+                .push(pod);
         }
-        let rows = groups.into_iter().map(|((waits_today, outcome, reason), pods)| {
-            [outcome.into(), some(pods) + if waits_today { " (as today)" } else { "" }, reason]
+        let rows = groups.into_iter().map(|((waits_today, outcome, workload, reason), pods)| {
+            let pods = match pods[..] {
+                [pod] => format!("{}/{}", pod.namespace, pod.name),
+                _ => format!("{} of {}", pods.len(), workload.as_deref().unwrap_or_default()),
+            };
+            [
+                outcome.into(),
+                pods + if waits_today { " (as today)" } else { "" },
+                reason.clone().unwrap_or_default(),
+            ]
         });
         Table::new("Pods that would wait", ["Outcome", "Pods", "Why"], rows)
     }
@@ -127,7 +138,7 @@ impl Plan {
     pub(super) fn left_alone(&self) -> Option<Table> {
         let rows = self.left_alone.iter().map(|LeftAlone { what, reason, names }| {
             let what = match what {
-                Left::Requests => format!("{} not sized, or only in part", count(names.len(), "workload")),
+                Left::Requests => format!("{} not sized in full", count(names.len(), "workload")),
                 Left::Place => format!("{} not moved", count(names.len(), "workload")),
                 Left::Node => format!("{} kept", count(names.len(), "node")),
             };

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use plimsoll_engine::model::{NodeSelector, NodeSelectorTerm, Operator, Pod, Requests};
+use plimsoll_engine::model::{Key, NodeSelector, NodeSelectorTerm, Operator, Pod, Requests};
+use plimsoll_engine::{StorageUpdate, Update};
 use rustc_hash::FxHashSet;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::catalogue::Catalogue;
 use super::inventory::Inventory;
@@ -22,8 +23,13 @@ impl Inventory<'_> {
             if kind == "Pod" {
                 self.admit_pod(&mut object)?;
                 added.extend(self.tenant(object.to_string().as_bytes()).map_err(unreadable)?);
-            } else if kind != "PersistentVolumeClaim" || self.admit_claim(&mut object) {
-                self.add(kind, object.to_string().as_bytes()).map_err(unreadable)?;
+            } else {
+                let objects =
+                    if kind == "PersistentVolumeClaim" { self.admit_claim(object) } else { vec![object] };
+                for object in objects {
+                    self.add(object["kind"].as_str().unwrap_or_default(), object.to_string().as_bytes())
+                        .map_err(unreadable)?;
+                }
             }
         }
         let replaced: FxHashSet<_> = added.iter().map(|tenant| tenant.workload().clone()).collect();
@@ -73,20 +79,38 @@ impl Inventory<'_> {
         Ok(())
     }
 
-    /// Returns whether it is new. One that exists keeps its volume.
-    fn admit_claim(&self, claim: &mut Value) -> bool {
-        let is_default = |class: &&Value| {
-            class["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true"
-        };
-        if let Some((class, Value::Object(spec))) =
-            self.defaults("StorageClass").find(is_default).zip(claim.get_mut("spec"))
+    /// The claim, and its volume if its class would make that at once. Nothing for one that exists, and keeps its volume.
+    fn admit_claim(&self, mut claim: Value) -> Vec<Value> {
+        let text = |field: &str| claim["metadata"][field].as_str().unwrap_or_default().to_owned();
+        let key = Key::new(text("namespace"), text("name"));
+        if self
+            .updates
+            .iter()
+            .any(|it| matches!(it, Update::Storage(StorageUpdate::Claim(other, _)) if *other == key))
         {
-            spec.entry("storageClassName").or_insert_with(|| class["metadata"]["name"].clone());
+            return Vec::new();
         }
-        !self.updates.iter().any(|update| {
-            matches!(update, plimsoll_engine::Update::Storage(plimsoll_engine::StorageUpdate::Claim(key, _))
-                if claim["metadata"]["name"] == key.name.as_str() && claim["metadata"]["namespace"] == key.namespace.as_str())
-        })
+        let class = self.defaults("StorageClass").find(|class| match &claim["spec"]["storageClassName"] {
+            Value::Null => {
+                class["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true"
+            }
+            name => class["metadata"]["name"] == *name,
+        });
+        let (Some(class), Some(Value::Object(spec))) = (class, claim.get_mut("spec")) else {
+            return vec![claim];
+        };
+        spec.insert("storageClassName".into(), class["metadata"]["name"].clone());
+        if class["volumeBindingMode"] == "WaitForFirstConsumer" {
+            return vec![claim];
+        }
+        spec.insert("volumeName".into(), key.to_string().into());
+        if let Some(Value::Object(metadata)) = claim.get_mut("metadata") {
+            metadata.insert("annotations".into(), json!({"pv.kubernetes.io/bind-completed": "yes"}));
+        }
+        vec![
+            claim,
+            json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": key.to_string()}}),
+        ]
     }
 
     /// Adds a pod for each node that the DaemonSet selects and tolerates, whether or not that has room.

@@ -13,13 +13,13 @@ use crate::prices::INSTANCE_TYPES;
 
 /// The words of the names that mean something to Kubernetes or to a plan.
 const VOCABULARY: &str = "agentpool amazonaws arch autoscaler aws azure beta bind cinder class cloud cluster com \
-    completed compute config control controller cpu csi default dev deviceclass disabled disk disrupt do domain down \
+    completed compute config control controller cpu csi default dev deviceclass disabled disk disrupted disruption disrupt do domain down \
     ebs eks ephemeral evict failure false fargate gang gce gke google group hash hostname hugepages instance io is k8s \
     karpenter koordinator kubelet kubernetes limits linux master measure memory metadata mirror move name no node \
     nodegroup nodepool not openstack opt os out overloaded pd plane plimsoll pod pods portworx provisioner pv pxd ready \
     region requests resource revision role rollouts safe scale scheduler scheduling selected sh sigs size storage \
     storageclass system template to topology true type unreachable unschedulable virtual vmware volcano volume vsphere \
-    windows x zone";
+    windows x zone ToBeDeletedByClusterAutoscaler";
 
 /// The fields whose values are Kubernetes' own words, times or amounts.
 const PLAIN: &str = "accessModes action apiVersion averageValue bindMountOptions creationTimestamp declaredFeatures \
@@ -100,11 +100,15 @@ impl Pseudonyms {
 
     fn walk(&mut self, field: &str, value: &mut Value) {
         match value {
+            // A readiness gate has a condition of its own name.
+            Value::String(text) if field == "type" && text.contains(['/', '.']) => self.replace(text),
             Value::String(_) if is_in(PLAIN, field) || is_in(AMOUNTS, field) => {}
             Value::String(text) if field == "hostIP" => *text = self.address(text),
             Value::String(text) => self.replace(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.walk(field, item)),
             Value::Object(fields) => {
+                let version = fields.get("apiVersion").and_then(Value::as_str).unwrap_or_default();
+                let is_custom = version.contains('.') && !version.contains(".k8s.io/");
                 let is_map = fields.values().all(Value::is_string);
                 let (has_labels, has_amounts) =
                     (is_map && LABELS.contains(&field), is_map && is_in(AMOUNTS, field));
@@ -114,7 +118,7 @@ impl Pseudonyms {
                     }
                     // A metric's target is an amount too.
                     if !has_amounts && field != "target" {
-                        self.walk(if has_labels { "" } else { &key }, &mut value);
+                        self.walk(if has_labels || is_custom { "" } else { &key }, &mut value);
                     }
                     fields.insert(key, value);
                 }
