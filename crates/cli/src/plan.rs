@@ -96,7 +96,7 @@ fn parse<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
 }
 
 fn text(plan: &Plan) -> String {
-    let waiting = plan.waiting().map(|Table { title, header, rows, .. }| {
+    let waiting = plan.waiting().into_iter().map(|Table { title, header, rows, .. }| {
         let header = header.iter().map(|cell| cell.to_uppercase()).collect();
         format!("{title}\n{}", table([header].into_iter().chain(rows)))
     });
@@ -105,7 +105,7 @@ fn text(plan: &Plan) -> String {
     let parts = [
         plan.summary(),
         plain(plan.conclusion()),
-        waiting.unwrap_or_default(),
+        waiting.collect::<Vec<_>>().join("\n\n"),
         cautions.join("\n"),
         plan.method(),
     ];

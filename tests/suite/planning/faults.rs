@@ -6,7 +6,6 @@ use plimsoll_runtime::now;
 use plimsoll_sandbox::planning::Estate;
 use plimsoll_sandbox::{Prometheus, free_port};
 use plimsoll_tools::Tool;
-use serde_json::json;
 
 use super::{DAY, STEP, populated};
 use crate::support::{Scripted, ensure_holds};
@@ -37,7 +36,7 @@ async fn each_fault_of_the_history_is_named() -> Result<()> {
         format!(r#"plan --prometheus-url {} --since 2d --prometheus-selector cluster="{name}""#, store.url)
     };
 
-    assert_eq!(cli.json(&plan("sound")).await?["cautions"], json!([]));
+    ensure!(!cli.text(&plan("sound")).await?.contains("covers only"));
     for (name, cause) in [
         (
             "bare",

@@ -87,7 +87,11 @@ async fn both_reports_load_in_chromium_with_no_complaint_and_fit_a_phone() -> Re
     for (page, parts) in [
         (
             &plan,
-            &["<h1>If the zone eu-west-1b were lost", "<path class=\"s5\" d=\"M", "<td>Sized as well</td>"][..],
+            &[
+                "<h1>If the zone eu-west-1b were lost",
+                "<path class=\"s5\" d=\"M",
+                "<h2>Pods that would wait with sized requests</h2>",
+            ][..],
         ),
         (&simulation, &["<h1>Under Plimsoll", "<td>Plimsoll</td>", "<td>kube-scheduler</td>"]),
     ] {

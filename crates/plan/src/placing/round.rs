@@ -83,8 +83,9 @@ impl<'a> Round<'a> {
 
     fn place(&mut self, tenant: usize) -> bool {
         let offer = match self.board.ask(tenant) {
-            Ok(offer) if offer.is_cool || !self.minds_heat => Ok(offer),
-            other => self.take_node_back(tenant, other.is_ok()).map_or(other, Ok),
+            Ok(offer) if offer.is_cool => Ok(offer),
+            Ok(offer) => Ok(self.look_further(tenant, true).unwrap_or(offer)),
+            Err(message) => self.look_further(tenant, false).ok_or(message),
         };
         match offer {
             Ok(Offer { host, .. }) => self.board.bind(tenant, host),
@@ -93,41 +94,41 @@ impl<'a> Round<'a> {
         matches!(self.board.seats[tenant], Seat::On(_))
     }
 
-    /// Tries one node of each pool, zone and size that could take the pod, those of its own pool first.
-    fn take_node_back(&mut self, index: usize, must_be_cool: bool) -> Option<Offer> {
-        let (Scene { hosts, tenants, catalogue, .. }, pod) = (self.scene, &self.pods[index]);
-        let case = (tenants[index].workload(), must_be_cool);
-        if self.closed.is_empty() || (pod.volumes.is_empty() && self.hopeless.contains(&case)) {
+    /// Looks beyond the engine's first few nodes, and then among those that are not kept.
+    fn look_further(&mut self, tenant: usize, must_be_cool: bool) -> Option<Offer> {
+        let case = (self.scene.tenants[tenant].workload(), must_be_cool);
+        if self.pods[tenant].volumes.is_empty() && self.hopeless.contains(&case) {
             return None;
         }
-        let (choices, mut kinds) = (FxHashSet::from_iter(catalogue.choices(pod)), FxHashSet::default());
+        let offer = must_be_cool.then(|| self.board.ask_all(tenant)).flatten().filter(|offer| offer.is_cool);
+        let offer = offer.or_else(|| {
+            (self.minds_heat || !must_be_cool).then(|| self.take_node_back(tenant, must_be_cool))?
+        });
+        self.hopeless.extend(offer.is_none().then_some(case));
+        offer
+    }
+
+    /// Tries one node of each pool, zone and size that could take the pod, those of its own pool first.
+    fn take_node_back(&mut self, tenant: usize, must_be_cool: bool) -> Option<Offer> {
+        let Scene { hosts, tenants, catalogue, .. } = self.scene;
+        let (choices, mut kinds) =
+            (FxHashSet::from_iter(catalogue.choices(&self.pods[tenant])), FxHashSet::default());
         let mut candidates: Vec<_> =
             self.closed.iter().copied().filter(|host| choices.contains(host)).collect();
-        candidates.sort_by_key(|host| Some(hosts[*host].pool) != tenants[index].pool);
+        candidates.sort_by_key(|host| Some(hosts[*host].pool) != tenants[tenant].pool);
         candidates.retain(|host| {
             kinds.insert((hosts[*host].pool, hosts[*host].zone(), &hosts[*host].node.allocatable))
         });
         for host in candidates {
             self.board.open(host);
             self.board.start_daemons(host);
-            match self.board.ask_all(index).filter(|offer| offer.is_cool || !must_be_cool) {
-                Some(offer) if offer.host == host || !must_be_cool => {
-                    self.was_hot |= must_be_cool;
-                    self.closed.retain(|other| *other != host);
-                    return Some(offer);
-                }
-                // A node that was not among the engine's first few has room after all.
-                Some(offer) => {
-                    self.board.close(host);
-                    return self
-                        .board
-                        .ask_all(index)
-                        .filter(|again| again.host == offer.host || again.is_cool);
-                }
-                None => self.board.close(host),
+            if let Some(offer) = self.board.ask_all(tenant).filter(|offer| offer.is_cool || !must_be_cool) {
+                self.was_hot |= must_be_cool;
+                self.closed.retain(|other| *other != host);
+                return Some(offer);
             }
+            self.board.close(host);
         }
-        self.hopeless.insert(case);
         None
     }
 }

@@ -124,7 +124,7 @@ impl Plan {
         let hottest = |outcome: &Outcome| {
             let node = outcome.hottest_node.as_ref()?;
             Some(format!(
-                "The hottest node would be {}, at up to {} of its CPU and {} of its memory.",
+                "The hottest node would be {}, which would need up to {} of its CPU and {} of its memory.",
                 node.name,
                 percent(node.cpu),
                 percent(node.memory)

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::findings::{Left, LeftAlone, Share};
+use super::outcome::Outcome;
 use super::plan::Plan;
 use super::spell::{cores, count, figure, gibibytes, whole};
 use crate::error::some;
@@ -85,29 +86,26 @@ impl Plan {
         [0, 1, 2].map(line).join("\n")
     }
 
-    /// The pods that would wait, by outcome, workload and reason. `None` if every pod has a node.
-    pub fn waiting(&self) -> Option<Table> {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for (outcome, pod) in
-            self.outcomes()[1..].iter().flat_map(|(name, it)| it.waiting().map(move |pod| (*name, pod)))
-        {
-            groups
-                .entry((pod.origin == Origin::Waiting, outcome, &pod.workload, &pod.reason))
-                .or_default()
-                .push(pod);
-        }
-        let rows = groups.into_iter().map(|((waits_today, outcome, workload, reason), pods)| {
-            let pods = match pods[..] {
-                [pod] => format!("{}/{}", pod.namespace, pod.name),
-                _ => format!("{} of {}", pods.len(), workload.as_deref().unwrap_or_default()),
-            };
-            [
-                outcome.into(),
-                pods + if waits_today { " (as today)" } else { "" },
-                reason.clone().unwrap_or_default(),
-            ]
-        });
-        Table::new("Pods that would wait", ["Outcome", "Pods", "Why"], rows)
+    /// The pods that would wait, by workload and reason: a table for each outcome that has any.
+    pub fn waiting(&self) -> Vec<Table> {
+        let table = |(which, outcome): (&str, &Outcome)| {
+            let mut groups = BTreeMap::<_, Vec<_>>::new();
+            for pod in outcome.waiting() {
+                groups
+                    .entry((pod.origin == Origin::Waiting, &pod.workload, &pod.reason))
+                    .or_default()
+                    .push(pod);
+            }
+            let rows = groups.into_iter().map(|((waits_today, workload, reason), pods)| {
+                let pods = match pods[..] {
+                    [pod] => format!("{}/{}", pod.namespace, pod.name),
+                    _ => format!("{} of {}", pods.len(), workload.as_deref().unwrap_or_default()),
+                };
+                [pods + if waits_today { " (as today)" } else { "" }, reason.clone().unwrap_or_default()]
+            });
+            Table::new(&format!("Pods that would wait with {which} requests"), ["Pods", "Why"], rows)
+        };
+        [("today's", &self.placed), ("sized", &self.sized)].into_iter().filter_map(table).collect()
     }
 
     pub(super) fn workloads(&self) -> [Option<Table>; 2] {
