@@ -22,7 +22,7 @@ pub(crate) struct Args {
     /// A YAML file with the price of an hour of each instance type, such as `m5.xlarge: 0.192`
     #[arg(long, env = "PLIMSOLL_PRICES", value_name = "FILE")]
     prices: Option<PathBuf>,
-    /// The KubeSchedulerConfiguration that the cluster's scheduler has
+    /// kube-scheduler's configuration file, if the cluster has one
     #[arg(long, env = "PLIMSOLL_SCHEDULER_CONFIG", value_name = "FILE")]
     scheduler_config: Option<PathBuf>,
     #[command(flatten)]

@@ -69,14 +69,7 @@ pub(crate) fn unpack(
             "<dir>/usr/share/fonts</dir><dir>{0}/usr/share/fonts</dir><cachedir>{0}/fonts</cachedir>",
             prefix.display()
         );
-        let families = [("system-ui", "Sans"), ("sans-serif", "Sans"), ("monospace", "Sans Mono")].map(
-            |(family, font)| {
-                format!(
-                    "<alias><family>{family}</family><prefer><family>DejaVu {font}</family></prefer></alias>"
-                )
-            },
-        );
-        fs::write(prefix.join(FONTS), format!("<fontconfig>{fonts}{}</fontconfig>", families.concat()))?;
+        fs::write(prefix.join(FONTS), format!("<fontconfig>{fonts}</fontconfig>"))?;
     }
     remove(&downloads)
 }

@@ -10,7 +10,7 @@ use plimsoll_runtime::settings::{Common, Kubeconfig, interval, object_name};
 
 use crate::exporter::Flags as Exporter;
 use crate::flags::{Local, Partition, Roots};
-use crate::prometheus::Server;
+use plimsoll_client::prometheus::Server;
 
 /// Measures nodes, and publishes the samples to NATS.
 #[derive(Debug, Parser)]

@@ -22,10 +22,11 @@ const PORT: u16 = 9090;
 
 /// Each message begins with its channel. Those of data and of errors both open with the port's number.
 async fn forward(stream: TcpStream, upstream: String) -> Result<()> {
-    #[expect(clippy::result_large_err, reason = "the library's callback returns it")]
     let accept = |request: &Request, mut response: Response| {
         assert!(request.uri().to_string().ends_with(&format!("/monitoring/prometheus-k8s-0?port={PORT}")));
-        response.headers_mut().insert("sec-websocket-protocol", "v4.channel.k8s.io".parse().unwrap());
+        response
+            .headers_mut()
+            .insert("sec-websocket-protocol", http::HeaderValue::from_static("v4.channel.k8s.io"));
         Ok(response)
     };
     let mut socket = tokio_tungstenite::accept_hdr_async(stream, accept).await?;

@@ -1,5 +1,6 @@
 //! `plimsoll plan` and `plimsoll snapshot`, on the real API server and a real store of metrics.
 
+mod azure;
 mod checker;
 mod faults;
 mod forwarding;

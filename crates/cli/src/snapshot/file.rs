@@ -21,7 +21,12 @@ fn is_compressed(path: &Path) -> bool {
 pub(crate) fn read(path: &Path) -> Result<Snapshot> {
     let (bytes, name) = (files::read(path, MAX_MIB)?, || path.display().to_string());
     let json = if is_compressed(path) { unpack(&bytes).with_context(name)? } else { bytes };
-    Snapshot::read(&json).with_context(name)
+    // A shell may have redirected it, in an encoding of its own.
+    let text = plimsoll_load::text::decode(&json);
+    drop(json);
+    let text = text
+        .with_context(|| format!("{} is not text: if it is compressed, its name must end in .gz", name()))?;
+    Snapshot::read(text.as_bytes()).with_context(name)
 }
 
 fn unpack(packed: &[u8]) -> Result<Vec<u8>> {

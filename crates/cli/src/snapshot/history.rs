@@ -149,7 +149,8 @@ async fn survey(
     let mut looks_left = 2;
     while looks_left > 0 && from <= since {
         // Its last hour is the one that has begun.
-        let timeline = Timeline::until(end + HOUR - from, length.min(since + HOUR - from), HOUR);
+        let timeline =
+            Timeline::until(end + HOUR - from, length.min(since.saturating_sub(from) + HOUR), HOUR);
         let take = |row: Row| {
             most = row.figures().map(|(_, count)| count).fold(most, f64::max);
             clusters.insert(cluster(&row));

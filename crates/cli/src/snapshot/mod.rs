@@ -57,7 +57,10 @@ pub(crate) async fn run(args: &Args, access: &Access) -> Result<()> {
         snapshot.replace_names()?;
     }
     file::write(&args.file, &snapshot)?;
-    cautions.iter().for_each(|caution| remark(caution));
+    for caution in &cautions {
+        remark(caution);
+    }
+    remark(&format!("Saved. Plan from it with: plimsoll plan --snapshot {}", args.file.display()));
     Ok(())
 }
 

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use plimsoll_engine::model::{self, HOSTNAME, Pod};
+use plimsoll_engine::model::{self, HOSTNAME, Operator, Pod, Requirement};
 use plimsoll_load::estimate::Usage;
+use rustc_hash::FxHashMap;
 
 use crate::scene::{Neighbours, Origin, Role, Scene, Tenant};
 
@@ -53,8 +54,8 @@ impl Attempt {
 
     /// The pods to place. Those that are hard to place come first: by their choice of nodes, and then by their size.
     pub(super) fn order(&self, scene: &Scene, pods: &[Arc<Pod>]) -> Vec<usize> {
-        let (sizes, mut order) =
-            (sizes(scene, pods), Vec::from_iter((0..pods.len()).filter(|it| !self.stays(scene, *it))));
+        let sizes = sizes(scene, pods);
+        let mut order: Vec<_> = (0..pods.len()).filter(|it| !self.stays(scene, *it)).collect();
         order.sort_by_key(|index| {
             let (tenant, pod) = (&scene.tenants[*index], &pods[*index]);
             let priority = if self.by_priority || tenant.origin > Origin::Spare { pod.priority } else { 0 };
@@ -67,25 +68,43 @@ impl Attempt {
 /// In millionths of the largest node. A pod that others must be near counts as a little larger than they, to come
 /// before them, and those that must share its node come at once after it.
 fn sizes(scene: &Scene, pods: &[Arc<Pod>]) -> Vec<u64> {
-    let unit = scene.hosts.iter().map(|host| host.capacity).fold(Usage::default(), Usage::max);
-    let shares =
-        scene.tenants.iter().zip(pods).map(|(tenant, pod)| pod.requests.usage().max(tenant.mean).of(unit));
-    let mut sizes: Vec<_> = shares.map(|share| (1e6 * share.cpu.max(share.memory).min(1e6)) as u64).collect();
+    let (unit, all) = (scene.largest_node(), scene.tenants.iter().zip(pods));
+    let mut sizes: Vec<_> =
+        all.map(|(tenant, pod)| millionths(pod.requests.usage().max(tenant.mean), unit)).collect();
     let mut followers = BTreeMap::<_, Vec<_>>::new();
     for (index, tenant) in
         scene.tenants.iter().enumerate().filter(|(_, it)| !it.pod.affinity.required.is_empty())
     {
         followers.entry(tenant.workload()).or_default().push(index);
     }
+    let mut labelled = FxHashMap::<_, Vec<_>>::default();
+    for (index, pod) in pods.iter().enumerate().filter(|_| !followers.is_empty()) {
+        pod.labels.iter().for_each(|(key, value)| labelled.entry((key, value)).or_default().push(index));
+    }
     for followers in followers.into_values() {
         let first = &scene.tenants[followers[0]];
+        // A term that names no label's value finds no leader here, and its pods are tried again at the end.
+        let tests = first.pod.affinity.required.iter().flat_map(|term| &term.selector.0);
+        let named = tests.flat_map(|Requirement { key, operator }| match operator {
+            Operator::In(values) => values.iter().filter_map(|value| labelled.get(&(key, value))).collect(),
+            _ => Vec::new(),
+        });
         let neighbours = Neighbours::of([first].into_iter());
-        let leaders: Vec<_> = (0..pods.len()).filter(|it| neighbours.include(&scene.tenants[*it])).collect();
+        let leaders: Vec<_> =
+            named.flatten().copied().filter(|it| neighbours.include(&scene.tenants[*it])).collect();
         let shares_node = first.pod.affinity.required.iter().any(|term| term.topology_key == HOSTNAME);
         let group = followers.iter().chain(leaders.iter().filter(|_| shares_node));
         let largest = group.map(|index| sizes[*index]).max().unwrap_or(0);
         followers.iter().filter(|_| shares_node).for_each(|index| sizes[*index] = largest);
-        leaders.iter().for_each(|index| sizes[*index] = sizes[*index].max(largest + 1));
+        for index in &leaders {
+            sizes[*index] = sizes[*index].max(largest + 1);
+        }
     }
     sizes
+}
+
+/// By whichever resource takes more of `unit`.
+pub(super) fn millionths(amount: Usage, unit: Usage) -> u64 {
+    let share = amount.of(unit);
+    (1e6 * share.cpu.max(share.memory).min(1e6)) as u64
 }

@@ -1,12 +1,12 @@
 //! Tries ways to arrange the pods until one leaves none waiting that runs today.
 
-use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use plimsoll_engine::model::Pod;
 use rustc_hash::FxHashSet;
 
-use super::attempt::{Attempt, Requests};
+use super::attempt::{Attempt, Requests, millionths};
 use super::board::Seat;
 use super::floor::floor;
 use super::round::Round;
@@ -83,11 +83,14 @@ fn stranded<'a>(scene: &'a Scene, arrangement: &Arrangement) -> impl Iterator<It
     .map(|(it, _)| it)
 }
 
-/// Their priorities, the highest first.
-fn loss(scene: &Scene, arrangement: &Arrangement) -> Vec<i32> {
-    let mut priorities: Vec<_> = stranded(scene, arrangement).map(|tenant| tenant.pod.priority).collect();
-    priorities.sort_by_key(|priority| Reverse(*priority));
-    priorities
+/// For each of their priorities, the highest first, how much they request. Counting them would favour stranding the largest.
+fn loss(scene: &Scene, arrangement: &Arrangement) -> Vec<(i32, u64)> {
+    let (mut sums, unit) = (BTreeMap::<_, u64>::new(), scene.largest_node());
+    for Tenant { pod, .. } in stranded(scene, arrangement) {
+        let sum = sums.entry(pod.priority).or_default();
+        *sum = sum.saturating_add(1 + millionths(pod.requests.usage(), unit));
+    }
+    sums.into_iter().rev().collect()
 }
 
 fn lower_only(scene: &Scene, _: &Arrangement, attempt: &mut Attempt) -> bool {

@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use plimsoll_engine::model::ZONE;
 
-use super::spell::{count, minute, span};
+use super::spell::{count, minute, percent, span};
 use crate::error::some;
 use crate::placing::{Arrangement, Requests, Seat};
 use crate::scene::{Origin, Period, Role, Scene, Standing, Tenant, Tie, inspect};
 use crate::{Error, Snapshot};
+
+/// A share of the use that is worth a word.
+const NOTABLE: f64 = 0.05;
 
 impl Snapshot {
     /// Sees that its history is of its cluster, and enough for a plan. Returns what it lacks, in sentences.
@@ -24,6 +27,7 @@ pub(super) fn cautions(snapshot: &Snapshot, scene: &Scene, arrangements: [&Arran
         unseen(snapshot),
         unmeasured_pods(scene),
         unmeasured_nodes(scene),
+        gone(scene),
         spares(scene, arrangements),
         retreats(arrangements),
         lost_domains(scene),
@@ -89,6 +93,16 @@ fn unmeasured_nodes(scene: &Scene) -> Option<String> {
         count(number, "node"),
         some(nodes.map(|node| &node.name)),
     ))
+}
+
+fn gone(Scene { gone, .. }: &Scene) -> Option<String> {
+    (gone.share > NOTABLE).then(|| {
+        format!(
+            "{} of the CPU that pods have used was used by earlier pods whose names match no workload that runs now. The plan takes them to be gone: {}.",
+            percent(gone.share),
+            some(&gone.names)
+        )
+    })
 }
 
 fn spares(scene: &Scene, [placed, sized]: [&Arrangement; 2]) -> Option<String> {

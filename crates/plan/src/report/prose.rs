@@ -32,17 +32,30 @@ impl Plan {
         )
     }
 
-    pub(super) fn is_too_hot(&self, outcome: &Outcome) -> bool {
-        let hours = outcome.later_hot_node_hours;
-        hours > TOLERABLE * outcome.nodes as f64 * self.history.judged_hours
-            && hours > self.today.later_hot_node_hours
+    fn is_hot(&self, outcome: &Outcome) -> bool {
+        outcome.later_hot_node_hours > TOLERABLE * outcome.nodes as f64 * self.history.judged_hours
     }
 
-    /// The outcome with the fewest nodes that fits and is not too hot. Sizing must gain something to be worth it.
+    fn shortage(&self) -> Option<String> {
+        (self.is_hot(&self.placed) && self.is_hot(&self.sized)).then(|| {
+            "It may need more nodes, or larger ones: ask about a pool with --pool NAME=NODES.".into()
+        })
+    }
+
+    fn is_too_hot(&self, outcome: &Outcome) -> bool {
+        self.is_hot(outcome) && outcome.later_hot_node_hours > self.today.later_hot_node_hours
+    }
+
+    /// The outcome with the fewest nodes that fits, is not too hot, and is better than today. Sizing must gain something to be worth it.
     pub(super) fn advised(&self) -> Option<(&Outcome, bool)> {
+        let gains = |it: &Outcome| {
+            !self.what_if.is_empty()
+                || it.nodes < self.today.nodes
+                || it.hot_node_hours + 0.5 < self.today.hot_node_hours
+        };
         let sound = [(&self.placed, false), (&self.sized, true)]
             .into_iter()
-            .filter(|(it, _)| it.fits && !self.is_too_hot(it));
+            .filter(|(it, _)| it.fits && !self.is_too_hot(it) && gains(it));
         sound.min_by_key(|(outcome, _)| (outcome.nodes, outcome.hot_node_hours.round() as u64))
     }
 
@@ -67,9 +80,10 @@ impl Plan {
         {
             if self.is_too_hot(outcome) {
                 sentences.push(format!(
-                    "{which}, {} would have been hotter in the last {} than the cluster really was, so that is not advised.",
+                    "{which}, {} would have been hotter in the last {} than the cluster really was{}.",
                     count(outcome.nodes, "node"),
-                    span(self.history.judged_hours)
+                    span(self.history.judged_hours),
+                    if self.what_if.is_empty() { ", so that is not advised" } else { "" }
                 ));
             }
         }
@@ -79,7 +93,9 @@ impl Plan {
     fn conclude_saving(&self) -> Vec<String> {
         let (today, placed) = (&self.today, &self.placed);
         let Some((best, is_sized)) = self.advised() else {
-            return vec!["This history shows no safe way to change the cluster.".into()];
+            let keep = format!("This cluster should keep its {}.", count(today.nodes, "node"));
+            let why = "This history shows no safe way to save a node or to make them cooler.".into();
+            return [keep, why].into_iter().chain(self.shortage()).collect();
         };
         let (was, would) = (figure(today.hot_node_hours), figure(best.hot_node_hours));
         let heat = match best.hot_node_hours - today.hot_node_hours {
@@ -95,7 +111,11 @@ impl Plan {
             }
         };
         if best.nodes >= today.nodes {
-            return vec![format!("This cluster should keep its {}.", count(today.nodes, "node")), heat];
+            let cooler = format!(
+                "This cluster should keep its {}, and could run them cooler.",
+                count(today.nodes, "node")
+            );
+            return [cooler, heat].into_iter().chain(self.shortage()).collect();
         }
         let saved = today
             .monthly_cost
@@ -118,8 +138,8 @@ impl Plan {
     fn conclude_what_if(&self) -> Vec<String> {
         let verdict =
             |outcome: &Outcome| match outcome.waiting().filter(|pod| pod.origin != Origin::Waiting).count() {
-                0 => format!("it would all fit, on {}", count(outcome.nodes, "node")),
-                waiting => format!("it would not fit: {} would wait", count(waiting, "pod")),
+                0 => format!("everything would fit, on {}", count(outcome.nodes, "node")),
+                waiting => format!("not everything would fit: {} would wait", count(waiting, "pod")),
             };
         let hottest = |outcome: &Outcome| {
             let node = outcome.hottest_node.as_ref()?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::findings::{Left, LeftAlone, Share};
-use super::outcome::Outcome;
+use super::outcome::{Amount, Outcome};
 use super::plan::Plan;
 use super::spell::{cores, count, figure, gibibytes, whole};
 use crate::error::some;
@@ -47,7 +47,7 @@ impl Share {
 
     /// Its requests, use and sizes of the CPU, and the same of memory.
     fn amounts(&self) -> [String; 2] {
-        let all = [self.requested, self.used, self.sized].map(|amount| amount.pair());
+        let all = [self.requested, self.used, self.sized].map(Amount::pair);
         [(0, cores as fn(f64) -> String), (1, gibibytes)].map(|(resource, spell)| {
             let [requested, used, sized] = all.map(|amounts| spell(amounts[resource]));
             let number = |text: &str| text.split(' ').next().unwrap_or_default().to_owned();

@@ -13,7 +13,7 @@ use super::inventory::Inventory;
 use super::measured::Measured;
 use super::period::Period;
 use super::pools::{self, Pool};
-use super::succession::{self, Records};
+use super::succession::{self, Records, Unaccounted};
 use super::tenant::{Origin, Role, Tenant, Tie};
 use super::track::{Track, pair};
 use super::what_if::WhatIf;
@@ -38,8 +38,27 @@ pub(crate) struct Scene<'a> {
     pub(crate) measured: Measured,
     /// The hot node-hours that each workload has accounted for.
     pub(crate) heat: BTreeMap<Workload, f64>,
+    pub(crate) gone: Gone,
     /// What the question does to the nodes, in words.
     pub(crate) changes: Vec<String>,
+}
+
+/// The long-lived pods of workloads that no longer run. The plan leaves them out.
+pub(crate) struct Gone {
+    pub(crate) names: Vec<String>,
+    /// Their share of all the CPU that pods have used.
+    pub(crate) share: f64,
+}
+
+impl Gone {
+    fn of(pods: &[&PodUse], history: &History, period: &Period) -> Self {
+        let used = |pod| succession::amounts(pod, period).map(|(_, [cpu, _])| f64::from(cpu)).sum::<f64>();
+        let share = match pods.iter().copied().map(used).sum::<f64>() {
+            0.0 => 0.0,
+            own => own / history.pods.iter().map(used).sum::<f64>(),
+        };
+        Self { names: pods.iter().map(|pod| format!("{}/{}", pod.namespace, pod.name)).collect(), share }
+    }
 }
 
 /// Whether a snapshot's history is of its cluster, and enough for a plan.
@@ -91,9 +110,12 @@ impl<'a> Scene<'a> {
         let Inventory { mut hosts, mut tenants, mut updates, sizer, .. } = inventory;
 
         let mut pools = pools::group(&mut hosts, &question.policy, period.len());
-        tenants.iter_mut().for_each(|tenant| tenant.pool = tenant.home.map(|home| hosts[home].pool));
-        let passing = succession::trace(&mut tenants, &records, &period);
+        for tenant in &mut tenants {
+            tenant.pool = tenant.home.map(|home| hosts[home].pool);
+        }
+        let Unaccounted { passing, gone } = succession::trace(&mut tenants, &records, &period);
         add_passing(&mut pools, &passing, &hosts, &measured, &period);
+        let gone = Gone::of(&gone, history, &period);
 
         let mut what_if = WhatIf { hosts: &mut hosts, tenants: &mut tenants, pools: &mut pools };
         let pool_size = question.pool.as_deref().map(|pool| what_if.choose_pool(pool)).transpose()?.flatten();
@@ -131,6 +153,7 @@ impl<'a> Scene<'a> {
             catalogue,
             measured,
             heat,
+            gone,
             changes,
         })
     }
@@ -138,6 +161,10 @@ impl<'a> Scene<'a> {
     /// Whether the plan is to find how few nodes will do, and has seen enough to.
     pub(crate) fn may_shrink(&self) -> bool {
         self.changes.is_empty() && self.period.knows_a_day()
+    }
+
+    pub(crate) fn largest_node(&self) -> Usage {
+        self.hosts.iter().map(|host| host.capacity).fold(Usage::default(), Usage::max)
     }
 
     /// The capacity of each pool among these nodes.

@@ -15,7 +15,9 @@ pub(crate) struct Catalogue {
 impl Catalogue {
     pub(super) fn new(hosts: &[Host], updates: &[Update], question: &Question) -> Self {
         let mut engine = Engine::configured(question.rules.configuration.clone(), Policy::default(), 0);
-        updates.iter().for_each(|update| engine.apply(update.clone()));
+        for update in updates {
+            engine.apply(update.clone());
+        }
         let mut indexes = FxHashMap::default();
         for (index, Host { node, extras, .. }) in
             hosts.iter().enumerate().filter(|(_, host)| host.is_available())

@@ -42,7 +42,9 @@ pub(super) fn learn(tenants: &[Tenant], period: &Period) -> Vec<Update> {
 /// A plan is not about one moment, so each pod's mean stands for its latest reading.
 fn profile(workload: &Workload, tenants: &[&Tenant], period: &Period) -> Update {
     let (mut profile, mut usage) = (UsageProfile::default(), Usage::default());
-    tenants.iter().for_each(|tenant| usage.add(tenant.mean, 1.0 / tenants.len() as f64));
+    for tenant in tenants {
+        usage.add(tenant.mean, 1.0 / tenants.len() as f64);
+    }
     let revision = tenants.first().map(|tenant| tenant.pod.revision().into()).unwrap_or_default();
     profile.add(&Reading {
         revision,

@@ -15,6 +15,7 @@ mod succession;
 mod tenant;
 mod track;
 
+mod typical;
 mod what_if;
 
 pub(crate) use build::{Scene, inspect};

@@ -69,6 +69,10 @@ pub(super) fn put_in_order(pools: &mut [Pool], hosts: &[Host]) {
         })
         .collect();
     ranked.sort_unstable();
-    pools.iter_mut().for_each(|pool| pool.order.clear());
-    ranked.into_iter().for_each(|(.., index)| pools[hosts[index].pool].order.push(index));
+    for pool in pools.iter_mut() {
+        pool.order.clear();
+    }
+    for (.., index) in ranked {
+        pools[hosts[index].pool].order.push(index);
+    }
 }

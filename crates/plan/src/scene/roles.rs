@@ -40,7 +40,9 @@ pub(super) fn settle(tenants: &mut [Tenant], hosts: &mut [Host], catalogue: &mut
         if needed.is_empty() {
             break;
         }
-        needed.into_iter().for_each(|index| tenants[index].role = Role::Stays(Tie::Neighbour));
+        for index in needed {
+            tenants[index].role = Role::Stays(Tie::Neighbour);
+        }
     }
     for home in tenants.iter().filter(|tenant| matches!(tenant.role, Role::Stays(_))).filter_map(|it| it.home)
     {

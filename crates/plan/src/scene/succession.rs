@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::period::Period;
 use super::tenant::{Origin, Role, Tenant};
 use super::track::Track;
+use super::typical::Typical;
 use crate::snapshot::{History, PodUse};
 
 /// More replicas for a shorter time are a rollout's surge.
@@ -32,12 +33,19 @@ pub(super) fn records(history: &History) -> Records<'_> {
     records
 }
 
-/// Fills in the tracks, and adds spare replicas. Returns the short-lived pods that no track accounts for.
+/// The earlier pods that no track accounts for.
+pub(super) struct Unaccounted<'a> {
+    /// The like of these will run again.
+    pub(super) passing: Vec<&'a PodUse>,
+    pub(super) gone: Vec<&'a PodUse>,
+}
+
+/// Fills in the tracks, and adds spare replicas.
 pub(super) fn trace<'a>(
     tenants: &mut Vec<Tenant>,
     records: &Records<'a>,
     period: &Period,
-) -> Vec<&'a PodUse> {
+) -> Unaccounted<'a> {
     let mut members = BTreeMap::<_, Vec<_>>::new();
     for (index, tenant) in tenants.iter().enumerate() {
         members.entry(Some(tenant.workload().clone())).or_default().push(index);
@@ -55,16 +63,20 @@ pub(super) fn trace<'a>(
         }
         let left_over = inherit(tenants, &members, records, period);
         passing.extend(left_over.into_iter().filter(|_| runs_to_an_end));
-        let typical = typical(records, period);
+        let typical = Typical::of(records.iter().flat_map(|pod| amounts(pod, period)), period);
         for index in members {
-            fill_gaps(&mut tenants[index], typical.as_ref(), period);
+            fill_gaps(&mut tenants[index], &typical, period);
         }
     }
-    passing.retain(|pod| pod.span().len() < period.steps_in(SHORT_LIVED));
-    passing
+    let (passing, gone) =
+        passing.into_iter().partition(|pod| pod.span().len() < period.steps_in(SHORT_LIVED));
+    Unaccounted { passing, gone }
 }
 
-fn amounts<'a>(pod: &'a PodUse, period: &'a Period) -> impl Iterator<Item = (usize, [f32; 2])> + 'a {
+pub(super) fn amounts<'a>(
+    pod: &'a PodUse,
+    period: &'a Period,
+) -> impl Iterator<Item = (usize, [f32; 2])> + 'a {
     period.within(pod.span()).filter_map(|step| Some((step, pod.amounts(period.steps[step])?)))
 }
 
@@ -125,42 +137,13 @@ fn inherit<'a>(
     earlier
 }
 
-/// What one pod of the workload has used: in each step, or else at that time of day, or else at any time.
-fn typical(records: &[&PodUse], period: &Period) -> Option<Track> {
-    #[derive(Clone, Copy, Default)]
-    struct Mean([f64; 2], f64);
-    let (mut steps, mut hours, mut all) =
-        (vec![Mean::default(); period.len()], [Mean::default(); 24], Mean::default());
-    let add = |Mean(sums, count): &mut Mean, [cpu, memory]: [f32; 2]| {
-        (*sums, *count) = ([sums[0] + f64::from(cpu), sums[1] + f64::from(memory)], *count + 1.0);
-    };
-    let mean = |Mean(sums, count): Mean| (count > 0.0).then(|| sums.map(|sum| (sum / count) as f32));
-    records
-        .iter()
-        .flat_map(|pod| amounts(pod, period))
-        .for_each(|(step, amounts)| add(&mut steps[step], amounts));
-    for (step, amounts) in steps.iter().enumerate().filter_map(|(step, own)| Some((step, mean(*own)?))) {
-        // The later history is to judge, so it stands in only where the earlier has nothing.
-        let hour = &mut hours[period.hour_of_day(step)];
-        if period.earlier().contains(&step) || mean(*hour).is_none() {
-            add(hour, amounts);
-            add(&mut all, amounts);
-        }
-    }
-    let (all, mut track) = (mean(all)?, Track::filled(period.len(), 0.0));
-    for (step, own) in steps.into_iter().enumerate() {
-        track.set(step, mean(own).or_else(|| mean(hours[period.hour_of_day(step)])).unwrap_or(all));
-    }
-    Some(track)
-}
-
-fn fill_gaps(tenant: &mut Tenant, typical: Option<&Track>, period: &Period) {
+fn fill_gaps(tenant: &mut Tenant, typical: &Typical, period: &Period) {
     let requested = [tenant.pod.requests.nonzero_cpu as f32, tenant.pod.requests.nonzero_memory as f32];
     for step in 0..period.len() {
         if tenant.track.at(step)[0].is_nan() {
-            let amounts = typical.map_or(requested, |typical| typical.at(step));
-            tenant.track.set(step, if tenant.origin == Origin::Spare { [0.0; 2] } else { amounts });
+            let is_spare = tenant.origin == Origin::Spare;
+            tenant.track.set(step, if is_spare { [0.0; 2] } else { typical.at(step, requested, period) });
         }
     }
-    (tenant.is_measured, tenant.mean) = (typical.is_some(), tenant.track.mean(period.earlier()));
+    (tenant.is_measured, tenant.mean) = (typical.is_known(), tenant.track.mean(period.earlier()));
 }

@@ -12,10 +12,7 @@ fn requests_bound_the_nodes_as_placed_and_sizes_free_the_rest() {
 fn load_bounds_them_where_requests_are_too_low_and_heat_is_laid_at_its_workloads_door() {
     let plan = Cluster::of(8).app("greedy", &[0, 0, 1, 1, 2], "100m", steady(1900.0)).plan();
     assert_eq!(nodes(&plan), [8, 5, 5]);
-    assert_eq!(
-        ["today", "placed", "sized"].map(|it| plan[it]["hotNodeHours"].as_f64().unwrap()),
-        [2.0 * HOURS, 0.0, 0.0]
-    );
+    assert_eq!(["today", "placed", "sized"].map(|it| &plan[it]["hotNodeHours"]), [2.0 * HOURS, 0.0, 0.0]);
     assert_eq!(plan["heat"][0]["hotNodeHours"], 2.0 * HOURS);
 }
 
@@ -67,6 +64,7 @@ fn nightly_jobs_count_and_a_workload_that_is_gone_does_not() {
         it.earlier(&format!("old-5f6c4b8d97-bbbb{}", 4 + node), node, |hour| (hour < 60.0).then_some(3000.0))
     });
     assert_eq!(gone.plan()["placed"]["nodes"], 2);
+    assert_says(&gone.plan()["cautions"], "79% of the CPU that pods have used was used by earlier pods");
     let jobs = (0..16).fold(base(), |it, run| {
         let night = 24.0 * f64::from(run / 4);
         it.earlier(&format!("report-300000{run:02}-bbbbb"), run as usize % 4, move |hour| {
@@ -111,4 +109,23 @@ fn a_history_of_other_nodes_or_of_few_pods_gives_no_plan() {
     assert_says(&other.try_to_ask(|_| {}).unwrap_err(), "seems to be of another cluster");
     let partial = Cluster::of(2).app("web", &[0], "1", steady(1.0)).app("api", &[0, 1], "1", |_| None);
     assert_says(&partial.try_to_ask(|_| {}).unwrap_err(), "only 1 of 3 running pods");
+}
+
+#[test]
+fn a_workload_that_has_only_seen_a_quiet_night_may_need_its_requests_by_day() {
+    let young =
+        Cluster::of(8)
+            .app("web", &[0], "100m", steady(50.0))
+            .app("new", &[0, 1, 2, 3], "1900m", |hour| (hour > 93.0).then_some(10.0));
+    assert_eq!(nodes(&young.plan()), [8, 4, 4]);
+}
+
+#[test]
+fn nothing_is_advised_that_gains_nothing_and_a_cluster_that_is_too_small_is_told_so() {
+    let snug = Cluster::of(2).app("web", &[0, 1], "2", steady(1000.0)).snapshot();
+    let plan = Plan::make(&snug, &Question::default()).unwrap();
+    assert_says(&plan.conclusion(), "should keep its 2 nodes");
+    assert!(!plan.html().contains("How to get there"));
+    let small = Cluster::of(2).app("web", &[0, 0, 1, 1], "1", steady(1900.0)).plan();
+    assert_says(&small["conclusion"], "more nodes");
 }

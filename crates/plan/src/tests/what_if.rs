@@ -17,7 +17,10 @@ fn removing_nodes_keeps_all_the_others_and_the_lowest_priority_waits() {
         ([8, 4, 4], &json!(false), &json!(true))
     );
     assert_says(&place(&plan["placed"], "web-1")["reason"], "0/4 nodes are available: 4 Insufficient cpu.");
-    assert_says(&plan["conclusion"], "it would not fit: 1 pod would wait. The hottest node would be n");
+    assert_says(
+        &plan["conclusion"],
+        "not everything would fit: 1 pod would wait. The hottest node would be n",
+    );
 }
 
 #[test]

@@ -83,7 +83,9 @@ impl Estate {
 
     fn add(&mut self, object: Value, engine: &mut Engine) -> Result<()> {
         let updates = plimsoll_kube::object_updates(object.to_string().as_bytes(), Time::default())?;
-        updates.into_iter().for_each(|update| engine.apply(update));
+        for update in updates {
+            engine.apply(update);
+        }
         self.objects.push(object);
         Ok(())
     }

@@ -16,7 +16,6 @@ use futures::StreamExt;
 use nodes::Poller;
 use past::Past;
 use plimsoll_client::prometheus::Client;
-pub(crate) use plimsoll_client::prometheus::Server;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::{Service, describe, ticker};
 use tokio::sync::watch;
