@@ -14,6 +14,7 @@ use crate::services::Access;
 const REVISION: &str = "rehearsal";
 /// Kubernetes supports no more.
 const MAX_PODS: u64 = 150_000;
+const NO_PODS: &str = "it holds no Pod, and no workload with a pod's template";
 
 /// One pod of a manifest's object.
 pub(crate) struct Draft {
@@ -41,25 +42,30 @@ fn objects(bytes: &[u8]) -> Result<Vec<Value>> {
 pub(crate) fn parse(bytes: &[u8], namespace: &str) -> Result<Vec<Draft>> {
     let drafts = objects(bytes)?.into_iter().filter_map(|object| Draft::of(&object, namespace).transpose());
     let drafts = drafts.collect::<Result<Vec<_>>>()?;
-    ensure!(!drafts.is_empty(), "it holds no Pod, and no workload with a pod's template");
+    ensure!(!drafts.is_empty(), NO_PODS);
     Ok(drafts)
 }
 
 /// Every pod that would come of it, with its controller and its claims. The API server is not asked.
 pub(crate) fn expand(bytes: &[u8], namespace: &str) -> Result<Vec<Value>> {
-    let claims = objects(bytes)?.into_iter().filter(|object| object["kind"] == "PersistentVolumeClaim");
-    let claims = claims.map(|claim| {
-        let metadata = &claim["metadata"];
-        self::claim(
-            metadata["namespace"].as_str().unwrap_or(namespace),
-            metadata["name"].as_str().unwrap_or_default(),
-            &claim,
-        )
-    });
-    let mut all: Vec<_> = claims.collect();
-    for draft in parse(bytes, namespace)? {
-        draft.expand(&mut all)?;
+    let mut all = Vec::new();
+    for object in objects(bytes)? {
+        let (kind, metadata) = (&object["kind"], &object["metadata"]);
+        match Draft::of(&object, namespace)? {
+            Some(draft) => draft.expand(&mut all)?,
+            None if kind == "PersistentVolumeClaim" => {
+                let namespace = metadata["namespace"].as_str().unwrap_or(namespace);
+                all.push(claim(namespace, metadata["name"].as_str().unwrap_or_default(), &object));
+            }
+            // To pass it over would be to say that its pods fit.
+            None => ensure!(
+                object.pointer("/spec/template/spec/containers").is_none(),
+                "{} has the kind {kind}, whose pods are not known: expected one such as Deployment",
+                metadata["name"]
+            ),
+        }
     }
+    ensure!(all.iter().any(|object| object["kind"] != "PersistentVolumeClaim"), NO_PODS);
     Ok(all)
 }
 
@@ -127,7 +133,9 @@ impl Draft {
             .map_or(Some(1), Value::as_u64)
             .filter(|count| all.len() as u64 + count.min(&MAX_PODS) <= MAX_PODS);
         let count = count.with_context(|| {
-            format!("{what}: expected a number of pods, and no more than {MAX_PODS} in all")
+            format!(
+                "{what}: expected its replicas as a number without quotes, and at most {MAX_PODS} pods in all"
+            )
         })?;
         if let Some(owner) = owner.as_ref().filter(|_| spec["selector"].is_object()) {
             let metadata = json!({"namespace": namespace, "name": owner["name"]});

@@ -57,6 +57,36 @@ spec: {template: {spec: {containers: [{name: logs, resources: {requests: {cpu: 2
         .try_for_each(|page| ensure_holds(&fs::read_to_string(repository(page))?, summary))
 }
 
+#[tokio::test]
+async fn a_file_that_cannot_be_used_is_named_with_its_cause_and_a_redirected_snapshot_is_read() -> Result<()>
+{
+    let (cli, sandbox) = (Cli::new("/nowhere"), Sandbox::new()?);
+    let packed = fs::read(repository("examples/cluster.json.gz"))?;
+    let json = std::io::read_to_string(flate2::read::GzDecoder::new(&packed[..]))?;
+    let utf16: Vec<_> = format!("\u{feff}{json}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let redirected =
+        cli.text(&format!("plan --snapshot {}", sandbox.write("redirected.json", utf16)?)).await?;
+    assert_eq!(redirected, cli.text(&example("")).await?);
+
+    let rollout = "{kind: Rollout, metadata: {name: web}, spec: {template: {spec: {containers: []}}}}";
+    for (args, cause) in [
+        (format!("plan --snapshot {}", sandbox.write("renamed.json", &packed)?), "its name must end in .gz"),
+        (
+            format!("plan --snapshot {}", sandbox.write("cut.gz", &packed[..1000])?),
+            "cut.gz: it is not gzip, or is cut short",
+        ),
+        (
+            format!("plan --snapshot {}", sandbox.write("cut.json", &json[..1000])?),
+            "cut.json: not a snapshot",
+        ),
+        (example(&format!("-f {}", sandbox.write("rollout.yaml", rollout)?)), "has the kind \"Rollout\""),
+        (example("--html /nowhere/plan.html"), "cannot write /nowhere/plan.html"),
+    ] {
+        ensure_holds(&cli.failure(&args).await?, cause)?;
+    }
+    Ok(())
+}
+
 /// The page as Chromium has parsed it, and what it has logged of it.
 fn load(sandbox: &Sandbox, page: &str, width: u32) -> Result<(String, String)> {
     let mut chromium = Tool::CHROMIUM.command()?;

@@ -11,6 +11,8 @@ use super::spell::rounded;
 use crate::placing::Arrangement;
 use crate::scene::{Origin, Role, Scene, Standing, Tie};
 
+/// A workload that accounts for fewer nodes or hours is not listed.
+const LEAST: f64 = 0.005;
 /// The workloads that are named for the saving are the fewest that make this share of it.
 const MOST: f64 = 0.5;
 
@@ -88,7 +90,7 @@ pub(super) fn shares(
     let figures: [fn(&Share) -> f64; 2] = [|it| it.nodes_saved, |it| it.hot_node_hours];
     figures.map(|figure| {
         shares.sort_by(|a, b| figure(b).total_cmp(&figure(a)));
-        shares.iter().filter(|it| figure(it) > 0.0).cloned().collect()
+        shares.iter().filter(|it| figure(it) >= LEAST).cloned().collect()
     })
 }
 

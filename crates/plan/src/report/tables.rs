@@ -117,7 +117,7 @@ impl Plan {
                 "CPU requested / used / sized",
                 "Memory requested / used / sized",
             ];
-            let rows = shares.iter().map(|share| {
+            let rows = shares.iter().filter(|share| of(share) >= 0.05).map(|share| {
                 let [cpu, memory] = share.amounts();
                 [share.title(), figure(of(share)), whole(share.pods as f64), cpu, memory]
             });
