@@ -7,7 +7,7 @@ use kube::core::Request;
 use serde_json::{Value, json};
 
 use crate::cluster::{self, code};
-use crate::output::describe;
+use crate::output::{describe, remark};
 use crate::services::Access;
 
 /// Stands for the hash of a template that no controller has seen yet.
@@ -57,6 +57,7 @@ pub(crate) fn expand(bytes: &[u8], namespace: &str) -> Result<Vec<Value>> {
                 let namespace = metadata["namespace"].as_str().unwrap_or(namespace);
                 all.push(claim(namespace, metadata["name"].as_str().unwrap_or_default(), &object));
             }
+            None if kind == "PriorityClass" || kind == "StorageClass" => all.push(object),
             // To pass it over would be to say that its pods fit.
             None => ensure!(
                 object.pointer("/spec/template/spec/containers").is_none(),
@@ -65,7 +66,7 @@ pub(crate) fn expand(bytes: &[u8], namespace: &str) -> Result<Vec<Value>> {
             ),
         }
     }
-    ensure!(all.iter().any(|object| object["kind"] != "PersistentVolumeClaim"), NO_PODS);
+    ensure!(all.iter().any(|object| object["kind"] == "Pod"), NO_PODS);
     Ok(all)
 }
 
@@ -127,6 +128,13 @@ impl Draft {
 
     fn expand(mut self, all: &mut Vec<Value>) -> Result<()> {
         request_the_limits(&mut self.pod["spec"]);
+        take_host_ports(&mut self.pod["spec"]);
+        if self.pod["spec"]["runtimeClassName"].is_string() {
+            remark(&format!(
+                "{}: the overhead and the node selector of its RuntimeClass are left out.",
+                self.what
+            ));
+        }
         let Self { what, name, namespace, owner, spec, .. } = &self;
         let count = [&spec["replicas"], &spec["parallelism"]].into_iter().find(|count| !count.is_null());
         let count = count
@@ -242,5 +250,16 @@ fn request_the_limits(spec: &mut Value) {
                 }
             }
         }
+    }
+}
+
+/// On the host's network, the API server takes each port for one of the node's.
+fn take_host_ports(spec: &mut Value) {
+    let is_on_host = spec["hostNetwork"] == true;
+    let containers = spec.get_mut("containers").and_then(Value::as_array_mut).filter(|_| is_on_host);
+    let ports =
+        containers.into_iter().flatten().filter_map(|it| it.get_mut("ports")?.as_array_mut()).flatten();
+    for port in ports.filter(|port| port.is_object()) {
+        port["hostPort"] = port["containerPort"].clone();
     }
 }

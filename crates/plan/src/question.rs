@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use plimsoll_kube::config::Rules;
@@ -40,10 +41,12 @@ impl FromStr for Removal {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let names: Vec<_> = text.split(',').map(str::trim).map(String::from).collect();
+        let names: BTreeSet<_> = text.split(',').map(str::trim).map(String::from).collect();
         match text.trim().parse() {
             Ok(count) => Ok(Self::Count(count)),
-            Err(_) if names.iter().all(|name| plimsoll_load::is_node_name(name)) => Ok(Self::Named(names)),
+            Err(_) if names.iter().all(|name| plimsoll_load::is_node_name(name)) => {
+                Ok(Self::Named(Vec::from_iter(names)))
+            }
             Err(_) => Err("expected a number of nodes, or their names with commas between"),
         }
     }

@@ -26,6 +26,11 @@ async fn each_fault_of_the_history_is_named() -> Result<()> {
         of("other", &whole).cadvisor.replace("node-", "staging-"),
         only(of("partial", &whole).cadvisor, "pod=\"web-"),
         only(of("cpu", &whole).cadvisor, "container_cpu"),
+        // Its first node has been replaced, and node-exporter knew it only by its address.
+        of("scaled", &whole)
+            .cadvisor
+            .replace(r#"node="node-01""#, r#"node="former",instance="10.0.0.9:10250""#),
+        of("scaled", &whole).node_exporter.replace("node-01:", "10.0.0.9:"),
         of("young", &Timeline::until(now(), DAY / 8, 3 * STEP)).cadvisor,
         of("stopped", &Timeline::until(now() - DAY / 2, 3 * DAY / 2, 3 * STEP)).cadvisor,
         of("frequent", &Timeline::until(now(), DAY / 2, STEP / 5)).cadvisor,
@@ -49,6 +54,7 @@ async fn each_fault_of_the_history_is_named() -> Result<()> {
     ] {
         ensure_holds(&cli.failure(&plan(name)).await?, cause)?;
     }
+    ensure!(!cli.text(&plan("scaled")).await?.contains("no longer has"));
     let stopped = cli.text(&plan("stopped")).await?;
     ensure_holds(&stopped, "The history covers only 1.5 days of the 2 days that were asked for")?;
     ensure_holds(

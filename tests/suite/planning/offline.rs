@@ -68,6 +68,14 @@ async fn a_file_that_cannot_be_used_is_named_with_its_cause_and_a_redirected_sna
         cli.text(&format!("plan --snapshot {}", sandbox.write("redirected.json", utf16)?)).await?;
     assert_eq!(redirected, cli.text(&example("")).await?);
 
+    let edge = "{kind: PriorityClass, apiVersion: scheduling.k8s.io/v1, metadata: {name: high}, value: 9}\n---\n\
+        {kind: Job, apiVersion: batch/v1, metadata: {name: edge}, spec: {parallelism: 28, template: {spec: \
+        {priorityClassName: high, hostNetwork: true, containers: [{name: a, ports: [{containerPort: 80}]}]}}}}";
+    ensure_holds(
+        &cli.text(&example(&format!("-f {}", sandbox.write("edge.yaml", edge)?))).await?,
+        "27 node(s) didn't have free ports",
+    )?;
+
     let rollout = "{kind: Rollout, metadata: {name: web}, spec: {template: {spec: {containers: []}}}}";
     for (args, cause) in [
         (format!("plan --snapshot {}", sandbox.write("renamed.json", &packed)?), "its name must end in .gz"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use plimsoll_client::prometheus::{CLUSTER_LABELS, Client, Directory, Selector};
+use plimsoll_client::prometheus::{CLUSTER_LABELS, Client, Directory, Labels, Selector};
 use plimsoll_load::Time;
 use plimsoll_load::sizing::Resource;
 use plimsoll_plan::{Recorder, Snapshot, Timeline};
@@ -63,7 +63,7 @@ pub(super) async fn read(
     let (of_pods, of_nodes) = (Reader { bar: &bar, ..of_pods }, Reader { bar: &bar, ..of_nodes });
     let mut recorder = Recorder::new(objects, timeline.clone());
     let former = read_pods(&of_pods, window, &timeline, &addresses, &mut recorder).await?;
-    addresses.extend(former.into_iter().map(|node| (node, Vec::new())));
+    addresses.extend(former);
 
     let directory = Directory::new(&addresses);
     // A series without a cluster's name may be that of a job which adds none.
@@ -167,25 +167,29 @@ async fn survey(
         .map(|cluster| Survey { interval: HOUR.div_f64(most.clamp(1.0, 3600.0)), cluster }))
 }
 
-/// Returns the nodes that their series name, and that are gone.
+/// Returns the nodes that their series name, and that are gone, each with its kubelet's address.
 async fn read_pods(
     reader: &Reader<'_>,
     window: Window,
     timeline: &Timeline,
     addresses: &BTreeMap<String, Vec<String>>,
     recorder: &mut Recorder,
-) -> Result<BTreeSet<String>> {
-    let (directory, mut former, mut clusters) = (Directory::new(addresses), BTreeSet::new(), BTreeSet::new());
+) -> Result<BTreeMap<String, Vec<String>>> {
+    let (directory, mut former, mut clusters) = (Directory::new(addresses), BTreeMap::new(), BTreeSet::new());
     let queries: [Query; 2] = [&|it| window.cpu(it), &|it| window.memory(it)];
     for (resource, query) in Resource::ALL.into_iter().zip(queries) {
         let take = |row: Row| {
             clusters.extend(Some(cluster(&row)).filter(|cluster| !cluster.is_empty()));
-            let node = match directory.resolve(&row.metric)[..] {
-                [node] => Some(node),
-                _ => Some(row.label("node"))
-                    .filter(|node| !node.is_empty())
-                    .inspect(|node| _ = former.insert((*node).to_owned())),
-            };
+            // A node that is gone may have left its address to another.
+            let (named, resolve) =
+                (row.label("node"), |labels| <[_; 1]>::try_from(directory.resolve(labels)).ok());
+            let by_name = Labels::from([("node".into(), named.into())]);
+            let node = resolve(if named.is_empty() { &row.metric } else { &by_name }).map(|[node]| node);
+            if node.is_none() && !named.is_empty() && !former.contains_key(named) {
+                let address = resolve(&row.metric).is_none().then(|| row.label("instance").to_owned());
+                former.insert(named.to_owned(), Vec::from_iter(address));
+            }
+            let node = node.or(Some(named).filter(|named| !named.is_empty()));
             recorder.container(
                 ["namespace", "pod", "container"].map(|it| row.label(it)),
                 node,

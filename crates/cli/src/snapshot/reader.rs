@@ -156,7 +156,7 @@ impl Trouble {
         let words = describe(error).to_lowercase();
         if error.is::<Elapsed>() || ["timed out", "timeout", "deadline"].iter().any(|it| words.contains(it)) {
             Self::Slow
-        } else if TOO_LARGE.iter().any(|it| words.contains(it)) && !words.contains("429") {
+        } else if TOO_LARGE.iter().any(|it| words.contains(it)) && !words.contains("429 too many requests") {
             Self::TooLarge
         } else {
             Self::Other

@@ -8,7 +8,7 @@ use plimsoll_engine::model::{self, HOSTNAME, Operator, Pod, Requirement};
 use plimsoll_load::estimate::Usage;
 use rustc_hash::FxHashMap;
 
-use crate::scene::{Neighbours, Origin, Role, Scene, Tenant};
+use crate::scene::{Neighbours, Role, Scene, Tenant};
 
 /// Which requests pods have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ impl Attempt {
         let mut order: Vec<_> = (0..pods.len()).filter(|it| !self.stays(scene, *it)).collect();
         order.sort_by_key(|index| {
             let (tenant, pod) = (&scene.tenants[*index], &pods[*index]);
-            let priority = if self.by_priority || tenant.origin > Origin::Spare { pod.priority } else { 0 };
+            let priority = if self.by_priority || !tenant.origin.has_run() { pod.priority } else { 0 };
             (tenant.origin, Reverse(priority), tenant.choices.max(1).ilog2(), Reverse(sizes[*index]))
         });
         order

@@ -9,7 +9,7 @@ use plimsoll_load::estimate::Usage;
 use plimsoll_load::{Figures, Fraction, NodeLoad, PerSignal, Signal, Time};
 use rustc_hash::FxHashMap;
 
-use crate::scene::{HOT, Origin, Role, Scene, Standing, Track, pair};
+use crate::scene::{HOT, Role, Scene, Standing, Track, pair};
 
 /// The share of the earlier history in which a node may be above its line.
 pub(super) const SELDOM: f64 = 0.005;
@@ -86,7 +86,7 @@ impl<'a> Board<'a> {
         (self.loads[index].1, self.loads[index].0, self.is_open[index]) = (track.mean(steps), track, true);
         self.report(index);
         for daemon in self.daemons[index].clone() {
-            if self.scene.tenants[daemon].origin <= Origin::Spare {
+            if self.scene.tenants[daemon].origin.has_run() {
                 self.put(daemon, index);
             }
         }
@@ -199,7 +199,7 @@ impl<'a> Board<'a> {
     /// Places a pod that may have claims to bind, which the engine must then set volumes aside for.
     pub(super) fn bind(&mut self, tenant: usize, host: usize) {
         let pod = &self.pods[tenant];
-        if self.scene.tenants[tenant].origin <= Origin::Spare || pod.volumes.is_empty() {
+        if self.scene.tenants[tenant].origin.has_run() || pod.volumes.is_empty() {
             return self.put(tenant, host);
         }
         self.engine.apply(Update::Pending(pod.clone()));

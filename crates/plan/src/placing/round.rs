@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::attempt::Attempt;
 use super::board::{Board, Offer, Seat};
-use crate::scene::{Role, Scene, Standing};
+use crate::scene::{Origin, Role, Scene, Standing};
 
 pub(super) struct Round<'a> {
     scene: &'a Scene<'a>,
@@ -60,6 +60,13 @@ impl<'a> Round<'a> {
                 self.board.start_daemons(host);
             }
         }
+        // No real pod may rely on a spare to be near it, or to even out its spread.
+        let (real, spare) = order.split_at(order.partition_point(|it| tenants[*it].origin != Origin::Spare));
+        self.place_all(real);
+        self.place_all(spare);
+    }
+
+    fn place_all(&mut self, order: &[usize]) {
         let mut waiting = Vec::new();
         for (turn, &tenant) in order.iter().enumerate() {
             if turn.is_multiple_of(order.len().div_ceil(16)) {

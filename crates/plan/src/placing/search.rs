@@ -32,7 +32,7 @@ pub(crate) fn arrange(scene: &Scene, requests: Requests) -> Arrangement {
     let mut attempt = Attempt { requests, by_priority: false, is_pinned: vec![false; scene.tenants.len()] };
     let mut best = run(scene, &attempt);
     for retreat in [lower_only, heed_priority, pin_stranded, pin_all] {
-        if stranded(scene, &best).next().is_some() && retreat(scene, &best, &mut attempt) {
+        if !loss(scene, &best).is_empty() && retreat(scene, &best, &mut attempt) {
             let next = run(scene, &attempt);
             if loss(scene, &next) < loss(scene, &best) {
                 best = next;
@@ -84,13 +84,17 @@ fn stranded<'a>(scene: &'a Scene, arrangement: &Arrangement) -> impl Iterator<It
 }
 
 /// For each of their priorities, the highest first, how much they request. Counting them would favour stranding the largest.
+/// Last come the spares that have no place.
 fn loss(scene: &Scene, arrangement: &Arrangement) -> Vec<(i32, u64)> {
     let (mut sums, unit) = (BTreeMap::<_, u64>::new(), scene.largest_node());
     for Tenant { pod, .. } in stranded(scene, arrangement) {
         let sum = sums.entry(pod.priority).or_default();
         *sum = sum.saturating_add(1 + millionths(pod.requests.usage(), unit));
     }
-    sums.into_iter().rev().collect()
+    let spares = scene.tenants.iter().zip(&arrangement.seats);
+    let spares =
+        spares.filter(|(it, seat)| it.origin == Origin::Spare && matches!(seat, Seat::Waits(_))).count();
+    sums.into_iter().rev().chain((spares > 0).then_some((i32::MIN, spares as u64))).collect()
 }
 
 fn lower_only(scene: &Scene, _: &Arrangement, attempt: &mut Attempt) -> bool {
@@ -117,8 +121,8 @@ fn pin_stranded(scene: &Scene, best: &Arrangement, attempt: &mut Attempt) -> boo
     pin(scene, attempt, |tenant| workloads.contains(tenant.workload()) || neighbours.include(tenant))
 }
 
-fn pin_all(scene: &Scene, _: &Arrangement, attempt: &mut Attempt) -> bool {
-    pin(scene, attempt, |_| true)
+fn pin_all(scene: &Scene, best: &Arrangement, attempt: &mut Attempt) -> bool {
+    stranded(scene, best).next().is_some() && pin(scene, attempt, |_| true)
 }
 
 fn pin(scene: &Scene, attempt: &mut Attempt, test: impl Fn(&Tenant) -> bool) -> bool {

@@ -7,10 +7,10 @@ use plimsoll_engine::model::ZONE;
 use super::spell::{count, minute, percent, span};
 use crate::error::some;
 use crate::placing::{Arrangement, Requests, Seat};
-use crate::scene::{Origin, Period, Role, Scene, Standing, Tenant, Tie, inspect};
+use crate::scene::{Host, Origin, Period, Role, Scene, Standing, Tenant, Tie, inspect};
 use crate::{Error, Snapshot};
 
-/// A share of the use that is worth a word.
+/// A share that is worth a word.
 const NOTABLE: f64 = 0.05;
 
 impl Snapshot {
@@ -27,7 +27,10 @@ pub(super) fn cautions(snapshot: &Snapshot, scene: &Scene, arrangements: [&Arran
         unseen(snapshot),
         unmeasured_pods(scene),
         unmeasured_nodes(scene),
+        lost_nodes(scene),
+        few_replicas(scene),
         gone(scene),
+        passing(scene),
         spares(scene, arrangements),
         retreats(arrangements),
         lost_domains(scene),
@@ -79,7 +82,7 @@ fn unmeasured_pods(scene: &Scene) -> Option<String> {
 }
 
 fn unmeasured_nodes(scene: &Scene) -> Option<String> {
-    let nodes = scene.measured.nodes.iter().filter(|node| !node.is_measured);
+    let nodes = scene.measured.nodes.iter().filter(|node| node.unmeasured > NOTABLE);
     let nodes =
         nodes.filter(|node| node.host.is_some_and(|host| scene.hosts[host].standing != Standing::Outside));
     let number = Some(nodes.clone().count()).filter(|number| *number > 0)?;
@@ -89,9 +92,36 @@ fn unmeasured_nodes(scene: &Scene) -> Option<String> {
         " The series of earlier pods name no node, so those are left out too."
     };
     Some(format!(
-        "Neither node-exporter nor cAdvisor has figures of the whole machine for {} ({}). The sum of the pods stands in, so today may have been hotter than it shows.{astray}",
+        "Neither node-exporter nor cAdvisor has figures of the whole machine for {} ({}), for some or all of the time. The sum of the pods that were measured stands in, so today may have been hotter than it shows.{astray}",
         count(number, "node"),
         some(nodes.map(|node| &node.name)),
+    ))
+}
+
+fn lost_nodes(Scene { measured, question, .. }: &Scene) -> Option<String> {
+    (!measured.lost.is_empty() && question.pool.is_none()).then(|| {
+        format!("Today leaves out the heat of {}, which the cluster no longer has and the history has no figures of.", count(measured.lost.len(), "node"))
+    })
+}
+
+fn few_replicas(Scene { coverage, tenants, .. }: &Scene) -> Option<String> {
+    let unmeasured = tenants.iter().filter(|it| it.origin == Origin::Running && !it.is_measured).count();
+    let lacking = coverage.running.saturating_sub(coverage.found + unmeasured);
+    (lacking as f64 > NOTABLE * coverage.running as f64).then(|| {
+        format!("Workloads now have {} more than the history has ever seen at once. Those are taken to use what the other replicas have.", count(lacking, "pod"))
+    })
+}
+
+fn passing(scene: &Scene) -> Option<String> {
+    let capacities = scene.capacities(&scene.hosts.iter().map(Host::is_available).collect::<Vec<_>>());
+    let peaks = scene.pools.iter().zip(capacities).map(|(pool, capacity)| {
+        let peak = pool.passing.high(0..scene.period.len(), 0.0).of(capacity);
+        (peak.cpu.max(peak.memory), &pool.name)
+    });
+    let (peak, pool) = peaks.filter(|(peak, _)| *peak > NOTABLE).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    Some(format!(
+        "Short-lived pods have used up to {} of the pool {pool}. The plan spreads that evenly over the pool's nodes, so single nodes may be hotter than it shows.",
+        percent(peak)
     ))
 }
 

@@ -28,6 +28,9 @@ pub(super) struct Outcome {
     pub(super) requested: Amount,
     pub(super) node_names: Vec<String>,
     pub(super) pods: Vec<PodPlace>,
+    /// How many replicas of the last week's peak would have no place.
+    #[serde(skip)]
+    pub(super) lacking_replicas: usize,
     #[serde(skip)]
     pub(super) heat_map: HeatMap,
 }
@@ -125,6 +128,20 @@ impl Outcome {
         };
         let (mut loads, mut places) =
             (scene.hosts.iter().zip(is_open).map(background).collect::<Vec<_>>(), Vec::new());
+        // The replicas of the peak that have no place leave their work to the others.
+        let homeless = scene
+            .tenants
+            .iter()
+            .zip(seats)
+            .filter(|(it, seat)| it.origin == Origin::Spare && matches!(seat, Seat::Waits(_)));
+        for (Tenant { track, pool, .. }, _) in homeless.clone() {
+            for (host, load) in
+                scene.hosts.iter().zip(&mut loads).filter(|(host, _)| Some(host.pool) == *pool)
+            {
+                load.iter_mut()
+                    .for_each(|load| load.add(track, pair(host.capacity.of(capacities[host.pool]))));
+            }
+        }
         for ((tenant, pod), seat) in scene.tenants.iter().zip(pods).zip(seats) {
             let place = match seat {
                 Seat::On(host) if let Some(load) = &mut loads[*host] => {
@@ -143,7 +160,11 @@ impl Outcome {
                 Some((host, (&host.node.name, fractions)))
             })
             .unzip();
-        Self::new(scene, &hosts, &loads, places, scene.period.later())
+        let outcome = Self::new(scene, &hosts, &loads, places, scene.period.later())?;
+        // Unless the question has changed the cluster, they would find no place today either.
+        let is_changed = !scene.changes.is_empty() || !scene.question.additions.is_empty();
+        let lacking_replicas = if is_changed { homeless.count() } else { 0 };
+        Ok(Self { fits: outcome.fits && lacking_replicas == 0, lacking_replicas, ..outcome })
     }
 
     fn new(
@@ -180,6 +201,7 @@ impl Outcome {
             allocatable: hosts.iter().map(|host| host.allocatable).sum::<Usage>().into(),
             requested: requests.map(|[cpu, memory]| Usage { cpu, memory }).sum::<Usage>().into(),
             node_names: hosts.iter().map(|host| host.node.name.to_string()).collect(),
+            lacking_replicas: 0,
             heat_map: HeatMap::new(loads, period),
             pods,
         })

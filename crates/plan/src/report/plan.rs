@@ -19,7 +19,7 @@ pub struct Plan {
     pub(super) cautions: Vec<String>,
     /// What the question has supposed.
     pub(super) what_if: Vec<String>,
-    pub(super) history: Coverage,
+    pub(super) history: Timespan,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) currency: Option<String>,
     pub(super) used: Used,
@@ -41,7 +41,7 @@ pub struct Plan {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Coverage {
+pub(super) struct Timespan {
     #[serde(flatten)]
     pub(super) asked: Span,
     pub(super) step_seconds: u64,
@@ -66,7 +66,7 @@ pub(super) struct Used {
     pub(super) peak: Amount,
 }
 
-impl Coverage {
+impl Timespan {
     fn of(period: &Period) -> Self {
         let span = |steps: std::ops::Range<usize>| {
             let [from, until] =
@@ -89,7 +89,7 @@ impl Used {
         let mut sum = Track::filled(period.len(), 0.0);
         let planned =
             tenants.iter().filter(|it| it.home.is_none_or(|home| hosts[home].standing != Standing::Outside));
-        planned.filter(|it| it.origin <= Origin::Spare).for_each(|tenant| sum.add(&tenant.track, [1.0; 2]));
+        planned.filter(|it| it.origin.has_run()).for_each(|tenant| sum.add(&tenant.track, [1.0; 2]));
         let [mean, peak]: [Usage; 2] = [sum.mean(0..period.len()), sum.high(0..period.len(), 0.0)];
         Self { mean: mean.into(), peak: peak.into() }
     }
@@ -112,7 +112,7 @@ impl Plan {
             conclusion: String::new(),
             cautions: cautions(snapshot, &scene, arrangements.each_ref()),
             what_if: scene.changes.iter().cloned().chain(additions).collect(),
-            history: Coverage::of(&scene.period),
+            history: Timespan::of(&scene.period),
             currency: question.prices.as_ref().and_then(|prices| prices.currency.clone()),
             used: Used::of(&scene),
             saving,

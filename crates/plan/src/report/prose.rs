@@ -138,6 +138,10 @@ impl Plan {
     fn conclude_what_if(&self) -> Vec<String> {
         let verdict =
             |outcome: &Outcome| match outcome.waiting().filter(|pod| pod.origin != Origin::Waiting).count() {
+                0 if outcome.lacking_replicas > 0 => format!(
+                    "not everything would fit: {} would wait at the peak",
+                    count(outcome.lacking_replicas, "replica")
+                ),
                 0 => format!("everything would fit, on {}", count(outcome.nodes, "node")),
                 waiting => format!("not everything would fit: {} would wait", count(waiting, "pod")),
             };

@@ -15,22 +15,37 @@ use crate::Error;
 impl Inventory<'_> {
     /// A workload that exists already is replaced, as by `kubectl apply`.
     pub(super) fn make_additions(&mut self) -> Result<(), Error> {
-        let mut added = Vec::new();
-        for object in &self.question.additions {
-            let (mut object, kind) = (object.clone(), object["kind"].as_str().unwrap_or_default());
-            let name = format!("the new {kind} {}", object["metadata"]["name"]);
-            let unreadable = |error| Error::Object(name.clone(), error);
-            if kind == "Pod" {
-                self.admit_pod(&mut object)?;
-                added.extend(self.tenant(object.to_string().as_bytes()).map_err(unreadable)?);
-            } else {
-                let objects =
-                    if kind == "PersistentVolumeClaim" { self.admit_claim(object) } else { vec![object] };
-                for object in objects {
-                    self.add(object["kind"].as_str().unwrap_or_default(), object.to_string().as_bytes())
-                        .map_err(unreadable)?;
-                }
+        let (pods, others): (Vec<_>, Vec<_>) =
+            self.question.additions.iter().partition(|object| object["kind"] == "Pod");
+        let title = |object: &Value| {
+            format!("the new {} {}", object["kind"].as_str().unwrap_or_default(), object["metadata"]["name"])
+        };
+        // A claim needs its class, wherever in the manifest that stands.
+        let (claims, others): (Vec<_>, Vec<_>) =
+            others.into_iter().partition(|object| object["kind"] == "PersistentVolumeClaim");
+        others.into_iter().try_for_each(|object| {
+            self.add_object(object).map_err(|error| Error::Object(title(object), error))
+        })?;
+        for claim in claims {
+            let objects = self.admit_claim(claim.clone());
+            objects.iter().try_for_each(|object| {
+                self.add_object(object).map_err(|error| Error::Object(title(claim), error))
+            })?;
+        }
+        let (mut added, mut keys) = (Vec::new(), FxHashSet::default());
+        for mut pod in pods.into_iter().cloned() {
+            self.admit_pod(&mut pod)?;
+            let tenant =
+                self.tenant(pod.to_string().as_bytes()).map_err(|error| Error::Object(title(&pod), error))?;
+            let refuse = |why| Error::Question(format!("{} {why}", title(&pod)));
+            let tenant = tenant.filter(|it| it.origin == Origin::Waiting);
+            let tenant = tenant.ok_or_else(|| {
+                refuse("names a node or has a scheduling gate, so no scheduler would place it")
+            })?;
+            if !keys.insert(tenant.pod.key.clone()) {
+                return Err(refuse("is given twice"));
             }
+            added.push(tenant);
         }
         let replaced: FxHashSet<_> = added.iter().map(|tenant| tenant.workload().clone()).collect();
         self.tenants.retain(|tenant| !replaced.contains(tenant.workload()));
@@ -42,6 +57,10 @@ impl Inventory<'_> {
             }
         }
         Ok(())
+    }
+
+    fn add_object(&mut self, object: &Value) -> serde_json::Result<()> {
+        self.add(object["kind"].as_str().unwrap_or_default(), object.to_string().as_bytes())
     }
 
     fn defaults(&self, kind: &'static str) -> impl Iterator<Item = &Value> {

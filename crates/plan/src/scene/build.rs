@@ -5,24 +5,21 @@ use std::collections::BTreeMap;
 use plimsoll_engine::Update;
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::profile::Workload;
-use rustc_hash::FxHashSet;
 
 use super::catalogue::Catalogue;
+use super::coverage::Coverage;
 use super::host::{Host, Standing};
 use super::inventory::Inventory;
 use super::measured::Measured;
 use super::period::Period;
 use super::pools::{self, Pool};
-use super::succession::{self, Records, Unaccounted};
-use super::tenant::{Origin, Role, Tenant, Tie};
+use super::succession::{self, Unaccounted};
+use super::tenant::{Origin, Tenant};
 use super::track::{Track, pair};
+use super::unaccounted::{self, Gone};
 use super::what_if::WhatIf;
 use super::{lessons, roles, sizes};
-use crate::snapshot::{History, PodUse};
 use crate::{Error, Question, Snapshot};
-
-/// A pool is kept whole if short-lived pods make more than this share of its CPU's use.
-const PASSING: f64 = 0.5;
 
 pub(crate) struct Scene<'a> {
     pub(crate) question: &'a Question,
@@ -39,66 +36,16 @@ pub(crate) struct Scene<'a> {
     /// The hot node-hours that each workload has accounted for.
     pub(crate) heat: BTreeMap<Workload, f64>,
     pub(crate) gone: Gone,
+    pub(crate) coverage: Coverage,
     /// What the question does to the nodes, in words.
     pub(crate) changes: Vec<String>,
-}
-
-/// The long-lived pods of workloads that no longer run. The plan leaves them out.
-pub(crate) struct Gone {
-    pub(crate) names: Vec<String>,
-    /// Their share of all the CPU that pods have used.
-    pub(crate) share: f64,
-}
-
-impl Gone {
-    fn of(pods: &[&PodUse], history: &History, period: &Period) -> Self {
-        let used = |pod| succession::amounts(pod, period).map(|(_, [cpu, _])| f64::from(cpu)).sum::<f64>();
-        let share = match pods.iter().copied().map(used).sum::<f64>() {
-            0.0 => 0.0,
-            own => own / history.pods.iter().map(used).sum::<f64>(),
-        };
-        Self { names: pods.iter().map(|pod| format!("{}/{}", pod.namespace, pod.name)).collect(), share }
-    }
-}
-
-/// Whether a snapshot's history is of its cluster, and enough for a plan.
-pub(crate) fn inspect(snapshot: &Snapshot) -> Result<Period, Error> {
-    let (question, history) = (Question::default(), &snapshot.history);
-    check(&Inventory::read(snapshot, &question)?, history, &succession::records(history))?;
-    Period::of(history)
-}
-
-fn check(inventory: &Inventory, history: &History, records: &Records) -> Result<(), Error> {
-    let is_measurable =
-        |it: &&Tenant| it.origin == Origin::Running && it.role != Role::Stays(Tie::NodeLeftOut);
-    let tenants: Vec<_> = inventory.tenants.iter().filter(is_measurable).collect();
-    let running = tenants.len();
-    if running == 0 {
-        return Err(Error::Empty("running pods"));
-    }
-    let names: FxHashSet<_> =
-        history.pods.iter().map(|pod| (pod.namespace.as_str(), pod.name.as_str())).collect();
-    let found =
-        tenants.iter().filter(|it| names.contains(&(&it.pod.key.namespace, &it.pod.key.name))).count();
-    let is_ours = |node: &String| inventory.indexes.contains_key(node.as_str());
-    let mut stays = history.pods.iter().flat_map(|pod| &pod.stays).peekable();
-    // Two clusters may run pods of the same names, but hardly on nodes of the same names.
-    let is_other = match stays.peek() {
-        Some(_) => !stays.any(|stay| is_ours(&stay.node)),
-        None => !history.nodes.iter().any(|node| is_ours(&node.name)) && 2 * found < running,
-    };
-    if is_other {
-        return Err(Error::OtherCluster { found, running });
-    }
-    let found = tenants.iter().filter(|it| records.contains_key(&Some(it.workload().clone()))).count();
-    if 2 * found < running { Err(Error::Partial { found, running }) } else { Ok(()) }
 }
 
 impl<'a> Scene<'a> {
     pub(crate) fn new(snapshot: &Snapshot, question: &'a Question) -> Result<Self, Error> {
         let (mut inventory, history) = (Inventory::read(snapshot, question)?, &snapshot.history);
         let records = succession::records(history);
-        check(&inventory, history, &records)?;
+        let coverage = Coverage::of(&inventory, history, &records)?;
         let (period, present) = (Period::of(history)?, inventory.tenants.clone());
         let mut measured = Measured::new(history, &inventory.hosts, &present, &period);
         measured.complete(&mut inventory.hosts, &period);
@@ -114,7 +61,7 @@ impl<'a> Scene<'a> {
             tenant.pool = tenant.home.map(|home| hosts[home].pool);
         }
         let Unaccounted { passing, gone } = succession::trace(&mut tenants, &records, &period);
-        add_passing(&mut pools, &passing, &hosts, &measured, &period);
+        unaccounted::spread(&mut pools, &passing, &hosts, &measured, &period);
         let gone = Gone::of(&gone, history, &period);
 
         let mut what_if = WhatIf { hosts: &mut hosts, tenants: &mut tenants, pools: &mut pools };
@@ -136,7 +83,7 @@ impl<'a> Scene<'a> {
                     || (it.choices > 0 && it.pool.is_none_or(is_planned))
             });
         }
-        hold_passing(&pools, &mut hosts, &tenants, &period);
+        unaccounted::hold(&pools, &mut hosts, &tenants, &period);
         pools::put_in_order(&mut pools, &hosts);
 
         sizes::size(sizer, &mut tenants, &records, &period, &question.policy);
@@ -154,6 +101,7 @@ impl<'a> Scene<'a> {
             measured,
             heat,
             gone,
+            coverage,
             changes,
         })
     }
@@ -185,36 +133,5 @@ impl<'a> Scene<'a> {
             pair(host.capacity.of(capacities[host.pool].max(host.capacity))),
         );
         track
-    }
-}
-
-/// A pod whose node is gone or not known counts in the largest pool.
-fn add_passing(
-    pools: &mut [Pool],
-    passing: &[&PodUse],
-    hosts: &[Host],
-    measured: &Measured,
-    period: &Period,
-) {
-    let largest = (0..pools.len())
-        .max_by_key(|pool| hosts.iter().filter(|host| host.pool == *pool).count())
-        .unwrap_or(0);
-    for (step, node, amounts) in passing.iter().flat_map(|pod| measured.follow(pod, period)) {
-        let pool = node.and_then(|node| hosts.get(node)).map_or(largest, |host| host.pool);
-        pools[pool].passing.add_at(step, amounts);
-    }
-}
-
-fn hold_passing(pools: &[Pool], hosts: &mut [Host], tenants: &[Tenant], period: &Period) {
-    for (index, pool) in pools.iter().enumerate() {
-        let lasting = tenants.iter().filter(|it| it.pool == Some(index) && it.role != Role::Daemon);
-        let (passing, lasting) =
-            (pool.passing.mean(period.earlier()).cpu, lasting.map(|it| it.mean.cpu).sum::<f64>());
-        if passing > PASSING * (passing + lasting) {
-            let members = hosts.iter_mut().filter(|host| host.pool == index);
-            members.for_each(|host| {
-                host.hold("its pool mostly runs short-lived pods, whose requests are not known")
-            });
-        }
     }
 }

@@ -3,7 +3,7 @@
 use plimsoll_engine::model::{Name, Node, NodeExtras, Resources, ZONE};
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::forecast::WEEK;
-use plimsoll_load::{Fraction, Policy, Signal, Window};
+use plimsoll_load::{Fraction, Policy, Signal, Time, Window};
 
 /// A node is hot above this fraction of its CPU or its memory.
 pub(crate) const HOT: f32 = 0.9;
@@ -31,6 +31,7 @@ pub(crate) struct Host {
     pub(crate) standing: Standing,
     /// Whether only the question has added it.
     pub(crate) is_new: bool,
+    pub(super) created_at: Time,
     pub(crate) pool: usize,
     pub(crate) capacity: Usage,
     pub(crate) allocatable: Usage,
@@ -64,6 +65,7 @@ impl Host {
             extras,
             standing,
             is_new: false,
+            created_at: Time::default(),
             pool: 0,
             capacity,
             allocatable,

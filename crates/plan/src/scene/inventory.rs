@@ -7,13 +7,13 @@ use k8s_openapi::api::core::v1 as api;
 use kube_core::{ResourceExt, TypeMeta};
 use plimsoll_client::from_slice;
 use plimsoll_engine::Update;
-use plimsoll_engine::model::{Name, Operator, OwnerKind, Pod};
+use plimsoll_engine::model::{Key, Name, Operator, OwnerKind, Pod, PodVolume};
 use plimsoll_kube::sizing::{self, Fact, VerticalPodAutoscaler};
 use plimsoll_kube::{Slim, convert};
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::sizing::Sizer;
 use plimsoll_load::{Time, is_left_out};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
 use super::host::{Host, Standing};
@@ -30,6 +30,8 @@ pub(super) struct Inventory<'a> {
     /// What the engine is told of every other kind.
     pub(super) updates: Vec<Update>,
     pub(super) sizer: Sizer,
+    /// The claims that only one node can mount at a time.
+    single_node_claims: FxHashSet<Key>,
     /// The objects from which the API server takes the defaults of new ones.
     pub(super) defaults: Vec<Value>,
 }
@@ -45,6 +47,7 @@ impl<'a> Inventory<'a> {
             tenants: Vec::new(),
             updates: version.map(Update::MinorVersion).into_iter().collect(),
             sizer: Sizer::advising(),
+            single_node_claims: FxHashSet::default(),
             defaults: Vec::new(),
         };
         let unreadable = |index| move |error| Error::Object(format!("the snapshot's items[{index}]"), error);
@@ -62,7 +65,28 @@ impl<'a> Inventory<'a> {
         if inventory.hosts.is_empty() {
             return Err(Error::Empty("nodes"));
         }
+        inventory.tie_sharers();
         Ok(inventory)
+    }
+
+    /// No scheduler keeps such pods together, but they run only if they are.
+    fn tie_sharers(&mut self) {
+        let mut users = FxHashMap::<_, FxHashSet<_>>::default();
+        for (index, Tenant { pod, .. }) in
+            self.tenants.iter().enumerate().filter(|(_, it)| it.origin == Origin::Running)
+        {
+            for volume in &pod.volumes {
+                if let PodVolume::Claim(name) = volume {
+                    users.entry(Key::new(pod.key.namespace.clone(), name.clone())).or_default().insert(index);
+                }
+            }
+        }
+        users.retain(|claim, users| users.len() > 1 && self.single_node_claims.contains(claim));
+        for index in users.into_values().flatten() {
+            if self.tenants[index].role == Role::Moves {
+                self.tenants[index].role = Role::Stays(Tie::SharedVolume);
+            }
+        }
     }
 
     pub(super) fn add(&mut self, kind: &str, json: &[u8]) -> serde_json::Result<()> {
@@ -74,6 +98,17 @@ impl<'a> Inventory<'a> {
             "Node" => return self.tell(json).map(|node: Slim<api::Node>| self.add_host(&node, updates)),
             "HorizontalPodAutoscaler" => drop(self.tell::<HorizontalPodAutoscaler>(json)?),
             "VerticalPodAutoscaler" => drop(self.tell::<VerticalPodAutoscaler>(json)?),
+            "PersistentVolumeClaim" => {
+                let claim: api::PersistentVolumeClaim = from_slice(json)?;
+                if !claim
+                    .spec
+                    .iter()
+                    .flat_map(|spec| spec.access_modes.iter().flatten())
+                    .any(|mode| mode.ends_with("Many"))
+                {
+                    self.single_node_claims.insert(convert::key(&claim.metadata));
+                }
+            }
             "LimitRange" => drop(self.tell::<api::LimitRange>(json)?),
             "ResourceQuota" => drop(self.tell::<api::ResourceQuota>(json)?),
             _ => {}
@@ -110,7 +145,12 @@ impl<'a> Inventory<'a> {
                 Update::NodeExtras(_, own) => extras = own,
                 Update::Node(name, Some(node)) if !self.indexes.contains_key(&name) => {
                     self.indexes.insert(name, self.hosts.len());
-                    self.hosts.push(Host::new(node, extras.take(), standing, &self.question.policy));
+                    let created_at =
+                        object.creation_timestamp().map_or_else(Time::default, |time| time.0.into());
+                    self.hosts.push(Host {
+                        created_at,
+                        ..Host::new(node, extras.take(), standing, &self.question.policy)
+                    });
                 }
                 _ => {}
             }

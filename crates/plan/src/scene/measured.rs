@@ -1,6 +1,6 @@
 //! What each node has really used, and which pods were on it then.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_engine::model::Name;
 use plimsoll_load::profile::Workload;
@@ -21,8 +21,8 @@ pub(crate) struct NodePast {
     pub(crate) host: Option<usize>,
     /// As fractions of the node. No number where that is not known.
     pub(crate) load: Track,
-    /// Whether the node has figures of its own. If not, its load is the sum of its pods'.
-    pub(crate) is_measured: bool,
+    /// The share of its life in which it has had no figures of its own. The sum of its pods, if any, then stands in.
+    pub(crate) unmeasured: f64,
     pods: Track,
 }
 
@@ -34,13 +34,15 @@ pub(crate) struct Measured {
     homes: FxHashMap<(String, String), usize>,
     /// For each step, whether the node of nearly every pod is known.
     is_placed: Vec<bool>,
+    /// The nodes that pods have been on, that are gone, and that have no figures.
+    pub(crate) lost: BTreeSet<String>,
 }
 
 impl Measured {
     pub(super) fn new(history: &History, hosts: &[Host], tenants: &[Tenant], period: &Period) -> Self {
         let past = |name: Name, host| {
             let (load, pods) = (Track::filled(period.len(), f32::NAN), Track::filled(period.len(), 0.0));
-            NodePast { name, host, load, is_measured: false, pods }
+            NodePast { name, host, load, unmeasured: 0.0, pods }
         };
         let mut nodes: Vec<_> =
             hosts.iter().enumerate().map(|(index, it)| past(it.node.name.clone(), Some(index))).collect();
@@ -53,12 +55,18 @@ impl Measured {
             });
             for (step, fractions) in period.steps.iter().map(|step| used.fractions(*step)).enumerate() {
                 nodes[index].load.set(step, fractions.map(|fraction| fraction.unwrap_or(f32::NAN)));
-                nodes[index].is_measured |= fractions.iter().all(Option::is_some);
             }
         }
         let key = |tenant: &Tenant| (tenant.pod.key.namespace.to_string(), tenant.pod.key.name.to_string());
         let homes = tenants.iter().filter_map(|tenant| Some((key(tenant), tenant.home?))).collect();
-        let mut measured = Self { nodes: Vec::new(), indexes, homes, is_placed: Vec::new() };
+        let lost = history
+            .pods
+            .iter()
+            .flat_map(|pod| &pod.stays)
+            .map(|stay| &stay.node)
+            .filter(|it| !indexes.contains_key(it.as_str()));
+        let lost = lost.cloned().collect();
+        let mut measured = Self { nodes: Vec::new(), indexes, homes, is_placed: Vec::new(), lost };
         let (mut astray, mut all) = (vec![0.0; period.len()], vec![0.0; period.len()]);
         for pod in &history.pods {
             for (step, node, amounts) in measured.follow(pod, period) {
@@ -94,6 +102,12 @@ impl Measured {
     pub(super) fn complete(&mut self, hosts: &mut [Host], period: &Period) {
         for (node, host) in self.nodes.iter_mut().zip(hosts) {
             let (capacity, reserved) = (pair(host.capacity), pair(host.capacity.above(host.allocatable)));
+            // A Node may be younger than its history, as when it has been registered anew.
+            let was_up =
+                |step: &usize| period.start_of(*step) >= host.created_at || node.pods.at(*step)[1] > 0.0;
+            let life: Vec<_> = (0..period.len()).filter(was_up).map(|step| node.load.at(step)).collect();
+            node.unmeasured = life.iter().filter(|load| load.iter().any(|it| it.is_nan())).count() as f64
+                / life.len().max(1) as f64;
             for resource in 0..2 {
                 let (load, pods) = (&mut node.load.0[resource], &node.pods.0[resource]);
                 let mut hours = [const { Vec::new() }; 24];

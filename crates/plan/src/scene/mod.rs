@@ -3,6 +3,7 @@
 mod additions;
 mod build;
 mod catalogue;
+mod coverage;
 mod host;
 mod inventory;
 mod lessons;
@@ -16,9 +17,11 @@ mod tenant;
 mod track;
 
 mod typical;
+mod unaccounted;
 mod what_if;
 
-pub(crate) use build::{Scene, inspect};
+pub(crate) use build::Scene;
+pub(crate) use coverage::inspect;
 pub(crate) use host::{HOT, Host, Standing};
 pub(crate) use period::Period;
 pub(crate) use roles::Neighbours;

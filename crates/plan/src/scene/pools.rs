@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_engine::model::{Effect, Name};
 use plimsoll_load::Policy;
+use plimsoll_load::estimate::Usage;
 
 use super::host::{Host, Standing, is_passing};
 use super::track::Track;
@@ -23,6 +24,8 @@ pub(crate) struct Pool {
     pub(crate) order: Vec<usize>,
     /// What its short-lived pods have used.
     pub(crate) passing: Track,
+    /// The most that any one of them has.
+    pub(super) largest_passing: Usage,
 }
 
 /// Tells each node its pool.
@@ -30,7 +33,12 @@ pub(super) fn group(hosts: &mut [Host], policy: &Policy, steps: usize) -> Vec<Po
     let (mut pools, mut indexes) = (Vec::new(), BTreeMap::new());
     for host in hosts {
         host.pool = *indexes.entry(name(host, policy)).or_insert_with_key(|name| {
-            pools.push(Pool { name: name.clone(), order: Vec::new(), passing: Track::filled(steps, 0.0) });
+            pools.push(Pool {
+                name: name.clone(),
+                order: Vec::new(),
+                passing: Track::filled(steps, 0.0),
+                largest_passing: Usage::default(),
+            });
             pools.len() - 1
         });
     }

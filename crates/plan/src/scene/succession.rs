@@ -11,13 +11,15 @@ use plimsoll_load::profile::Workload;
 use rustc_hash::FxHashMap;
 
 use super::period::Period;
-use super::tenant::{Origin, Role, Tenant};
+use super::tenant::{Origin, Role, Tenant, Tie};
 use super::track::Track;
 use super::typical::Typical;
 use crate::snapshot::{History, PodUse};
 
 /// More replicas for a shorter time are a rollout's surge.
 const SURGE: Duration = Duration::from_mins(30);
+/// A figure covers a little more than its step, so a pod and its successor may both have one in so many.
+const SHARED_STEPS: usize = 2;
 /// Room is kept for the most replicas that a workload has had within this time.
 const RECENT: Duration = Duration::from_hours(7 * 24);
 /// A pod that has run for longer, and has no successor, was of a workload that is gone.
@@ -33,10 +35,14 @@ pub(super) fn records(history: &History) -> Records<'_> {
     records
 }
 
-/// The earlier pods that no track accounts for.
+/// Some steps of the timeline in the life of an earlier pod.
+pub(super) type Stint<'a> = (&'a PodUse, Range<usize>);
+
+/// The use that no track accounts for.
+#[derive(Default)]
 pub(super) struct Unaccounted<'a> {
-    /// The like of these will run again.
-    pub(super) passing: Vec<&'a PodUse>,
+    /// The like of this will come again.
+    pub(super) passing: Vec<Stint<'a>>,
     pub(super) gone: Vec<&'a PodUse>,
 }
 
@@ -46,31 +52,42 @@ pub(super) fn trace<'a>(
     records: &Records<'a>,
     period: &Period,
 ) -> Unaccounted<'a> {
-    let mut members = BTreeMap::<_, Vec<_>>::new();
+    let (mut members, mut unaccounted) = (BTreeMap::<_, Vec<_>>::new(), Unaccounted::default());
     for (index, tenant) in tenants.iter().enumerate() {
         members.entry(Some(tenant.workload().clone())).or_default().push(index);
     }
-    let orphans = records.iter().filter(|(workload, _)| !members.contains_key(*workload));
-    let mut passing: Vec<_> = orphans.flat_map(|(_, pods)| pods.iter().copied()).collect();
+    for pod in
+        records.iter().filter(|(workload, _)| !members.contains_key(*workload)).flat_map(|(_, pods)| pods)
+    {
+        if pod.span().len() < period.steps_in(SHORT_LIVED) {
+            unaccounted.passing.push((pod, pod.span()));
+        } else {
+            unaccounted.gone.push(pod);
+        }
+    }
+    let recent = period.timeline.steps().saturating_sub(period.steps_in(RECENT));
     for (workload, mut members) in members {
         let (records, first) = (records.get(&workload).map_or(&[][..], Vec::as_slice), &tenants[members[0]]);
-        let runs_to_an_end = matches!(first.workload().kind.as_str(), "Job" | "CronJob");
-        if first.role == Role::Moves && first.origin != Origin::New && !runs_to_an_end {
-            let spares: Vec<_> =
-                (members.len()..most_replicas(records, period)).map(|it| first.spare(it)).collect();
+        let (role, runs_to_an_end) =
+            (first.role, matches!(first.workload().kind.as_str(), "Job" | "CronJob"));
+        if matches!(role, Role::Moves | Role::Stays(Tie::Asked)) && !runs_to_an_end {
+            let spare = |number| Tenant { role: Role::Moves, ..first.spare(number) };
+            let spares: Vec<_> = (members.len()..most_replicas(records, period)).map(spare).collect();
             members.extend(tenants.len()..tenants.len() + spares.len());
             tenants.extend(spares);
         }
-        let left_over = inherit(tenants, &members, records, period);
-        passing.extend(left_over.into_iter().filter(|_| runs_to_an_end));
+        // A daemon's earlier pods were of nodes that are gone, and replicas from before the last week will not be back.
+        let left_over = inherit(tenants, &members, records, period).into_iter();
+        let left_over = left_over.map(|(pod, Range { start, end })| {
+            (pod, if runs_to_an_end { start } else { start.max(recent) }..end)
+        });
+        unaccounted.passing.extend(left_over.filter(|(_, steps)| role != Role::Daemon && !steps.is_empty()));
         let typical = Typical::of(records.iter().flat_map(|pod| amounts(pod, period)), period);
         for index in members {
             fill_gaps(&mut tenants[index], &typical, period);
         }
     }
-    let (passing, gone) =
-        passing.into_iter().partition(|pod| pod.span().len() < period.steps_in(SHORT_LIVED));
-    Unaccounted { passing, gone }
+    unaccounted
 }
 
 pub(super) fn amounts<'a>(
@@ -86,21 +103,20 @@ fn most_replicas(records: &[&PodUse], period: &Period) -> usize {
         counts[period.within(pod.span())].iter_mut().for_each(|count| *count += 1);
     }
     let recent = &counts[counts.len().saturating_sub(period.steps_in(RECENT))..];
-    // A figure covers a little more than its step, so a pod and its successor share two.
     recent
-        .windows(period.steps_in(SURGE) + 2)
+        .windows(period.steps_in(SURGE) + SHARED_STEPS)
         .filter_map(|counts| counts.iter().copied().min())
         .max()
         .unwrap_or(0)
 }
 
-/// Puts each record into a track, which is no number in the other steps. Returns the records that find no room.
+/// Puts each record into a track, which is no number in the other steps. Returns what finds no room.
 fn inherit<'a>(
     tenants: &mut [Tenant],
     members: &[usize],
     records: &[&'a PodUse],
     period: &Period,
-) -> Vec<&'a PodUse> {
+) -> Vec<Stint<'a>> {
     let mut earlier: FxHashMap<_, _> = records.iter().map(|pod| (pod.name.as_str(), *pod)).collect();
     let write = |tenant: &mut Tenant, pod| {
         for (step, amounts) in amounts(pod, period) {
@@ -121,20 +137,19 @@ fn inherit<'a>(
     }
     let mut earlier: Vec<_> = earlier.into_values().collect();
     earlier.sort_by_cached_key(|pod| (Reverse(pod.span().end), &pod.name));
-    earlier.retain(|pod| {
+    let left_over = earlier.into_iter().map(|pod| {
         let Range { start, end } = pod.span();
         let room = |heap: &BinaryHeap<(usize, _)>| heap.peek().map_or(0, |(until, _)| *until);
         let fits = room(&vacancies[0]).saturating_add(period.steps_in(SURGE)) >= end;
         let heap =
             usize::from(!(fits && room(&vacancies[0]) > start) && room(&vacancies[1]) > room(&vacancies[0]));
         let Some(mut vacancy) = vacancies[heap].peek_mut().filter(|vacancy| vacancy.0 > start) else {
-            return true;
+            return (pod, start..end);
         };
         write(&mut tenants[vacancy.1.0], pod);
-        vacancy.0 = start;
-        false
+        (pod, std::mem::replace(&mut vacancy.0, start)..end.saturating_sub(SHARED_STEPS))
     });
-    earlier
+    left_over.collect()
 }
 
 fn fill_gaps(tenant: &mut Tenant, typical: &Typical, period: &Period) {

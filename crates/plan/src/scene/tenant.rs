@@ -14,11 +14,18 @@ use super::Track;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Origin {
     Running,
-    /// It does not exist, and holds room: its workload has lately had more replicas than now, or its node is new.
-    Spare,
     Waiting,
     /// The question has added it.
     New,
+    /// It does not exist, and holds room: its workload has lately had more replicas than now, or its node is new.
+    Spare,
+}
+
+impl Origin {
+    /// Whether it stands for a pod that has had a node.
+    pub(crate) fn has_run(self) -> bool {
+        matches!(self, Self::Running | Self::Spare)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,13 +46,17 @@ pub(crate) enum Tie {
     Asked,
     OnlyNode,
     Neighbour,
+    SharedVolume,
     NodeLeftOut,
 }
 
 impl Tie {
     /// Whether the engine could place its successor, were its node gone.
     pub(super) fn gives_way(self) -> bool {
-        matches!(self, Self::Asked | Self::OnlyNode | Self::Neighbour | Self::NodeLeftOut)
+        matches!(
+            self,
+            Self::Asked | Self::OnlyNode | Self::Neighbour | Self::SharedVolume | Self::NodeLeftOut
+        )
     }
 }
 
@@ -59,6 +70,7 @@ impl fmt::Display for Tie {
             Self::Asked => "it has asked not to be moved",
             Self::OnlyNode => "no other node could take it",
             Self::Neighbour => "a pod that stays must be near it",
+            Self::SharedVolume => "it shares a volume that only one node can mount",
             Self::NodeLeftOut => "its node is not planned",
         })
     }

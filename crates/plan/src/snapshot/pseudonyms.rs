@@ -19,13 +19,15 @@ const VOCABULARY: &str = "agentpool amazonaws arch autoscaler aws azure beta bin
     nodegroup nodepool not openstack opt os out overloaded pd plane plimsoll pod pods portworx provisioner pv pxd ready \
     region requests resource revision role rollouts safe scale scheduler scheduling selected sh sigs size storage \
     storageclass system template to topology true type unreachable unschedulable virtual vmware volcano volume vsphere \
-    windows x zone ToBeDeletedByClusterAutoscaler";
+    windows x zone \
+    Container ContainerResource Deferred DiskPressure Evicted Infeasible MemoryPressure NetworkUnavailable OOMKilled \
+    PIDPressure Pod PodResizeInProgress PodResizePending PodScheduled Ready Resource ToBeDeletedByClusterAutoscaler";
 
 /// The fields whose values are Kubernetes' own words, times or amounts.
 const PLAIN: &str = "accessModes action apiVersion averageValue bindMountOptions creationTimestamp declaredFeatures \
     deletionTimestamp divisor effect finishedAt kind lastTransitionTime maximumVolumeSize nodeAffinityPolicy \
-    nodeTaintsPolicy operator phase preemptionPolicy protocol qosClass reason restartPolicy startTime startedAt status \
-    type updateMode volumeBindingMode volumeMode whenUnsatisfiable";
+    nodeTaintsPolicy operator phase preemptionPolicy protocol qosClass restartPolicy startTime startedAt status \
+    updateMode volumeBindingMode volumeMode whenUnsatisfiable";
 
 /// The fields that hold labels.
 const LABELS: [&str; 5] = ["annotations", "labels", "matchLabels", "nodeSelector", "selector"];
@@ -100,8 +102,6 @@ impl Pseudonyms {
 
     fn walk(&mut self, field: &str, value: &mut Value) {
         match value {
-            // A readiness gate has a condition of its own name.
-            Value::String(text) if field == "type" && text.contains(['/', '.']) => self.replace(text),
             Value::String(_) if is_in(PLAIN, field) || is_in(AMOUNTS, field) => {}
             Value::String(text) if field == "hostIP" => *text = self.address(text),
             Value::String(text) => self.replace(text),

@@ -68,10 +68,10 @@ fn nightly_jobs_count_and_a_workload_that_is_gone_does_not() {
     let jobs = (0..16).fold(base(), |it, run| {
         let night = 24.0 * f64::from(run / 4);
         it.earlier(&format!("report-300000{run:02}-bbbbb"), run as usize % 4, move |hour| {
-            (night..night + 2.0).contains(&hour).then_some(3000.0)
+            (night..night + 2.0).contains(&hour).then_some(1900.0)
         })
     });
-    assert_eq!(jobs.plan()["placed"]["nodes"], 5);
+    assert_eq!(jobs.plan()["placed"]["nodes"], 4);
 }
 
 #[test]
@@ -128,4 +128,34 @@ fn nothing_is_advised_that_gains_nothing_and_a_cluster_that_is_too_small_is_told
     assert!(!plan.html().contains("How to get there"));
     let small = Cluster::of(2).app("web", &[0, 0, 1, 1], "1", steady(1900.0)).plan();
     assert_says(&small["conclusion"], "more nodes");
+}
+
+#[test]
+fn replicas_that_come_too_briefly_for_spares_still_count() {
+    let base = Cluster::of(8).app("web", &[0, 1], "100m", steady(1000.0));
+    let bursts = (0..12).fold(base, |it, number| {
+        let name = format!("web-7d9f8b6c5d-bbb{}{}", ["b", "c"][number / 6], 4 + number % 6);
+        it.earlier(&name, number % 8, |hour| (30.0..30.75).contains(&hour).then_some(1000.0))
+    });
+    let plan = bursts.plan();
+    assert_says(&plan["cautions"], "Short-lived pods have used up to 38% of the pool default");
+    assert_eq!(plan["placed"]["nodes"], 5);
+}
+
+#[test]
+fn a_pool_is_kept_whole_for_a_job_that_takes_most_of_a_node() {
+    let plan = wasteful().earlier("report-30000000-bbbbb", 0, |hour| (hour < 1.0).then_some(3000.0)).plan();
+    assert_eq!(nodes(&plan), [8, 8, 8]);
+    assert_says(&plan["leftAlone"], "short-lived pods that take most of a node");
+}
+
+#[test]
+fn one_replica_with_a_history_does_not_speak_for_many() {
+    let with = |known| {
+        let mut cluster = wasteful();
+        cluster.series.truncate(known);
+        cluster.try_to_ask(|_| {})
+    };
+    assert_says(&with(1).unwrap_err(), "only 1 of 8 running pods");
+    assert_says(&with(6).unwrap()["cautions"], "2 pods more than the history has ever seen");
 }

@@ -130,3 +130,36 @@ fn a_pod_that_must_share_a_node_with_another_moves_with_it() {
     assert_eq!(place(&plan["placed"], "api-0")["node"], place(&plan["placed"], "cache-0")["node"]);
     assert_eq!(plan["placed"]["nodes"], 5);
 }
+
+#[test]
+fn pods_that_share_a_volume_of_one_node_stay_together() {
+    let volumes =
+        json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}});
+    for (mode, stays) in [("ReadWriteOnce", true), ("ReadWriteMany", false)] {
+        let mut cluster = wasteful().app("pair", &[7, 7], "100m", steady(1.0)).with("pair", volumes.clone());
+        let metadata = json!({"namespace": "shop", "name": "data", "annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
+        cluster.objects.extend([
+            json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": {"accessModes": [mode], "volumeName": "disk"}}),
+            json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}}),
+        ]);
+        let plan = cluster.plan();
+        assert_eq!(
+            ["pair-0", "pair-1"].map(|it| place(&plan["sized"], it)["node"] == "n7"),
+            [stays; 2],
+            "{mode}"
+        );
+    }
+}
+
+#[test]
+fn raises_that_would_leave_no_room_for_the_replicas_of_the_peak_are_left_out() {
+    let cluster = ["bbbbb", "ccccc"].into_iter().fold(
+        Cluster::of(2).app("web", &[0, 1], "1", steady(1500.0)),
+        |it, suffix| {
+            it.earlier(&format!("web-7d9f8b6c5d-{suffix}"), 0, |hour| {
+                (58.0..64.0).contains(&hour).then_some(1500.0)
+            })
+        },
+    );
+    assert_eq!(place(&cluster.plan()["sized"], "web-0")["cpuMillicores"], 1000);
+}

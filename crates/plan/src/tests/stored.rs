@@ -34,7 +34,7 @@ fn replacing_names_leaves_none_and_keeps_the_plan() {
     let owner = json!([{"apiVersion": "secretive.example/v1", "kind": "Secretive", "name": "secretive", "controller": true}]);
     let cluster = wasteful()
         .app("secretive", &[0, 1, 2], "100m", steady(50.0))
-        .with("secretive", json!({"spec": spec, "status": {"conditions": [{"type": "secretive.example/gate", "status": "True"}]}}))
+        .with("secretive", json!({"spec": spec, "status": {"conditions": [{"type": "SecretiveOK", "reason": "Secretive", "status": "True"}]}}))
         .with("secretive-2", json!({"metadata": {"ownerReferences": owner}}))
         .with("n", json!({"metadata": {"labels": {"secretive.example/type": "Secretive"}}}));
     let mut snapshot = cluster.snapshot();

@@ -126,3 +126,52 @@ fn a_new_claim_gets_a_volume_from_the_default_class_in_either_mode() {
         assert!(place(&plan["placed"], "db-0")["node"].is_string(), "{}", place(&plan["placed"], "db-0"));
     }
 }
+
+/// Two replicas now, and five at the peak, each of which fills a node.
+fn scaled() -> Cluster {
+    (2..).zip(["bbbbb", "ccccc", "ddddd"]).fold(
+        Cluster::of(8).app("web", &[0, 1], "3", steady(2000.0)),
+        |it, (node, suffix)| {
+            it.earlier(&format!("web-7d9f8b6c5d-{suffix}"), node, |hour| {
+                (58.0..64.0).contains(&hour).then_some(2000.0)
+            })
+        },
+    )
+}
+
+#[test]
+fn what_fits_only_off_the_peak_does_not_fit() {
+    let plan = scaled().ask(|it| it.removal = "5".parse().ok());
+    assert_eq!(plan["placed"]["fits"], false);
+    assert_says(&plan["conclusion"], "2 replicas would wait at the peak");
+}
+
+#[test]
+fn a_workload_that_is_applied_again_keeps_room_for_its_peak() {
+    assert_eq!(scaled().ask(|it| it.additions = vec![pod("web", "web-new", "3")])["placed"]["nodes"], 5);
+}
+
+#[test]
+fn no_new_pod_is_placed_beside_a_replica_that_does_not_exist() {
+    let term = |app| json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": HOSTNAME}]});
+    let caches = (0..3).map(|number| {
+        let mut cache = pod("cache", &format!("cache-{number}"), "10m");
+        cache["spec"]["affinity"] = json!({"podAffinity": term("web"), "podAntiAffinity": term("cache")});
+        cache
+    });
+    assert_says(&scaled().ask(|it| it.additions = caches.collect())["conclusion"], "1 pod would wait");
+}
+
+#[test]
+fn a_new_pod_that_would_not_be_planned_is_refused() {
+    let mut gated = pod("new", "new-0", "1");
+    gated["spec"]["schedulingGates"] = json!([{"name": "quota"}]);
+    assert_says(
+        &wasteful().try_to_ask(|it| it.additions = vec![gated]).unwrap_err(),
+        "has a scheduling gate",
+    );
+    assert_says(
+        &wasteful().try_to_ask(|it| it.additions = vec![pod("new", "new-0", "1"); 2]).unwrap_err(),
+        "is given twice",
+    );
+}
