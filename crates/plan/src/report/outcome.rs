@@ -138,8 +138,9 @@ impl Outcome {
             for (host, load) in
                 scene.hosts.iter().zip(&mut loads).filter(|(host, _)| Some(host.pool) == *pool)
             {
-                load.iter_mut()
-                    .for_each(|load| load.add(track, pair(host.capacity.of(capacities[host.pool]))));
+                if let Some(load) = load {
+                    load.add(track, pair(host.capacity.of(capacities[host.pool])));
+                }
             }
         }
         for ((tenant, pod), seat) in scene.tenants.iter().zip(pods).zip(seats) {
