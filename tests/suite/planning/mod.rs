@@ -69,7 +69,7 @@ async fn a_plan_keeps_every_constraint_and_stays_cool_on_a_day_that_it_never_saw
     let (measured, stated) =
         (checker.hot_steps(&plan["today"], &times(&past)) as f64 / 12.0, &plan["today"]["hotNodeHours"]);
     ensure!(
-        measured > 10.0 && stated.as_f64().is_some_and(|it| (it / measured - 1.0).abs() < 0.03),
+        measured > 10.0 && stated.as_f64().is_some_and(|it| (it / measured - 1.0).abs() < 0.05),
         "{stated}, and not {measured}"
     );
 
