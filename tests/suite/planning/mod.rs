@@ -84,7 +84,13 @@ async fn a_plan_keeps_every_constraint_and_stays_cool_on_a_day_that_it_never_saw
     }
 
     cli.text(&format!("snapshot {file} {source}")).await?;
+    let shared = cli.text(&format!("snapshot - --anonymize {source}")).await?;
+    ensure!(["shop", "node-01", "eu-west", "gateway"].iter().all(|name| !shared.contains(name)));
     drop(store);
+    let shared =
+        cli.json(&format!("plan --snapshot {}", cluster.sandbox.write("shared.json", shared)?)).await?;
+    let needed = |plan: &serde_json::Value| plan["sized"]["nodes"].as_u64().unwrap_or_default();
+    ensure!(needed(&shared).abs_diff(needed(&plan)) <= 2, "{} and {}", needed(&shared), needed(&plan));
     let (offline, args) = (Cli::new("/nowhere"), format!("plan --snapshot {file} -o json"));
     assert_eq!(offline.text(&args).await?, offline.text(&args).await?);
     let lost = offline.json(&format!("plan --snapshot {file} --lose-zone eu-west-1b")).await?;
