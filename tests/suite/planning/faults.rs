@@ -31,6 +31,12 @@ async fn each_fault_of_the_history_is_named() -> Result<()> {
             .cadvisor
             .replace(r#"node="node-01""#, r#"node="former",instance="10.0.0.9:10250""#),
         of("scaled", &whole).node_exporter.replace("node-01:", "10.0.0.9:"),
+        // It has no node-exporter, and its nodes' busy time is that of their root cgroups.
+        of("root", &whole).cadvisor,
+        only(of("root", &whole).node_exporter, r#"mode="user""#)
+            .replace("node_cpu_seconds_total{", r#"container_cpu_usage_seconds_total{id="/","#),
+        only(of("root", &whole).node_exporter, "MemAvailable")
+            .replace("node_memory_MemAvailable_bytes{", r#"container_memory_working_set_bytes{id="/","#),
         of("young", &Timeline::until(now(), DAY / 8, 3 * STEP)).cadvisor,
         of("stopped", &Timeline::until(now() - DAY / 2, 3 * DAY / 2, 3 * STEP)).cadvisor,
         of("frequent", &Timeline::until(now(), DAY / 2, STEP / 5)).cadvisor,
@@ -55,6 +61,10 @@ async fn each_fault_of_the_history_is_named() -> Result<()> {
         ensure_holds(&cli.failure(&plan(name)).await?, cause)?;
     }
     ensure!(!cli.text(&plan("scaled")).await?.contains("no longer has"));
+    // What was available stands for what is used there, so its nodes are far fuller than their pods say.
+    let root = cli.json(&plan("root")).await?;
+    ensure!(!root["cautions"].to_string().contains("whole machine"), "{}", root["cautions"]);
+    ensure!(root["today"]["hottestNode"]["memory"].as_f64() > Some(0.75), "{}", root["today"]["hottestNode"]);
     let stopped = cli.text(&plan("stopped")).await?;
     ensure_holds(&stopped, "The history covers only 1.5 days of the 2 days that were asked for")?;
     ensure_holds(
