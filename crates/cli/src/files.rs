@@ -19,6 +19,15 @@ pub(crate) fn read(path: &Path, mebibytes: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// What `parse` makes of such a file. An error names it.
+pub(crate) fn parse<T, E: Into<anyhow::Error>>(
+    path: &Path,
+    mebibytes: u64,
+    parse: impl FnOnce(&[u8]) -> Result<T, E>,
+) -> Result<T> {
+    parse(&read(path, mebibytes)?).map_err(Into::into).with_context(|| path.display().to_string())
+}
+
 /// Sees that a file can be written, so that a wrong path does not cost a long run first. What it holds stays.
 pub(crate) fn check_writable(path: &Path) -> Result<()> {
     let existed = path.exists();

@@ -1,6 +1,6 @@
 //! `plimsoll plan`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use plimsoll_kube::config::Rules;
@@ -10,6 +10,8 @@ use crate::output::{Format, plain, remark, table};
 use crate::services::Access;
 use crate::snapshot::{self, Source};
 use crate::{files, manifest};
+
+const MAX_FILE_MIB: u64 = 16;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -76,23 +78,21 @@ impl Args {
             (remove_nodes.clone(), lose_zone.clone(), pool.clone());
         question.policy = policy.as_deref().map(files::policy).transpose()?.unwrap_or_default();
         if let Some(path) = &self.scheduler_config {
-            question.rules = parse(path, |bytes| {
+            question.rules = files::parse(path, MAX_FILE_MIB, |bytes| {
                 let text =
                     plimsoll_load::text::decode(bytes).context("it is neither UTF-8 nor UTF-16 text")?;
-                Ok(Rules::read_for("plimsoll", &text)?)
+                anyhow::Ok(Rules::read_for("plimsoll", &text)?)
             })?;
         }
         question.prices =
-            self.prices.as_deref().map(|path| parse(path, |bytes| Ok(Prices::parse(bytes)?))).transpose()?;
+            self.prices.as_deref().map(|path| files::parse(path, MAX_FILE_MIB, Prices::parse)).transpose()?;
         for path in filename {
-            question.additions.extend(parse(path, |bytes| manifest::expand(bytes, namespace))?);
+            question
+                .additions
+                .extend(files::parse(path, MAX_FILE_MIB, |bytes| manifest::expand(bytes, namespace))?);
         }
         Ok(question)
     }
-}
-
-fn parse<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-    parse(&files::read(path, 16)?).with_context(|| path.display().to_string())
 }
 
 fn text(plan: &Plan) -> String {

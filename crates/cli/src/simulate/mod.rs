@@ -5,7 +5,7 @@ mod entrants;
 use std::io::{self, IsTerminal};
 use std::num::NonZero;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use std::{fs, thread};
@@ -152,8 +152,10 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
     for path in &args.policy {
         contenders.push(Contender::plimsoll(&path.display().to_string(), files::policy(path)?));
     }
-    let nodes =
-        args.nodes.as_ref().map_or_else(|| Ok(Machine::standard()), |path| parse(path, parse_nodes))?;
+    let nodes = args
+        .nodes
+        .as_ref()
+        .map_or_else(|| Ok(Machine::standard()), |path| files::parse(path, MAX_FILE_MIB, parse_nodes))?;
     let trace = args.trace()?;
     let given = |seed| match (&trace, args.scenario) {
         (Some(trace), _) => Scenario::replay(trace, nodes.clone(), args.step, seed),
@@ -201,9 +203,9 @@ impl Args {
     fn trace(&self) -> Result<Option<Trace>> {
         let Some(path) = &self.trace else { return Ok(None) };
         let units = Units { cpu: self.cpu_unit.millis() as f64, memory: self.memory_unit.units() as f64 };
-        let mut trace = parse(path, |bytes| Trace::parse(bytes, units))?;
+        let mut trace = files::parse(path, MAX_FILE_MIB, |bytes| Trace::parse(bytes, units))?;
         if let Some(path) = &self.workloads {
-            parse(path, |bytes| trace.describe(bytes))?;
+            files::parse(path, MAX_FILE_MIB, |bytes| trace.describe(bytes))?;
         }
         Ok(Some(trace))
     }
@@ -222,10 +224,6 @@ impl Args {
         let at_first = if self.autoscale.is_some() { " at first" } else { "" };
         format!("{what}: {nodes} nodes{at_first}, {pods} pods on average, {hours:.1} hours.")
     }
-}
-
-fn parse<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T, plimsoll_sim::trace::Error>) -> Result<T> {
-    parse(&files::read(path, MAX_FILE_MIB)?).with_context(|| path.display().to_string())
 }
 
 /// Each contender's run of each seed, in that order, on every core.

@@ -157,11 +157,11 @@ impl<'a> Board<'a> {
             .iter()
             .filter(|it| preference(it) >= best - 1e-6)
             .filter_map(|it| self.indexes.get(&it.node).copied());
-        let mut hosts = hosts.filter(|host| self.scene.hosts[*host].is_available());
+        let hosts = hosts.filter(|host| self.scene.hosts[*host].is_available());
         if let Some(host) = hosts.clone().find(|host| self.stays_cool(tenant, *host)) {
             return Some(Offer { host, is_cool: true });
         }
-        let strained = hosts.by_ref().map(|host| (self.strain(tenant, host), host));
+        let strained = hosts.map(|host| (self.strain(tenant, host), host));
         strained.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, host)| Offer { host, is_cool: false })
     }
 

@@ -18,8 +18,6 @@ pub(super) struct Round<'a> {
     minds_heat: bool,
     /// Whether it has been.
     pub(super) was_hot: bool,
-    /// The nodes that may be taken back, in the order in which they are.
-    closed: Vec<usize>,
     /// The workloads that no kind of node has helped: with a place at all, and with a cool one.
     hopeless: FxHashSet<(&'a Workload, bool)>,
 }
@@ -31,11 +29,9 @@ impl<'a> Round<'a> {
         is_open: &[bool],
         minds_heat: bool,
     ) -> Self {
-        let closed =
-            scene.pools.iter().flat_map(|pool| &pool.order).copied().filter(|host| !is_open[*host]).collect();
         let mut board = Board::new(scene, pods, is_open);
         (0..is_open.len()).filter(|host| is_open[*host]).for_each(|host| board.open(host));
-        Self { scene, pods, board, minds_heat, was_hot: false, closed, hopeless: FxHashSet::default() }
+        Self { scene, pods, board, minds_heat, was_hot: false, hopeless: FxHashSet::default() }
     }
 
     pub(super) fn play(&mut self, attempt: &Attempt, order: &[usize]) {
@@ -117,11 +113,11 @@ impl<'a> Round<'a> {
 
     /// Tries one node of each pool, zone and size that could take the pod, those of its own pool first.
     fn take_node_back(&mut self, tenant: usize, must_be_cool: bool) -> Option<Offer> {
-        let Scene { hosts, tenants, catalogue, .. } = self.scene;
+        let Scene { hosts, tenants, pools, catalogue, .. } = self.scene;
         let (choices, mut kinds) =
             (FxHashSet::from_iter(catalogue.choices(&self.pods[tenant])), FxHashSet::default());
-        let mut candidates: Vec<_> =
-            self.closed.iter().copied().filter(|host| choices.contains(host)).collect();
+        let closed = pools.iter().flat_map(|pool| &pool.order).filter(|host| !self.board.is_open[**host]);
+        let mut candidates: Vec<_> = closed.copied().filter(|host| choices.contains(host)).collect();
         candidates.sort_by_key(|host| Some(hosts[*host].pool) != tenants[tenant].pool);
         candidates.retain(|host| {
             kinds.insert((hosts[*host].pool, hosts[*host].zone(), &hosts[*host].node.allocatable))
@@ -131,7 +127,6 @@ impl<'a> Round<'a> {
             self.board.start_daemons(host);
             if let Some(offer) = self.board.ask_all(tenant).filter(|offer| offer.is_cool || !must_be_cool) {
                 self.was_hot |= must_be_cool;
-                self.closed.retain(|other| *other != host);
                 return Some(offer);
             }
             self.board.close(host);

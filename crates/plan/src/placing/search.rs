@@ -27,6 +27,18 @@ pub(crate) struct Arrangement {
     pub(crate) pinned: usize,
 }
 
+impl Arrangement {
+    /// The replicas of the last week's peak that have no place.
+    pub(crate) fn homeless_spares<'a>(&self, scene: &'a Scene) -> impl Iterator<Item = &'a Tenant> {
+        self.waiting(scene).filter(|tenant| tenant.origin == Origin::Spare)
+    }
+
+    fn waiting<'a>(&self, scene: &'a Scene) -> impl Iterator<Item = &'a Tenant> {
+        let all = scene.tenants.iter().zip(&self.seats);
+        all.filter(|(_, seat)| matches!(seat, Seat::Waits(_))).map(|(tenant, _)| tenant)
+    }
+}
+
 /// Each further attempt asks for less, down to leaving every pod where it is, which always fits.
 pub(crate) fn arrange(scene: &Scene, requests: Requests) -> Arrangement {
     let mut attempt = Attempt { requests, by_priority: false, is_pinned: vec![false; scene.tenants.len()] };
@@ -76,11 +88,7 @@ fn run(scene: &Scene, attempt: &Attempt) -> Arrangement {
 
 /// The pods that run today, and would wait.
 fn stranded<'a>(scene: &'a Scene, arrangement: &Arrangement) -> impl Iterator<Item = &'a Tenant> {
-    let all = scene.tenants.iter().zip(&arrangement.seats);
-    all.filter(|(it, seat)| {
-        it.origin == Origin::Running && it.role == Role::Moves && matches!(seat, Seat::Waits(_))
-    })
-    .map(|(it, _)| it)
+    arrangement.waiting(scene).filter(|it| it.origin == Origin::Running && it.role == Role::Moves)
 }
 
 /// For each of their priorities, the highest first, how much they request. Counting them would favour stranding the largest.
@@ -91,9 +99,7 @@ fn loss(scene: &Scene, arrangement: &Arrangement) -> Vec<(i32, u64)> {
         let sum = sums.entry(pod.priority).or_default();
         *sum = sum.saturating_add(1 + millionths(pod.requests.usage(), unit));
     }
-    let spares = scene.tenants.iter().zip(&arrangement.seats);
-    let spares =
-        spares.filter(|(it, seat)| it.origin == Origin::Spare && matches!(seat, Seat::Waits(_))).count();
+    let spares = arrangement.homeless_spares(scene).count();
     sums.into_iter().rev().chain((spares > 0).then_some((i32::MIN, spares as u64))).collect()
 }
 

@@ -6,7 +6,7 @@ use plimsoll_engine::model::ZONE;
 
 use super::spell::{count, minute, percent, span};
 use crate::error::some;
-use crate::placing::{Arrangement, Requests, Seat};
+use crate::placing::{Arrangement, Requests};
 use crate::scene::{Host, Origin, Period, Role, Scene, Standing, Tenant, Tie, inspect};
 use crate::{Error, Snapshot};
 
@@ -136,13 +136,9 @@ fn gone(Scene { gone, .. }: &Scene) -> Option<String> {
 }
 
 fn spares(scene: &Scene, [placed, sized]: [&Arrangement; 2]) -> Option<String> {
-    let spares = || {
-        (0..scene.tenants.len())
-            .filter(|it| scene.tenants[*it].origin == Origin::Spare && scene.tenants[*it].role == Role::Moves)
-    };
-    let number = Some(spares().count()).filter(|number| *number > 0)?;
-    let lacking =
-        [placed, sized].map(|it| spares().filter(|spare| matches!(it.seats[*spare], Seat::Waits(_))).count());
+    let spares = scene.tenants.iter().filter(|it| it.origin == Origin::Spare && it.role == Role::Moves);
+    let number = Some(spares.clone().count()).filter(|number| *number > 0)?;
+    let lacking = [placed, sized].map(|it| it.homeless_spares(scene).count());
     let lacking = match lacking {
         [0, 0] => String::new(),
         [placed, sized] => format!(
@@ -152,7 +148,7 @@ fn spares(scene: &Scene, [placed, sized]: [&Arrangement; 2]) -> Option<String> {
     Some(format!(
         "Room is kept for {} more than run now, since these workloads have had that many within a week: {}.{lacking}",
         count(number, "replica"),
-        workloads(spares().map(|spare| &scene.tenants[spare])),
+        workloads(spares),
     ))
 }
 

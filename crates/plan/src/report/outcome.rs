@@ -120,7 +120,7 @@ impl Outcome {
     /// Each pod's history is replayed on its new node.
     pub(super) fn planned(
         scene: &Scene,
-        Arrangement { pods, is_open, seats, .. }: &Arrangement,
+        arrangement @ Arrangement { pods, is_open, seats, .. }: &Arrangement,
     ) -> Result<Self, Error> {
         let (capacities, steps) = (scene.capacities(is_open), scene.period.len());
         let background = |(host, is_open): (&Host, &bool)| {
@@ -129,12 +129,7 @@ impl Outcome {
         let (mut loads, mut places) =
             (scene.hosts.iter().zip(is_open).map(background).collect::<Vec<_>>(), Vec::new());
         // The replicas of the peak that have no place leave their work to the others.
-        let homeless = scene
-            .tenants
-            .iter()
-            .zip(seats)
-            .filter(|(it, seat)| it.origin == Origin::Spare && matches!(seat, Seat::Waits(_)));
-        for (Tenant { track, pool, .. }, _) in homeless.clone() {
+        for Tenant { track, pool, .. } in arrangement.homeless_spares(scene) {
             for (host, load) in
                 scene.hosts.iter().zip(&mut loads).filter(|(host, _)| Some(host.pool) == *pool)
             {
@@ -164,7 +159,7 @@ impl Outcome {
         let outcome = Self::new(scene, &hosts, &loads, places, scene.period.later())?;
         // Unless the question has changed the cluster, they would find no place today either.
         let is_changed = !scene.changes.is_empty() || !scene.question.additions.is_empty();
-        let lacking_replicas = if is_changed { homeless.count() } else { 0 };
+        let lacking_replicas = if is_changed { arrangement.homeless_spares(scene).count() } else { 0 };
         Ok(Self { fits: outcome.fits && lacking_replicas == 0, lacking_replicas, ..outcome })
     }
 
