@@ -29,6 +29,13 @@ pub(crate) struct Draft {
     notes: Vec<String>,
 }
 
+/// A draft as the API server and the controllers would complete it.
+pub(crate) struct Admitted {
+    pub(crate) pod: Value,
+    /// What the reader should know.
+    pub(crate) notes: Vec<String>,
+}
+
 fn objects(bytes: &[u8]) -> Result<Vec<Value>> {
     let text = plimsoll_load::text::decode(bytes).context("the file is neither UTF-8 nor UTF-16 text")?;
     let documents: Vec<Value> = serde_saphyr::from_multiple(&text).context("not YAML or JSON")?;
@@ -182,8 +189,8 @@ impl Draft {
         Ok(())
     }
 
-    /// The pod as the API server would store it, which a dry run tells, and what the reader should know.
-    pub(crate) async fn admit(mut self, access: &Access) -> Result<(Value, Vec<String>)> {
+    /// The pod as the API server would store it, which a dry run tells.
+    pub(crate) async fn admit(mut self, access: &Access) -> Result<Admitted> {
         let dry_run = async {
             let params = PostParams { dry_run: true, ..PostParams::default() };
             let pods = Request::new(format!("/api/v1/namespaces/{}/pods", self.namespace));
@@ -211,7 +218,7 @@ impl Draft {
             ("ownerReferences", self.owner.into_iter().collect()),
         ];
         metadata.extend(own.map(|(key, value)| (key.into(), value)));
-        Ok((pod, self.notes))
+        Ok(Admitted { pod, notes: self.notes })
     }
 }
 

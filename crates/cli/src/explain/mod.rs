@@ -127,7 +127,7 @@ async fn rehearse(path: &Path, access: &Access) -> Result<Vec<Report>> {
     let (scheduler, mut reports) = (access.scheduler_for::<Node>().await?, Vec::new());
     for draft in drafts {
         let what = draft.what.clone();
-        let (pod, notes) =
+        let manifest::Admitted { pod, notes, .. } =
             draft.admit(access).await.with_context(|| format!("{}: {what}", path.display()))?;
         let mut request = v1::ExplainRequest::default();
         request.manifest = serde_json::to_vec(&pod)?;
