@@ -11,13 +11,16 @@
 //! ```
 
 mod checkpoint;
+mod comparison;
 mod container;
 mod forecast;
 mod load;
+mod past_day;
 mod profile;
 mod source;
 mod wire;
 
+pub use comparison::{Comparison, Loss, TIERS};
 pub use wire::{Invalid, time, timestamp};
 
 /// The package `plimsoll.v1`.

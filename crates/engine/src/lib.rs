@@ -32,7 +32,7 @@
 //! | `framework` | The extension points, `SchedulerProfile`, and the scheduling cycle |
 //! | `plugins` | A module for each filter and score, and their registry |
 //! | `queue` | Active, backoff and unschedulable pods |
-//! | `planners` | Rebalancing, consolidation and placeholders |
+//! | `planners` | Rebalancing, consolidation, placeholders, and remedies for pods that wait |
 //! | `engine` | The facade |
 
 mod cache;
@@ -51,13 +51,13 @@ mod update;
 
 pub use cache::{
     Choice, ClaimBinding, Eviction, Expected, LoadData, LoadSummary, NodeSummary, Refusal, StorageUpdate,
-    Victim,
+    Used, Victim,
 };
-pub use engine::{Attempt, Consultation, Engine, Review, RuleWatch, Stacking, UnknownRule, Verdict};
+pub use engine::{Attempt, Consultation, Copies, Engine, Rehearsal, Rehearsed, Resident, Review, RuleWatch, Stacking, UnknownRule, Verdict};
 pub use framework::{
     Answer, Candidate, Decision, Inquiry, NodeAdvice, NodeExcess, Nomination, Outcome, Place, Proposal,
     Rejection, Relaxed, Stage, Term, Tier, Wait,
 };
-pub use planners::{Holding, Marker, Move, Obstacle, PoolPlan, Purpose};
+pub use planners::{Change, Holding, Marker, Mobility, Move, Obstacle, PoolPlan, Purpose, Remedy, Reselection};
 pub use queue::{QueueSummary, QueuedPod, QueuedPod as Turn};
 pub use update::Update;

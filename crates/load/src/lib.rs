@@ -18,6 +18,7 @@ pub mod forecast;
 mod fraction;
 mod node;
 pub mod outlook;
+mod past_day;
 pub mod policy;
 pub mod profile;
 mod shard;
@@ -32,6 +33,7 @@ pub mod windows;
 
 pub use fraction::{Fraction, NotAFraction};
 pub use node::{Figures, NodeLoad, Sample, Source, Window, balance, is_left_out, is_node_name};
+pub use past_day::PastDay;
 pub use policy::Policy;
 pub use shard::Shard;
 pub use signal::{PerSignal, Signal};

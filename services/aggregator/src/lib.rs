@@ -16,6 +16,7 @@ mod cache;
 mod clocks;
 mod grpc;
 mod members;
+mod past_days;
 mod peers;
 mod shard;
 
@@ -31,6 +32,7 @@ use plimsoll_load::Shard;
 use plimsoll_protos::v1::container_service_server::ContainerServiceServer;
 use plimsoll_protos::v1::history_service_server::HistoryServiceServer;
 use plimsoll_protos::v1::load_service_server::LoadServiceServer;
+use plimsoll_protos::v1::past_day_service_server::PastDayServiceServer;
 use plimsoll_protos::v1::profile_service_server::ProfileServiceServer;
 use plimsoll_runtime::Service;
 use plimsoll_runtime::bus::{Bus, follow_histories, follow_loads, follow_profiles_with_containers};
@@ -110,6 +112,10 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     )
     .add_service(
         HistoryServiceServer::new(grpc::Answers(history_cache.clone()))
+            .max_decoding_message_size(MAX_REQUEST_BYTES),
+    )
+    .add_service(
+        PastDayServiceServer::new(past_days::PastDays(context.bus.clone()))
             .max_decoding_message_size(MAX_REQUEST_BYTES),
     );
     let work = async {

@@ -36,7 +36,7 @@ pub use claim_binding::{Choice, ClaimBinding};
 pub(crate) use disruptions::EvictionCost;
 pub(crate) use event::{ClusterEvent, EventKind};
 pub use eviction::{Eviction, Refusal, Victim};
-pub use load::{Expected, LoadData, LoadSummary, NodeSummary};
+pub use load::{Expected, LoadData, LoadSummary, NodeSummary, Used};
 pub(crate) use load::{Exposure, NodeLoadState, Overload, Risk};
 pub(crate) use maps::trim;
 pub(crate) use moves::RecentMove;

@@ -44,6 +44,10 @@ impl Nodes {
         self.objects.get(id).as_deref()
     }
 
+    pub(crate) fn shared(&self, id: NodeId) -> Option<Arc<Node>> {
+        self.objects.get(id).clone()
+    }
+
     pub(crate) fn named(&self, name: &str) -> Option<&Node> {
         self.get(self.id(name)?)
     }
@@ -153,6 +157,10 @@ impl Nodes {
             }
             topology
         })
+    }
+
+    pub(crate) fn label_keys(&self) -> impl Iterator<Item = &Name> {
+        self.topologies.keys()
     }
 
     /// Each taint, with the nodes that have it.

@@ -17,7 +17,7 @@ use super::preemptors::Preemptors;
 use super::tally::Counts;
 use super::terms::Terms;
 use super::{ClusterEvent, NodeId, NodeSet, Storage, Sums};
-use crate::model::{AffinityTerm, Key, Labels, Name, Node, NodeExtras, Placement, Pod, PodExtras, Taint};
+use crate::model::{AffinityTerm, Effect, Key, Labels, Name, Node, NodeExtras, Placement, Pod, PodExtras, Taint};
 
 #[derive(Debug, Default)]
 pub(crate) struct Cache {
@@ -159,6 +159,10 @@ impl Cache {
     /// Whether any of the pod's tolerations lifts the taint, those among its extras included.
     pub(crate) fn tolerates(&self, pod: &Pod, taint: &Taint) -> bool {
         pod.tolerates(taint) || self.extras(pod).numeric_tolerations.iter().any(|it| it.tolerates(taint))
+    }
+
+    pub(crate) fn is_barred_by(&self, pod: &Pod, taint: &Taint) -> bool {
+        taint.effect != Effect::PreferNoSchedule && !self.tolerates(pod, taint)
     }
 
     fn release_if_unused(&mut self, id: NodeId) {

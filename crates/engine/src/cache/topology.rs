@@ -69,7 +69,7 @@ impl Topology {
     }
 
     /// Those of `nodes` whose value of the label passes `operator`.
-    pub(super) fn select(&self, nodes: &NodeSet, operator: &Operator) -> NodeSet {
+    pub(crate) fn select(&self, nodes: &NodeSet, operator: &Operator) -> NodeSet {
         let mut accepted = vec![operator.accepts(None); self.members.len()];
         match operator {
             Operator::In(listed) | Operator::NotIn(listed) => {

@@ -8,7 +8,7 @@ use plimsoll_load::{Policy, Time};
 use super::disruptions::Entry;
 use super::load::Touch;
 use super::{Cache, NodeId, RecentMove, Reservation, Victim};
-use crate::model::{Key, Pod, PodExtras};
+use crate::model::{Claim, Key, Name, Node, Pod, PodExtras};
 
 /// Changes to the cache that are taken back when it is dropped, unless it is [committed](Self::commit).
 ///
@@ -29,6 +29,8 @@ enum Undo {
     SetReservation(Key, Option<Reservation>),
     SetEviction(Key, Option<Entry>),
     PopMove,
+    RemoveNode(Name),
+    SetClaim(Key, Option<Claim>),
 }
 
 impl Cache {
@@ -74,6 +76,19 @@ impl Txn<'_> {
     pub(crate) fn set_extras(&mut self, pod: &Key, extras: PodExtras) {
         let old = self.cache.set_extras(pod.clone(), Some(extras));
         self.undo.push(Undo::SetExtras(pod.clone(), old));
+    }
+
+    /// `None` if its name is taken.
+    pub(crate) fn add_node(&mut self, node: Node) -> Option<NodeId> {
+        let name = Some(node.name.clone()).filter(|name| self.nodes.id(name).is_none())?;
+        self.cache.set_node(&name, Some(node));
+        self.undo.push(Undo::RemoveNode(name.clone()));
+        self.nodes.id(&name)
+    }
+
+    pub(crate) fn set_claim(&mut self, key: Key, claim: Claim) {
+        let old = self.cache.storage.claims.insert(key.clone(), claim);
+        self.undo.push(Undo::SetClaim(key, old));
     }
 
     /// Keeps volumes from other pods' claims.
@@ -132,6 +147,9 @@ impl Drop for Txn<'_> {
                 Undo::SetReservation(pod, None) => drop(cache.storage.reserved.remove(&pod)),
                 Undo::SetEviction(pod, old) => drop(cache.disruptions.enter(&pod, old)),
                 Undo::PopMove => drop(cache.moves.0.pop()),
+                Undo::RemoveNode(name) => drop(cache.set_node(&name, None)),
+                Undo::SetClaim(key, Some(old)) => drop(cache.storage.claims.insert(key, old)),
+                Undo::SetClaim(key, None) => drop(cache.storage.claims.remove(&key)),
             }
         }
     }

@@ -2,6 +2,8 @@
 
 mod consultation;
 mod evictions;
+mod inspection;
+mod rehearsal;
 mod review;
 mod rules;
 mod scheduling;
@@ -9,6 +11,8 @@ mod state;
 mod updates;
 
 pub use consultation::{Attempt, Consultation};
+pub use inspection::Resident;
+pub use rehearsal::{Copies, Rehearsal, Rehearsed};
 pub use review::{Review, Stacking, Verdict};
 pub use rules::{RuleWatch, UnknownRule};
 pub use state::Engine;

@@ -63,6 +63,11 @@ impl Engine {
         }
     }
 
+    /// The policy that is in force.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
     /// Puts another policy in force, and tries every waiting pod again under it.
     pub fn set_policy(&mut self, policy: Policy, now: Time) {
         self.profiles = registry::profiles(&self.configuration, &policy);

@@ -8,7 +8,7 @@ use plimsoll_load::outlook::Excess;
 
 use super::top_k::TIE;
 use super::{Inquiry, Tier};
-use crate::cache::{ClaimBinding, Expected, LoadData, Victim};
+use crate::cache::{ClaimBinding, Expected, LoadData, Used, Victim};
 use crate::model::{Key, Name};
 
 /// Where a pod should go, or why it cannot go anywhere.
@@ -177,6 +177,8 @@ pub struct Candidate {
     pub total: f64,
     /// One for each score that had something to say, in the same order for every candidate.
     pub terms: Vec<Term>,
+    /// Its load without the pod.
+    pub used: Used,
 }
 
 /// One score's part in a total.

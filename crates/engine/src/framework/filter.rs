@@ -60,6 +60,16 @@ impl Filters {
         diagnosis
     }
 
+    /// Each filter's name, with all the nodes that it rejects, whether or not an earlier one does.
+    pub(crate) fn run_each_alone(&self, cache: &Cache, pod: &Pod) -> Vec<(&'static str, NodeSet)> {
+        let alone = |filter: &Arc<dyn Filter>| {
+            let mut diagnosis = Diagnosis::new(cache.nodes.all.clone());
+            filter.filter(cache, pod, &mut diagnosis);
+            (filter.name(), cache.nodes.all.difference(diagnosis.remaining()))
+        };
+        self.of_nodes.iter().map(alone).collect()
+    }
+
     /// Whether any of `nodes` passes.
     pub(crate) fn fits(&self, cache: &Cache, pod: &Pod, nodes: NodeSet) -> bool {
         !self.run_filters(cache, pod, nodes).remaining().is_empty()

@@ -148,7 +148,7 @@ impl SchedulerProfile {
         }
     }
 
-    pub(super) fn reserve(&self, txn: &mut Txn, pod: &Pod, node: NodeId) -> Vec<ClaimBinding> {
+    pub(crate) fn reserve(&self, txn: &mut Txn, pod: &Pod, node: NodeId) -> Vec<ClaimBinding> {
         self.reserves.iter().flat_map(|plugin| plugin.reserve(txn, pod, node)).collect()
     }
 

@@ -1,5 +1,7 @@
 use std::cmp::Ordering;
 
+use plimsoll_load::Policy;
+
 use super::{Labels, Name, Operator, Resources, Selector};
 
 /// What scheduling reads of a Node.
@@ -21,7 +23,32 @@ pub struct Node {
     pub images: Vec<(Name, i64)>,
 }
 
+/// The labels by which Karpenter, EKS, GKE and AKS name a node's pool.
+const POOL_LABELS: [&str; 5] = [
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+];
+
 impl Node {
+    /// The name of its pool in the policy, or else at its provider. Where nothing names one, the nodes with the same
+    /// taints make a pool.
+    pub fn pool(&self, policy: &Policy) -> String {
+        let label = |key: &str| self.labels.get(key).map(Name::as_str);
+        let named = policy.pool_of(label).map(|pool| pool.name.as_str());
+        if let Some(name) = named.or_else(|| POOL_LABELS.into_iter().find_map(label)) {
+            return name.into();
+        }
+        let taints = self.taints.iter().filter(|it| it.effect != Effect::PreferNoSchedule && !it.is_passing());
+        let mut taints: Vec<_> =
+            taints.map(|it| if it.value.is_empty() { it.key.as_str() } else { &it.value }).collect();
+        taints.sort_unstable();
+        taints.dedup();
+        if taints.is_empty() { "default".into() } else { taints.join("+") }
+    }
+
     /// The bytes that its memory signal is a fraction of. Huge pages are set apart, since they are requested apart.
     pub(crate) fn ordinary_memory(&self) -> Option<i64> {
         let Some(all) = self.capacity.get("memory") else { return self.allocatable.get("memory").copied() };
@@ -63,6 +90,22 @@ pub struct Taint {
 }
 
 impl Taint {
+    /// The key of the taint that a cordon brings.
+    pub(crate) const CORDON: &str = "node.kubernetes.io/unschedulable";
+
+    /// Whether it tells of the node's present state, and not of what kind of node it is.
+    pub fn is_passing(&self) -> bool {
+        let prefixes = [
+            "node.kubernetes.io/",
+            "node.cloudprovider.kubernetes.io/",
+            plimsoll_load::taints::OVERLOADED,
+            "condition.plimsoll.dev/",
+            "ToBeDeletedByClusterAutoscaler",
+            "karpenter.sh/disrupt",
+        ];
+        prefixes.iter().any(|prefix| self.key.starts_with(prefix))
+    }
+
     /// A taint without a value, which holds for every pod.
     pub const fn new(key: Name, effect: Effect) -> Self {
         Self { key, value: Name::new_static(""), effect, is_for_best_effort: false }

@@ -230,6 +230,12 @@ impl Pod {
         revision(|key| self.labels.get(key).map(Name::as_str))
     }
 
+    /// One like it to try out, under a name and a UID that no real pod has.
+    pub(crate) fn copy(&self, index: u32) -> Self {
+        let name = Name::from(format!("{}/{index}", self.key.name));
+        Self { key: self.key.sibling(&name), uid: name, ..self.clone() }
+    }
+
     /// Each resource that it takes any of, with its place among the node's `pods` first.
     pub(crate) fn needs(&self) -> impl Iterator<Item = (&str, i64)> {
         [("pods", 1)].into_iter().chain(self.requests.iter())

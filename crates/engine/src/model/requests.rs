@@ -93,6 +93,15 @@ impl Requests {
             .filter(|(_, amount)| *amount > 0)
     }
 
+    /// For a resource that it requests already.
+    pub(crate) fn set(&mut self, resource: &str, amount: i64) {
+        match resource {
+            "cpu" => (self.cpu, self.nonzero_cpu) = (amount, amount),
+            "memory" => (self.memory, self.nonzero_memory) = (amount, amount),
+            _ => self.other.iter_mut().filter(|(name, _)| name == resource).for_each(|(_, it)| *it = amount),
+        }
+    }
+
     pub(crate) fn get(&self, resource: &str) -> i64 {
         self.iter().find(|(name, _)| *name == resource).map_or(0, |(_, amount)| amount)
     }

@@ -1,11 +1,16 @@
-//! Plans that change pods which are running already, or the number of nodes.
+//! Plans that change pods, or the number of nodes.
 //!
 //! A planner tries its changes in a transaction, with the profile that will place the pods, and returns a plan.
 
 mod placeholders;
 mod rebalancing;
+mod remedies;
+mod scheduling;
 
 pub(crate) use placeholders::HeatWatch;
 pub use placeholders::{Holding, Marker, PoolPlan};
-pub(crate) use rebalancing::{Consolidator, Rebalancer, Scheduling};
-pub use rebalancing::{Move, Obstacle, Purpose};
+pub(crate) use rebalancing::{Consolidator, Rebalancer, mobility};
+pub use rebalancing::{Mobility, Move, Obstacle, Purpose};
+pub(crate) use remedies::remedies;
+pub(crate) use scheduling::Scheduling;
+pub use remedies::{Change, Remedy, Reselection};

@@ -6,7 +6,7 @@ use crate::model::{Effect, Name, Node, Pod, Taint};
 
 const CORDONED: Reason = Reason::unresolvable("node(s) were unschedulable");
 /// It has no value, so no numeric toleration lifts it.
-static TAINT: Taint = Taint::new(Name::new_static("node.kubernetes.io/unschedulable"), Effect::NoSchedule);
+static TAINT: Taint = Taint::new(Name::new_static(Taint::CORDON), Effect::NoSchedule);
 
 /// A cordoned node takes only the pods that tolerate it.
 #[derive(Debug)]

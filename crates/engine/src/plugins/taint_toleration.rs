@@ -2,7 +2,7 @@
 
 use crate::cache::{Cache, NodeSet};
 use crate::framework::{Diagnosis, Filter, PerNode, Plugin, Reason, Score, ScoreContext, Scorer, Tier};
-use crate::model::{Effect, Node, Pod, Taint};
+use crate::model::{Effect, Node, Pod};
 
 const UNTOLERATED: Reason = Reason::unresolvable("node(s) had untolerated taint(s)");
 
@@ -22,19 +22,15 @@ impl Filter for TaintToleration {
     }
 
     fn admits_node(&self, cache: &Cache, pod: &Pod, node: &Node) -> bool {
-        !node.taints.iter().any(|taint| bars(cache, taint, pod))
+        !node.taints.iter().any(|taint| cache.is_barred_by(pod, taint))
     }
 }
 
 /// The nodes whose taints keep the pod out.
 pub(super) fn untolerated(cache: &Cache, pod: &Pod) -> NodeSet {
     let mut barred = NodeSet::default();
-    cache.nodes.taints().filter(|(taint, _)| bars(cache, taint, pod)).for_each(|(_, nodes)| barred |= nodes);
+    cache.nodes.taints().filter(|(taint, _)| cache.is_barred_by(pod, taint)).for_each(|(_, nodes)| barred |= nodes);
     barred
-}
-
-fn bars(cache: &Cache, taint: &Taint, pod: &Pod) -> bool {
-    taint.effect != Effect::PreferNoSchedule && !cache.tolerates(pod, taint)
 }
 
 /// Prefers nodes with fewer `PreferNoSchedule` taints that the pod does not tolerate.

@@ -8,6 +8,7 @@ mod large;
 mod load;
 mod newer;
 mod profiles;
+mod rehearsals;
 mod spread;
 mod strategies;
 mod volumes;

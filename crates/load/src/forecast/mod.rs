@@ -42,7 +42,7 @@ pub use forecaster::{Forecaster, Miss};
 pub use history::History;
 pub use horizon::Horizon;
 pub use hour::{Band, Hour, Moments};
-pub use node::{NodeForecast, Peak};
+pub use node::{ComingHour, NodeForecast, Peak};
 pub use prediction::{Method, Prediction};
 
 use crate::estimate::Usage;

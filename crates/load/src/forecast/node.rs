@@ -37,6 +37,18 @@ pub struct Peak {
     pub at: Time,
 }
 
+/// What is expected of a node in one hour, in fractions of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ComingHour {
+    /// When it begins, or now if it has.
+    pub at: Time,
+    /// Over the hour.
+    pub mean: Usage,
+    /// The 95th percentile.
+    pub high: Usage,
+}
+
 #[derive(Clone, Debug, Default)]
 struct Resource {
     pods: Curve,
@@ -144,6 +156,17 @@ impl NodeForecast {
                 at: busiest.map(|hour| horizon.start_of(hour)).min().unwrap_or(horizon.now),
             }
         })
+    }
+
+    /// Each hour, the present one first.
+    pub fn hours(&self, horizon: &Horizon) -> Vec<ComingHour> {
+        let [means, highs] = [0.0, HIGH].map(|deviations| self.0.each_ref().map(|own| own.highs(deviations, horizon)));
+        let coming = |hour: usize| ComingHour {
+            at: horizon.start_of(hour),
+            mean: usage(means.map(|hours| hours[hour].max(0.0))),
+            high: usage(highs.map(|hours| hours[hour].max(0.0))),
+        };
+        (0..DAY).map(|ahead| coming((Hour::of(horizon.now) + ahead).of_day())).collect()
     }
 
     /// The fractions that even the bursts of the busiest hour seldom pass.

@@ -93,6 +93,16 @@ pub const HISTORIES: Stream = Stream {
     history: 1,
 };
 
+/// The pods that have been moved.
+pub const MOVES: Stream = Stream {
+    name: "PLIMSOLL_MOVES",
+    prefix: "plimsoll.v1.moves",
+    max_age: Duration::from_hours(168),
+    max_bytes: MIB / 2,
+    max_message: 4 * KIB,
+    history: 1,
+};
+
 /// The aggregators' heartbeats.
 pub const MEMBERS: Stream = Stream {
     name: "PLIMSOLL_MEMBERS",
@@ -137,7 +147,7 @@ impl Stream {
 
     /// Whether its services work without it. A NATS of the operator's own may not allow it.
     pub(super) fn is_optional(&self) -> bool {
-        [USAGE.name, PROFILES.name, HISTORIES.name].contains(&self.name)
+        [USAGE.name, PROFILES.name, HISTORIES.name, MOVES.name].contains(&self.name)
     }
 
     pub(super) fn config(&self, replicas: usize) -> Config {

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use futures::future::try_join_all;
 use plimsoll_load::policy::Windows;
 use plimsoll_load::windows::NodeWindows;
-use plimsoll_load::{Sample, Shard, Time};
+use plimsoll_load::{PastDay, Sample, Shard, Time};
 use plimsoll_protos::{Invalid, time, v1};
 use plimsoll_runtime::bus::{CHECKPOINTS, Delivery, Followed, LOAD, Position, SAMPLES};
 use plimsoll_runtime::telemetry::TraceParent;
@@ -25,6 +25,7 @@ const MAX_NODES: usize = 4096;
 struct Node {
     windows: NodeWindows,
     sources: Sources,
+    day: PastDay,
     is_checkpointed: bool,
     /// Of the latest sample that was traced.
     trace: Option<TraceParent>,
@@ -38,13 +39,17 @@ impl Node {
         let machine = machines.known().find(|(source, _)| *source == sample.source).map(|(_, id)| id);
         match self.sources.identify(sample, machine, self.windows.sampled_at()) {
             Machine::Same => {}
-            Machine::New => (self.windows, self.power) = Default::default(),
+            Machine::New => (self.windows, self.day, self.power) = Default::default(),
             Machine::Past => return false,
         }
         self.sources.add_kubelets_disks(sample);
         self.is_checkpointed = false;
         self.power = watts.map(|watts| (watts, sample.at + sample.period * 3)).or(self.power);
-        self.windows.add(windows, sample)
+        let is_news = self.windows.add(windows, sample);
+        if let Some(load) = self.windows.load() {
+            self.day.add(&load);
+        }
+        is_news
     }
 }
 
@@ -83,7 +88,7 @@ impl Nodes {
     pub(super) async fn restore(&mut self, shard: Shard) {
         let context = self.context.clone();
         let mut messages = context.bus.follow(CHECKPOINTS, CHECKPOINTS.shard(shard), Position::default());
-        let mut stored = HashMap::<String, (u64, NodeWindows, Sources)>::new();
+        let mut stored = HashMap::<String, (u64, NodeWindows, Sources, PastDay)>::new();
         while let Some(Followed::Message(delivery)) = messages.next().await {
             let read = v1::Checkpoint::decode(&delivery.payload[..]).map_err(Invalid::from);
             match read.and_then(|checkpoint| Ok((checkpoint.restore(&self.windows)?, checkpoint))) {
@@ -93,16 +98,17 @@ impl Nodes {
                 Ok((windows, checkpoint)) => {
                     let sources =
                         Sources::restore(&v1::Machines::decode(&delivery.payload[..]).unwrap_or_default());
-                    stored.insert(checkpoint.node, (checkpoint.epoch, windows, sources));
+                    let day = v1::PastDay::decode(&delivery.payload[..]).unwrap_or_default().restore();
+                    stored.insert(checkpoint.node, (checkpoint.epoch, windows, sources, day));
                 }
                 Err(error) => tracing::warn!(subject = %delivery.subject, %error, "a checkpoint was skipped"),
             }
         }
-        for (name, (_, windows, sources)) in stored {
+        for (name, (_, windows, sources, day)) in stored {
             if let Some(node) =
                 self.entry(&name).filter(|node| node.windows.sampled_at() < windows.sampled_at())
             {
-                (node.windows, node.sources) = (windows, sources);
+                (node.windows, node.sources, node.day) = (windows, sources, day);
             }
         }
     }
@@ -195,6 +201,7 @@ impl Nodes {
         for (name, node) in self.by_name.iter().filter(|(_, node)| !node.is_checkpointed) {
             let mut message = v1::Checkpoint::new(name, &node.windows, epoch).encode_to_vec();
             node.sources.store().encode(&mut message)?;
+            v1::PastDay::from(&node.day).encode(&mut message)?;
             pending.push(
                 bus.publish(CHECKPOINTS, CHECKPOINTS.sharded_subject(name), message.into(), None)
                     .await?

@@ -6,7 +6,7 @@ use plimsoll_load::{PerSignal, Policy, Signal, Time, Window};
 
 use super::columns::Row;
 use super::in_flight::InFlightUsage;
-use super::node_state::{ComingDay, Levels};
+use super::node_state::{ComingDay, Levels, Used};
 use super::state::FEW;
 use super::{ClusterView, LoadCache, LoadData, NodeLoadState};
 use crate::cache::NodeId;
@@ -67,7 +67,9 @@ impl LoadCache {
                     .map_or(0.0, |level| points.memory * (promised.memory - level - lull.memory)),
             }
         });
+        let used = |signal| measured.figure(signal, Window::Average).filter(|_| grade != LoadData::None);
         let mut state = NodeLoadState {
+            used: Used { cpu: used(Signal::Cpu), memory: used(Signal::Memory) },
             grade,
             seems_over: measured.excess().is_some(),
             is_in_danger: measured.is_in_danger_with(cluster.allocatable_memory(node, capacity)),

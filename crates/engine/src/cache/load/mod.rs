@@ -19,6 +19,7 @@ mod view;
 pub use expected::Expected;
 pub(crate) use exposure::{Exposure, Risk};
 pub(crate) use node_state::NodeLoadState;
+pub use node_state::Used;
 pub(crate) use overload::Overload;
 pub use reports::LoadData;
 pub(crate) use state::{LoadCache, Touch};

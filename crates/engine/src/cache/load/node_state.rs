@@ -20,6 +20,7 @@ pub(crate) struct NodeLoadState {
     /// `None` where the policy leaves it to the profile.
     pub(crate) strategy: Option<Strategy>,
     pub(crate) levels: Levels,
+    pub(crate) used: Used,
     pub(crate) watts: Option<f64>,
     pub(crate) capacity: Usage,
     /// What the pods on their way will add to its average.
@@ -36,6 +37,16 @@ pub(crate) struct NodeLoadState {
     pub(crate) weights: Usage,
     /// `None` while forecasts play no part.
     pub(crate) coming_day: Option<ComingDay>,
+}
+
+/// The fractions of a node that its limits are compared with: its own `average`, with the pods on their way.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Used {
+    /// `None` without a fresh figure.
+    pub cpu: Option<f64>,
+    /// Likewise.
+    pub memory: Option<f64>,
 }
 
 /// A node's forecast, summed up.

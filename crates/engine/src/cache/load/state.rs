@@ -41,6 +41,8 @@ pub(crate) struct LoadCache {
     pub(crate) over: NodeSet,
     /// Every node that has been in `over` since `advance` last looked.
     pub(super) was_over: NodeSet,
+    /// Since when each has been there at every `advance`, which no trial change disturbs.
+    pub(super) over_since: FxHashMap<NodeId, Time>,
     /// The nodes to assess at the next refresh.
     changed: NodeSet,
     refreshes: u64,
@@ -160,6 +162,8 @@ impl LoadCache {
         self.clock = now;
         self.profiles.survey(cluster, now);
         self.refresh_all(cluster, policy, now);
+        let since = |node| (node, self.over_since.get(&node).map_or(now, |since| now.min(*since)));
+        self.over_since = self.over.iter().map(since).collect();
         let mut cooled = std::mem::replace(&mut self.was_over, self.over.clone());
         cooled -= &self.over;
         cooled &= &cluster.nodes.all;

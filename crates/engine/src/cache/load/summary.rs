@@ -1,14 +1,16 @@
 //! The state of the load data, for metrics.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::forecast::Peak;
 use plimsoll_load::outlook::Excess;
-use plimsoll_load::{NodeLoad, PerSignal, Policy, Signal, is_left_out};
+use plimsoll_load::{NodeLoad, PerSignal, Policy, Signal, Time, is_left_out};
 
-use super::{ClusterView, LoadCache, LoadData};
-use crate::model::Name;
+use super::{ClusterView, LoadCache, LoadData, Used};
+use crate::cache::NodeId;
+use crate::model::{Name, Node};
 
 /// The state of the cluster's load data. Nodes that are left out on purpose are not counted.
 #[derive(Clone, Debug, Default)]
@@ -50,6 +52,16 @@ pub struct NodeSummary {
     pub gaps: Vec<Signal>,
     /// The peaks of its CPU and its memory in the next 24 hours, if it has fresh figures of both and any workload a forecast.
     pub forecast: Option<[Peak; 2]>,
+    /// Since when it has been over a limit without a break, as far as this engine has seen.
+    pub over_since: Option<Time>,
+    /// How much of it is in use.
+    pub used: Used,
+    /// The millicores and bytes that the fractions are of.
+    pub capacity: Usage,
+    /// How many pods count on it.
+    pub pods: usize,
+    /// Its labels and taints.
+    pub object: Arc<Node>,
 }
 
 impl LoadCache {
@@ -60,33 +72,8 @@ impl LoadCache {
                 .get(id)
                 .is_some_and(|node| !is_left_out(|key| node.labels.get(key).map(Name::as_str)))
         });
-        let summarise = |node| {
-            let (name, state) = (cluster.nodes.name(node).clone(), self.states.get(node));
-            let fresh = self.reports.get(&name).filter(|_| state.grade != LoadData::None);
-            let capacity = cluster.capacity(node);
-            let load =
-                fresh.and_then(|reports| reports.latest(policy, self.assessed_at)).map(Cow::into_owned);
-            let signals = cluster.policy_of(policy, node).signals.iter();
-            let weighted = signals.filter(|(_, signal)| signal.weight > 0.0).map(|(signal, _)| signal);
-            let is_lacking =
-                |signal: &Signal| load.as_ref().is_some_and(|load| load.signals[*signal].is_none());
-            NodeSummary {
-                gaps: weighted.filter(is_lacking).collect(),
-                forecast: state
-                    .coming_day
-                    .filter(|_| load.is_some() && ![Signal::Cpu, Signal::Memory].iter().any(is_lacking))
-                    .map(|day| day.peaks),
-                load,
-                requested: cluster.pods.requested.usage(node).of(capacity),
-                data: state.grade,
-                arriving_pods: state.arriving_pods,
-                arriving: state.arriving.of(capacity),
-                excess: state.excess.map(|(excess, _)| excess),
-                name,
-            }
-        };
         let mut per_node = Vec::with_capacity(nodes.len());
-        per_node.extend(nodes.iter().map(summarise));
+        per_node.extend(nodes.iter().filter_map(|node| self.summarise(cluster, policy, node)));
         let lacks =
             |node: &NodeSummary, signal| node.load.as_ref().is_none_or(|load| load.signals[signal].is_none());
         let count =
@@ -101,5 +88,34 @@ impl LoadCache {
             arriving,
             per_node,
         }
+    }
+
+    pub(crate) fn summarise(&self, cluster: ClusterView, policy: &Policy, node: NodeId) -> Option<NodeSummary> {
+        let (object, state) = (cluster.nodes.shared(node)?, self.states.get(node));
+        let fresh = self.reports.get(&object.name).filter(|_| state.grade != LoadData::None);
+        let capacity = cluster.capacity(node);
+        let load = fresh.and_then(|reports| reports.latest(policy, self.assessed_at)).map(Cow::into_owned);
+        let signals = cluster.policy_of(policy, node).signals.iter();
+        let weighted = signals.filter(|(_, signal)| signal.weight > 0.0).map(|(signal, _)| signal);
+        let is_lacking = |signal: &Signal| load.as_ref().is_some_and(|load| load.signals[*signal].is_none());
+        Some(NodeSummary {
+            name: object.name.clone(),
+            gaps: weighted.filter(is_lacking).collect(),
+            forecast: state
+                .coming_day
+                .filter(|_| load.is_some() && ![Signal::Cpu, Signal::Memory].iter().any(is_lacking))
+                .map(|day| day.peaks),
+            load,
+            requested: cluster.pods.requested.usage(node).of(capacity),
+            data: state.grade,
+            arriving_pods: state.arriving_pods,
+            arriving: state.arriving.of(capacity),
+            excess: state.excess.map(|(excess, _)| excess),
+            over_since: self.over_since.get(&node).copied().filter(|_| state.excess.is_some()),
+            used: state.used,
+            capacity,
+            pods: cluster.pods.on(node).len(),
+            object,
+        })
     }
 }

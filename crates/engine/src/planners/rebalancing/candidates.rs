@@ -6,9 +6,9 @@ use std::sync::Arc;
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::{Policy, Time};
 
-use super::Obstacle;
+use super::{Mobility, Obstacle};
 use crate::cache::{Cache, EvictionCost, NodeId, Replicas, Victim};
-use crate::model::{Pod, PodExtras};
+use crate::model::{OwnerKind, Pod, PodExtras};
 
 /// A pod that is measured, and what it uses.
 pub(super) type Candidate = (Arc<Pod>, Usage);
@@ -28,7 +28,7 @@ impl Candidates {
             let Some(usage) = cache.load.measured(pod, now) else { continue };
             if cache.disruptions.leaves_at(pod, now).is_some() {
                 leaving.push((pod.clone(), usage));
-            } else if is_replaceable(pod, cache.extras(pod)) {
+            } else if fixed_by(pod, cache.extras(pod)).is_none() {
                 let harm = (!is_dispensable(cache, pod, now), pod.priority);
                 by_harm.entry(harm).or_default().push((pod.clone(), usage));
             }
@@ -79,12 +79,15 @@ fn is_dispensable(cache: &Cache, pod: &Pod, now: Time) -> bool {
         })
 }
 
-/// Any other controller may not replace a pod, or may count its eviction as a failure. Where extenders would
-/// send a replacement cannot be tried out.
-fn is_replaceable(pod: &Pod, extras: &PodExtras) -> bool {
-    pod.may_move
-        && !extras.is_in_group
-        && !extras.extenders.judge_nodes
-        && !pod.is_system_critical()
-        && pod.is_replica()
+/// What keeps the pod on its node, whatever the state of the cluster.
+pub(super) fn fixed_by(pod: &Pod, extras: &PodExtras) -> Option<Mobility> {
+    let reasons = [
+        (pod.is_owned_by(OwnerKind::DaemonSet) || pod.is_owned_by(OwnerKind::Node), Mobility::OfTheNode),
+        (pod.is_system_critical(), Mobility::SystemCritical),
+        (!pod.is_replica(), Mobility::NoReplica),
+        (extras.is_in_group, Mobility::InGroup),
+        (!pod.may_move, Mobility::Kept),
+        (extras.extenders.judge_nodes, Mobility::Extended),
+    ];
+    reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
 }

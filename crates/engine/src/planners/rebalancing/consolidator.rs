@@ -9,7 +9,8 @@ use plimsoll_load::policy::Mode;
 use plimsoll_load::{Policy, Signal, Time, Window};
 
 use super::candidates::{Candidate, Candidates, victim};
-use super::trial::{Scheduling, Source, Trial};
+use super::trial::{Source, Trial};
+use crate::planners::Scheduling;
 use super::{Move, Obstacle, Purpose, moves};
 use crate::cache::{Cache, NodeId, Txn};
 use crate::model::{Name, OwnerKind, Pod};

@@ -3,7 +3,8 @@
 use plimsoll_load::estimate::Usage;
 
 use super::candidates::{Candidate, Candidates};
-use super::trial::{Scheduling, Source, Trial};
+use super::trial::{Source, Trial};
+use crate::planners::Scheduling;
 use super::{Obstacle, Purpose};
 use crate::cache::{Cache, NodeId, Overload, Txn};
 

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::candidates::{Candidate, Candidates};
-use super::trial::{Scheduling, Source, Trial};
+use super::trial::{Source, Trial};
+use crate::planners::Scheduling;
 use super::{Move, Obstacle, Purpose};
 use crate::cache::{Cache, Exposure, NodeId, Risk, Txn};
 

@@ -4,6 +4,7 @@ mod candidates;
 mod consolidator;
 mod cure;
 mod gain;
+mod mobility;
 mod moves;
 mod rebalancer;
 #[cfg(test)]
@@ -11,6 +12,6 @@ mod tests;
 mod trial;
 
 pub(crate) use consolidator::Consolidator;
-pub use moves::{Move, Obstacle, Purpose};
+pub(crate) use mobility::mobility;
+pub use moves::{Mobility, Move, Obstacle, Purpose};
 pub(crate) use rebalancer::Rebalancer;
-pub(crate) use trial::Scheduling;

@@ -6,7 +6,7 @@ use plimsoll_load::outlook::Excess;
 use plimsoll_load::{Policy, Time};
 
 use crate::cache::{RecentMove, Txn, Victim};
-use crate::model::Name;
+use crate::model::{Name, Pod};
 
 /// A pod that should be evicted, so that its controller makes one that goes elsewhere.
 #[derive(Clone, Debug)]
@@ -68,17 +68,48 @@ impl fmt::Display for Obstacle {
     }
 }
 
+/// Whether rebalancing could move a pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mobility {
+    /// Its replacement would go to this node, which would stay within its limits.
+    CanMove(Name),
+    /// It is terminating, or has been chosen for eviction.
+    Leaving,
+    /// It is a DaemonSet's or a static pod.
+    OfTheNode,
+    /// Its priority is one of the system's own.
+    SystemCritical,
+    /// Nothing would replace it, or its controller may count an eviction as a failure.
+    NoReplica,
+    /// It is in a pod group.
+    InGroup,
+    /// Its scheduler, its volumes or its annotations [rule it out](crate::model::Pod::may_move).
+    Kept,
+    /// An extender has a say in where its replacement goes, which cannot be tried out.
+    Extended,
+    /// It is not Ready.
+    NotReady,
+    /// No other replica would serve meanwhile.
+    OnlyReplica,
+    /// This PodDisruptionBudget allows no disruption.
+    Budget(Name),
+    /// The API server has lately refused to evict it.
+    Refused,
+    /// What it uses is not known.
+    NotMeasured,
+    /// It would put any other node over a limit, or fits on none.
+    NoDestination,
+}
+
 /// Counts a move from now on: against `maxMoves`, and against its pod's disruption budget.
 pub(super) fn enter(txn: &mut Txn, victim: &Victim, policy: &Policy, now: Time) {
-    let Victim { pod, node, .. } = victim;
+    txn.record_move(recent(&victim.pod, &victim.node, policy, now));
+    txn.doom(victim);
+}
+
+pub(super) fn recent(pod: &Pod, from: &Name, policy: &Policy, now: Time) -> RecentMove {
     // A grace period of years must not hold a share of `maxMoves` for as long.
     let shows_until = now + pod.life.grace_period.min(policy.rebalancing.period) + policy.windows.now;
-    txn.record_move(RecentMove {
-        at: now,
-        uid: pod.uid.clone(),
-        from: node.clone(),
-        workload: pod.workload(),
-        shows_until,
-    });
-    txn.doom(victim);
+    RecentMove { at: now, uid: pod.uid.clone(), from: from.clone(), workload: pod.workload(), shows_until }
 }

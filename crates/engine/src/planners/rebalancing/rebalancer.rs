@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use plimsoll_load::outlook::Excess;
 use plimsoll_load::{Policy, Time};
 
-use super::trial::{Scheduling, Trial};
+use super::trial::Trial;
+use crate::planners::Scheduling;
 use super::{Move, Obstacle, moves};
 use crate::cache::{Cache, NodeId, Overload, Risk, Txn};
 use crate::model::Name;

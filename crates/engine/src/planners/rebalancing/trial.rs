@@ -2,24 +2,16 @@
 
 use std::sync::Arc;
 
-use fastrand::Rng;
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::outlook::Excess;
-use plimsoll_load::{Policy, Time};
+use plimsoll_load::{Signal, Time};
 
 use super::candidates::{Candidate, is_within_rate, victim};
 use super::{Move, Obstacle, Purpose, moves};
 use crate::cache::{Cache, NodeId, Replicas, Txn, Victim};
-use crate::framework::{Outcome, Profiles, SchedulingCycle};
-use crate::model::{Life, Pod};
-
-/// How replacements would be placed.
-pub(crate) struct Scheduling<'a> {
-    pub(crate) profiles: &'a Profiles,
-    pub(crate) policy: &'a Policy,
-    pub(crate) rng: &'a mut Rng,
-    pub(crate) now: Time,
-}
+use crate::framework::Outcome;
+use crate::planners::Scheduling;
+use crate::model::{Life, Name, Pod};
 
 /// One round's moves. The transaction that it is given has each of their pods at its destination.
 pub(super) struct Trial<'a> {
@@ -93,14 +85,12 @@ impl<'a> Trial<'a> {
         judge: impl FnOnce(&Cache, NodeId, Usage) -> Result<T, Obstacle>,
     ) -> Result<(Move, T), Obstacle> {
         let Scheduling { policy, now, .. } = self.scheduling;
-        let life = Life { waiting_since: now, bound_at: Some(now), ..Life::default() };
-        let replacement = Pod { life, ..(*victim.pod).clone() };
-
+        let replacement = replacement(&victim.pod, now);
         let mut txn = txn.begin();
         moves::enter(&mut txn, &victim, policy, now);
         txn.remove_pod(&victim.pod.key);
         let (node, estimate) =
-            self.destination(&mut txn, source, &replacement).ok_or(Obstacle::NoDestination)?;
+            self.destination(&mut txn, source.node, source.cause.signal, &replacement).ok_or(Obstacle::NoDestination)?;
         let verdict = judge(&txn, node, usage.max(estimate))?;
         txn.assume(replacement.into(), node);
         let destination = txn.nodes.name(node).clone();
@@ -109,14 +99,23 @@ impl<'a> Trial<'a> {
         Ok((Move { victim, destination, purpose, cause, expected_at }, verdict))
     }
 
+    /// The node that would take the pod's replacement and stay within its limits. `txn` is left as it was.
+    pub(super) fn room_for(mut self, txn: &mut Txn, pod: &Pod, from: NodeId, usage: Usage) -> Option<Name> {
+        let Scheduling { policy, now, .. } = self.scheduling;
+        let txn = &mut txn.begin();
+        txn.record_move(moves::recent(pod, txn.nodes.name(from), policy, now));
+        txn.remove_pod(&pod.key);
+        self.may_stack = true;
+        let (node, estimate) = self.destination(txn, from, Signal::Cpu, &replacement(pod, now))?;
+        txn.load.columns.stays_within_limits(usage.max(estimate), node).then(|| txn.nodes.name(node).clone())
+    }
+
     /// Where the pod would be placed and what it would be taken to use, if that node is known to be well.
-    fn destination(&mut self, txn: &mut Txn, source: Source, pod: &Pod) -> Option<(NodeId, Usage)> {
-        let Scheduling { profiles, policy, now, .. } = self.scheduling;
-        let profile = profiles.of(txn, pod);
-        let cycle = SchedulingCycle { profile, policy, pod, precedent: None, advice: None, now };
-        let decision = cycle.select(txn, self.scheduling.rng, &mut |_| {});
+    fn destination(&mut self, txn: &mut Txn, from: NodeId, signal: Signal, pod: &Pod) -> Option<(NodeId, Usage)> {
+        let Scheduling { policy, now, .. } = self.scheduling;
+        let decision = self.scheduling.decide(txn, pod);
         let Outcome::Place(place) = decision.outcome else { return None };
-        let (from, node) = (source.node, txn.nodes.id(&place.node).filter(|node| *node != source.node)?);
+        let node = txn.nodes.id(&place.node).filter(|node| *node != from)?;
         let stacks = |replicas: Replicas| {
             replicas.on(node) > replicas.on(from) || replicas.in_zone_of(node) > replicas.in_zone_of(from)
         };
@@ -125,11 +124,15 @@ impl<'a> Trial<'a> {
             return None;
         }
         let load = &txn.load;
-        let is_well = load.measures(&place.node, source.cause.signal, policy, now)
+        let is_well = load.measures(&place.node, signal, policy, now)
             && !load.states.get(node).is_in_danger
             && load.overload(txn.view(), policy, node, now).is_none();
         Some((node, decision.estimate?.usage)).filter(|_| is_well)
     }
+}
+
+fn replacement(pod: &Pod, now: Time) -> Pod {
+    Pod { life: Life { waiting_since: now, bound_at: Some(now), ..Life::default() }, ..pod.clone() }
 }
 
 impl Obstacle {

@@ -1,5 +1,6 @@
 mod consolidation;
 mod gain;
+mod mobility;
 
 use std::time::Duration;
 

@@ -1,0 +1,165 @@
+//! Decides for pods that need not exist: how many of them fit, where, and what would let the rest run.
+
+use std::collections::BTreeMap;
+
+use plimsoll_load::Time;
+
+use super::Engine;
+use crate::cache::Txn;
+use crate::framework::{Decision, Outcome};
+use crate::model::{Claim, Life, Name, NodeSelector, NodeSelectorTerm, Operator, Pod, PodExtras, PodVolume};
+use crate::planners::{Remedy, Scheduling, remedies};
+
+/// A pod to try out, and what would come with it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Rehearsal {
+    /// It may be one that waits.
+    pub pod: Pod,
+    /// What else is known of it.
+    pub extras: PodExtras,
+    /// How many like it there would be.
+    pub copies: Copies,
+    /// Claims that it mounts and that may not exist yet, by name. All copies share them.
+    pub claims: Vec<(Name, Claim)>,
+    /// The same for claims of which each copy gets its own.
+    pub claim_templates: Vec<(Name, Claim)>,
+}
+
+/// How many pods a workload would have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Copies {
+    /// No more than [`Rehearsed::MOST`] are tried.
+    Count(u32),
+    /// One on each node that it selects and tolerates.
+    OnePerNode,
+}
+
+impl Default for Copies {
+    fn default() -> Self {
+        Self::Count(1)
+    }
+}
+
+/// What has come of a rehearsal.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rehearsed {
+    /// The decision for the first copy.
+    pub decision: Decision,
+    /// How many copies there would be.
+    pub wanted: u32,
+    /// How many each node would get, without preemption.
+    pub placed: BTreeMap<Name, u32>,
+    /// The decision for the first copy that has found no node.
+    pub stuck: Option<Decision>,
+    /// What would let that one run, the smallest first.
+    pub remedies: Vec<Remedy>,
+}
+
+impl Rehearsed {
+    /// Each copy takes a decision, while real pods wait.
+    pub const MOST: u32 = 1000;
+}
+
+impl Engine {
+    /// Nothing is charged or queued, and no extender is asked.
+    pub fn rehearse(&mut self, rehearsal: &Rehearsal, now: Time) -> Rehearsed {
+        let Self { policy, profiles, cache, rng, .. } = self;
+        let mut stage = Stage { rehearsal, txn: cache.begin(), scheduling: Scheduling { profiles, policy, rng, now } };
+        let first = stage.cast(0);
+        let mut rehearsed = Rehearsed {
+            decision: stage.decide(&first),
+            wanted: 0,
+            placed: BTreeMap::new(),
+            stuck: None,
+            remedies: Vec::new(),
+        };
+        let stuck = match rehearsal.copies {
+            Copies::Count(count) => stage.place_in_turn(first, count, &mut rehearsed),
+            Copies::OnePerNode => stage.place_on_each(&first, &mut rehearsed),
+        };
+        if let Some((pod, decision)) = stuck {
+            rehearsed.remedies = remedies(&mut stage.txn, &pod, &mut stage.scheduling);
+            rehearsed.stuck = Some(decision);
+        }
+        rehearsed
+    }
+}
+
+struct Stage<'a> {
+    rehearsal: &'a Rehearsal,
+    txn: Txn<'a>,
+    scheduling: Scheduling<'a>,
+}
+
+impl Stage<'_> {
+    /// Makes one copy, with its claims. The first is the pod itself, which may hold a nomination.
+    fn cast(&mut self, index: u32) -> Pod {
+        let Rehearsal { pod, extras, claims, claim_templates, .. } = self.rehearsal;
+        let mut pod = if index == 0 { pod.clone() } else { pod.copy(index) };
+        self.txn.set_extras(&pod.key, extras.clone());
+        let shared = claims.iter().map(|(name, claim)| (name, name.clone(), claim));
+        let own = claim_templates.iter().map(|(name, claim)| (name, format!("{name}/{index}").into(), claim));
+        for (mounted, name, claim) in shared.chain(own) {
+            let key = pod.key.sibling(&name);
+            if self.txn.storage.claims.contains_key(&key) {
+                continue;
+            }
+            pod.volumes.retain(|volume| !matches!(volume, PodVolume::Claim(name) if name == mounted));
+            // Any other is bound before a scheduler sees its pod, to a volume that cannot be foreseen.
+            if self.txn.storage.delaying_class(claim).is_some() {
+                self.txn.set_claim(key, Claim { uid: name.clone(), ..claim.clone() });
+                pod.volumes.push(PodVolume::Claim(name));
+            }
+        }
+        pod
+    }
+
+    fn decide(&mut self, pod: &Pod) -> Decision {
+        self.scheduling.decide(&mut self.txn, pod)
+    }
+
+    /// Returns the first copy that finds no node.
+    fn place_in_turn(&mut self, first: Pod, count: u32, rehearsed: &mut Rehearsed) -> Option<(Pod, Decision)> {
+        rehearsed.wanted = count;
+        let (mut pod, mut decision) = (first, rehearsed.decision.clone());
+        for index in 1..=count.min(Rehearsed::MOST) {
+            let Outcome::Place(place) = &decision.outcome else { return Some((pod, decision)) };
+            *rehearsed.placed.entry(place.node.clone()).or_default() += 1;
+            if index < count {
+                let node = self.txn.nodes.id(&place.node)?;
+                self.scheduling.profiles.of(&self.txn, &pod).reserve(&mut self.txn, &pod, node);
+                // Under its own name the first would take the place of a pod that runs.
+                let pod_on_node = if index == 1 { pod.copy(0) } else { pod };
+                let life = Life { bound_at: Some(self.scheduling.now), ..pod_on_node.life };
+                self.txn.assume(Pod { life, ..pod_on_node }.into(), node);
+                pod = self.cast(index);
+                decision = self.decide(&pod);
+            }
+        }
+        None
+    }
+
+    /// Returns the copy for the first node that should have one, and has no room.
+    fn place_on_each(&mut self, pod: &Pod, rehearsed: &mut Rehearsed) -> Option<(Pod, Decision)> {
+        let (cache, filters) = (&*self.txn, &self.scheduling.profiles.of(&self.txn, pod).filters);
+        let is_asked_for = |filter: &str| matches!(filter, "NodeAffinity" | "TaintToleration");
+        let unwanted = filters.run_each_alone(cache, pod).into_iter().filter(|(filter, _)| is_asked_for(filter));
+        let wanted = unwanted.fold(cache.nodes.all.clone(), |nodes, (_, rejected)| nodes.difference(&rejected));
+        let may_run = filters.pre_filter(cache, pod).is_ok();
+        let fitting = filters.run_filters(cache, pod, wanted.filter(|_| may_run)).remaining().clone();
+        rehearsed.wanted = wanted.len() as u32;
+        rehearsed.placed = fitting.iter().map(|node| (cache.nodes.name(node).clone(), 1)).collect();
+
+        let mut pod = pod.clone();
+        if !wanted.is_empty() {
+            let full = wanted.difference(&fitting).iter().map(|node| cache.nodes.name(node)).min()?.clone();
+            let term = NodeSelectorTerm { name: vec![Operator::In(vec![full])], ..NodeSelectorTerm::default() };
+            pod.node_affinity = Some(NodeSelector(vec![term]));
+        }
+        let decision = self.decide(&pod);
+        Some((pod, decision))
+    }
+}

@@ -1,0 +1,114 @@
+//! Remedies in words.
+
+use std::fmt;
+
+use super::{Change, Remedy, Reselection};
+use crate::model::{Operator, Requirement, Taint};
+
+/// A list in a message names no more.
+const VALUES: usize = 5;
+
+/// Such as `would run on n1 if it tolerated the taint gpu:NoSchedule`.
+impl fmt::Display for Remedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let which = if self.changes.contains(&Change::AddNode) { "one more node like " } else { "" };
+        write!(f, "would run on {which}{}", self.node)?;
+        let conditions = self.changes.iter().filter(|change| **change != Change::AddNode);
+        conditions.enumerate().try_for_each(|(index, change)| {
+            write!(f, " {} {change}", if index == 0 { "if" } else { "and" })
+        })
+    }
+}
+
+/// As a condition: `it tolerated the taint gpu:NoSchedule`.
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tolerate(it) => write!(f, "it tolerated the taint {}", taint(it)),
+            Self::Recover(it) => write!(f, "that node no longer had the taint {}", taint(it)),
+            Self::Uncordon => f.write_str("that node were uncordoned"),
+            Self::Select(Reselection { from, to, is_in_selector, .. }) => {
+                let place = if *is_in_selector { "nodeSelector" } else { "node affinity" };
+                match to {
+                    Some(to) => write!(f, "its {place} asked for {} instead of {}", label(to), label(from)),
+                    None => write!(f, "its {place} did not ask for {}", label(from)),
+                }
+            }
+            Self::Request { resource, to: 0, .. } => write!(f, "it requested no {resource}"),
+            Self::Request { resource, from, to } => {
+                let [from, to] = [from, to].map(|it| amount(resource, *it));
+                write!(f, "it requested {to} of {resource} instead of {from}")
+            }
+            Self::DropPort(port) => write!(f, "it did not need the host port {port}"),
+            Self::SoftenSpread(key) => write!(f, "its spread over {key} were ScheduleAnyway"),
+            Self::SoftenAffinity(key) => write!(f, "its pod affinity by {key} were only preferred"),
+            Self::SoftenAntiAffinity(key) => write!(f, "its pod anti-affinity by {key} were only preferred"),
+            Self::ProvideVolume(claim) => write!(f, "the claim {claim} had a volume that it could use there"),
+            Self::Cool => f.write_str("that node's load fell within its limits"),
+            Self::AddNode => f.write_str("there were one more node like it"),
+        }
+    }
+}
+
+impl Change {
+    /// What is true of the node until the change is made: `has the taint gpu:NoSchedule`.
+    pub fn obstacle(&self) -> String {
+        match self {
+            Self::Tolerate(it) | Self::Recover(it) => format!("has the taint {}", taint(it)),
+            Self::Uncordon => "is cordoned".into(),
+            Self::Select(Reselection { from, to: Some(to), .. }) => {
+                format!("has {}, not {}", label(to), label(from))
+            }
+            Self::Select(Reselection { from, .. }) => format!("does not match {}", label(from)),
+            Self::Request { resource, to: 0, .. } => format!("has no {resource} left"),
+            Self::Request { resource, from, to } => {
+                let [left, lacking] = [*to, from - to].map(|it| amount(resource, it));
+                format!("has {left} of {resource} left, which is {lacking} too little")
+            }
+            Self::DropPort(port) => format!("has the host port {port} in use"),
+            Self::SoftenSpread(key) => format!("would break the pod's spread over {key}"),
+            Self::SoftenAffinity(key) => format!("is near no pod that it must be near, by {key}"),
+            Self::SoftenAntiAffinity(key) => format!("is near a pod that it must avoid, by {key}"),
+            Self::ProvideVolume(claim) => format!("can get no volume for the claim {claim}"),
+            Self::Cool => "is over a load limit".into(),
+            Self::AddNode => "has no room beside its pods".into(),
+        }
+    }
+}
+
+/// As `kubectl taint` takes it.
+fn taint(Taint { key, value, effect, .. }: &Taint) -> String {
+    format!("{key}{}{value}:{effect:?}", if value.is_empty() { "" } else { "=" })
+}
+
+/// As `kubectl get -l` takes it.
+fn label(Requirement { key, operator }: &Requirement) -> String {
+    let list = |values: &[crate::model::Name]| {
+        let more = if values.len() > VALUES { ",..." } else { "" };
+        format!("({}{more})", values[..values.len().min(VALUES)].join(","))
+    };
+    match operator {
+        Operator::In(values) if values.len() == 1 => format!("{key}={}", values[0]),
+        Operator::In(values) => format!("{key} in {}", list(values)),
+        Operator::NotIn(values) => format!("{key} notin {}", list(values)),
+        Operator::Exists => key.to_string(),
+        Operator::DoesNotExist => format!("!{key}"),
+        Operator::Gt(bound) => format!("{key}>{bound}"),
+        Operator::Lt(bound) => format!("{key}<{bound}"),
+    }
+}
+
+/// As a manifest takes it, and exactly.
+fn amount(resource: &str, amount: i64) -> String {
+    let units: &[(i64, &str)] = match resource {
+        "cpu" => &[(1000, ""), (1, "m")],
+        _ if is_in_bytes(resource) => &[(1 << 30, "Gi"), (1 << 20, "Mi"), (1_000_000_000, "G"), (1_000_000, "M")],
+        _ => &[],
+    };
+    let (size, unit) = units.iter().copied().find(|(size, _)| amount % size == 0).unwrap_or((1, ""));
+    format!("{}{unit}", amount / size)
+}
+
+pub(super) fn is_in_bytes(resource: &str) -> bool {
+    matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
+}
