@@ -43,7 +43,9 @@ impl<'a> Comparison<'a> {
     pub fn tiers(self) -> Vec<Option<&'a str>> {
         let terms = self.decision.candidates.iter().take(1).flat_map(|best| best.terms.iter().enumerate());
         let mut tiers: Vec<_> = terms.map(|(index, term)| self.rank(index, term).0).collect();
-        tiers.sort_by_key(|tier| (TIERS.iter().position(|it| Some(*it) == *tier).unwrap_or(usize::MAX), *tier));
+        tiers.sort_by_key(|tier| {
+            (TIERS.iter().position(|it| Some(*it) == *tier).unwrap_or(usize::MAX), *tier)
+        });
         tiers.dedup();
         tiers
     }
@@ -52,10 +54,12 @@ impl<'a> Comparison<'a> {
     pub fn loss(self, candidate: usize) -> Option<Loss<'a>> {
         let (best, other) = (self.decision.candidates.first()?, self.decision.candidates.get(candidate)?);
         self.tiers().into_iter().find_map(|tier| {
-            let gaps = best.terms.iter().zip(&other.terms).enumerate().filter_map(|(index, (own, theirs))| {
-                let (its_tier, weight) = self.rank(index, own);
-                (its_tier == tier).then_some((own.name.as_str(), (own.score - theirs.score) * weight as f64))
-            });
+            let gaps =
+                best.terms.iter().zip(&other.terms).enumerate().filter_map(|(index, (own, theirs))| {
+                    let (its_tier, weight) = self.rank(index, own);
+                    (its_tier == tier)
+                        .then_some((own.name.as_str(), (own.score - theirs.score) * weight as f64))
+                });
             let points = gaps.clone().map(|(_, gap)| gap).sum::<f64>();
             let (term, _) = gaps.max_by(|a, b| a.1.total_cmp(&b.1))?;
             (points.abs() > TIE).then_some(Loss { tier, points, term })
@@ -66,7 +70,8 @@ impl<'a> Comparison<'a> {
     pub fn load(self, candidate: usize) -> Option<String> {
         let used = self.ranking.loads.get(candidate)?;
         let figures = [("CPU", used.cpu), ("memory", used.memory)].into_iter();
-        let figures: Vec<_> = figures.filter_map(|(name, it)| Some(format!("{name} {:.0}%", 100.0 * it?))).collect();
+        let figures: Vec<_> =
+            figures.filter_map(|(name, it)| Some(format!("{name} {:.0}%", 100.0 * it?))).collect();
         (!figures.is_empty()).then(|| figures.join(", "))
     }
 
@@ -111,7 +116,9 @@ impl<'a> Comparison<'a> {
             "WithinLimits" => "it had more room for the pod within its load limits",
             "SpreadByNode" => "it had fewer of the pod's replicas",
             "SpreadByZone" => "its zone had fewer of the pod's replicas",
-            "Load" | "Forecast" if self.is_busier() => "its load suited the pod better, as the strategy and forecasts have it",
+            "Load" | "Forecast" if self.is_busier() => {
+                "its load suited the pod better, as the strategy and forecasts have it"
+            }
             "Load" => "it was less loaded",
             "Forecast" => "it was forecast to be less loaded while the pod runs",
             "Complement" => "its pods' requests suited the pod's own use better",
@@ -139,9 +146,14 @@ mod tests {
 
     fn choice(candidates: &[(f64, [f64; 3])]) -> String {
         let (mut decision, mut ranking) = (v1::Decision::default(), v1::Ranking::default());
-        ranking.terms = TERMS.map(|(_, tier, base_weight)| v1::TermRank { tier: tier.into(), base_weight }).into();
+        ranking.terms =
+            TERMS.map(|(_, tier, base_weight)| v1::TermRank { tier: tier.into(), base_weight }).into();
         for (node, (cpu, scores)) in ('a'..).zip(candidates) {
-            let terms = TERMS.iter().zip(*scores).map(|(term, score)| v1::Term { name: term.0.into(), score, weight: 1 });
+            let terms = TERMS.iter().zip(*scores).map(|(term, score)| v1::Term {
+                name: term.0.into(),
+                score,
+                weight: 1,
+            });
             decision.candidates.push(v1::Candidate { node: node.into(), total: 0.0, terms: terms.collect() });
             ranking.loads.push(v1::Used { cpu: Some(*cpu), memory: None });
         }
@@ -167,7 +179,10 @@ mod tests {
 
     #[test]
     fn a_tie_and_a_lone_node_say_so() {
-        assert_eq!(choice(&[(0.1, [1.0; 3]); 2]), "a (CPU 10%), which tied with b (CPU 10%) and won by chance");
+        assert_eq!(
+            choice(&[(0.1, [1.0; 3]); 2]),
+            "a (CPU 10%), which tied with b (CPU 10%) and won by chance"
+        );
         assert_eq!(choice(&[(0.1, [1.0; 3])]), "a (CPU 10%), the only node that could take it");
     }
 }

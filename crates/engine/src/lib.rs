@@ -53,11 +53,16 @@ pub use cache::{
     Choice, ClaimBinding, Eviction, Expected, LoadData, LoadSummary, NodeSummary, Refusal, StorageUpdate,
     Used, Victim,
 };
-pub use engine::{Attempt, Consultation, Copies, Engine, Rehearsal, Rehearsed, Resident, Review, RuleWatch, Stacking, UnknownRule, Verdict};
+pub use engine::{
+    Attempt, Consultation, Copies, Engine, Rehearsal, Rehearsed, Resident, Review, RuleWatch, Stacking,
+    UnknownRule, Verdict,
+};
 pub use framework::{
     Answer, Candidate, Decision, Inquiry, NodeAdvice, NodeExcess, Nomination, Outcome, Place, Proposal,
     Rejection, Relaxed, Stage, Term, Tier, Wait,
 };
-pub use planners::{Change, Holding, Marker, Mobility, Move, Obstacle, PoolPlan, Purpose, Remedy, Reselection};
+pub use planners::{
+    Change, Holding, Marker, Mobility, Move, Obstacle, PoolPlan, Purpose, Remedy, Reselection,
+};
 pub use queue::{QueueSummary, QueuedPod, QueuedPod as Turn};
 pub use update::Update;

@@ -23,7 +23,10 @@ impl PastDay {
 
     /// Takes in a node's latest figures.
     pub fn add(&mut self, load: &NodeLoad) {
-        self.note(load.sampled_at, [Signal::Cpu, Signal::Memory].map(|signal| Some(load.signals[signal]?.average)));
+        self.note(
+            load.sampled_at,
+            [Signal::Cpu, Signal::Memory].map(|signal| Some(load.signals[signal]?.average)),
+        );
     }
 
     /// Takes in the CPU and the memory at some time. What lies a day before the newest is dropped.

@@ -19,6 +19,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} nodes have no load data. Label those that should have none plimsoll.dev/measure=false."
+      - alert: PlimsollNodeStaysHot
+        expr: max by (node) (plimsoll_node_over_limit) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} stays over a load limit. `plimsoll explain node/{{ $labels.node }}` says which pods cause it."
       - alert: PlimsollPolicyIsRefused
         expr: max(plimsoll_policy_invalid) > 0
         for: 5m

@@ -11,7 +11,10 @@ pub(crate) struct PastDays(pub(crate) Bus);
 
 #[tonic::async_trait]
 impl PastDayService for PastDays {
-    async fn get_past_day(&self, request: Request<v1::GetPastDayRequest>) -> Result<Response<v1::GetPastDayResponse>> {
+    async fn get_past_day(
+        &self,
+        request: Request<v1::GetPastDayRequest>,
+    ) -> Result<Response<v1::GetPastDayResponse>> {
         let node = request.into_inner().node;
         if !is_node_name(&node) {
             return Err(Status::invalid_argument("expected a Node's name"));

@@ -34,27 +34,19 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use kube::Client;
 use plimsoll_load::Policy;
-use plimsoll_protos::v1::decision_service_server::DecisionServiceServer;
-use plimsoll_protos::v1::explain_service_server::ExplainServiceServer;
-use plimsoll_protos::v1::forecast_service_server::ForecastServiceServer;
-use plimsoll_protos::v1::gap_service_server::GapServiceServer;
-use plimsoll_protos::v1::inspect_service_server::InspectServiceServer;
-use plimsoll_protos::v1::shadow_service_server::ShadowServiceServer;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::lease::Leadership;
 use plimsoll_runtime::metrics::{Counter, register, register_stock};
 use plimsoll_runtime::rights::Right;
-use plimsoll_runtime::settings::MAX_REQUEST_BYTES;
 use plimsoll_runtime::{Clock, Service, Status, kubernetes, rights};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
-use tonic::service::Routes;
 
 use crate::dispatcher::{BASIC_RIGHTS, EVICT, FURTHER_RIGHTS, WriteHealth, Writer};
 use crate::extenders::Extenders;
 use crate::grpc::{Inspector, Question};
 use crate::placeholders::Placeholders;
-use crate::recorders::{Decisions, Events, Metrics, Recorders, Shadow};
+use crate::recorders::{Decisions, Events, Metrics, Moves, Recorders, Shadow};
 use crate::scheduler::{Scheduler, Sources};
 use crate::secure_port::SecurePort;
 use crate::settings::Duties;
@@ -122,6 +114,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         None
     };
 
+    let moves = Arc::new(Moves::new(bus.clone(), &mut service.registry));
     let decisions = Arc::new(Decisions::new(bus, &mut service.registry));
     let writer = Writer {
         binds: Throttled::new(config.clone())?,
@@ -150,13 +143,13 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         start_reclaiming(settings, &duties, sizing, inspector.clone(), &mut service);
     }
     let metrics = Metrics::new(&mut service.registry, duties.names, clock.clone());
-    let recorders = Recorders::new(decisions.clone(), events, metrics, duties.names);
+    let recorders = Recorders::new(decisions.clone(), moves.clone(), events, metrics, duties.names);
     let scheduler = Scheduler::new(&duties, policy.borrow().clone(), writer, recorders, shadow, write_health);
     if let Some(port) = secure_port {
         port.serve(&duties.config, client, leadership.mandate(), &service)?;
     }
 
-    let routes = routes(inspector);
+    let routes = grpc::routes(inspector, moves.clone());
     let (shutdown, stopped) = (service.shutdown.clone(), CancellationToken::new());
     let write_events = tokio::spawn(write_events);
     let work = async {
@@ -168,24 +161,12 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
             let _ = tokio::time::timeout(FLUSH, write_events).await;
             result
         };
-        let (result, _) = tokio::join!(schedule, tokio::spawn(decisions.deliver(stopped.clone())));
+        let deliveries =
+            (tokio::spawn(decisions.deliver(stopped.clone())), tokio::spawn(moves.share(stopped.clone())));
+        let (result, ..) = tokio::join!(schedule, deliveries.0, deliveries.1);
         result.context("the scheduler's task has failed")
     };
     service.serve(routes, work).await
-}
-
-fn routes(inspector: Inspector) -> Routes {
-    Routes::new(
-        DecisionServiceServer::from_arc(inspector.decisions.clone())
-            .max_decoding_message_size(MAX_REQUEST_BYTES),
-    )
-    .add_service(ForecastServiceServer::new(inspector.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
-    .add_service(GapServiceServer::new(inspector.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
-    .add_service(ShadowServiceServer::new(inspector.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
-    .add_service(
-        ExplainServiceServer::new(inspector.clone()).max_decoding_message_size(grpc::MAX_REQUEST_BYTES),
-    )
-    .add_service(InspectServiceServer::new(inspector).max_decoding_message_size(grpc::MAX_REQUEST_BYTES))
 }
 
 /// Watches over its rights, and starts the webhook if there is to be one.

@@ -17,7 +17,9 @@ use super::preemptors::Preemptors;
 use super::tally::Counts;
 use super::terms::Terms;
 use super::{ClusterEvent, NodeId, NodeSet, Storage, Sums};
-use crate::model::{AffinityTerm, Effect, Key, Labels, Name, Node, NodeExtras, Placement, Pod, PodExtras, Taint};
+use crate::model::{
+    AffinityTerm, Effect, Key, Labels, Name, Node, NodeExtras, Placement, Pod, PodExtras, Taint,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct Cache {

@@ -1,4 +1,4 @@
-//! What is on a node, for people who ask why it is hot.
+//! What people ask of the cluster: what is on a node, and which pods wait.
 
 use std::sync::Arc;
 
@@ -32,7 +32,8 @@ impl Engine {
     /// What is expected of each of the node's next 24 hours. It is empty if its summary has no forecast.
     pub fn coming_day(&self, node: &str) -> Vec<ComingHour> {
         let has_forecast = |_: &_| self.node_summary(node).is_some_and(|summary| summary.forecast.is_some());
-        let (forecasts, node) = (&self.cache.load.forecasts, self.cache.nodes.existing(node).filter(has_forecast));
+        let (forecasts, node) =
+            (&self.cache.load.forecasts, self.cache.nodes.existing(node).filter(has_forecast));
         node.map(|node| forecasts.of_node(node).hours(&forecasts.horizon)).unwrap_or_default()
     }
 
@@ -47,6 +48,11 @@ impl Engine {
                 used: cache.load.measured(pod, now),
             })
         })
+    }
+
+    /// The pods that have been tried and have found no node, in no particular order.
+    pub fn waiting(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.queue.waiting()
     }
 
     /// Whether rebalancing could move the pod. It costs up to one decision. `None` if the pod is on no node.

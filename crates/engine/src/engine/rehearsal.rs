@@ -67,7 +67,8 @@ impl Engine {
     /// Nothing is charged or queued, and no extender is asked.
     pub fn rehearse(&mut self, rehearsal: &Rehearsal, now: Time) -> Rehearsed {
         let Self { policy, profiles, cache, rng, .. } = self;
-        let mut stage = Stage { rehearsal, txn: cache.begin(), scheduling: Scheduling { profiles, policy, rng, now } };
+        let mut stage =
+            Stage { rehearsal, txn: cache.begin(), scheduling: Scheduling { profiles, policy, rng, now } };
         let first = stage.cast(0);
         let mut rehearsed = Rehearsed {
             decision: stage.decide(&first),
@@ -122,7 +123,12 @@ impl Stage<'_> {
     }
 
     /// Returns the first copy that finds no node.
-    fn place_in_turn(&mut self, first: Pod, count: u32, rehearsed: &mut Rehearsed) -> Option<(Pod, Decision)> {
+    fn place_in_turn(
+        &mut self,
+        first: Pod,
+        count: u32,
+        rehearsed: &mut Rehearsed,
+    ) -> Option<(Pod, Decision)> {
         rehearsed.wanted = count;
         let (mut pod, mut decision) = (first, rehearsed.decision.clone());
         for index in 1..=count.min(Rehearsed::MOST) {
@@ -146,8 +152,10 @@ impl Stage<'_> {
     fn place_on_each(&mut self, pod: &Pod, rehearsed: &mut Rehearsed) -> Option<(Pod, Decision)> {
         let (cache, filters) = (&*self.txn, &self.scheduling.profiles.of(&self.txn, pod).filters);
         let is_asked_for = |filter: &str| matches!(filter, "NodeAffinity" | "TaintToleration");
-        let unwanted = filters.run_each_alone(cache, pod).into_iter().filter(|(filter, _)| is_asked_for(filter));
-        let wanted = unwanted.fold(cache.nodes.all.clone(), |nodes, (_, rejected)| nodes.difference(&rejected));
+        let unwanted =
+            filters.run_each_alone(cache, pod).into_iter().filter(|(filter, _)| is_asked_for(filter));
+        let wanted =
+            unwanted.fold(cache.nodes.all.clone(), |nodes, (_, rejected)| nodes.difference(&rejected));
         let may_run = filters.pre_filter(cache, pod).is_ok();
         let fitting = filters.run_filters(cache, pod, wanted.filter(|_| may_run)).remaining().clone();
         rehearsed.wanted = wanted.len() as u32;
@@ -156,7 +164,8 @@ impl Stage<'_> {
         let mut pod = pod.clone();
         if !wanted.is_empty() {
             let full = wanted.difference(&fitting).iter().map(|node| cache.nodes.name(node)).min()?.clone();
-            let term = NodeSelectorTerm { name: vec![Operator::In(vec![full])], ..NodeSelectorTerm::default() };
+            let term =
+                NodeSelectorTerm { name: vec![Operator::In(vec![full])], ..NodeSelectorTerm::default() };
             pod.node_affinity = Some(NodeSelector(vec![term]));
         }
         let decision = self.decide(&pod);

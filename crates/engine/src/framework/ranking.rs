@@ -170,7 +170,12 @@ impl<'a> Ranking<'a> {
         let terms: Vec<_> =
             scored.iter().map(|scored| Term { score: scored.of(node), ..scored.term }).collect();
         let total = terms.iter().fold(0.0, |total, term| total + term.weight as f64 * term.score);
-        Candidate { node: self.cache.nodes.name(node).clone(), total, terms, used: self.cache.load.states.get(node).used }
+        Candidate {
+            node: self.cache.nodes.name(node).clone(),
+            total,
+            terms,
+            used: self.cache.load.states.get(node).used,
+        }
     }
 }
 

@@ -41,7 +41,8 @@ impl Node {
         if let Some(name) = named.or_else(|| POOL_LABELS.into_iter().find_map(label)) {
             return name.into();
         }
-        let taints = self.taints.iter().filter(|it| it.effect != Effect::PreferNoSchedule && !it.is_passing());
+        let taints =
+            self.taints.iter().filter(|it| it.effect != Effect::PreferNoSchedule && !it.is_passing());
         let mut taints: Vec<_> =
             taints.map(|it| if it.value.is_empty() { it.key.as_str() } else { &it.value }).collect();
         taints.sort_unstable();

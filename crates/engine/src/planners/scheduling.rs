@@ -19,6 +19,10 @@ impl Scheduling<'_> {
     pub(crate) fn decide(&mut self, txn: &mut Txn, pod: &Pod) -> Decision {
         let Self { profiles, policy, now, .. } = *self;
         let profile = profiles.of(txn, pod);
-        SchedulingCycle { profile, policy, pod, precedent: None, advice: None, now }.select(txn, self.rng, &mut |_| {})
+        SchedulingCycle { profile, policy, pod, precedent: None, advice: None, now }.select(
+            txn,
+            self.rng,
+            &mut |_| {},
+        )
     }
 }

@@ -29,7 +29,11 @@ impl Filter for TaintToleration {
 /// The nodes whose taints keep the pod out.
 pub(super) fn untolerated(cache: &Cache, pod: &Pod) -> NodeSet {
     let mut barred = NodeSet::default();
-    cache.nodes.taints().filter(|(taint, _)| cache.is_barred_by(pod, taint)).for_each(|(_, nodes)| barred |= nodes);
+    cache
+        .nodes
+        .taints()
+        .filter(|(taint, _)| cache.is_barred_by(pod, taint))
+        .for_each(|(_, nodes)| barred |= nodes);
     barred
 }
 

@@ -298,6 +298,12 @@ impl SchedulingQueue {
         *self.incoming.entry((queue, event)).or_default() += 1;
     }
 
+    /// The pods that have been tried, and have found no node.
+    pub(crate) fn waiting(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        let waits = |entry: &&Entry| entry.attempts > 0 && entry.state != State::InFlight;
+        self.entries.values().filter(waits).map(|entry| &entry.pod)
+    }
+
     pub(crate) fn summary(&self) -> QueueSummary {
         let mut summary = QueueSummary { incoming: self.incoming.clone(), ..QueueSummary::default() };
         for entry in self.entries.values() {

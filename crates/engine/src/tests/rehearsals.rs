@@ -37,7 +37,10 @@ fn a_daemon_is_wanted_on_each_node_that_it_tolerates() {
     let rehearsal = Rehearsal { pod: pod("agent", 200), copies: Copies::OnePerNode, ..Rehearsal::default() };
     let rehearsed = engine.rehearse(&rehearsal, at(0));
     assert_eq!((rehearsed.wanted, placed(&rehearsed)), (2, vec![("a", 1)]));
-    assert_eq!(rehearsed.remedies[0].to_string(), "would run on b if it requested 100m of cpu instead of 200m");
+    assert_eq!(
+        rehearsed.remedies[0].to_string(),
+        "would run on b if it requested 100m of cpu instead of 200m"
+    );
 }
 
 #[test]
@@ -53,7 +56,10 @@ fn each_replica_gets_a_claim_of_its_own() {
         let rehearsal = Rehearsal {
             pod: Pod { volumes: vec![PodVolume::Claim("data".into())], ..pod("db", 1) },
             copies: Copies::Count(3),
-            claim_templates: vec![("data".into(), Claim { class: class.into(), size: 10, ..Claim::default() })],
+            claim_templates: vec![(
+                "data".into(),
+                Claim { class: class.into(), size: 10, ..Claim::default() },
+            )],
             ..Rehearsal::default()
         };
         assert_eq!(placed(&engine.rehearse(&rehearsal, at(0))), [("a", fit)], "{class}");

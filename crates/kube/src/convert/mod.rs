@@ -23,4 +23,4 @@ pub(crate) use parts::{condition, containers, statuses};
 pub use pod::{identity, pod};
 pub(crate) use requests::requests;
 pub use requests::requests_and_limits;
-pub use storage::SELECTED_NODE;
+pub use storage::{SELECTED_NODE, claim};

@@ -76,7 +76,8 @@ pub(super) fn pod_volume(pod: &str, volume: &api::Volume) -> Option<PodVolume> {
     (disk != InlineDisk::default()).then(|| PodVolume::Inline(disk.into()))
 }
 
-pub(crate) fn claim(claim: api::PersistentVolumeClaim) -> Claim {
+/// What the engine reads of a PersistentVolumeClaim.
+pub fn claim(claim: api::PersistentVolumeClaim) -> Claim {
     let (metadata, spec) = (&claim.metadata, claim.spec.unwrap_or_default());
     Claim {
         uid: name(metadata.uid.as_ref()),

@@ -160,7 +160,8 @@ impl NodeForecast {
 
     /// Each hour, the present one first.
     pub fn hours(&self, horizon: &Horizon) -> Vec<ComingHour> {
-        let [means, highs] = [0.0, HIGH].map(|deviations| self.0.each_ref().map(|own| own.highs(deviations, horizon)));
+        let [means, highs] =
+            [0.0, HIGH].map(|deviations| self.0.each_ref().map(|own| own.highs(deviations, horizon)));
         let coming = |hour: usize| ComingHour {
             at: horizon.start_of(hour),
             mean: usage(means.map(|hours| hours[hour].max(0.0))),

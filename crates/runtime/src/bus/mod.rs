@@ -25,7 +25,9 @@ pub use follow::{Delivery, Followed, Position};
 pub use loads::{LoadUpdate, follow_loads};
 pub use outbox::{Letter, Outbox};
 use parking_lot::Mutex;
-pub use streams::{CHECKPOINTS, DECISIONS, HISTORIES, LOAD, MEMBERS, MOVES, PROFILES, SAMPLES, Stream, USAGE};
+pub use streams::{
+    CHECKPOINTS, DECISIONS, HISTORIES, LOAD, MEMBERS, MOVES, PROFILES, SAMPLES, Stream, USAGE,
+};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use url::Url;

@@ -21,7 +21,7 @@ use plimsoll_runtime::metrics::{Gauge, Labelled};
 use tokio::sync::watch;
 
 use self::pods::{Ours, Role, Template};
-use crate::grpc::{Inspector, Question};
+use crate::grpc::Inspector;
 use crate::recorders::SideEvents;
 
 /// The least and the most time between two rounds.
@@ -73,7 +73,7 @@ impl Placeholders {
 
     async fn plan(&self, holding: Holding) -> Result<Vec<PoolPlan>> {
         self.inspector
-            .ask(|answer| Question::Hold(holding, answer))
+            .ask(move |view| view.engine.hold_nodes(&holding, view.now))
             .await
             .ok()
             .context("the cluster has not been read yet")

@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use plimsoll_engine::QueuedPod;
-use plimsoll_protos::v1;
+use plimsoll_protos::{Comparison, v1};
+use plimsoll_runtime::telemetry::is_traced;
 use prost::Message;
 use tracing::Span;
 
@@ -17,6 +18,8 @@ pub(crate) struct AttemptRecord {
     pub(super) scores: Vec<u8>,
     pub(super) started: Instant,
     pub(crate) span: Span,
+    /// Why its node was chosen, if it is traced.
+    pub(super) choice: Option<String>,
     /// The pod's `schedulerName`.
     pub(crate) scheduler: &'static str,
     pub(crate) is_bound_by_extender: bool,
@@ -31,11 +34,12 @@ impl AttemptRecord {
         span: Span,
         scheduler: &'static str,
     ) -> Self {
+        let choice = is_traced(&span).then(|| Comparison::new(&decision, ranking).choice());
         let candidates =
             v1::Decision { candidates: std::mem::take(&mut decision.candidates), ..Default::default() };
         let mut scores = candidates.encode_to_vec();
         scores.extend(ranking.encode_to_vec());
-        Self { queued, decision, scores, started, span, scheduler, is_bound_by_extender: false }
+        Self { queued, decision, scores, started, span, choice, scheduler, is_bound_by_extender: false }
     }
 
     pub(crate) fn bound_by_extender(self, is_bound_by_extender: bool) -> Self {

@@ -45,6 +45,11 @@ fn subject(pod: &Key) -> String {
     DECISIONS.subject(&[&pod.namespace, &pod.name])
 }
 
+/// The two messages share the payload, and each skips the other's fields.
+fn decode(bytes: Bytes) -> Option<(v1::Decision, v1::Ranking)> {
+    Some((v1::Decision::decode(&*bytes).ok()?, v1::Ranking::decode(bytes).ok()?))
+}
+
 pub(crate) struct Decisions {
     /// Encoded, which takes a fifth of the room.
     recent: Mutex<LruCache<Key, Bytes>>,
@@ -78,6 +83,17 @@ impl Decisions {
         }
     }
 
+    /// Those that are in memory, newest first. An empty namespace stands for all.
+    pub(crate) fn remembered(
+        &self,
+        namespace: &str,
+    ) -> impl Iterator<Item = (v1::Decision, v1::Ranking)> + use<> {
+        let is_wanted = |(key, _): &(&Key, _)| namespace.is_empty() || key.namespace == namespace;
+        let encoded: Vec<_> =
+            self.recent.lock().iter().filter(is_wanted).map(|(_, bytes)| bytes.clone()).collect();
+        encoded.into_iter().filter_map(decode)
+    }
+
     /// A pod's latest decision. Another replica may have decided since we did, so what JetStream holds counts too.
     pub(crate) async fn latest(&self, namespace: String, pod: String) -> Result<(v1::Decision, v1::Ranking)> {
         if ![&namespace, &pod].iter().all(|name| (1..=253).contains(&name.len())) {
@@ -96,9 +112,6 @@ impl Decisions {
             }
             _ => None,
         };
-        // The two messages share the payload, and each skips the other's fields.
-        let decode =
-            |bytes: Bytes| Some((v1::Decision::decode(&*bytes).ok()?, v1::Ranking::decode(bytes).ok()?));
         let decisions = [stored, remembered].into_iter().flatten().filter_map(decode);
         let latest =
             decisions.max_by_key(|(decision, _)| decision.decided_at.map(|at| (at.seconds, at.nanos)));
@@ -123,10 +136,7 @@ impl DecisionService for Decisions {
     ) -> Result<Response<v1::ListDecisionsResponse>> {
         let v1::ListDecisionsRequest { namespace, limit } = request.into_inner();
         let limit = if limit == 0 { MAX_LISTED } else { MAX_LISTED.min(limit as usize) };
-        let is_wanted = |(key, _): &(&Key, _)| namespace.is_empty() || key.namespace == namespace;
-        let encoded: Vec<_> =
-            self.recent.lock().iter().filter(is_wanted).take(limit).map(|(_, bytes)| bytes.clone()).collect();
-        let decisions = encoded.into_iter().filter_map(|bytes| v1::Decision::decode(bytes).ok()).collect();
+        let decisions = self.remembered(&namespace).take(limit).map(|(decision, _)| decision).collect();
         Ok(Response::new(v1::ListDecisionsResponse { decisions }))
     }
 }

@@ -188,6 +188,15 @@ impl Events {
         self.send(note(by, pod, Kind { type_: "Normal", reason, action: "Rebalancing" }, text));
     }
 
+    pub(crate) fn hot(&self, by: &'static str, node: &Name, text: String) {
+        self.send(note_on(
+            of_node(node),
+            by,
+            Kind { type_: "Warning", reason: "NodeHot", action: "Measuring" },
+            text,
+        ));
+    }
+
     pub(crate) fn beside(&self, by: &'static str) -> SideEvents {
         SideEvents { queue: self.queue.downgrade(), by, results: self.results.clone() }
     }
@@ -211,10 +220,8 @@ impl SideEvents {
         self.send((key, uid), Kind { type_, reason, action: "Resizing" }, text);
     }
 
-    /// kubectl finds a Node's Events by its name in place of a UID.
     pub(crate) fn heat(&self, node: &Name, reason: &'static str, text: String) {
-        let node = (Key::new("", node.clone()), node.clone());
-        self.send(node, Kind { type_: "Normal", reason, action: "AddingNodes" }, text);
+        self.send(of_node(node), Kind { type_: "Normal", reason, action: "AddingNodes" }, text);
     }
 
     fn send(&self, regarding: (Key, Name), kind: Kind, text: String) {
@@ -226,6 +233,11 @@ impl SideEvents {
             self.results.get_or_create(&[("result", "dropped")]).inc();
         }
     }
+}
+
+/// kubectl finds a Node's Events by its name in place of a UID.
+fn of_node(node: &Name) -> (Key, Name) {
+    (Key::new("", node.clone()), node.clone())
 }
 
 fn note(by: &'static str, pod: &Pod, kind: Kind, text: String) -> Note {

@@ -3,8 +3,10 @@
 mod attempt;
 mod decisions;
 mod events;
+mod hot_nodes;
 mod load_metrics;
 mod metrics;
+mod moves;
 mod node_metrics;
 pub(crate) mod record;
 mod shadow;
@@ -17,10 +19,14 @@ pub(crate) use attempt::AttemptRecord;
 pub(crate) use decisions::Decisions;
 use events::Series;
 pub(crate) use events::{Events, SideEvents};
+use hot_nodes::HotNodes;
 use metrics::Ending;
 pub(crate) use metrics::Metrics;
-use plimsoll_engine::Victim;
+pub(crate) use moves::Moves;
+use moves::Successions;
 use plimsoll_engine::model::{Key, Name, Pod};
+use plimsoll_engine::{Engine, NodeSummary, Victim};
+use plimsoll_load::Time;
 use plimsoll_protos::v1;
 use plimsoll_runtime::telemetry::TraceParent;
 use rustc_hash::FxHashMap;
@@ -34,6 +40,8 @@ pub(crate) struct Recorders {
     pub(crate) events: Events,
     pub(crate) metrics: Metrics,
     pub(crate) names: SchedulerNames,
+    pub(crate) successions: Successions,
+    hot_nodes: HotNodes,
     histories: FxHashMap<Key, History>,
 }
 
@@ -54,11 +62,19 @@ pub(crate) struct History {
 impl Recorders {
     pub(crate) fn new(
         decisions: Arc<Decisions>,
+        moves: Arc<Moves>,
         events: Events,
         metrics: Metrics,
         names: SchedulerNames,
     ) -> Self {
-        Self { decisions, events, metrics, names, histories: FxHashMap::default() }
+        let (successions, hot_nodes) = (Successions::new(moves), HotNodes::default());
+        Self { decisions, events, metrics, names, successions, hot_nodes, histories: FxHashMap::default() }
+    }
+
+    pub(crate) fn tell_of_hot_nodes(&mut self, engine: &Engine, nodes: &[NodeSummary], now: Time) {
+        for (node, text) in self.hot_nodes.due(engine, nodes, now) {
+            self.events.hot(self.names.first, &node, text);
+        }
     }
 
     pub(crate) fn history(&mut self, pod: &Key) -> Option<&mut History> {
@@ -85,6 +101,7 @@ impl Recorders {
             }
             Notice::Bound(attempt) => {
                 self.events.scheduled(attempt.record.scheduler, &attempt.pod, &attempt.node);
+                self.successions.bound(&attempt.pod, &attempt.node);
                 self.end(&attempt.record, &attempt.record.decision, Ending::Scheduled);
             }
             Notice::Unschedulable { record, victims } => {
@@ -119,6 +136,9 @@ impl Recorders {
     fn end(&self, attempt: &AttemptRecord, decision: &v1::Decision, ending: Ending) {
         tracing::debug!(pod = %attempt.queued.pod.key, trace_id = decision.trace_id, "{}", decision.message);
         attempt.span.record("outcome", decision.outcome().as_str_name()).record("reason", &decision.message);
+        if let Some(choice) = &attempt.choice {
+            attempt.span.record("answer", spans::answer(decision, choice));
+        }
         self.metrics.ended(attempt.scheduler, &attempt.queued, ending, attempt.started.elapsed());
         self.decisions.record(decision, &attempt.scores, TraceParent::of(&attempt.span));
     }

@@ -44,6 +44,12 @@ impl Collector for NodeMetrics {
                     .encode_gauge(&share)?;
             }
         }
+        let help = "1 for the signal by which the node is over a load limit";
+        let mut over =
+            encoder.encode_descriptor("plimsoll_node_over_limit", help, None, MetricType::Gauge)?;
+        for (name, excess) in nodes.iter().filter_map(|node| Some((node.name.as_str(), node.excess?))) {
+            over.encode_family(&[("node", name), ("signal", excess.signal.name())])?.encode_gauge(&1_i64)?;
+        }
         let mut age = encoder.encode_descriptor(
             "plimsoll_node_data_age_seconds",
             "The age of the latest sample",

@@ -1,7 +1,7 @@
 //! The engine's decisions as messages.
 
 use plimsoll_engine::model::{Key, Pod};
-use plimsoll_engine::{Decision, LoadData, Outcome, Tier, Victim};
+use plimsoll_engine::{Decision, LoadData, Outcome, Tier, Used, Victim};
 use plimsoll_load::Time;
 use plimsoll_load::outlook::Excess;
 use plimsoll_protos::{timestamp, v1};
@@ -98,7 +98,7 @@ pub(crate) fn describe(
     }
 }
 
-/// The tier and base weight of each term, and the forecast, which [`v1::Decision`] has no fields for.
+/// The tier and base weight of each term, the candidates' load and the forecast, which [`v1::Decision`] has no fields for.
 pub(crate) fn ranking(decision: &Decision) -> v1::Ranking {
     let mut ranking = v1::Ranking::default();
     for term in decision.candidates.iter().take(1).flat_map(|winner| &winner.terms) {
@@ -106,6 +106,9 @@ pub(crate) fn ranking(decision: &Decision) -> v1::Ranking {
         rank.tier = term.tier.map(Tier::name).unwrap_or_default().into();
         rank.base_weight = term.base_weight;
         ranking.terms.push(rank);
+    }
+    if decision.load_data != LoadData::None {
+        ranking.loads = decision.candidates.iter().map(|candidate| used(candidate.used)).collect();
     }
     ranking.expected = decision.expected.zip(decision.candidates.first()).map(|(expected, winner)| {
         let mut message = v1::Expected::default();
@@ -133,6 +136,12 @@ pub(crate) fn load_data(data: LoadData) -> v1::LoadData {
         LoadData::Annotations => v1::LoadData::Annotations,
         LoadData::None => v1::LoadData::None,
     }
+}
+
+pub(crate) fn used(used: Used) -> v1::Used {
+    let mut message = v1::Used::default();
+    (message.cpu, message.memory) = (used.cpu, used.memory);
+    message
 }
 
 pub(crate) fn excess(node: &str, excess: &Excess, sampled_at: Time) -> v1::Excess {

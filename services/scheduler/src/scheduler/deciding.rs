@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use plimsoll_engine::{Answer, Attempt, Consultation, Decision, Outcome, QueuedPod};
-use plimsoll_kube::convert;
 use plimsoll_load::Time;
 use plimsoll_runtime::telemetry::{is_traced, trace_id};
 
 use super::Scheduler;
 use super::stopwatch::Stopwatch;
 use crate::binding::Event;
-use crate::grpc::Question;
+use crate::grpc::{Question, View};
 use crate::recorders::{AttemptRecord, record, spans};
 use crate::watches::SampleTraces;
 
@@ -84,6 +83,7 @@ impl Scheduler {
             described.evicted.clone_from(&history.evicted);
             std::mem::replace(&mut history.queued_at, decided_at)
         });
+        let ranking = record::ranking(&decision);
         if is_traced(&span) {
             let node = if described.node.is_empty() { &described.nominated_node } else { &described.node };
             span.record("namespace", &described.namespace)
@@ -93,31 +93,15 @@ impl Scheduler {
             if let Some(sample) = traces.get(node) {
                 sample.link_from(&span);
             }
-            spans::record_stages(&span, &described, queued_at, resumed, &laps);
+            spans::record_stages(&span, &described, &ranking, queued_at, resumed, &laps);
         }
-        let record =
-            AttemptRecord::new(queued, described, &record::ranking(&decision), started, span, scheduler)
-                .bound_by_extender(self.engine.extras(&pod).extenders.bind);
+        let record = AttemptRecord::new(queued, described, &ranking, started, span, scheduler)
+            .bound_by_extender(self.engine.extras(&pod).extenders.bind);
         self.step(Event::Decided { pod, outcome: decision.outcome, record: Arc::new(record) });
     }
 
     pub(super) fn reply(&mut self, question: Question) {
-        let (now, shadow) = (self.clock.now(), self.shadow.as_ref());
-        // The caller may have given up.
-        match question {
-            Question::Nodes(answer) => {
-                self.engine.advance(now);
-                drop(answer.send(self.engine.load_summary().per_node));
-            }
-            Question::Rehearse(object, answer) => {
-                let mut pod = convert::pod(&object, now);
-                pod.life.waiting_since = now;
-                let decision = self.engine.decide_with(&pod, self.rules.extras(&object), now);
-                drop(answer.send((record::propose(&pod, &decision, now), record::ranking(&decision))));
-            }
-            Question::Hold(holding, answer) => drop(answer.send(self.engine.hold_nodes(&holding, now))),
-            Question::Shadow(answer) => drop(answer.send(shadow.map(|shadow| shadow.report.clone()))),
-            Question::Stacking(answer) => drop(answer.send(shadow.map(|shadow| shadow.stacking))),
-        }
+        let Self { engine, rules, shadow, clock, .. } = self;
+        question(View { engine, rules, shadow: shadow.as_ref(), now: clock.now() });
     }
 }

@@ -28,6 +28,9 @@ impl Scheduler {
             }
         } else if !moves.is_empty() {
             self.is_moving = true;
+            for moved in &moves {
+                self.recorders.successions.planned(moved, why(moved), self.clock.now());
+            }
             self.dispatcher.send_moves(moves);
         }
     }
@@ -42,6 +45,7 @@ impl Scheduler {
                 ending(&result)
             };
             self.engine.move_ended(&moved, eviction, self.clock.now());
+            self.recorders.successions.ended(&moved, result.is_ok());
             let label = eviction_label(&result);
             match result {
                 Ok(_) => self.tell(&moved, ["Rebalanced", "Consolidated"], "Evicted", label),
@@ -60,20 +64,14 @@ impl Scheduler {
 
     fn tell(
         &self,
-        Move { victim, destination, purpose, cause, expected_at, .. }: &Move,
+        moved @ Move { victim, destination, purpose, .. }: &Move,
         [of_relief, of_consolidation]: [&'static str; 2],
         verb: &str,
         label: &'static str,
     ) {
-        let (reason, why) = match (purpose, expected_at) {
-            (Purpose::Consolidation, _) => (
-                of_consolidation,
-                format!("pods request only {:.0}% of it, and all fit elsewhere", 100.0 * cause.value),
-            ),
-            (_, Some(at)) => (of_relief, spell_forecast(cause, *at)),
-            (_, None) => (of_relief, spell(cause)),
-        };
-        let text = format!("{verb} from {}, whose {why}; {destination} has room for it", victim.node);
+        let reason = if *purpose == Purpose::Consolidation { of_consolidation } else { of_relief };
+        let text =
+            format!("{verb} from {}, whose {}; {destination} has room for it", victim.node, why(moved));
         tracing::info!(pod = %victim.pod.key, "{text}");
         self.recorders.events.rebalanced(self.scheduler_of(&victim.pod), &victim.pod, reason, text);
         self.recorders.metrics.moved(label);
@@ -93,6 +91,17 @@ impl Scheduler {
     pub(super) fn report_idle(&self, check: &Check, why: &str) {
         self.recorders.metrics.incurable.set(0);
         check.pass(why);
+    }
+}
+
+/// What is true of the move's node.
+fn why(Move { purpose, cause, expected_at, .. }: &Move) -> String {
+    match (purpose, expected_at) {
+        (Purpose::Consolidation, _) => {
+            format!("pods request only {:.0}% of it, and all fit elsewhere", 100.0 * cause.value)
+        }
+        (_, Some(at)) => spell_forecast(cause, *at),
+        (_, None) => spell(cause),
     }
 }
 

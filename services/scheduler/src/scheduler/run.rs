@@ -21,6 +21,10 @@ const DECISIONS: usize = 16;
 /// The metrics of each node are brought up to date at about this many a second.
 const SUMMARISED: usize = 500;
 
+/// While pods wait for a decision, each question is followed by this many times its length without one.
+const QUIET: u32 = 49;
+const MAX_QUIET: Duration = Duration::from_secs(1);
+
 /// How long calls may go on at shutdown, before the Lease is handed back. Only an extender's can take longer.
 const DRAIN: Duration = Duration::from_millis(10_500);
 
@@ -41,7 +45,7 @@ pub(crate) struct Sources {
 impl Scheduler {
     pub(crate) async fn run(mut self, mut sources: Sources, shutdown: CancellationToken) {
         let (mut ticker, mut batch) = (ticker(Duration::from_secs(1)), Vec::new());
-        let mut led = !self.leader.is_elected();
+        let (mut led, mut quiet_until) = (!self.leader.is_elected(), Instant::now());
         loop {
             let leads = self.leader.holds();
             if std::mem::replace(&mut led, leads) != leads {
@@ -75,9 +79,11 @@ impl Scheduler {
                         self.engine.abandon(&answered.0);
                     }
                 }
-                Some(question) = sources.questions.recv() => {
+                Some(question) = sources.questions.recv(), if decided == 0 || Instant::now() >= quiet_until => {
                     if sources.freshness.has_synced() {
+                        let asked_at = Instant::now();
                         self.reply(question);
+                        quiet_until = Instant::now() + (asked_at.elapsed() * QUIET).min(MAX_QUIET);
                     }
                 }
                 Ok(()) = sources.policy.changed() => {
@@ -153,6 +159,9 @@ impl Scheduler {
         self.ticks_to_summary = self.ticks_to_summary.checked_sub(1).unwrap_or_else(|| {
             let load = self.engine.load_summary();
             let ticks = load.per_node.len() / SUMMARISED;
+            if is_working && self.shadow.is_none() {
+                self.recorders.tell_of_hot_nodes(&self.engine, &load.per_node, self.clock.now());
+            }
             self.recorders.metrics.load.set(load);
             ticks
         });

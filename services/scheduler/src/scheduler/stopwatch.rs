@@ -20,6 +20,7 @@ impl Stopwatch {
     pub(super) fn start() -> Self {
         let span = tracing::info_span!(
             "schedule",
+            answer = Empty,
             namespace = Empty,
             pod = Empty,
             node = Empty,

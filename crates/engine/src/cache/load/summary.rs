@@ -90,7 +90,12 @@ impl LoadCache {
         }
     }
 
-    pub(crate) fn summarise(&self, cluster: ClusterView, policy: &Policy, node: NodeId) -> Option<NodeSummary> {
+    pub(crate) fn summarise(
+        &self,
+        cluster: ClusterView,
+        policy: &Policy,
+        node: NodeId,
+    ) -> Option<NodeSummary> {
         let (object, state) = (cluster.nodes.shared(node)?, self.states.get(node));
         let fresh = self.reports.get(&object.name).filter(|_| state.grade != LoadData::None);
         let capacity = cluster.capacity(node);

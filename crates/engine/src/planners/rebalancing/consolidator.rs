@@ -10,10 +10,10 @@ use plimsoll_load::{Policy, Signal, Time, Window};
 
 use super::candidates::{Candidate, Candidates, victim};
 use super::trial::{Source, Trial};
-use crate::planners::Scheduling;
 use super::{Move, Obstacle, Purpose, moves};
 use crate::cache::{Cache, NodeId, Txn};
 use crate::model::{Name, OwnerKind, Pod};
+use crate::planners::Scheduling;
 
 /// How long a node that cannot be emptied waits for another plan, at the most.
 const RETRY: Duration = Duration::from_mins(5);

@@ -4,9 +4,9 @@ use plimsoll_load::estimate::Usage;
 
 use super::candidates::{Candidate, Candidates};
 use super::trial::{Source, Trial};
-use crate::planners::Scheduling;
 use super::{Obstacle, Purpose};
 use crate::cache::{Cache, NodeId, Overload, Txn};
+use crate::planners::Scheduling;
 
 impl Trial<'_> {
     /// Adds moves that cure the node, or none. The least harm goes first, however many pods that takes.

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::candidates::{Candidate, Candidates};
 use super::trial::{Source, Trial};
-use crate::planners::Scheduling;
 use super::{Move, Obstacle, Purpose};
 use crate::cache::{Cache, Exposure, NodeId, Risk, Txn};
+use crate::planners::Scheduling;
 
 /// How many pods' replacements are tried out for one move.
 const TRIED: usize = 6;

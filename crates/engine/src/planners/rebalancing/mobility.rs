@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Mobility, Obstacle};
 use super::candidates::{fixed_by, victim};
 use super::trial::Trial;
-use crate::planners::Scheduling;
+use super::{Mobility, Obstacle};
 use crate::cache::{EvictionCost, NodeId, Txn};
 use crate::model::Pod;
+use crate::planners::Scheduling;
 
 /// Whether rebalancing is on, what the move would gain, and `maxMoves` play no part. `txn` is left as it was.
 pub(crate) fn mobility(txn: &mut Txn, pod: &Arc<Pod>, node: NodeId, scheduling: Scheduling) -> Mobility {
@@ -22,7 +22,9 @@ pub(crate) fn mobility(txn: &mut Txn, pod: &Arc<Pod>, node: NodeId, scheduling: 
         (Ok(_), _) => {}
         (Err(Obstacle::WouldInterruptService), _) if pod.life.is_ready => return Mobility::OnlyReplica,
         (Err(Obstacle::WouldInterruptService), _) => return Mobility::NotReady,
-        (_, EvictionCost::Budget(budget) | EvictionCost::Barred(budget)) => return Mobility::Budget(budget.name),
+        (_, EvictionCost::Budget(budget) | EvictionCost::Barred(budget)) => {
+            return Mobility::Budget(budget.name);
+        }
         _ => return Mobility::Refused,
     }
     let Some(usage) = txn.load.measured(pod, now) else { return Mobility::NotMeasured };

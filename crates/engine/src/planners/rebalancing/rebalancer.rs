@@ -6,10 +6,10 @@ use plimsoll_load::outlook::Excess;
 use plimsoll_load::{Policy, Time};
 
 use super::trial::Trial;
-use crate::planners::Scheduling;
 use super::{Move, Obstacle, moves};
 use crate::cache::{Cache, NodeId, Overload, Risk, Txn};
 use crate::model::Name;
+use crate::planners::Scheduling;
 
 /// How many nodes get a plan in one round, so that a cluster which is hot all over holds up no pod.
 const NODES_PER_ROUND: usize = 3;

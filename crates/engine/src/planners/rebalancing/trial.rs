@@ -10,8 +10,8 @@ use super::candidates::{Candidate, is_within_rate, victim};
 use super::{Move, Obstacle, Purpose, moves};
 use crate::cache::{Cache, NodeId, Replicas, Txn, Victim};
 use crate::framework::Outcome;
-use crate::planners::Scheduling;
 use crate::model::{Life, Name, Pod};
+use crate::planners::Scheduling;
 
 /// One round's moves. The transaction that it is given has each of their pods at its destination.
 pub(super) struct Trial<'a> {
@@ -89,8 +89,9 @@ impl<'a> Trial<'a> {
         let mut txn = txn.begin();
         moves::enter(&mut txn, &victim, policy, now);
         txn.remove_pod(&victim.pod.key);
-        let (node, estimate) =
-            self.destination(&mut txn, source.node, source.cause.signal, &replacement).ok_or(Obstacle::NoDestination)?;
+        let (node, estimate) = self
+            .destination(&mut txn, source.node, source.cause.signal, &replacement)
+            .ok_or(Obstacle::NoDestination)?;
         let verdict = judge(&txn, node, usage.max(estimate))?;
         txn.assume(replacement.into(), node);
         let destination = txn.nodes.name(node).clone();
@@ -111,7 +112,13 @@ impl<'a> Trial<'a> {
     }
 
     /// Where the pod would be placed and what it would be taken to use, if that node is known to be well.
-    fn destination(&mut self, txn: &mut Txn, from: NodeId, signal: Signal, pod: &Pod) -> Option<(NodeId, Usage)> {
+    fn destination(
+        &mut self,
+        txn: &mut Txn,
+        from: NodeId,
+        signal: Signal,
+        pod: &Pod,
+    ) -> Option<(NodeId, Usage)> {
         let Scheduling { policy, now, .. } = self.scheduling;
         let decision = self.scheduling.decide(txn, pod);
         let Outcome::Place(place) = decision.outcome else { return None };

@@ -128,14 +128,16 @@ impl Change {
             Self::Select(reselection) => reselection.apply(pod),
             Self::Request { resource, to, .. } => pod.requests.set(resource, *to),
             Self::DropPort(port) => pod.ports.retain(|it| it.port != *port),
-            Self::SoftenSpread(key) => {
-                pod.spread.iter_mut().filter(|it| it.topology_key == *key).for_each(|it| it.is_required = false)
-            }
+            Self::SoftenSpread(key) => pod
+                .spread
+                .iter_mut()
+                .filter(|it| it.topology_key == *key)
+                .for_each(|it| it.is_required = false),
             Self::SoftenAffinity(key) => pod.affinity.required.retain(|it| it.topology_key != *key),
             Self::SoftenAntiAffinity(key) => pod.anti_affinity.required.retain(|it| it.topology_key != *key),
-            Self::ProvideVolume(claim) => pod
-                .volumes
-                .retain(|it| !matches!(it, PodVolume::Claim(name) | PodVolume::Ephemeral(name) if name == claim)),
+            Self::ProvideVolume(claim) => pod.volumes.retain(
+                |it| !matches!(it, PodVolume::Claim(name) | PodVolume::Ephemeral(name) if name == claim),
+            ),
             Self::Cool | Self::AddNode => {}
         }
     }

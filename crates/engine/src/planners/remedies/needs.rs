@@ -21,7 +21,9 @@ impl Needs {
     pub(super) fn new(cache: &Cache, pod: &Pod) -> Self {
         let terms = pod.node_affinity.iter().flat_map(|affinity| &affinity.0);
         let requirements = pod.node_selector.0.iter().chain(terms.flat_map(|term| &term.labels.0));
-        let is_unmet = |it: &&Requirement| cache.nodes.topology(&it.key).select(&cache.nodes.all, &it.operator).is_empty();
+        let is_unmet = |it: &&Requirement| {
+            cache.nodes.topology(&it.key).select(&cache.nodes.all, &it.operator).is_empty()
+        };
         let corrections = requirements.filter(is_unmet).take(MOST).flat_map(|unmet| {
             corrections(cache, unmet).into_iter().take(MOST).map(|correction| (unmet.clone(), correction))
         });
@@ -44,7 +46,8 @@ impl Needs {
                 few(required.map(|it| Change::SoftenSpread(it.topology_key.clone())))
             }
             "InterPodAffinity" => {
-                let near = pod.affinity.required.iter().map(|it| Change::SoftenAffinity(it.topology_key.clone()));
+                let near =
+                    pod.affinity.required.iter().map(|it| Change::SoftenAffinity(it.topology_key.clone()));
                 let apart = pod.anti_affinity.required.iter();
                 few(near.chain(apart.map(|it| Change::SoftenAntiAffinity(it.topology_key.clone()))))
             }
@@ -61,8 +64,10 @@ impl Needs {
         let mut all = changes(&pod.node_selector.0, true);
         if let Some(affinity) = pod.node_affinity.as_ref().filter(|affinity| !affinity.matches(node)) {
             // A pod that names its node, as a DaemonSet's does, is of no use on another.
-            let terms = affinity.0.iter().filter(|term| term.name.iter().all(|it| it.accepts(Some(&node.name))));
-            let ways = terms.take(MOST).map(|term| changes(&term.labels.0, false)).filter(|it| !it.is_empty());
+            let terms =
+                affinity.0.iter().filter(|term| term.name.iter().all(|it| it.accepts(Some(&node.name))));
+            let ways =
+                terms.take(MOST).map(|term| changes(&term.labels.0, false)).filter(|it| !it.is_empty());
             let Some(nearest) = ways.min_by(|a, b| size(a).total_cmp(&size(b))) else {
                 return Vec::new();
             };
@@ -72,7 +77,8 @@ impl Needs {
     }
 
     fn replace(&self, from: &Requirement, node: &Node, is_in_selector: bool) -> Reselection {
-        let correction = self.corrections.iter().find(|(unmet, correction)| unmet == from && meets(node, correction));
+        let correction =
+            self.corrections.iter().find(|(unmet, correction)| unmet == from && meets(node, correction));
         let own_value = || {
             let value = node.labels.get(&from.key).filter(|_| matches!(from.operator, Operator::In(_)))?;
             Some(Requirement::equals(from.key.clone(), value.clone()))
@@ -122,7 +128,8 @@ fn lower_requests(cache: &Cache, pod: &Pod, node: NodeId) -> Vec<Change> {
 fn corrections(cache: &Cache, unmet: &Requirement) -> Vec<Requirement> {
     let Requirement { key, operator } = unmet;
     let keys = cache.nodes.label_keys().filter(|other| is_near(other, key));
-    let mut all: Vec<_> = keys.map(|key| Requirement { key: key.clone(), operator: operator.clone() }).collect();
+    let mut all: Vec<_> =
+        keys.map(|key| Requirement { key: key.clone(), operator: operator.clone() }).collect();
     if let Operator::In(asked) = operator {
         let values = cache.nodes.all.iter().filter_map(|node| cache.nodes.get(node)?.labels.get(key));
         let near = values.collect::<FxHashSet<&Name>>().into_iter();

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::needs::{Needs, provide_volumes};
 use super::change::size;
+use super::needs::{Needs, provide_volumes};
 use super::{Change, Remedy};
 use crate::cache::{Cache, Column, NodeId, NodeSet, Txn};
 use crate::framework::{Filters, Outcome};
@@ -84,7 +84,8 @@ impl Search<'_> {
 
     /// What each node seems to need, going by each filter alone, and the nodes for which nothing would do.
     fn survey(&self, cache: &Cache) -> (Column<Vec<Change>>, NodeSet) {
-        let (pod, mut needed, mut hopeless) = (self.changed(&self.given), Column::<Vec<_>>::default(), NodeSet::default());
+        let (pod, mut needed, mut hopeless) =
+            (self.changed(&self.given), Column::<Vec<_>>::default(), NodeSet::default());
         cache.nodes.all.iter().for_each(|node| *needed.get_mut(node) = self.given.clone());
         for (filter, rejected) in self.filters.run_each_alone(cache, &pod) {
             for node in rejected.iter() {
@@ -117,7 +118,8 @@ impl Search<'_> {
                 }
                 return Some(changes);
             };
-            changes.extend(Some(self.needs.of(cache, &pod, rejected.filter, node)).filter(|it| !it.is_empty())?);
+            changes
+                .extend(Some(self.needs.of(cache, &pod, rejected.filter, node)).filter(|it| !it.is_empty())?);
         }
         None
     }
@@ -141,12 +143,21 @@ impl Search<'_> {
         let misfit = |id: NodeId| {
             let lasting = needed.get(id).iter().map(|change| match change {
                 Change::Tolerate(_) | Change::Select(_) => change.size(),
-                Change::Request { resource, from, .. } if *from > txn.nodes.allocatable.of(resource).on(id) => change.size(),
+                Change::Request { resource, from, .. }
+                    if *from > txn.nodes.allocatable.of(resource).on(id) =>
+                {
+                    change.size()
+                }
                 _ => 0.0,
             });
             lasting.sum::<f64>()
         };
-        let nodes = txn.nodes.all.iter().filter(|_| !self.pod.is_pinned()).map(|id| (misfit(id), txn.nodes.name(id), id));
+        let nodes = txn
+            .nodes
+            .all
+            .iter()
+            .filter(|_| !self.pod.is_pinned())
+            .map(|id| (misfit(id), txn.nodes.name(id), id));
         let (.., model) = nodes.min_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(b.1)))?;
         let (like, twin) = (txn.nodes.name(model).clone(), twin(txn.nodes.get(model)?));
         let daemons = txn.pods.on(model).iter().filter(|pod| pod.is_owned_by(OwnerKind::DaemonSet));

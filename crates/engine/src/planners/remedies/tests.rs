@@ -2,8 +2,8 @@ use plimsoll_load::Signal::Cpu;
 use proptest::prelude::*;
 
 use crate::model::{
-    Effect, HOSTNAME, HostPort, Node, NodeSelector, NodeSelectorTerm, Operator, Owner, OwnerKind, Pod, PodVolume,
-    Requirement, Selector, SpreadConstraint, Taint, ZONE,
+    Effect, HOSTNAME, HostPort, Node, NodeSelector, NodeSelectorTerm, Operator, Owner, OwnerKind, Pod,
+    PodVolume, Requirement, Selector, SpreadConstraint, Taint, ZONE,
 };
 use crate::testing::{at, load, node, pod, seeded, term};
 use crate::{Change, Engine, Outcome, Rehearsal, Remedy, Update};
@@ -51,7 +51,10 @@ fn a_slip_in_a_label_is_corrected_in_its_value_its_key_or_its_case() {
         let remedies = pools().remedies_for(selecting(key, value));
         let [change] = &remedies[0].changes[..] else { panic!("{remedies:?}") };
         assert_eq!(change.kind(), "correctLabel");
-        assert_eq!(change.to_string(), format!("its nodeSelector asked for pool=general instead of {key}={value}"));
+        assert_eq!(
+            change.to_string(),
+            format!("its nodeSelector asked for pool=general instead of {key}={value}")
+        );
     }
 }
 
@@ -66,7 +69,8 @@ fn a_label_that_nodes_have_is_no_slip() {
 fn the_last_requirement_of_a_node_affinity_can_go() {
     let ssd = Selector(vec![Requirement { key: "ssd".into(), operator: Operator::Exists }]);
     let affinity = NodeSelector(vec![NodeSelectorTerm { labels: ssd, name: Vec::new() }]);
-    let advice = Engine::with("", [node("a", &[])]).advice(Pod { node_affinity: Some(affinity), ..pod("new", 1) });
+    let advice =
+        Engine::with("", [node("a", &[])]).advice(Pod { node_affinity: Some(affinity), ..pod("new", 1) });
     assert_eq!(advice, ["would run on a if its node affinity did not ask for ssd"]);
 }
 
@@ -75,7 +79,8 @@ fn a_small_cut_comes_before_a_node_and_a_large_one_after() {
     let mut engine = Engine::with("", [node("a", &[]), node("b", &[])]);
     engine.run(pod("one", 7000), "a");
     engine.run(pod("two", 6500), "b");
-    let (cut, add) = ("would run on b if it requested 1500m of cpu instead of", "would run on one more node like a");
+    let (cut, add) =
+        ("would run on b if it requested 1500m of cpu instead of", "would run on one more node like a");
     assert_eq!(engine.advice(pod("new", 2000)), [format!("{cut} 2"), add.into()]);
     assert_eq!(engine.advice(pod("new", 6000)), [add.into(), format!("{cut} 6")]);
     let obstacle = engine.remedies_for(pod("new", 2000))[0].changes[0].obstacle();
@@ -117,7 +122,11 @@ fn only_the_rule_that_is_in_the_way_is_named() {
     engine.run(Pod { ports: vec![port(443)], ..pod("web-0", 1) }, "a");
     let mut web = Pod { ports: vec![port(80), port(443)], ..pod("web-1", 1) };
     web.anti_affinity.required = vec![term("db", HOSTNAME), term("web", ZONE)];
-    web.spread = vec![SpreadConstraint { topology_key: ZONE.into(), is_required: true, ..SpreadConstraint::default() }];
+    web.spread = vec![SpreadConstraint {
+        topology_key: ZONE.into(),
+        is_required: true,
+        ..SpreadConstraint::default()
+    }];
     // A new node would be in the same zone, and so is no remedy alone.
     assert_eq!(
         engine.advice(web),
@@ -133,7 +142,10 @@ fn only_the_rule_that_is_in_the_way_is_named() {
 fn a_missing_claim_and_a_load_limit_are_named() {
     let mut engine = Engine::with("relaxAfter: 1h", [node("a", &[])]);
     let user = Pod { volumes: vec![PodVolume::Claim("data".into())], ..pod("new", 1) };
-    assert_eq!(engine.advice(user), ["would run on a if the claim data had a volume that it could use there"]);
+    assert_eq!(
+        engine.advice(user),
+        ["would run on a if the claim data had a volume that it could use there"]
+    );
     engine.apply(Update::StreamedLoad("a".into(), Some(load(0, &[(Cpu, 0.9)]))));
     assert_eq!(engine.advice(pod("new", 1))[0], "would run on a if that node's load fell within its limits");
 }

@@ -14,9 +14,9 @@ impl fmt::Display for Remedy {
         let which = if self.changes.contains(&Change::AddNode) { "one more node like " } else { "" };
         write!(f, "would run on {which}{}", self.node)?;
         let conditions = self.changes.iter().filter(|change| **change != Change::AddNode);
-        conditions.enumerate().try_for_each(|(index, change)| {
-            write!(f, " {} {change}", if index == 0 { "if" } else { "and" })
-        })
+        conditions
+            .enumerate()
+            .try_for_each(|(index, change)| write!(f, " {} {change}", if index == 0 { "if" } else { "and" }))
     }
 }
 
@@ -102,7 +102,9 @@ fn label(Requirement { key, operator }: &Requirement) -> String {
 fn amount(resource: &str, amount: i64) -> String {
     let units: &[(i64, &str)] = match resource {
         "cpu" => &[(1000, ""), (1, "m")],
-        _ if is_in_bytes(resource) => &[(1 << 30, "Gi"), (1 << 20, "Mi"), (1_000_000_000, "G"), (1_000_000, "M")],
+        _ if is_in_bytes(resource) => {
+            &[(1 << 30, "Gi"), (1 << 20, "Mi"), (1_000_000_000, "G"), (1_000_000, "M")]
+        }
         _ => &[],
     };
     let (size, unit) = units.iter().copied().find(|(size, _)| amount % size == 0).unwrap_or((1, ""));
