@@ -27,8 +27,16 @@ impl Time {
     }
 }
 
-/// A duration as people write it, such as `30s` or `1h 30m`.
+/// A duration as people write it, such as `30s` or `1h 30m`. `5M` is none, as it may be minutes or months.
 pub fn parse_duration(text: &str) -> Option<Duration> {
+    // humantime would read `1 30s` as 130 seconds.
+    let is_figure = |c: char| c.is_ascii_digit() || c == '.';
+    let words = text.split_whitespace();
+    let has_gap =
+        words.clone().zip(words.skip(1)).any(|(a, b)| a.ends_with(is_figure) && b.starts_with(is_figure));
+    if has_gap || text.contains('M') {
+        return None;
+    }
     // humantime panics on terms that add up to exactly 2⁶⁴ seconds, so they are first added up here.
     let mut terms = text.as_bytes().chunk_by(|a, b| !a.is_ascii_alphabetic() || b.is_ascii_alphabetic());
     terms.try_fold(Duration::ZERO, |sum, term| {
@@ -88,5 +96,20 @@ impl FromStr for Time {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         text.parse::<jiff::Timestamp>().map(Self::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_means_what_it_says_or_is_refused() {
+        for text in ["90m", "1h30m", "1h 30m", "1.5h", "90 minutes", "5400s"] {
+            assert_eq!(parse_duration(text), Some(Duration::from_mins(90)), "{text}");
+        }
+        for text in ["5M", "1h30M", "5H", "1 30s", "1 .5h", "1,5h", "1h30", "1:30", "-5m", "300", ""] {
+            assert_eq!(parse_duration(text), None, "{text}");
+        }
     }
 }

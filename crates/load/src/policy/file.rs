@@ -318,7 +318,14 @@ fn overlay(mut signals: PerSignal<SignalPolicy>, file: SignalsFile) -> PerSignal
 }
 
 fn document(bytes: &[u8]) -> Result<Value, Error> {
-    let mut documents: Vec<Value> = serde_saphyr::from_multiple(&text::decode(bytes).ok_or(Error::Encoding)?)
+    let text = text::decode(bytes).ok_or(Error::Encoding)?;
+    // A label's value may be `yes` or `007`. The fields that take a switch or a number read such text themselves.
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        with_snippet: false,
+    };
+    let mut documents: Vec<Value> = serde_saphyr::from_multiple_with_options(&text, options)
         .map_err(|error| Error::Syntax(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
     documents.retain(|document| !document.is_null());
     let mut document = documents.pop().unwrap_or_else(|| Value::Object(serde_json::Map::new()));

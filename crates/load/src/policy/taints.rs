@@ -1,6 +1,5 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 
 use super::{schema, values};
 use crate::Fraction;
@@ -66,10 +65,10 @@ impl ConditionStatus {
 /// YAML reads a bare `True` as a boolean.
 impl<'de> Deserialize<'de> for ConditionStatus {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        values::parse(deserializer, "True, False or Unknown", |value| match value {
-            Value::Bool(true) => Some(Self::True),
-            Value::Bool(false) => Some(Self::False),
-            _ => [Self::True, Self::False, Self::Unknown].into_iter().find(|status| value == status.name()),
+        values::parse(deserializer, "True, False or Unknown", |value| match values::boolean(value) {
+            Some(true) => Some(Self::True),
+            Some(false) => Some(Self::False),
+            None => (value == Self::Unknown.name()).then_some(Self::Unknown),
         })
     }
 }

@@ -74,6 +74,18 @@ fn values_may_be_quoted_as_templates_do() {
 }
 
 #[test]
+fn a_label_is_the_text_that_was_written_and_a_switch_may_still_be_a_word() {
+    let policy = parse("pools: [{name: no, nodeSelector: {spot: yes, rack: 007, gpu: true}}]");
+    let labels = [("spot", "yes"), ("rack", "007"), ("gpu", "true")];
+    let pool = policy.pool_of(|key| Some(labels.iter().find(|it| it.0 == key)?.1));
+    assert_eq!(pool.unwrap().name, "no");
+    assert_eq!(
+        parse("preemption: {enabled: Off}\ntaints: {overloaded: yes}\nscores: {load: 010}"),
+        parse("preemption: {enabled: false}\ntaints: {overloaded: true}\nscores: {load: 10}")
+    );
+}
+
+#[test]
 fn an_error_names_the_field_the_value_and_what_is_allowed() {
     for (text, parts) in [
         ("relaxAftr: 1s", &["relaxAftr", "`relaxAfter`"][..]),
@@ -85,6 +97,9 @@ fn an_error_names_the_field_the_value_and_what_is_allowed() {
         ("signals: {gpu: {weight: 1}}", &["signals", "`gpu`", "`disk-io`"]),
         ("signals: {cpu: {weight: -1}}", &["signals.cpu.weight", "-1", "from 0"]),
         ("signals: {cpu: {weight: 0}, memory: {weight: 0}, disk: {weight: 0}}", &["signals", "at least one"]),
+        ("relaxAfter: 5M", &["relaxAfter", "5M", "lower case"]),
+        ("sizing: {minHistory: 1M}", &["sizing.minHistory", "1M", "lower case"]),
+        ("windows:\n  now: 1s\n average: 2s", &["line 3, column"]),
         ("windows: {average: 0s}", &["windows.average", "0s", "from 1s"]),
         ("windows: {average: 300}", &["windows.average", "300", "its unit"]),
         ("windows: {average: 2h}", &["windows.average", "2h", "windows.peak, 1h"]),
@@ -107,7 +122,7 @@ fn an_error_names_the_field_the_value_and_what_is_allowed() {
         ("- preset", &["expected fields"]),
     ] {
         let error = Policy::parse(text.as_bytes()).unwrap_err().to_string();
-        assert!(parts.iter().all(|part| error.contains(part)), "{text}: {error}");
+        assert!(parts.iter().all(|part| error.contains(part)) && !error.contains('\n'), "{text}: {error}");
     }
 }
 

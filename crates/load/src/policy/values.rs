@@ -33,13 +33,17 @@ fn time(value: &Value) -> Option<Duration> {
 }
 
 pub(super) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    parse(deserializer, "a duration with its unit, such as 0s, 30s or 5m", time)
+    parse(deserializer, "a duration with its unit in lower case, such as 0s, 30s or 5m", time)
 }
 
 pub(super) fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    parse(deserializer, "a duration from 1s to 168h with its unit, such as 10s, 5m or 1h", |value| {
-        time(value).filter(|time| (Duration::from_secs(1)..=Duration::from_hours(168)).contains(time))
-    })
+    parse(
+        deserializer,
+        "a duration from 1s to 168h with its unit in lower case, such as 10s, 5m or 1h",
+        |value| {
+            time(value).filter(|time| (Duration::from_secs(1)..=Duration::from_hours(168)).contains(time))
+        },
+    )
 }
 
 pub(super) fn rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
@@ -64,7 +68,16 @@ pub(super) fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize,
 }
 
 pub(super) fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
-    parse(deserializer, "true or false", |value| value.as_bool().or_else(|| value.as_str()?.parse().ok()))
+    parse(deserializer, "true or false", boolean)
+}
+
+/// In any of YAML 1.1's spellings.
+pub(super) fn boolean(value: &Value) -> Option<bool> {
+    value.as_bool().or_else(|| match value.as_str()?.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "y" | "on" => Some(true),
+        "false" | "no" | "n" | "off" => Some(false),
+        _ => None,
+    })
 }
 
 /// A name or a label's value. YAML reads a bare `true` or `2` as something else.
