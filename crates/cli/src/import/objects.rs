@@ -1,11 +1,11 @@
 //! The objects in the files, taken out of any `List` or `ConfigMap`.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result};
 use serde_json::Value;
-use serde_saphyr::UserMessageFormatter;
 
 use super::field::Field;
 use super::report::Report;
+use crate::manifest::stream::{documents, kind, objects};
 
 /// The groups of the settings that can be imported. Text without one of them is not meant for us.
 const MARKS: [&str; 3] = ["kubescheduler.config.k8s.io/", "scheduler.policy.crane.io/", "descheduler/v"];
@@ -42,7 +42,7 @@ impl Object {
 
 pub(super) fn read(file: &str, bytes: &[u8], report: &mut Report) -> Result<Vec<Object>> {
     let mut all = Vec::new();
-    for object in objects(file, parse(file, bytes)?)? {
+    for object in parse(file, bytes)? {
         if object.kind == "ConfigMap" {
             all.extend(unpack(&object, report)?);
         } else {
@@ -56,7 +56,7 @@ fn unpack(config_map: &Object, report: &mut Report) -> Result<Vec<Object>> {
     let mut all = Vec::new();
     for (key, entry) in config_map.field().get("data").entries()? {
         let (file, text) = (format!("{}, {key}", entry.origin), entry.value.as_str().unwrap_or_default());
-        match parse(&file, text.as_bytes()).and_then(|documents| objects(&file, documents)) {
+        match parse(&file, text.as_bytes()) {
             Ok(objects) if !objects.is_empty() => all.extend(objects),
             // A whole installation has entries of every sort, and many are not meant to be YAML.
             Err(error) if MARKS.iter().any(|mark| text.contains(mark)) => return Err(error),
@@ -66,38 +66,8 @@ fn unpack(config_map: &Object, report: &mut Report) -> Result<Vec<Object>> {
     Ok(all)
 }
 
-fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Value>> {
-    let text = plimsoll_load::text::decode(bytes)
-        .with_context(|| format!("{file} is neither UTF-8 nor UTF-16 text"))?;
-    // The file's size bounds a whole cluster's objects. The lines around an error may hold a token.
-    let budget = serde_saphyr::budget! {
-        max_documents: usize::MAX,
-        max_events: usize::MAX,
-        max_nodes: usize::MAX,
-        max_total_scalar_bytes: 1 << 30,
-    };
-    let options = serde_saphyr::options! { budget: budget, with_snippet: false };
-    serde_saphyr::from_multiple_with_options(&text, options).map_err(|error| {
-        anyhow!("{file} is not YAML or JSON: {}", error.render_with_formatter(&UserMessageFormatter))
-    })
-}
-
-fn objects(file: &str, documents: Vec<Value>) -> Result<Vec<Object>> {
-    let mut objects = Vec::new();
-    for (number, mut document) in (1..).zip(documents).filter(|(_, document)| !document.is_null()) {
-        let kind = |value: &Value| value["kind"].as_str().filter(|kind| !kind.is_empty()).map(String::from);
-        let outer = kind(&document).with_context(|| format!("{file}: document {number} has no `kind`"))?;
-        let Some(of_items) = outer.strip_suffix("List").filter(|_| document.get("items").is_some()) else {
-            objects.push(Object { file: file.into(), kind: outer, value: document });
-            continue;
-        };
-        let items = document["items"].as_array_mut().map(std::mem::take);
-        for (index, value) in items.into_iter().flatten().enumerate() {
-            // The API server's own lists name the kind only once.
-            let kind = kind(&value).unwrap_or_else(|| of_items.into());
-            ensure!(!kind.is_empty(), "{file}: items[{index}] has no `kind`");
-            objects.push(Object { file: file.into(), kind, value });
-        }
-    }
-    Ok(objects)
+fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Object>> {
+    let object = |value: Value| Object { file: file.into(), kind: kind(&value).into(), value };
+    let objects = documents(bytes).and_then(objects).with_context(|| file.to_owned())?;
+    Ok(objects.into_iter().map(object).collect())
 }
