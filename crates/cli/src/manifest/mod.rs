@@ -1,0 +1,25 @@
+//! The pods that a manifest would make.
+//!
+//! ```text
+//! bytes ─▶ stream ─▶ kinds, fields ─▶ Contents ─┬─▶ Draft ─▶ Admitted    for `explain`, with the API server
+//!                                               └─▶ every pod            for `plan`, without it
+//! ```
+
+mod admission;
+mod companions;
+mod contents;
+mod defaults;
+mod expansion;
+mod fields;
+mod kinds;
+mod server;
+mod spelling;
+pub(crate) mod stream;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+pub(crate) use admission::{Admitted, parse};
+pub(crate) use expansion::expand;
+#[allow(unused_imports)]
+pub(crate) use {admission::Draft, workload::Replicas};
