@@ -7,16 +7,20 @@
 //! ```
 
 mod cluster;
+mod console;
+mod decisions;
 mod doctor;
 mod explain;
 mod files;
 mod forecast;
 mod import;
 mod manifest;
+mod moves;
 mod output;
 mod plan;
 mod policy;
 mod release;
+mod savings;
 mod services;
 mod shadow;
 mod simulate;
@@ -31,7 +35,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
-use output::Format;
+use output::{Format, Output};
 use services::Access;
 
 /// Shows what Plimsoll sees, and why it places pods where it does.
@@ -40,9 +44,9 @@ use services::Access;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// The form of the output
+    /// The form of the output. With `wide`, `top` shows more columns
     #[arg(short, long, env = "PLIMSOLL_OUTPUT", global = true, default_value = "table")]
-    output: Format,
+    output: Output,
     #[command(flatten)]
     access: Access,
 }
@@ -53,12 +57,18 @@ enum Command {
     Plan(Box<plan::Args>),
     /// Save what a plan is made from, to plan offline
     Snapshot(Box<snapshot::Args>),
-    /// Show each node's use beside its requests
+    /// Show the use of nodes or of pods beside their requests
     Top(top::Args),
-    /// Say why a pod went where it did, or why it waits
+    /// Say why a pod went where it did, what would let it run, or what makes a node hot
     Explain(explain::Args),
+    /// List the pods that wait, and then the latest that were placed
+    Decisions(decisions::Args),
+    /// Show what sizing has given back so far, what it still could, and the pods that were moved
+    Savings,
     /// Show what containers request, use and should request, and the nodes that this saves
     Waste(waste::Args),
+    /// Serve all of this as web pages, on this machine and with your own rights. It changes nothing
+    Console(console::Args),
     /// Find what is broken, and say what to do. Exits with 1 unless all is known to be well
     Doctor(doctor::Args),
     /// Sum up a trial in shadow
@@ -94,12 +104,16 @@ pub fn main(name: &'static str) -> ExitCode {
 }
 
 async fn run(Cli { command, output, access }: Cli) -> Result<()> {
+    let (is_wide, output) = (output == Output::Wide, Format::from(output));
     match command {
         Command::Plan(args) => plan::run(&args, &access, output).await,
         Command::Snapshot(args) => snapshot::run(&args, &access).await,
-        Command::Top(args) => top::run(&args, &access, output).await,
+        Command::Top(args) => top::run(&args, &access, output, is_wide).await,
         Command::Explain(args) => explain::run(&args, &access, output).await,
+        Command::Decisions(args) => decisions::run(&args, &access, output).await,
+        Command::Savings => savings::run(&access, output).await,
         Command::Waste(args) => waste::run(&args, &access, output).await,
+        Command::Console(args) => console::run(&args, &access, output).await,
         Command::Doctor(args) => doctor::run(&args, &access, output).await,
         Command::Shadow => shadow::run(&access, output).await,
         Command::Release(args) => release::run(&args, &access, output).await,

@@ -9,7 +9,26 @@ use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use serde::Serialize;
 
+/// What `-o` takes.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Output {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+}
+
+impl From<Output> for Format {
+    fn from(output: Output) -> Self {
+        match output {
+            Output::Table | Output::Wide => Self::Table,
+            Output::Json => Self::Json,
+            Output::Yaml => Self::Yaml,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Format {
     Table,
     Json,
@@ -65,6 +84,24 @@ pub(crate) fn table<R: IntoIterator<Item: AsRef<str>>>(rows: impl IntoIterator<I
     table.trim_fmt()
 }
 
+/// The columns that a table should fit in.
+pub(crate) const WIDTH: usize = 100;
+
+/// That of its longest line.
+pub(crate) fn width(text: &str) -> usize {
+    text.lines().map(|line| line.chars().count()).max().unwrap_or(0)
+}
+
+/// Leaves out the middle, since generated names differ at their ends.
+pub(crate) fn shorten(name: &str, most: usize) -> String {
+    let length = name.chars().count();
+    if length <= most {
+        return name.into();
+    }
+    let (head, tail) = (most / 2, most.saturating_sub(most / 2 + 1));
+    name.chars().take(head).chain(['…']).chain(name.chars().skip(length - tail)).collect()
+}
+
 /// A table under a title, after a blank line; nothing if it has no rows.
 pub(crate) fn section<const N: usize>(
     title: &str,
@@ -73,6 +110,11 @@ pub(crate) fn section<const N: usize>(
 ) -> String {
     let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
     if rows.len() > 1 { format!("\n\n{title}\n{}", table(rows)) } else { String::new() }
+}
+
+/// Named values, one to a line.
+pub(crate) fn facts(facts: &[(&str, String)]) -> String {
+    table(facts.iter().map(|(name, value)| [format!("{name}:"), value.clone()]))
 }
 
 /// Tells the user of something beside the output.

@@ -3,8 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use plimsoll_load::Time;
+use plimsoll_load::estimate::Usage;
 use plimsoll_protos::{time, v1};
-use serde::Serialize;
+use prost_types::Timestamp;
+use serde::{Serialize, Serializer};
 
 pub(crate) const MEBIBYTE: f64 = 1024.0 * 1024.0;
 
@@ -45,6 +47,13 @@ pub(crate) fn bytes(bytes: f64) -> String {
     format!("{:.0}Mi", bytes / MEBIBYTE)
 }
 
+/// The whole of a node or of a pool.
+pub(crate) fn size(amount: Amount) -> String {
+    let cores = (amount.cpu_millicores / 100.0).round() / 10.0;
+    let unit = if (cores - 1.0).abs() < 0.01 { "core" } else { "cores" };
+    format!("{cores} {unit} and {:.1} GiB", amount.memory_bytes / MEBIBYTE / 1024.0).replace(".0 ", " ")
+}
+
 /// With one decimal, and commas between the thousands.
 pub(crate) fn points(points: f64) -> String {
     let mut text = format!("{points:.1}");
@@ -60,15 +69,76 @@ pub(crate) fn word(name: &str, prefix: &str) -> String {
     name.trim_start_matches(prefix).to_lowercase().replace('_', "-")
 }
 
+/// With a capital at its start, and a full stop at its end.
+pub(crate) fn sentence(text: &str) -> String {
+    let mut letters = text.trim_end_matches('.').chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
+/// An empty text of a message is one that it lacks.
+pub(crate) fn stated(text: String) -> Option<String> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
+/// A moment, which JSON gives in full.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Moment(pub(crate) Time);
+
+impl Moment {
+    pub(crate) fn of(timestamp: Option<Timestamp>) -> Option<Self> {
+        time(timestamp, "time").ok().map(Self)
+    }
+
+    /// Such as `5m`.
+    pub(crate) fn age(self) -> String {
+        age(now().since(self.0))
+    }
+}
+
+impl Serialize for Moment {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Amount {
+    pub(crate) cpu_millicores: f64,
+    pub(crate) memory_bytes: f64,
+}
+
+impl From<Usage> for Amount {
+    fn from(usage: Usage) -> Self {
+        Self { cpu_millicores: usage.cpu.round(), memory_bytes: usage.memory.round() }
+    }
+}
+
+impl From<v1::Use> for Amount {
+    fn from(used: v1::Use) -> Self {
+        Usage { cpu: used.cpu_millicores, memory: used.memory_bytes }.into()
+    }
+}
+
+impl Amount {
+    pub(crate) fn cpu(self) -> String {
+        millicores(self.cpu_millicores)
+    }
+
+    pub(crate) fn memory(self) -> String {
+        bytes(self.memory_bytes)
+    }
+}
+
 /// A figure that is over its limit.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Excess {
     pub(crate) node: String,
-    signal: String,
-    window: String,
-    value: f64,
-    limit: f64,
+    pub(crate) signal: String,
+    pub(crate) window: String,
+    pub(crate) value: f64,
+    pub(crate) limit: f64,
     pub(crate) age_seconds: Option<u64>,
 }
 

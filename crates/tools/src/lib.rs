@@ -80,6 +80,8 @@ impl Tool {
     pub const BUF: Self = Self::conda("buf", "buf", "1.66.0");
     pub const RUFF: Self = Self::conda("ruff", "ruff", "0.16.9");
     pub const MYPY: Self = Self::conda("mypy", "mypy", "2.3.0");
+    pub const BIOME: Self = Self::conda("biome", "biome", "2.4.10");
+    pub const TSC: Self = Self::conda("tsc", "typescript", "5.9.3");
     pub const SHELLCHECK: Self = Self::conda("shellcheck", "shellcheck", "0.11.0");
     pub const CARGO_DENY: Self = Self::conda("cargo-deny", "cargo-deny", "0.19.0");
     pub const ACTIONLINT: Self = Self::conda("actionlint", "actionlint", "1.7.12");

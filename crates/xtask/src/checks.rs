@@ -1,5 +1,8 @@
 //! The linters and the tests.
 
+use std::env;
+use std::path::PathBuf;
+
 use anyhow::Result;
 use plimsoll_tools::{Tool, install, public_data, run};
 
@@ -7,9 +10,20 @@ use crate::compat::RUSTDOC;
 use crate::workspace::{build, cargo, root};
 use crate::{fuzz, imports};
 
-pub(crate) const LINTERS: &[Tool] =
-    &[Tool::BUF, Tool::HELM, Tool::RUFF, Tool::MYPY, Tool::SHELLCHECK, Tool::CARGO_DENY, Tool::ACTIONLINT];
+pub(crate) const LINTERS: &[Tool] = &[
+    Tool::BUF,
+    Tool::HELM,
+    Tool::RUFF,
+    Tool::MYPY,
+    Tool::BIOME,
+    Tool::TSC,
+    Tool::SHELLCHECK,
+    Tool::CARGO_DENY,
+    Tool::ACTIONLINT,
+];
 const SCRIPT: &str = "crates/tools/src/conda_install.py";
+/// The console's script and style sheet.
+const ASSETS: &str = "crates/cli/assets";
 
 /// The integration tests that start no server.
 const OFFLINE: &[&str] = &[
@@ -57,12 +71,23 @@ fn lint_quickly() -> Result<()> {
     tool(Tool::RUFF, &["check", "--no-cache", SCRIPT])?;
     tool(Tool::RUFF, &["format", "--no-cache", "--check", SCRIPT])?;
     tool(Tool::MYPY, &["--strict", SCRIPT])?;
+    tool(Tool::BIOME, &["ci", "--error-on-warnings", ASSETS])?;
+    check_types()?;
     tool(Tool::HELM, &["lint", "--strict", "--quiet", "k8s/plimsoll"])?;
     tool(Tool::SHELLCHECK, &[".ci/run", RUSTDOC])?;
     tool(Tool::ACTIONLINT, &[".github/workflows/ci.yaml"])?;
     // Advisories are left out: they need the network, and would fail a commit that has not changed.
     tool(Tool::CARGO_DENY, &["--workspace", "--locked", "check", "licenses", "bans", "sources"])?;
     run(cargo()?.args(["clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings"]))
+}
+
+/// tsc is a script, for the Node.js that is installed beside it.
+fn check_types() -> Result<()> {
+    let beside = Tool::TSC.path()?.parent().map(PathBuf::from);
+    let path = env::join_paths(
+        beside.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),
+    )?;
+    run(Tool::TSC.command()?.env("PATH", path).current_dir(root()).args(["--project", ASSETS]))
 }
 
 /// Runs the tests whose names hold one of `filters`, or else all.

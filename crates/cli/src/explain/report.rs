@@ -6,18 +6,34 @@ use plimsoll_load::Time;
 use plimsoll_protos::{time, v1};
 use serde::Serialize;
 
+use super::answer::Answer;
+pub(super) use super::answer::Tense;
+use super::fit::{self, Fit, Remedy};
 use super::scores::Scores;
 use crate::forecast::Expected;
-use crate::output::{plain, section, table};
-use crate::spell::{Excess, age, bytes, millicores, now, word};
+use crate::moves::Move;
+use crate::output::{facts, plain, section};
+use crate::spell::{Excess, age, bytes, millicores, now, stated, word};
+
+/// What is known of a pod besides its decision.
+#[derive(Default)]
+pub(crate) struct Circumstances {
+    pub(crate) tense: Tense,
+    pub(crate) notes: Vec<String>,
+    pub(crate) jaeger: Option<String>,
+    /// The move that has evicted it, and the one for which it was made.
+    pub(crate) moved: Option<Move>,
+    pub(crate) replaces: Option<Move>,
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Report {
-    namespace: String,
-    pod: String,
+pub(crate) struct Report {
+    pub(crate) answer: String,
+    pub(crate) namespace: String,
+    pub(crate) pod: String,
     outcome: String,
-    node: Option<String>,
+    pub(crate) node: Option<String>,
     /// In shadow, where the pod really went.
     actual_node: Option<String>,
     nominated_node: Option<String>,
@@ -28,18 +44,23 @@ pub(super) struct Report {
     estimate: Option<Estimate>,
     forecast: Option<Expected>,
     relaxed: Option<String>,
-    rejections: Vec<Rejection>,
-    over_limit: Vec<Excess>,
+    pub(crate) remedies: Vec<Remedy>,
+    fit: Option<Fit>,
+    #[serde(rename = "move")]
+    moved: Option<Move>,
+    replaces: Option<Move>,
+    pub(crate) rejections: Vec<Rejection>,
+    pub(crate) over_limit: Vec<Excess>,
     #[serde(flatten)]
-    scores: Scores,
-    victims: Vec<Victim>,
+    pub(crate) scores: Scores,
+    pub(crate) victims: Vec<Victim>,
     awaited: Vec<String>,
     trace_id: Option<String>,
-    trace_url: Option<String>,
+    pub(crate) trace_url: Option<String>,
     notes: Vec<String>,
     /// `None` for a rehearsal.
     #[serde(skip)]
-    at: Option<Time>,
+    pub(crate) at: Option<Time>,
 }
 
 #[derive(Serialize)]
@@ -51,35 +72,47 @@ struct Estimate {
 }
 
 #[derive(Serialize)]
-struct Rejection {
-    filter: String,
-    reason: String,
-    nodes: u32,
+pub(crate) struct Rejection {
+    pub(crate) filter: String,
+    pub(crate) reason: String,
+    pub(crate) nodes: u32,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Victim {
-    namespace: String,
-    pod: String,
-    node: String,
-    priority: i32,
+pub(crate) struct Victim {
+    pub(crate) namespace: String,
+    pub(crate) pod: String,
+    pub(crate) node: String,
+    pub(crate) priority: i32,
     budget: Option<String>,
     breaks_budget: bool,
 }
 
-fn stated(text: String) -> Option<String> {
-    Some(text).filter(|text| !text.is_empty())
+impl Victim {
+    pub(crate) fn budget(&self) -> String {
+        format!(
+            "{}{}",
+            self.budget.as_deref().unwrap_or("-"),
+            if self.breaks_budget { " (broken)" } else { "" }
+        )
+    }
 }
 
 impl Report {
-    pub(super) fn new(
-        decision: v1::Decision,
-        ranking: &v1::Ranking,
-        notes: Vec<String>,
-        jaeger: Option<&str>,
-    ) -> Self {
-        let at = time(decision.decided_at, "decided_at").unwrap_or_default();
+    pub(crate) fn new(response: v1::ExplainResponse, circumstances: Circumstances) -> Self {
+        let Circumstances { tense, mut notes, jaeger, moved, replaces } = circumstances;
+        let (decision, ranking, fit) =
+            (response.decision.unwrap_or_default(), &response.ranking.unwrap_or_default(), response.fit);
+        let answer = Answer { decision: &decision, ranking, fit: fit.as_ref(), moved: moved.as_ref(), tense }
+            .sentence();
+        if let Some(node) =
+            fit.iter().filter(|_| tense == Tense::Present).find_map(|fit| fit.placed.keys().next())
+        {
+            notes.push(format!("{node} would take it now, unless an extender objects."));
+        }
+        let decided_at = time(decision.decided_at, "decided_at").ok();
+        let at = decided_at.unwrap_or_default();
         let victim = |v1::Victim { namespace, pod, node, priority, budget, breaks_budget }| Victim {
             namespace,
             pod,
@@ -91,6 +124,12 @@ impl Report {
         let rejection = |v1::Rejection { filter, reason, nodes }| Rejection { filter, reason, nodes };
         let trace_id = stated(decision.trace_id.clone());
         Self {
+            answer,
+            scores: Scores::new(&decision, ranking),
+            fit: fit.as_ref().filter(|_| tense == Tense::Conditional).map(Fit::new),
+            remedies: fit.into_iter().flat_map(|fit| fit.remedies).map(Remedy::from).collect(),
+            moved,
+            replaces,
             outcome: word(decision.outcome().as_str_name(), "OUTCOME_"),
             load_data: word(decision.load_data().as_str_name(), "LOAD_DATA_"),
             namespace: decision.namespace,
@@ -108,7 +147,6 @@ impl Report {
             relaxed: stated(decision.relaxed),
             rejections: decision.rejections.into_iter().map(rejection).collect(),
             over_limit: decision.excesses.into_iter().map(|excess| Excess::new(excess, at)).collect(),
-            scores: Scores::new(decision.candidates, ranking),
             victims: decision.evicted.into_iter().chain(decision.victims).map(victim).collect(),
             awaited: decision.awaited,
             trace_url: jaeger
@@ -116,12 +154,8 @@ impl Report {
                 .map(|(url, id)| format!("{}/trace/{id}", url.trim_end_matches('/'))),
             trace_id,
             notes,
-            at: Some(at),
+            at: decided_at.filter(|_| tense != Tense::Conditional),
         }
-    }
-
-    pub(super) fn rehearsed(self) -> Self {
-        Self { at: None, ..self }
     }
 
     pub(super) fn text(&self, candidates: usize) -> String {
@@ -129,70 +163,55 @@ impl Report {
             [rejection.nodes.to_string(), rejection.filter.clone(), rejection.reason.clone()]
         });
         let excesses = self.over_limit.iter().map(|excess| {
-            [
-                excess.node.clone(),
-                excess.spell(),
-                excess.age_seconds.map(Duration::from_secs).map(age).unwrap_or_default(),
-            ]
+            let age = excess.age_seconds.map(Duration::from_secs).map(age);
+            [excess.node.clone(), excess.spell(), age.unwrap_or_default()]
         });
         let victims = self.victims.iter().map(|victim| {
-            let budget = victim.budget.as_deref().unwrap_or("-").to_owned()
-                + if victim.breaks_budget { " (broken)" } else { "" };
-            [
-                format!("{}/{}", victim.namespace, victim.pod),
-                victim.node.clone(),
-                victim.priority.to_string(),
-                budget,
-            ]
+            let pod = format!("{}/{}", victim.namespace, victim.pod);
+            [pod, victim.node.clone(), victim.priority.to_string(), victim.budget()]
         });
+        let several = self.fit.as_ref().filter(|fit| fit.replicas > 1);
         [
-            format!("{}\n\n{}", plain(&self.headline()), table(self.facts())),
+            plain(&self.answer),
+            several.map(Fit::text).unwrap_or_default(),
+            fit::nearest(&self.remedies),
+            format!("\n\n{}", facts(&self.facts())),
+            if several.is_some() { "\n\nThe rest is about its first pod." } else { "" }.into(),
+            self.scores.text(candidates),
             section("Rejected:", ["NODES", "FILTER", "REASON"], rejections),
             section("Over a limit:", ["NODE", "FIGURE", "AGE THEN"], excesses),
-            self.scores.text(candidates),
             section("Victims:", ["POD", "NODE", "PRIORITY", "BUDGET"], victims),
         ]
         .concat()
     }
 
-    fn headline(&self) -> String {
-        let is_real = self.at.is_some() && self.actual_node.is_none();
-        let what = match (&self.node, &self.nominated_node, self.outcome.as_str()) {
-            (Some(node), _, "bound") => format!("went to {node}"),
-            (Some(node), _, "proposed") => format!("would go to {node}"),
-            (Some(node), ..) => format!("was meant for {node}, but was not bound"),
-            (None, Some(node), _) if is_real => format!("waits for room that is being made on {node}"),
-            (None, Some(node), _) => format!("would preempt pods to get {node}"),
-            (None, None, _) => if is_real { "waits" } else { "would wait" }.into(),
-        };
-        let actual = self.actual_node.as_ref().map(|node| format!(" Another scheduler put it on {node}."));
-        format!("{}/{} {what}.{}", self.namespace, self.pod, actual.unwrap_or_default())
-    }
-
-    fn facts(&self) -> impl Iterator<Item = [String; 2]> {
-        let estimate = self.estimate.as_ref().map(|estimate| {
+    pub(crate) fn facts(&self) -> Vec<(&'static str, String)> {
+        let estimate = self.estimate.as_ref().map(|Estimate { cpu_millicores, memory_bytes, origin }| {
             format!(
-                "{} and {}, from {}",
-                millicores(estimate.cpu_millicores as f64),
-                bytes(estimate.memory_bytes as f64),
-                estimate.origin
+                "{} and {}, from {origin}",
+                millicores(*cpu_millicores as f64),
+                bytes(*memory_bytes as f64)
             )
         });
+        let decided =
+            self.at.map(|at| format!("{at} ({} ago), at attempt {}", age(now().since(at)), self.attempt));
+        let message = self.fit.as_ref().and_then(|fit| fit.message.as_ref()).unwrap_or(&self.message);
         let facts = [
-            ("Why:", Some(self.message.clone())),
             (
-                "Decided:",
-                self.at.map(|at| format!("{at} ({} ago), at attempt {}", age(now().since(at)), self.attempt)),
+                "Replaces",
+                self.replaces.as_ref().map(|moved| format!("{}, which {}", moved.pod, moved.story())),
             ),
-            ("Load data:", Some(self.load_data.clone())),
-            ("Estimate:", estimate),
-            ("Pod's forecast:", self.forecast.as_ref().map(Expected::spell_pod)),
-            ("Node's forecast:", self.forecast.as_ref().map(|it| it.spell_node(self.at.unwrap_or_else(now)))),
-            ("Limit gave way:", self.relaxed.clone()),
-            ("Waits for:", stated(self.awaited.join(", "))),
-            ("Trace:", self.trace_url.clone().or_else(|| self.trace_id.clone())),
+            ("Message", stated(message.clone()).filter(|it| !self.answer.contains(it.trim_end_matches('.')))),
+            ("Decided", decided),
+            ("Load data", Some(self.load_data.clone()).filter(|data| data != "unspecified")),
+            ("Estimate", estimate),
+            ("Pod's forecast", self.forecast.as_ref().map(Expected::spell_pod)),
+            ("Node's forecast", self.forecast.as_ref().map(|it| it.spell_node(self.at.unwrap_or_else(now)))),
+            ("Limit gave way", self.relaxed.clone()),
+            ("Waits for", stated(self.awaited.join(", "))),
+            ("Trace", self.trace_url.clone().or_else(|| self.trace_id.clone())),
         ];
-        let notes = self.notes.iter().map(|note| ("Note:", Some(note.clone())));
-        facts.into_iter().chain(notes).filter_map(|(name, value)| Some([name.into(), value?]))
+        let notes = self.notes.iter().map(|note| ("Note", Some(note.clone())));
+        facts.into_iter().chain(notes).filter_map(|(name, value)| Some((name, value?))).collect()
     }
 }

@@ -2,22 +2,26 @@
 
 mod installation;
 
-use std::fmt::Debug;
+use std::collections::HashMap;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 pub(crate) use installation::{AGGREGATOR, COMPONENTS, Installation, Replica, SCHEDULER};
-use kube::api::{ListParams, PartialObjectMeta};
-use kube::{Api, Resource};
-use plimsoll_client::{Lenient, mutual_tls};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Resource;
+use kube::api::ListParams;
+use kube::core::Request;
+use parking_lot::Mutex;
+use plimsoll_client::mutual_tls;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::inspect_service_client::InspectServiceClient;
-use serde::de::DeserializeOwned;
+use plimsoll_protos::v1::status_service_client::StatusServiceClient;
 use tokio::sync::OnceCell;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status, Streaming};
 
-use crate::cluster::{self, Cluster};
+use crate::cluster::{self, Cluster, code};
 use crate::files;
 
 #[derive(clap::Args)]
@@ -38,7 +42,21 @@ pub(crate) struct Access {
     tls_dir: Option<PathBuf>,
     #[arg(skip)]
     cluster: OnceCell<Cluster>,
+    #[arg(skip)]
+    connections: Mutex<HashMap<String, Connection>>,
 }
+
+/// A service that has been found. Whoever asks again and again does not look for it each time.
+#[derive(Clone)]
+struct Connection {
+    channel: Channel,
+    /// Where the chart says that Jaeger is.
+    trace_url: Option<String>,
+    made_at: Instant,
+}
+
+/// After this a service is looked for again, since another replica may lead by then.
+const CONNECTION_LASTS: Duration = Duration::from_mins(1);
 
 impl Access {
     pub(crate) async fn cluster(&self) -> Result<&Cluster> {
@@ -58,27 +76,77 @@ impl Access {
     }
 
     pub(crate) async fn connect(&self, component: &str) -> Result<Channel> {
-        match self.url(component) {
-            Some(url) => self.dial(component, url).await,
-            None => self.installation().await?.connect_any(component).await,
+        let known = self.connections.lock().get(component).cloned();
+        if let Some(known) = known.filter(|known| known.made_at.elapsed() < CONNECTION_LASTS) {
+            return Ok(known.channel);
         }
+        let (channel, trace_url) = if let Some(url) = self.url(component) {
+            (self.dial(component, url).await?, None)
+        } else {
+            let installation = self.installation().await?;
+            let channel = match self.leader(&installation, component).await {
+                Some(leader) => leader,
+                None => installation.connect_any(component).await?,
+            };
+            (channel, installation.of(component).find_map(|replica| replica.trace_url.clone()))
+        };
+        let connection = Connection { channel: channel.clone(), trace_url, made_at: Instant::now() };
+        self.connections.lock().insert(component.into(), connection);
+        Ok(channel)
+    }
+
+    /// Of several schedulers, only the one that leads remembers the latest decisions.
+    async fn leader(&self, installation: &Installation<'_>, component: &str) -> Option<Channel> {
+        let ready: Vec<_> = installation.of(component).filter(|replica| replica.is_ready).collect();
+        if component != SCHEDULER || ready.len() < 2 {
+            return None;
+        }
+        for replica in ready {
+            let Ok(channel) = installation.connect(replica).await else { continue };
+            let mut client = StatusServiceClient::new(channel.clone());
+            let status = self.call(component, client.get_status(v1::GetStatusRequest {})).await;
+            let leads = |check: &v1::Check| check.name == "lease" && check.detail == "leading";
+            if status.is_ok_and(|status| status.get_ref().checks.iter().any(leads)) {
+                return Some(channel);
+            }
+        }
+        None
+    }
+
+    /// The chart's `traceUrl`, once a scheduler has been found.
+    pub(crate) fn trace_url(&self) -> Option<String> {
+        self.connections.lock().get(SCHEDULER)?.trace_url.clone()
+    }
+
+    /// That of the flag, or else of the context.
+    pub(crate) async fn namespace(&self) -> String {
+        let stated = || self.flags.namespace.clone().unwrap_or_else(|| "default".into());
+        self.cluster().await.map_or_else(|_| stated(), |cluster| cluster.namespace.clone())
     }
 
     /// A scheduler, for a user who may list what its answer is about.
-    pub(crate) async fn scheduler_for<K>(&self) -> Result<Channel>
-    where
-        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
-    {
+    pub(crate) async fn scheduler_for<K: Resource<DynamicType = ()>>(&self) -> Result<Channel> {
         if self.scheduler_url.is_none() {
-            let cluster = self.cluster().await?;
-            cluster
-                .call(
-                    Api::<Lenient<PartialObjectMeta<K>>>::all(cluster.client.clone())
-                        .list(&ListParams::default().limit(1)),
-                )
-                .await?;
+            self.list_one::<K>(None).await?;
         }
         self.connect(SCHEDULER).await
+    }
+
+    /// Whether the API server denies the user a list of these, in one namespace or in all.
+    pub(crate) async fn is_denied<K: Resource<DynamicType = ()>>(&self, namespace: Option<&str>) -> bool {
+        self.list_one::<K>(namespace).await.is_err_and(|error| code(&error) == Some(403))
+    }
+
+    pub(crate) async fn may_list_pods(&self, namespace: Option<&str>) -> Result<()> {
+        let whose = namespace.map_or("of all namespaces".into(), |namespace| format!("in {namespace}"));
+        ensure!(!self.is_denied::<Pod>(namespace).await, "you may not list the pods {whose}");
+        Ok(())
+    }
+
+    async fn list_one<K: Resource<DynamicType = ()>>(&self, namespace: Option<&str>) -> Result<()> {
+        let (cluster, objects) = (self.cluster().await?, Request::new(K::url_path(&(), namespace)));
+        let request = objects.list_metadata(&ListParams::default().limit(1))?;
+        cluster.call(cluster.client.request_text(request)).await.map(drop)
     }
 
     pub(crate) async fn dial(&self, component: &str, url: &str) -> Result<Channel> {
@@ -110,6 +178,7 @@ impl Access {
     ) -> Result<T> {
         let result = tokio::time::timeout(self.flags.request_timeout, call).await;
         result.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer in time"))).map_err(|status| {
+            self.connections.lock().remove(component);
             let advice = match status.code() {
                 Code::Unimplemented => "Upgrade it, or check its address",
                 _ => "Run `plimsoll doctor`",

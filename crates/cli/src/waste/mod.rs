@@ -6,7 +6,7 @@ mod survey;
 
 use anyhow::Result;
 
-use self::report::Report;
+pub(crate) use self::report::{Report, Row};
 use self::survey::Survey;
 use crate::output::Format;
 use crate::services::Access;
@@ -24,10 +24,9 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<()> {
     let cluster = access.cluster().await?;
     let namespace = Some(cluster.namespace.as_str()).filter(|_| !args.all_namespaces);
-    let survey = Survey::take(access, namespace).await?;
     if args.patch {
-        return patch::print(&survey, cluster, format).await;
+        return patch::print(&Survey::take(access, namespace).await?, cluster, format).await;
     }
-    let report = Report::new(&survey);
+    let report = Report::fetch(access, namespace).await?;
     format.print(&report.rows, |_| report.text(namespace))
 }

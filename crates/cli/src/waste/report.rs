@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::profile::Workload;
 use plimsoll_load::sizing::{Advice, Pod, Request, Resource, Saving};
@@ -9,75 +10,65 @@ use serde::Serialize;
 
 use super::survey::Survey;
 use crate::output::{plain, table};
-use crate::spell::{age, bytes, count, millicores};
+use crate::services::Access;
+use crate::spell::{Amount, age, bytes, count, millicores};
 
-pub(super) struct Report {
-    pub(super) rows: Vec<Row>,
+pub(crate) struct Report {
+    pub(crate) rows: Vec<Row>,
     savings: Vec<Saving>,
 }
 
 /// Every amount but `idle` is for one pod.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Row {
-    namespace: String,
-    kind: String,
-    name: String,
-    pods: usize,
-    requested: Amount,
+pub(crate) struct Row {
+    pub(crate) namespace: String,
+    pub(crate) kind: String,
+    pub(crate) name: String,
+    pub(crate) pods: usize,
+    pub(crate) requested: Amount,
     #[serde(flatten)]
-    measured: Option<Measured>,
-    containers: Vec<Container>,
+    pub(crate) measured: Option<Measured>,
+    pub(crate) containers: Vec<Container>,
+    /// By how much its pods together request less than their owner wrote. It is negative for what was raised.
+    pub(crate) given_back: Amount,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Measured {
-    typical: Amount,
-    peak: Amount,
-    suggested: Amount,
+pub(crate) struct Measured {
+    pub(crate) typical: Amount,
+    pub(crate) peak: Amount,
+    pub(crate) suggested: Amount,
     /// What its pods together request beyond their typical use.
-    idle: Amount,
-    readings: u64,
-    data_seconds: u64,
-    has_enough_data: bool,
-    requests_too_little: bool,
+    pub(crate) idle: Amount,
+    pub(crate) readings: u64,
+    pub(crate) data_seconds: u64,
+    pub(crate) has_enough_data: bool,
+    pub(crate) requests_too_little: bool,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Container {
-    name: String,
-    cpu: Sized,
-    memory: Sized,
+pub(crate) struct Container {
+    pub(crate) name: String,
+    pub(crate) cpu: Sized,
+    pub(crate) memory: Sized,
 }
 
 /// In millicores or bytes.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Sized {
-    requested: i64,
+pub(crate) struct Sized {
+    pub(crate) requested: i64,
     /// What its owner wrote, which differs once Plimsoll has sized it.
-    declared: i64,
+    pub(crate) declared: i64,
     /// The mean of the CPU, and the peak of memory.
-    used: Option<f64>,
-    suggested: Option<i64>,
+    pub(crate) used: Option<f64>,
+    pub(crate) suggested: Option<i64>,
     /// Why Plimsoll would not change it.
-    left_alone: Option<String>,
-    notes: Vec<&'static str>,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Amount {
-    cpu_millicores: f64,
-    memory_bytes: f64,
-}
-
-impl From<Usage> for Amount {
-    fn from(usage: Usage) -> Self {
-        Self { cpu_millicores: usage.cpu.round(), memory_bytes: usage.memory.round() }
-    }
+    pub(crate) left_alone: Option<String>,
+    pub(crate) notes: Vec<&'static str>,
 }
 
 impl Sized {
@@ -103,11 +94,25 @@ impl Sized {
     }
 
     fn cell(&self, spell: fn(f64) -> String) -> String {
-        let amounts = [Some(self.requested as f64), self.used, self.suggested.map(|it| it as f64)];
+        let [_, amounts @ ..] = self.amounts();
         amounts.map(|amount| amount.map_or_else(|| "-".into(), spell)).join("/")
     }
 
-    fn note(&self) -> String {
+    /// What was declared, is requested, is used, and is suggested.
+    pub(crate) fn amounts(&self) -> [Option<f64>; 4] {
+        [
+            Some(self.declared as f64),
+            Some(self.requested as f64),
+            self.used,
+            self.suggested.map(|it| it as f64),
+        ]
+    }
+
+    pub(crate) fn largest(&self) -> f64 {
+        self.amounts().into_iter().flatten().fold(0.0, f64::max)
+    }
+
+    pub(crate) fn note(&self) -> String {
         let left_alone = self.left_alone.iter().map(|why| format!("left alone, as {why}"));
         self.notes.iter().map(|note| (*note).into()).chain(left_alone).collect::<Vec<_>>().join(", ")
     }
@@ -161,7 +166,21 @@ impl Row {
         });
         let Workload { namespace, kind, name } = workload.clone();
         let (requested, containers) = (requested.into(), containers.collect());
-        Some(Self { namespace, kind, name, pods: pods.len(), requested, measured, containers })
+        let mut given_back = Usage::default();
+        for pod in pods {
+            given_back.add(pod.total_with(|request| pod.declared(request)), 1.0);
+            given_back.add(pod.total, -1.0);
+        }
+        Some(Self {
+            namespace,
+            kind,
+            name,
+            pods: pods.len(),
+            requested,
+            measured,
+            containers,
+            given_back: given_back.into(),
+        })
     }
 
     /// Those that lack most come first, and then those with most to give.
@@ -175,13 +194,21 @@ impl Row {
         }
     }
 
+    /// How much it has been measured.
+    pub(crate) fn data(&self) -> String {
+        match &self.measured {
+            None => "not measured".into(),
+            Some(Measured { readings, data_seconds: 0, .. }) => count(*readings, "reading"),
+            Some(it) => format!(
+                "{} over {}",
+                count(it.readings, "reading"),
+                age(Duration::from_secs(it.data_seconds))
+            ),
+        }
+    }
+
     fn lines(&self) -> impl Iterator<Item = [String; 8]> {
-        let data = self.measured.as_ref().map_or_else(
-            || "not measured".into(),
-            |it| {
-                format!("{} in {}", count(it.readings, "reading"), age(Duration::from_secs(it.data_seconds)))
-            },
-        );
+        let data = self.data();
         self.containers.iter().map(move |container| {
             [
                 self.namespace.clone(),
@@ -198,7 +225,11 @@ impl Row {
 }
 
 impl Report {
-    pub(super) fn new(survey: &Survey) -> Self {
+    pub(crate) async fn fetch(access: &Access, namespace: Option<&str>) -> Result<Self> {
+        Ok(Self::new(&Survey::take(access, namespace).await?))
+    }
+
+    fn new(survey: &Survey) -> Self {
         let workloads = survey.workloads();
         let mut rows: Vec<_> =
             workloads.iter().filter_map(|(workload, pods)| Row::new(survey, workload, pods)).collect();
@@ -231,7 +262,8 @@ impl Report {
         )
     }
 
-    fn footer(&self) -> String {
+    /// What is idle, and then a line for each pool.
+    pub(crate) fn footer(&self) -> String {
         let idle: Vec<_> = self.rows.iter().filter_map(|row| Some(row.measured.as_ref()?.idle)).collect();
         if idle.is_empty() {
             return "No pod is measured. That needs a collector with the source kubelet or prometheus: run `plimsoll doctor`.".into();
