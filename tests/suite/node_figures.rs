@@ -156,7 +156,7 @@ async fn doctor_names_each_weighted_signal_that_a_node_lacks_with_the_cause() ->
     let cli = suite.cli(&scheduler);
     ensure_holds(&cli.failure("doctor").await?, "is not known of a: no collector that was asked knows why")?;
     let said = cli.with("PLIMSOLL_COLLECTOR_URL", &collector.grpc).failure("doctor").await?;
-    let lines: Vec<_> = said.lines().skip_while(|line| !line.contains("] signal ")).collect();
+    let lines: Vec<_> = said.lines().skip_while(|line| !line.contains("] signal ")).take(4).collect();
     snapshot("doctor_signals", &lines.join("\n"));
     Ok(())
 }

@@ -4,5 +4,8 @@ kind: Role
 metadata: {{- include "plimsoll.metadata" (list . "reader") | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]}
+  # For `plimsoll doctor`, to say why a pod is missing or does not start.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, events], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list]}
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "plimsoll.secrets" . }}-client-tls], verbs: [get]}

@@ -2,6 +2,7 @@
 
 pub(crate) mod credentials;
 pub(crate) mod extender;
+pub(crate) mod forwarder;
 mod front;
 mod scripted;
 pub(crate) mod static_pod;

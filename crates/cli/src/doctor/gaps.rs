@@ -10,7 +10,7 @@ use plimsoll_protos::v1::gap_service_client::GapServiceClient;
 use tonic::Code;
 use tonic::transport::Channel;
 
-use super::findings::{Findings, State};
+use super::finding::{Finding, Part};
 use crate::output::describe;
 use crate::services::{Access, SCHEDULER, unless};
 use crate::spell::some;
@@ -32,24 +32,24 @@ pub(super) async fn list(
     Ok(answer.await?.map(|answer| answer.gaps).unwrap_or_default())
 }
 
-pub(super) async fn report(
+pub(super) async fn examine(
     access: &Access,
     gaps: Result<Vec<v1::Gap>>,
-    collectors: impl Iterator<Item = Channel>,
-    findings: &mut Findings,
-) {
+    collectors: &[Channel],
+) -> Vec<Finding> {
     let gaps = match gaps {
-        Ok(gaps) if gaps.is_empty() => return,
+        Ok(gaps) if gaps.is_empty() => return Vec::new(),
         Ok(gaps) => gaps,
         Err(error) => {
             let advice = format!("Only a {SCHEDULER} can say which signals the nodes lack.");
-            return findings.add(State::Unknown, "signals", describe(&error), &advice);
+            return vec![Finding::unknown(Part::Nodes, describe(&error), advice).about("signals")];
         }
     };
     let mut nodes: Vec<_> = gaps.iter().map(|gap| gap.node.as_str()).collect();
     nodes.dedup();
     nodes.truncate(ASKED);
-    let answers = join_all(collectors.map(|channel| list(access, "collector", channel, &nodes))).await;
+    let answers =
+        join_all(collectors.iter().map(|channel| list(access, "collector", channel.clone(), &nodes))).await;
     let causes: Vec<_> = answers.into_iter().flatten().flatten().collect();
 
     let mut lacking = BTreeMap::<_, Vec<_>>::new();
@@ -63,13 +63,11 @@ pub(super) async fn report(
         known.dedup();
         lacking.entry((signal, known.join(", and "))).or_default().push(gap.node.as_str());
     }
-    for ((signal, cause), nodes) in lacking {
+    let findings = lacking.into_iter().map(|((signal, cause), nodes)| {
         let cause = if cause.is_empty() { "no collector that was asked knows why" } else { &cause };
-        findings.add(
-            State::Problem,
-            &format!("signal {signal}"),
-            format!("it has a weight, and is not known of {}: {cause}", some(nodes)),
-            &format!("Mend that, or set signals.{signal}.weight to 0 for those nodes' pool."),
-        );
-    }
+        let detail = format!("it has a weight, and is not known of {}: {cause}", some(nodes));
+        let advice = format!("Mend that, or set signals.{signal}.weight to 0 for those nodes' pool.");
+        Finding::problem(Part::Nodes, detail, advice).about(format!("signal {signal}"))
+    });
+    findings.collect()
 }

@@ -7,12 +7,11 @@ use kube::{Api, ResourceExt};
 use plimsoll_client::Lenient;
 use serde_json::json;
 
-use super::findings::{Findings, State};
+use super::finding::{Fault, Finding, Part};
 use crate::cluster::{Cluster, code};
 use crate::output::describe;
 
 const LABEL: &str = "plimsoll.dev/scheduler";
-const SUBJECT: &str = "webhook";
 /// One pod shows it for all, unless its namespace refuses that pod.
 const TRIES: usize = 3;
 
@@ -32,45 +31,34 @@ pub(super) async fn opted_in(cluster: &Cluster, own_namespace: &str) -> Result<V
         .await
 }
 
-pub(super) async fn report(
-    cluster: &Cluster,
-    namespaces: Result<Vec<(String, String)>>,
-    findings: &mut Findings,
-) {
+pub(super) async fn examine(cluster: &Cluster, namespaces: Result<Vec<(String, String)>>) -> Option<Finding> {
     let (namespaces, mut failure) =
         namespaces.map_or_else(|error| (Vec::new(), Some(error)), |all| (all, None));
     for (namespace, wanted) in namespaces.iter().take(TRIES) {
         match scheduler_of_a_new_pod(cluster, namespace).await {
             Ok(scheduler) if scheduler == *wanted => {
-                return findings.add(
-                    State::Ok,
-                    SUBJECT,
+                return Some(Finding::ok(
+                    Part::Webhook,
                     format!("a new pod in {namespace} would go to {wanted}"),
-                    "",
-                );
+                ));
             }
             Ok(scheduler) => {
-                return findings.add(
-                    State::Problem,
-                    SUBJECT,
+                let finding = Finding::problem(
+                    Part::Webhook,
                     format!("{namespace} asks for {wanted}, but a new pod there would go to {scheduler}"),
                     "See that webhook.enabled is on and shadow is off, that the MutatingWebhookConfiguration has a \
                      caBundle, and that the API server can reach a ready scheduler's port 7442.",
                 );
+                return Some(finding.explained_by([Fault::Down(Part::Scheduler)]));
             }
             Err(error) => failure = Some(error),
         }
     }
-    match failure {
+    failure.map(|error| match code(&error) {
         // Reading Plimsoll's health must not need the right to create pods.
-        Some(error) if code(&error) == Some(403) => {
-            findings.add(State::Ok, SUBJECT, format!("it was not tried: {}", describe(&error)), "");
-        }
-        Some(error) => {
-            findings.add(State::Unknown, SUBJECT, describe(&error), "It is tried with a dry run of a pod.")
-        }
-        None => {}
-    }
+        Some(403) => Finding::ok(Part::Webhook, format!("it was not tried: {}", describe(&error))),
+        _ => Finding::unknown(Part::Webhook, describe(&error), "It is tried with a dry run of a pod."),
+    })
 }
 
 /// The pod passes Pod Security `restricted`, and quotas that demand requests and limits.

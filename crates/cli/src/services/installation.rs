@@ -35,7 +35,7 @@ pub(crate) struct Replica {
     pub(crate) name: String,
     pub(crate) node: String,
     /// Why its container does not run, if it does not.
-    pub(crate) trouble: Option<String>,
+    trouble: Option<String>,
     pub(crate) is_ready: bool,
     pub(crate) has_webhook: bool,
     pub(crate) trace_url: Option<String>,
@@ -45,7 +45,18 @@ pub(crate) struct Replica {
     client_secret: String,
 }
 
+/// No service has a pod in this namespace, which was the first to be looked in.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "no pod of Plimsoll's chart was found: install it, or give --install-namespace, or --scheduler-url and --aggregator-url"
+)]
+struct Empty(String);
+
 impl Replica {
+    pub(crate) fn runs(&self) -> bool {
+        self.trouble.is_none()
+    }
+
     fn of(pod: &Pod) -> Option<Self> {
         let component = pod.labels().get("app.kubernetes.io/component")?;
         let component = COMPONENTS.into_iter().find(|known| known == component)?;
@@ -77,20 +88,22 @@ impl Replica {
     }
 }
 
+async fn replicas_in(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Replica>> {
+    let params = ListParams::default()
+        .labels("app.kubernetes.io/name=plimsoll")
+        .fields("status.phase!=Failed,status.phase!=Succeeded");
+    let keep = |pod: Pod| Replica::of(&pod).filter(|_| pod.metadata.deletion_timestamp.is_none());
+    cluster.list(&cluster.api(namespace), params, keep).await
+}
+
 impl<'a> Installation<'a> {
     pub(super) async fn find(cluster: &'a Cluster, namespace: Option<&str>) -> Result<Self> {
-        let look = async |namespace| {
-            let params = ListParams::default()
-                .labels("app.kubernetes.io/name=plimsoll")
-                .fields("status.phase!=Failed,status.phase!=Succeeded");
-            let keep = |pod: Pod| Replica::of(&pod).filter(|_| pod.metadata.deletion_timestamp.is_none());
-            cluster.list(&cluster.api(namespace), params, keep).await
-        };
-        let mut replicas = look(Some(namespace.unwrap_or(USUAL_NAMESPACE))).await;
+        let first = namespace.unwrap_or(USUAL_NAMESPACE);
+        let mut replicas = replicas_in(cluster, Some(first)).await;
         if namespace.is_none()
             && replicas.as_ref().map_or_else(|error| code(error) == Some(403), Vec::is_empty)
         {
-            replicas = look(None).await.or(replicas);
+            replicas = replicas_in(cluster, None).await.or(replicas);
         }
         let mut replicas = replicas.context("cannot look for Plimsoll's pods (the chart's Role `reader` allows it, and --install-namespace says where)")?;
         let namespaces: Vec<_> = replicas
@@ -104,13 +117,14 @@ impl<'a> Installation<'a> {
             "Plimsoll runs in {}: choose with --install-namespace",
             namespaces.join(" and ")
         );
-        let Some(namespace) = namespaces.into_iter().next() else {
-            bail!(
-                "no pod of Plimsoll's chart was found: install it, or give --install-namespace, or --scheduler-url and --aggregator-url"
-            );
-        };
+        let namespace = namespaces.into_iter().next().ok_or_else(|| Empty(first.into()))?;
         replicas.sort_by_key(|replica| (!replica.is_ready, replica.created_at));
         Ok(Self { cluster, namespace, replicas, certificate: OnceCell::new() })
+    }
+
+    /// Where the chart was expected, if the search has failed only because no service has a pod.
+    pub(crate) fn found_empty(error: &anyhow::Error) -> Option<&str> {
+        error.downcast_ref().map(|Empty(namespace)| namespace.as_str())
     }
 
     pub(crate) fn of(&self, component: &str) -> impl Iterator<Item = &Replica> {
@@ -141,8 +155,8 @@ impl<'a> Installation<'a> {
                 "the {component} {name} does not run ({trouble}): see `kubectl -n {namespace} describe pod {name}`"
             );
         }
-        let read = async || cluster.get(&cluster.api::<Secret>(Some(namespace)), client_secret).await;
-        let secret = self.certificate.get_or_try_init(read).await;
+        let secrets = cluster.api::<Secret>(Some(namespace));
+        let secret = self.certificate.get_or_try_init(|| cluster.get(&secrets, client_secret)).await;
         let secret =
             secret.context("cannot read the client's certificate (the chart's Role `reader` allows it)")?;
         let tls = plimsoll_client::mutual_tls(&format!("plimsoll-{component}"), |key| -> Result<_> {

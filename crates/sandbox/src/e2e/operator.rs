@@ -59,7 +59,7 @@ pub(super) async fn check(cluster: &Cluster) -> Result<()> {
     says(&operator, "top", true, "from 1 of 1 nodes").await?;
     says(&operator, "explain web", true, "http://jaeger.invalid/trace/").await?;
     says(&operator, "waste", true, "readings in").await?;
-    says(&operator, "doctor", true, "all 1 have load data").await?;
+    says(&operator, "doctor", true, "the only one has load data").await?;
 
     println!("Without one of those rights:");
     for (name, roles, args, complaint) in [
