@@ -91,7 +91,11 @@ async fn on_its_first_day_a_pod_avoids_an_idle_node_whose_pod_will_peak_with_it(
         (0.65..0.85).contains(&peak["peak"].as_f64().context("no peak")?) && (6..9).any(is_busy),
         "{peak}"
     );
-    ensure_holds(&cli.text("top").await?, "CPU FORECAST")?;
+    ensure_holds(&cli.text("top -o wide").await?, "% in ")?;
+    let coming_day = cli.json("explain node/a").await?["comingDay"].take();
+    let highs = coming_day.as_array().into_iter().flatten().filter_map(|hour| hour["high"]["cpu"].as_f64());
+    assert!(highs.clone().count() == 24 && highs.filter(|high| *high > 0.6).count() < 6, "{coming_day}");
+    assert!(coming_day[7]["high"]["cpu"].as_f64() > Some(0.6), "{coming_day}");
 
     assert_eq!(suite.cluster.place(&replica("apart")).await?, "a");
     assert_eq!(suite.cluster.place(&replica("together")).await?, "b");

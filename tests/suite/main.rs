@@ -5,11 +5,13 @@
 mod adopting;
 mod aggregator;
 mod annotator;
+mod answers;
 mod availability;
 mod binding;
 mod chart;
 mod clocks;
 mod command;
+mod console;
 mod demo;
 mod doctor;
 mod exporters;

@@ -79,7 +79,16 @@ async fn a_decision_is_one_trace_that_links_to_the_sample_behind_it() -> Result<
     let score = span(&decision, "score");
     assert_eq!(
         [tag(score, "winner"), tag(score, "runner-up"), tag(score, "runner-up.WithinLimits")],
-        [Some("a"), Some("b"), Some("100.0 × 5000")]
+        [Some("a"), Some("b"), Some("100.0 × 1 in Limits")]
+    );
+    assert_eq!(
+        [tag(span(&decision, "schedule"), "answer"), tag(score, "1. a")],
+        [
+            "default/web went to a (CPU 10%, memory 10%) rather than b (CPU 30%, memory 10%), \
+             because it was less loaded (the tier Utilisation).",
+            "chosen (CPU 10%, memory 10%)"
+        ]
+        .map(Some)
     );
     let link = span(&decision, "schedule")["references"][0]["traceID"].as_str().context("no link")?;
     let sample =
@@ -153,7 +162,7 @@ async fn every_panel_has_data_and_nodes_that_are_left_out_raise_no_alarm() -> Re
     let rules = repository("k8s/plimsoll/files/alerts.yaml");
     assert!(Tool::PROMTOOL.command()?.args(["check", "rules"]).arg(&rules).output()?.status.success());
     let mut suite = Suite::start("").await?;
-    suite.nodes([0.2, 0.4]).await?;
+    let [_, busy] = suite.nodes([0.2, 0.4]).await?;
     let left_out = [
         ("windows", json!({"kubernetes.io/os": "windows"})),
         ("fargate", json!({"eks.amazonaws.com/compute-type": "fargate"})),
@@ -192,6 +201,8 @@ async fn every_panel_has_data_and_nodes_that_are_left_out_raise_no_alarm() -> Re
     }
     suite.cluster.create(&node("unmeasured")).await?;
     finds(alerts[2], true).await?;
+    busy.set_cpu(1.0);
+    finds(alerts[3], true).await?;
     drop(scheduler);
     finds(alerts[0], true).await
 }

@@ -3,19 +3,23 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures::StreamExt;
 use futures::future::try_join_all;
 use k8s_openapi::api::events::v1::Event;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::profile::{Reading, Workload};
+use plimsoll_protos::v1;
+use plimsoll_runtime::bus::{Followed, MOVES, Position};
 use plimsoll_runtime::now;
 use plimsoll_sandbox::objects::{With, controller, named, node, pod, using};
 use plimsoll_sandbox::{Cluster, Service, StandIn, until};
+use prost::Message;
 use serde_json::{Value, json};
 
 use crate::refusals::deny_evictions;
-use crate::support::{Suite, cpu_is, has_nodes};
+use crate::support::{Suite, cpu_is, ensure_holds, has_nodes};
 
 /// The average lags far behind `now`.
 const BASE: &str = "windows: {now: 1s, average: 12s}\n";
@@ -226,4 +230,36 @@ async fn neither_a_dry_run_nor_a_refused_move_uses_up_the_only_move_allowed() ->
     let doctor = scene.suite.cli(&scene.scheduler).run("doctor").await?.stdout;
     assert!(doctor.contains("FailedRebalance") && !doctor.contains("Add nodes"), "{doctor}");
     Ok(())
+}
+
+#[tokio::test]
+async fn explain_tells_a_move_for_the_pod_and_for_its_replacement_even_after_a_restart() -> Result<()> {
+    let mut scene = Scene::start(vec![fond_of("a", "heavy", "4"), fond_of("a", "light", "2")]).await?;
+    scene.rebalance("")?;
+    let cli = scene.suite.cli(&scene.scheduler);
+    let bus = scene.suite.nats.bus().await?;
+    until(async || {
+        let stored = bus.follow(MOVES, MOVES.all(), Position::default()).next().await;
+        let Some(Followed::Message(stored)) = stored else { anyhow::bail!("no move is stored") };
+        v1::Move::decode(stored.payload)?.replacement.context("it has no replacement yet")
+    })
+    .await?;
+    scene.scheduler.restart().await?;
+
+    let moved = until(async || {
+        Some(cli.json("savings").await?["moves"][0].take())
+            .filter(Value::is_object)
+            .context("no move is known")
+    });
+    let moved = moved.await?;
+    let [old, new, node] = [&moved["pod"], &moved["replacement"]["pod"], &moved["replacement"]["node"]]
+        .map(|it| it.as_str().unwrap_or_default());
+    let told = cli.text(&format!("explain {old}")).await?;
+    assert!(
+        old.starts_with("light") && told.starts_with(&format!("default/{old} was moved off a ")),
+        "{told}"
+    );
+    ensure_holds(&told, &format!("%, above 65%), and {new} has replaced it on {node}."))?;
+    ensure_holds(&cli.text(&format!("explain {new}")).await?, &format!("{old}, which was moved off a"))?;
+    ensure_holds(&cli.text("explain deploy/light").await?, "Moves:")
 }

@@ -5,8 +5,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::Service;
 use crate::process::clear_settings;
+use crate::{Process, Sandbox, Service, until};
 
 /// The command, with variables in place of flags that every call needs.
 #[derive(Clone)]
@@ -67,6 +67,20 @@ impl Cli {
     /// The same, with `-o json`.
     pub async fn json(&self, args: &str) -> Result<Value> {
         serde_json::from_str(&self.text(&format!("{args} -o json")).await?).context("not JSON")
+    }
+
+    /// Starts the console, and returns it with its URL.
+    pub async fn console(&self, sandbox: &Sandbox) -> Result<(Process, String)> {
+        let console = sandbox.spawn(self.command("console")?)?;
+        let url = until(async || {
+            let log = console.log();
+            log.lines()
+                .find(|line| line.starts_with("http://"))
+                .map(String::from)
+                .with_context(|| log.clone())
+        });
+        let url = url.await?;
+        Ok((console, url))
     }
 
     /// All that a call which exits with 1 prints.

@@ -16,11 +16,14 @@
 //! # }
 //! ```
 
+mod browser;
 pub mod chart;
 mod cli;
 mod cluster;
 pub mod compat;
 mod control_plane;
+pub mod credentials;
+pub mod demo;
 pub mod e2e;
 pub mod faults;
 pub mod jaeger;
@@ -32,6 +35,7 @@ pub mod planning;
 pub mod preemption;
 mod process;
 mod proxy;
+pub mod reclaiming;
 pub mod sample;
 pub mod samples;
 mod servers;
@@ -41,6 +45,7 @@ mod stand_ins;
 mod store;
 mod wait;
 
+pub use browser::Browser;
 pub use cli::{Cli, Ran};
 pub use cluster::Cluster;
 pub use control_plane::{User, kubeconfig};

@@ -55,7 +55,11 @@ pub async fn measured(objects: &Objects, name: &str) -> Result<String> {
 /// Waits until the workload runs, checks that it has followed the load and is kept apart, and returns each pod's node.
 pub async fn outcome(objects: &Objects) -> Result<BTreeMap<String, String>> {
     let placed = until(async || {
-        let pods = objects.pods().await?.into_iter().filter(|pod| !pod.owner_references().is_empty());
+        let pods = objects
+            .pods()
+            .await?
+            .into_iter()
+            .filter(|pod| DEPLOYMENTS.iter().any(|(app, ..)| pod.name_any().starts_with(app)));
         let running =
             pods.filter(|pod| pod.status.iter().any(|status| status.phase.as_deref() == Some("Running")));
         let placed: BTreeMap<_, _> =

@@ -20,13 +20,13 @@ const DEMO: &[Tool] = &[
     Tool::ETCD,
     Tool::KUBE_APISERVER,
     Tool::KUBE_CONTROLLER_MANAGER,
+    Tool::KUBE_SCHEDULER,
     Tool::NATS_SERVER,
     Tool::KUBECTL,
     Tool::HELM,
     Tool::JAEGER,
 ];
 const PEERS: &[Tool] = &[
-    Tool::KUBE_SCHEDULER,
     Tool::OLDER_KUBE_APISERVER,
     Tool::OLDEST_KUBE_APISERVER,
     Tool::OLDEST_NATS_SERVER,
@@ -106,7 +106,7 @@ fn main() -> Result<()> {
         }
         Task::Lint => checks::lint(),
         Task::Bench { args } => {
-            install(&[DEMO, &[Tool::KUBE_SCHEDULER]].concat())?;
+            install(&[DEMO, &[Tool::CHROMIUM]].concat())?;
             let binaries = ["bench", "collector", "aggregator", "annotator", "scheduler"]
                 .map(|name| format!("--bin=plimsoll-{name}"));
             // `speed vectors` finds the scheduler's loops by their symbols.

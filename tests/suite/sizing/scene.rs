@@ -13,16 +13,14 @@ use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_protos::{timestamp, v1};
 use plimsoll_runtime::bus::USAGE;
 use plimsoll_runtime::now;
-use plimsoll_sandbox::chart::{parse, render};
 use plimsoll_sandbox::objects::{RESIZES, With, controller, named, pod};
-use plimsoll_sandbox::{Cluster, Service, StandIn, User, free_port, until};
+use plimsoll_sandbox::{Cluster, Service, StandIn, User, reclaiming, until};
 use prost::Message;
 use serde_json::{Value, json};
 
-use crate::support::credentials::{mount, run_job};
 use crate::support::{QUICK, Suite};
 
-pub(super) const WEBHOOK: &str = "plimsoll-webhook";
+pub(super) use plimsoll_sandbox::reclaiming::WEBHOOK;
 pub(super) const APPLY: &str = "sizing: {mode: apply, maxPerMinute: 1000}\n";
 /// Readings from these many hours ago make a history that is long and fresh enough for both resources.
 pub(super) const RIPE: &[u64] = &[170, 30, 0];
@@ -62,29 +60,7 @@ impl Scene {
     pub(super) async fn start(chart: Value) -> Result<Self> {
         let mut suite = Suite::on(Cluster::start_with_controllers().await?, QUICK).await?;
         let (nodes, cluster) = (suite.nodes([0.0; 2]).await?, &suite.cluster);
-        for object in parse(&render(&json!({"policy": chart}))?)? {
-            let (name, is_cluster_wide) = (
-                object["metadata"]["name"].as_str().unwrap_or_default(),
-                object["metadata"]["namespace"].is_null(),
-            );
-            match name {
-                "plimsoll-scheduler" if object["rules"].is_array() => {
-                    cluster.patch(&object, json!({"rules": object["rules"]})).await?
-                }
-                "plimsoll-credentials" if !is_cluster_wide => {}
-                WEBHOOK | "plimsoll-credentials" | "plimsoll-sizing" | "plimsoll-placeholder" => {
-                    drop(cluster.create(&object).await?)
-                }
-                _ => {}
-            }
-        }
-        let port = free_port()?;
-        let mut webhook_args = [format!("--webhook-addr=127.0.0.1:{port}"), String::new()];
-        if chart["sizing"]["mode"] == "apply" {
-            cluster.reach_webhook_at("default", WEBHOOK, port).await?;
-            until(async || run_job(cluster, &["--webhook", WEBHOOK]).await).await?;
-            webhook_args[1] = format!("--webhook-tls-dir={}", mount(cluster, "webhook").await?);
-        }
+        let webhook_args = reclaiming::install(cluster, &chart).await?;
         for node in &nodes {
             suite.is_untainted(&node.name).await?;
         }

@@ -1,6 +1,5 @@
 //! What the tests share.
 
-pub(crate) mod credentials;
 pub(crate) mod extender;
 pub(crate) mod forwarder;
 mod front;
@@ -23,7 +22,7 @@ use plimsoll_runtime::rights;
 use plimsoll_sandbox::objects::{With, named, node};
 pub(crate) use plimsoll_sandbox::samples::{publish, steady};
 use plimsoll_sandbox::{Cli, Cluster, Nats, Prometheus, Service, StandIn, StandIns, User, until};
-pub(crate) use plimsoll_sandbox::{Meddle, Proxy, once};
+pub(crate) use plimsoll_sandbox::{Meddle, Proxy, credentials, once};
 use plimsoll_tools::Tool;
 use prost::Message;
 pub(crate) use scripted::Scripted;

@@ -67,6 +67,12 @@ struct SavingsPage {
     report: savings::Report,
 }
 
+#[derive(Template)]
+#[template(path = "doctor.html")]
+struct DoctorPage {
+    report: doctor::Report,
+}
+
 impl Sources<'_> {
     pub(super) async fn body(&self, route: &Route) -> Result<String> {
         let Self { access, jaeger, .. } = *self;
@@ -96,7 +102,8 @@ impl Sources<'_> {
                 DecisionsPage { report, search }.render()?
             }
             Route::Savings => SavingsPage { report: savings::Report::fetch(access).await? }.render()?,
-            Route::Shadow | Route::Doctor => String::new(),
+            Route::Shadow => String::new(),
+            Route::Doctor => DoctorPage { report: doctor::report(self.doctor, access).await }.render()?,
         })
     }
 

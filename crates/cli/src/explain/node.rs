@@ -96,9 +96,10 @@ impl Report {
         let hour = |it: v1::ComingHour| {
             Some(Hour { at: Moment::of(it.at)?, mean: it.mean.into(), high: it.high.into() })
         };
+        let limits: Vec<_> = answer.limits.into_iter().map(limit).collect();
         Ok(Self {
-            answer: sentence(&node, pods.as_ref()),
-            limits: answer.limits.into_iter().map(limit).collect(),
+            answer: sentence(&node, &limits, pods.as_ref()),
+            limits,
             past_day: past_day.unwrap_or_default(),
             coming_day: answer.coming_day.into_iter().filter_map(hour).collect(),
             rebalancing: answer.rebalancing,
@@ -216,7 +217,7 @@ fn is_about_memory(node: &Row) -> bool {
     node.over_limit.as_ref().is_some_and(|excess| excess.signal.starts_with("memory"))
 }
 
-fn sentence(node: &Row, pods: Option<&Pods>) -> String {
+fn sentence(node: &Row, limits: &[Limit], pods: Option<&Pods>) -> String {
     let Row { name, used, requested, .. } = node;
     let Some(excess) = &node.over_limit else {
         return match node.age_seconds {
@@ -234,9 +235,12 @@ fn sentence(node: &Row, pods: Option<&Pods>) -> String {
     };
     let lasted =
         node.over_limit_seconds.map(|seconds| format!(", for {}", age(Duration::from_secs(seconds))));
-    let windows = node.of(&excess.signal);
-    let measured = if excess.window == "now" { windows.now } else { windows.average };
-    let cause = if node.arriving_pods > 0 && measured.is_some_and(|measured| measured <= excess.limit) {
+    let is_measured_over = limits.iter().any(|Limit { signal, window, value }| match window.as_str() {
+        "now" => node.of(signal).now > Some(*value),
+        "average" => node.of(signal).average > Some(*value),
+        _ => false,
+    });
+    let cause = if node.arriving_pods > 0 && !is_measured_over {
         format!(
             ", once its {} counted",
             if node.arriving_pods == 1 {

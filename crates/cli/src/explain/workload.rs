@@ -93,7 +93,8 @@ impl Report {
         let answer = match (waiting, failure, why) {
             (1.., failure, Some(why)) => {
                 notes.extend(failure);
-                format!("{what} has {placed}, and {waiting} without a node: {why}")
+                let others = if waiting < pods.len() { format!(" beside {placed}") } else { String::new() };
+                format!("{what} has {} without a node{others}: {why}", count(waiting as u64, "pod"))
             }
             (_, Some(failure), _) => {
                 format!("{what} has {placed}, and its controller cannot make more: {failure}")
@@ -191,7 +192,7 @@ fn placement(pods: &[Pod]) -> String {
     let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod.node.as_ref()).collect();
     let all = count(pods.len() as u64, "pod");
     match Vec::from_iter(&nodes)[..] {
-        [] => "no pod on a node".into(),
+        [] => "no pod".into(),
         [only] => format!("{all} on {only}"),
         _ => format!("{all} on {} nodes", nodes.len()),
     }

@@ -271,7 +271,8 @@ impl Report {
         let (cpu, memory) =
             (idle.iter().map(|it| it.cpu_millicores).sum(), idle.iter().map(|it| it.memory_bytes).sum());
         let idle = format!("{} and {} are requested and typically idle.", millicores(cpu), bytes(memory));
-        let savings = self.savings.iter().map(|Saving { pool, nodes, filled, sized, .. }| {
+        let in_use = self.savings.iter().filter(|saving| saving.filled.max(saving.sized) > 0.0);
+        let savings = in_use.map(|Saving { pool, nodes, filled, sized, .. }| {
             let nodes = count(*nodes as u64, "node");
             let nodes = match pool.as_str() {
                 "" if self.savings.len() == 1 => format!("the {nodes}"),

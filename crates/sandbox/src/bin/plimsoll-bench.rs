@@ -10,7 +10,7 @@ use plimsoll_sandbox::parity::{Report, Trial};
 use plimsoll_sandbox::placing::{SCHEDULERS, beside, four_node, reaction, rollout};
 use plimsoll_sandbox::preemption::{self, Contender, Outcome};
 use plimsoll_sandbox::speed::backlog::Backlog;
-use plimsoll_sandbox::speed::{bounds, churn, collector, engine, latency, pipeline, plan, vectors};
+use plimsoll_sandbox::speed::{bounds, churn, collector, console, engine, latency, pipeline, plan, vectors};
 
 /// Compares Plimsoll with kube-scheduler.
 #[derive(Parser)]
@@ -66,6 +66,7 @@ enum Part {
     Churn,
     Vectors,
     Plan,
+    Console,
 }
 
 /// It counts the bytes that the engine holds.
@@ -199,6 +200,7 @@ async fn speed(parts: &[Part], runs: usize) -> Result<()> {
             Part::LargePipeline => pipeline::large().await?,
             Part::Churn => churn::run(heap),
             Part::Plan => plan::run(runs)?,
+            Part::Console => console::compare(runs).await?,
             Part::Vectors => vectors::run()?,
         }
     }

@@ -43,11 +43,11 @@ struct Figures {
 
 impl Backlog {
     /// How many nodes and how many waiting pods.
-    fn size(self) -> (usize, usize) {
+    pub(super) fn size(self) -> (usize, usize) {
         if self == Self::Preemption { (FULL_NODES, FULL_NODES) } else { (NODES, PODS) }
     }
 
-    async fn store(self) -> Result<Sandbox> {
+    pub(super) async fn store(self) -> Result<Sandbox> {
         let (cluster, (nodes, pods)) = (Cluster::start().await?, self.size());
         fleet::create(
             &cluster,
@@ -153,7 +153,7 @@ async fn fill(cluster: &Cluster) -> Result<()> {
 }
 
 /// Waits for so many bindings, and returns when the first came.
-async fn await_all(
+pub(super) async fn await_all(
     mut bindings: impl futures::Stream<Item = Result<()>> + Unpin,
     pods: usize,
 ) -> Result<Instant> {
@@ -167,7 +167,7 @@ async fn await_all(
 }
 
 /// Waits until no more Events come, because they are part of a pod's cost, and returns how many there are.
-async fn events_written(cluster: &Cluster) -> Result<usize> {
+pub(super) async fn events_written(cluster: &Cluster) -> Result<usize> {
     let (events, mut count) = (Api::<Event>::all(cluster.client()), None);
     loop {
         let page = events.list_metadata(&ListParams::default().limit(1)).await?;

@@ -6,6 +6,7 @@ pub mod backlog;
 pub mod bounds;
 pub mod churn;
 pub mod collector;
+pub mod console;
 pub mod engine;
 mod feed;
 mod fleet;

@@ -44,11 +44,12 @@ impl Collector for NodeMetrics {
                     .encode_gauge(&share)?;
             }
         }
-        let help = "1 for the signal by which the node is over a load limit";
+        let help = "1 while the node is over a load limit";
         let mut over =
             encoder.encode_descriptor("plimsoll_node_over_limit", help, None, MetricType::Gauge)?;
-        for (name, excess) in nodes.iter().filter_map(|node| Some((node.name.as_str(), node.excess?))) {
-            over.encode_family(&[("node", name), ("signal", excess.signal.name())])?.encode_gauge(&1_i64)?;
+        for node in nodes.iter() {
+            over.encode_family(&[("node", node.name.as_str())])?
+                .encode_gauge(&i64::from(node.excess.is_some()))?;
         }
         let mut age = encoder.encode_descriptor(
             "plimsoll_node_data_age_seconds",

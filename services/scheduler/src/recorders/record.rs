@@ -39,7 +39,10 @@ pub(crate) fn describe(
 ) -> v1::Decision {
     let (outcome, node, message, relaxed) = match &decision.outcome {
         Outcome::Place(place) => {
-            let message = format!("{} was the best of {} feasible nodes", place.node, decision.feasible);
+            let message = match decision.feasible {
+                1 => format!("{} was the only feasible node", place.node),
+                nodes => format!("{} was the best of {nodes} feasible nodes", place.node),
+            };
             (v1::Outcome::Bound, place.node.as_str(), message, place.relaxed)
         }
         Outcome::Wait(wait) => (v1::Outcome::Unschedulable, "", wait.message.clone(), None),

@@ -66,7 +66,7 @@ pub(crate) fn record_stages(
     }
 }
 
-/// The best nodes in a line each, and the terms in which the first two differ.
+/// The best nodes in a line each, and the terms of the first two.
 fn scores(record: &v1::Decision, ranking: &v1::Ranking) -> Vec<(String, String)> {
     let comparison = Comparison::new(record, ranking);
     let places = record.candidates.iter().take(SHOWN).enumerate().map(|(index, candidate)| {
@@ -82,11 +82,10 @@ fn scores(record: &v1::Decision, ranking: &v1::Ranking) -> Vec<(String, String)>
         (format!("{}. {}", index + 1, candidate.node), format!("{standing} ({load})"))
     });
     let ranked = ["winner", "runner-up"].into_iter().zip(&record.candidates).flat_map(|(rank, candidate)| {
-        let terms = candidate.terms.iter().enumerate().filter_map(move |(index, term)| {
-            let differs = record.candidates.iter().take(2).any(|it| it.terms.get(index) != Some(term));
+        let terms = candidate.terms.iter().enumerate().map(move |(index, term)| {
             let (tier, weight) = comparison.rank(index, term);
             let tier = tier.map(|tier| format!(" in {tier}")).unwrap_or_default();
-            differs.then(|| (format!("{rank}.{}", term.name), format!("{:.1} × {weight}{tier}", term.score)))
+            (format!("{rank}.{}", term.name), format!("{:.1} × {weight}{tier}", term.score))
         });
         [(rank.into(), candidate.node.clone())].into_iter().chain(terms)
     });

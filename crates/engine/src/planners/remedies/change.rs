@@ -69,7 +69,11 @@ pub struct Reselection {
 impl Change {
     /// Its name in JSON.
     pub fn kind(&self) -> &'static str {
-        self.aim().0
+        if let Self::Select(Reselection { is_misspelt: true, .. }) = self {
+            "correctLabel"
+        } else {
+            self.aim().0
+        }
     }
 
     /// What it is about, whatever the amount.
@@ -78,7 +82,6 @@ impl Change {
             Self::Tolerate(taint) => ("tolerate", &taint.key),
             Self::Recover(taint) => ("recover", &taint.key),
             Self::Uncordon => ("uncordon", ""),
-            Self::Select(Reselection { from, is_misspelt: true, .. }) => ("correctLabel", &from.key),
             Self::Select(Reselection { from, .. }) => ("select", &from.key),
             Self::Request { resource, .. } => ("request", resource),
             Self::DropPort(_) => ("dropPort", ""),

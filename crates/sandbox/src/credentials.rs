@@ -4,12 +4,13 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::Secret;
-use plimsoll_sandbox::objects::named;
-use plimsoll_sandbox::{Cluster, Service, User};
 use serde_json::Value;
 
+use crate::objects::named;
+use crate::{Cluster, Service, User};
+
 /// Runs the credentials Job's command with the Job's rights, and returns what it says.
-pub(crate) async fn run_job(cluster: &Cluster, args: &[&str]) -> Result<String> {
+pub async fn run_job(cluster: &Cluster, args: &[&str]) -> Result<String> {
     let mut command = Command::new(Service::binary("plimsoll-credentials")?);
     command.args(["--kubeconfig", &cluster.kubeconfig(User::Credentials)]).args(args);
     let mut job = cluster.sandbox.spawn(command)?;
@@ -17,12 +18,13 @@ pub(crate) async fn run_job(cluster: &Cluster, args: &[&str]) -> Result<String> 
     Ok(job.log())
 }
 
-pub(crate) fn secret(name: &str) -> Value {
+/// One of them, by the end of its name.
+pub fn secret(name: &str) -> Value {
     named("v1", "Secret", &format!("plimsoll-{name}"))
 }
 
 /// Writes a certificate's Secret into a folder, as the kubelet would, and returns the folder.
-pub(crate) async fn mount(cluster: &Cluster, holder: &str) -> Result<String> {
+pub async fn mount(cluster: &Cluster, holder: &str) -> Result<String> {
     let secret: Secret = serde_json::from_value(cluster.get(&secret(&format!("{holder}-tls"))).await?)?;
     let folder = cluster.sandbox.folder().join(holder);
     std::fs::create_dir_all(&folder)?;
