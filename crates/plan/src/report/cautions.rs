@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plimsoll_engine::model::ZONE;
 
-use super::spell::{count, minute, percent, span};
+use super::spell::{agree, count, minute, percent, span};
 use crate::error::some;
 use crate::placing::{Arrangement, Requests};
 use crate::scene::{Host, Origin, Period, Role, Scene, Standing, Tenant, Tie, inspect};
@@ -58,10 +58,11 @@ fn gaps(period: &Period) -> Option<String> {
         1 => "The gap".into(),
         gaps => format!("The longest of {gaps} gaps"),
     };
+    let asked = span(period.hours(period.timeline.steps()));
+    let verb = if asked.ends_with('s') { "were" } else { "was" };
     Some(format!(
-        "The history covers only {} of the {} that were asked for, and every figure is for that time. {which} is from {from} to {until} UTC.",
+        "The history covers only {} of the {asked} that {verb} asked for, and every figure is for that time. {which} is from {from} to {until} UTC.",
         span(period.hours(period.len())),
-        span(period.hours(period.timeline.steps())),
     ))
 }
 
@@ -75,8 +76,9 @@ fn unmeasured_pods(scene: &Scene) -> Option<String> {
     let pods = scene.tenants.iter().filter(|it| !it.is_measured && it.role != Role::Stays(Tie::NodeLeftOut));
     let number = Some(pods.clone().count()).filter(|number| *number > 0)?;
     Some(format!(
-        "For want of a history, the requests of {} stand for their use: {}.",
+        "For want of a history, the requests of {} stand for {} use: {}.",
         count(number, "pod"),
+        agree(number, "its", "their"),
         workloads(pods)
     ))
 }
@@ -108,7 +110,7 @@ fn few_replicas(Scene { coverage, tenants, .. }: &Scene) -> Option<String> {
     let unmeasured = tenants.iter().filter(|it| it.origin == Origin::Running && !it.is_measured).count();
     let lacking = coverage.running.saturating_sub(coverage.found + unmeasured);
     (lacking as f64 > NOTABLE * coverage.running as f64).then(|| {
-        format!("Workloads now have {} more than the history has ever seen at once. Those are taken to use what the other replicas have.", count(lacking, "pod"))
+        format!("Workloads now have {} more than the history has ever seen at once. {} taken to use what the other replicas have.", count(lacking, "pod"), agree(lacking, "It is", "Those are"))
     })
 }
 
@@ -142,7 +144,8 @@ fn spares(scene: &Scene, [placed, sized]: [&Arrangement; 2]) -> Option<String> {
     let lacking = match lacking {
         [0, 0] => String::new(),
         [placed, sized] => format!(
-            " There is none for {placed} of them as placed, and {sized} as sized, so the peak needs more nodes."
+            " There is none for {} as placed, and {sized} as sized, so the peak needs more nodes.",
+            count(placed, "replica")
         ),
     };
     Some(format!(

@@ -4,7 +4,7 @@ use askama::Template;
 
 use super::heat_map::{Drawing, ROWS};
 use super::plan::Plan;
-use super::spell::{cores, count, figure, gibibytes, span};
+use super::spell::{cores, count, figure, gibibytes, hot_node_hours, span};
 use super::steps::Step;
 
 #[derive(Template)]
@@ -31,6 +31,7 @@ struct Card {
     is_advised: bool,
     nodes: String,
     hot_hours: String,
+    hot_unit: &'static str,
     cost: Option<String>,
     columns: usize,
     drawing: Drawing,
@@ -62,6 +63,7 @@ impl Plan {
             is_advised: self.advised().is_some_and(|(advised, _)| std::ptr::eq(advised, outcome)),
             nodes: count(outcome.nodes, "node"),
             hot_hours: figure(outcome.hot_node_hours),
+            hot_unit: hot_node_hours(outcome.hot_node_hours),
             cost: outcome.monthly_cost.map(|cost| self.money(cost)),
             columns: outcome.heat_map.columns,
             drawing: outcome.heat_map.draw(nodes_per_row),

@@ -3,7 +3,7 @@
 use super::findings::main_savers;
 use super::outcome::Outcome;
 use super::plan::Plan;
-use super::spell::{count, figure, percent, span, whole};
+use super::spell::{agree, count, figure, measure, percent, span, whole};
 use crate::scene::Origin;
 
 /// An outcome that is hot for a larger share of its node-time is advised only if today is hotter still.
@@ -67,7 +67,7 @@ impl Plan {
     pub(super) fn attribution(&self) -> Option<String> {
         let saved = self.placed.nodes.saturating_sub(self.sized.nodes);
         let (workloads, nodes) = Some(main_savers(&self.saving, saved)).filter(|(_, nodes)| *nodes >= 0.5)?;
-        let verb = if workloads == 1 { "accounts" } else { "account" };
+        let verb = agree(workloads, "accounts", "account");
         Some(format!("{} {verb} for {} of the nodes", count(workloads, "workload"), whole(nodes)))
     }
 
@@ -94,26 +94,26 @@ impl Plan {
         let (today, placed) = (&self.today, &self.placed);
         let Some((best, is_sized)) = self.advised() else {
             let keep = format!("This cluster should keep its {}.", count(today.nodes, "node"));
-            let why = "This history shows no safe way to save a node or to make them cooler.".into();
+            let why = "This history shows no safe way to save a node or to run cooler.".into();
             return [keep, why].into_iter().chain(self.shortage()).collect();
         };
         let (was, would) = (figure(today.hot_node_hours), figure(best.hot_node_hours));
+        let hours = measure(today.hot_node_hours, "hour");
         let heat = match best.hot_node_hours - today.hot_node_hours {
             _ if was == "0" && would == "0" => "No node has been hot, and none would be.".into(),
             _ if was == would => {
-                format!("Its nodes would be hot for {would} hours in all, as they have been.")
+                format!("The time for which its nodes are hot would stay at {hours} in all.")
             }
             ..0.0 => {
-                format!("The time for which its nodes are hot would fall from {was} hours in all to {would}.")
+                format!("The time for which its nodes are hot would fall from {hours} in all to {would}.")
             }
-            _ => {
-                format!("The time for which its nodes are hot would rise from {was} hours in all to {would}.")
-            }
+            _ => format!("The time for which its nodes are hot would rise from {hours} in all to {would}."),
         };
         if best.nodes >= today.nodes {
             let cooler = format!(
-                "This cluster should keep its {}, and could run them cooler.",
-                count(today.nodes, "node")
+                "This cluster should keep its {}, and could run {} cooler.",
+                count(today.nodes, "node"),
+                agree(today.nodes, "it", "them")
             );
             return [cooler, heat].into_iter().chain(self.shortage()).collect();
         }

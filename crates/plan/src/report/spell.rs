@@ -25,8 +25,23 @@ pub(super) fn figure(amount: f64) -> String {
 
 pub(super) fn span(hours: f64) -> String {
     let (amount, unit) = if hours < 23.5 { (hours, "hour") } else { (hours / 24.0, "day") };
+    measure(amount, unit)
+}
+
+/// A [`figure`] with its unit.
+pub(super) fn measure(amount: f64, unit: &str) -> String {
     let amount = figure(amount);
     format!("{amount} {unit}{}", if amount == "1" { "" } else { "s" })
+}
+
+/// The words that go with so many things.
+pub(super) fn agree<'a>(count: usize, one: &'a str, more: &'a str) -> &'a str {
+    if count == 1 { one } else { more }
+}
+
+/// What follows a [`figure`] of them.
+pub(super) fn hot_node_hours(amount: f64) -> &'static str {
+    if figure(amount) == "1" { "hot node-hour" } else { "hot node-hours" }
 }
 
 pub(super) fn percent(fraction: f64) -> String {
@@ -34,7 +49,7 @@ pub(super) fn percent(fraction: f64) -> String {
 }
 
 pub(super) fn cores(millicores: f64) -> String {
-    format!("{} cores", figure(millicores / 1000.0))
+    measure(millicores / 1000.0, "core")
 }
 
 pub(super) fn gibibytes(bytes: f64) -> String {
@@ -62,5 +77,6 @@ mod tests {
             ["0", "0.4", "3", "10", "1,000", "1,234,567"]
         );
         assert_eq!([1.0, 23.9, 60.0].map(span), ["1 hour", "1 day", "2.5 days"]);
+        assert_eq!([1020.0, 500.0].map(cores), ["1 core", "0.5 cores"]);
     }
 }

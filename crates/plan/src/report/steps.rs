@@ -3,7 +3,7 @@
 use plimsoll_load::is_node_name;
 
 use super::plan::Plan;
-use super::spell::count;
+use super::spell::{agree, count};
 
 pub(super) struct Step {
     pub(super) text: String,
@@ -54,7 +54,7 @@ impl Plan {
         if !spare.is_empty() && !self.has_given_nodes {
             let when = if is_sized { "Requests come down over a week or two. Then" } else { "Then" };
             steps.push(step(
-                &format!("{when} drain {}, one at a time, and remove them. If a node autoscaler is to do that, add these lines to the policy instead: strategy: pack, consolidation: {{mode: apply}} and placeholders: {{mode: apply}}.", count(spare.len(), "node")),
+                &format!("{when} drain {}{}. If a node autoscaler is to do that, add these lines to the policy instead: strategy: pack, consolidation: {{mode: apply}} and placeholders: {{mode: apply}}.", count(spare.len(), "node"), agree(spare.len(), " and remove it", ", one at a time, and remove them")),
                 format!("kubectl drain --ignore-daemonsets --delete-emptydir-data {}", words(spare.into_iter())),
             ));
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::findings::{Left, LeftAlone, Share};
 use super::outcome::{Amount, Outcome};
 use super::plan::Plan;
-use super::spell::{cores, count, figure, gibibytes, whole};
+use super::spell::{cores, count, figure, gibibytes, hot_node_hours, whole};
 use crate::error::some;
 use crate::scene::Origin;
 
@@ -70,7 +70,7 @@ impl Plan {
             it.monthly_cost.map(|cost| format!("{} a month   ", self.money(cost))).unwrap_or_default()
         });
         let remarks = [
-            " hot node-hours".into(),
+            format!(" {}", hot_node_hours(self.today.hot_node_hours)),
             String::new(),
             self.attribution().map(|it| format!("    {it}")).unwrap_or_default(),
         ];

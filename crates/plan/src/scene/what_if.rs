@@ -14,6 +14,10 @@ use crate::{Question, Removal};
 /// Kubernetes supports no more.
 const MAX_NODES: usize = 5000;
 
+fn nodes(count: usize) -> String {
+    format!("{count} {}", if count == 1 { "node" } else { "nodes" })
+}
+
 pub(super) struct WhatIf<'a> {
     pub(super) hosts: &'a mut Vec<Host>,
     pub(super) tenants: &'a mut Vec<Tenant>,
@@ -56,7 +60,7 @@ impl WhatIf<'_> {
             let now = self.available().count();
             self.grow(size.saturating_sub(now))?;
             self.remove_spare(now.saturating_sub(size))?;
-            changes.push(format!("the pool had {size} nodes"));
+            changes.push(format!("the pool had {}", nodes(size)));
         }
         for zone in &question.lost_zones {
             let is_in = |host: &Host| host.zone().is_some_and(|own| own == zone);
@@ -80,7 +84,8 @@ impl WhatIf<'_> {
                     .collect();
                 if !unknown.is_empty() {
                     return Err(Error::Question(format!(
-                        "these are not among the nodes that are planned: {}",
+                        "{} not among the nodes that are planned: {}",
+                        if unknown.len() == 1 { "this is" } else { "these are" },
                         some(unknown)
                     )));
                 }
@@ -114,7 +119,8 @@ impl WhatIf<'_> {
         if count > free {
             let held = self.available().count() - free;
             return Err(Error::Question(format!(
-                "{count} nodes cannot be removed: {free} could be, and {held} must be kept unless they are named"
+                "{} cannot be removed: {free} could be, and {held} must be kept unless named",
+                nodes(count)
             )));
         }
         put_in_order(self.pools, self.hosts);

@@ -98,13 +98,21 @@ fn money_appears_only_with_prices_and_never_for_some_nodes_alone() {
     assert!(!wasteful().plan().to_string().to_lowercase().contains("month"));
     let priced =
         |text: &'static str| wasteful().try_to_ask(|it| it.prices = Prices::parse(text.as_bytes()).ok());
-    for text in ["currency: EUR\nm5.xlarge: 0.5", "\u{feff}{\"default\": \"0.5\", \"currency\": \"EUR\"}\r\n"]
-    {
+    for text in [
+        "currency: EUR\nm5.xlarge: 0.5",
+        "Currency: EUR\nM5.XLarge: €0.50\ndefault: 9",
+        "currency: EUR\nDefault: 0.5 EUR",
+        "\u{feff}{\"default\": \"0.5\", \"currency\": \"EUR\"}\r\n",
+    ] {
         assert_says(&priced(text).unwrap()["conclusion"], "for 2,190 EUR less a month");
     }
     assert_says(&priced("m5.large: 1").unwrap_err(), "the prices leave out m5.xlarge");
     for (text, cause) in [
         ("a: 0,19", "the price of a is \"0,19\""),
+        ("a: 1,200", "the price of a is \"1,200\""),
+        ("a: 140/month", "the price of a is \"140/month\""),
+        ("a: $1\nb: 1 €", "expected one currency"),
+        ("a: 1\nA: 2", "it has a twice"),
         ("a: -1", "the price of a is -1"),
         ("a: 1\na: 2", "duplicate"),
         ("# a", "expected lines"),
@@ -174,4 +182,11 @@ fn a_new_pod_that_would_not_be_planned_is_refused() {
         &wasteful().try_to_ask(|it| it.additions = vec![pod("new", "new-0", "1"); 2]).unwrap_err(),
         "is given twice",
     );
+}
+
+#[test]
+fn one_node_is_spoken_of_in_the_singular() {
+    let plan =
+        wasteful().try_to_ask(|it| it.pool = Some("node.kubernetes.io/instance-type=m5.xlarge=1".into()));
+    assert_says(&plan.unwrap()["conclusion"], "If the pool had 1 node, ");
 }
