@@ -1,12 +1,13 @@
 //! `plimsoll simulate`, as its users run it.
 
+use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use plimsoll_sandbox::{Sandbox, Service};
+use plimsoll_sandbox::{Cli, Sandbox, Service};
 use serde_json::Value;
 
-use crate::support::public_data;
+use crate::support::{ensure_holds, public_data};
 
 fn simulate(args: &[&str]) -> Result<String> {
     let output = Command::new(Service::binary("plimsoll")?).arg("simulate").args(args).output()?;
@@ -82,7 +83,7 @@ fn four_node_shows_each_batch_compares_a_policy_file_and_writes_a_page() -> Resu
         text.contains("packing.yaml") && last.starts_with("5 ") && last.matches(" 0/").count() == 7,
         "{text}"
     );
-    assert!(std::fs::read_to_string(page)?.contains("<polyline"));
+    assert!(fs::read_to_string(page)?.contains("<polyline"));
     Ok(())
 }
 
@@ -100,4 +101,80 @@ fn a_wrong_trace_is_refused_with_its_name_line_and_cause() -> Result<()> {
         error("workload,step,cpu,memory\nweb,0,1,5000000000")?.contains("check --cpu-unit and --memory-unit")
     );
     Ok(())
+}
+
+const TRACE: &str = "workload,step,cpu,memory,arrival\nweb,0,10,10,0\nweb,11,10,10,0\n";
+
+#[tokio::test]
+async fn a_report_never_takes_the_place_of_an_input() -> Result<()> {
+    let (cli, sandbox) = (Cli::new("/nowhere"), Sandbox::new()?);
+    let trace = sandbox.write("use.csv", TRACE)?;
+    let [soft, hard] = ["soft", "hard"].map(|name| format!("{trace}.{name}"));
+    std::os::unix::fs::symlink(&trace, &soft)?;
+    fs::hard_link(&trace, &hard)?;
+    for (flag, page) in
+        [("trace", &trace), ("trace", &soft), ("trace", &hard), ("nodes", &trace), ("policy", &soft)]
+    {
+        ensure_holds(
+            &cli.failure(&format!("simulate --{flag} {trace} --html {page}")).await?,
+            "is also an input",
+        )?;
+    }
+    let redirected = cli
+        .command(&format!("simulate --trace - --html {trace}"))?
+        .stdin(fs::File::open(&trace)?)
+        .output()?;
+    ensure_holds(&String::from_utf8(redirected.stderr)?, "is also an input")?;
+    assert_eq!(fs::read_to_string(trace)?, TRACE);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_flag_that_cannot_mean_what_it_says_is_refused() -> Result<()> {
+    let (cli, sandbox) = (Cli::new("/nowhere"), Sandbox::new()?);
+    let trace = sandbox.write("use.csv", TRACE.replace(",11,", ",100000,"))?;
+    for (flags, cause) in [
+        ("--step 24h", "its 100001 steps of 24h are more than 366 days"),
+        ("--step 5M", "such as 5m"),
+        ("--cpu-unit 20M", "expected cores above 0"),
+        ("--memory-unit 1m", "at least one byte"),
+    ] {
+        let ran = cli.run(&format!("simulate --trace {trace} {flags}")).await?;
+        ensure!(ran.code != Some(0) && ran.stderr.contains(cause), "{ran:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn one_of_a_thing_is_singular_and_what_is_not_read_is_named() -> Result<()> {
+    let (cli, sandbox) = (Cli::new("/nowhere"), Sandbox::new()?);
+    let (trace, nodes) =
+        (sandbox.write("use.csv", TRACE)?, sandbox.write("nodes.csv", "cpu,memory,gpu\n8,32,1")?);
+    let ran = cli.run(&format!("simulate --trace {trace} --nodes {nodes} --seeds 1 --cpu-unit 500u")).await?;
+    ensure_holds(&ran.stdout, "0.5m and 61.44 MiB where it names none: 1 node, 1 pod on average")?;
+    ensure_holds(&ran.stdout, "Means over 1 seed;")?;
+    ensure_holds(&ran.stderr, "nodes.csv: the column `gpu` is not read")
+}
+
+#[tokio::test]
+async fn the_columns_pool_and_zone_bring_a_policys_pools_into_play() -> Result<()> {
+    let (cli, sandbox) = (Cli::new("/nowhere"), Sandbox::new()?);
+    let rows = (0..6).map(|pod| TRACE.replace("web", &format!("pod{pod}"))).collect::<Vec<_>>();
+    let trace = sandbox.write("use.csv", rows.concat())?;
+    let nodes = "cpu,memory,count,pool,zone\n8,32,3,batch,a\n8,32,2,batch,b\n8,32,4,general,a";
+    let nodes = sandbox.write("nodes.csv", nodes)?;
+    let policy = "pools: [{name: batch, nodeSelector: {example.com/group: b}, strategy: pack}]";
+    let policy = sandbox.write("policy.yaml", policy)?;
+    let args = format!("simulate --trace {trace} --policy {policy} --seeds 1 --contenders adaptive");
+    for (zone, expected) in [("", [5.0, 1.0]), ("b", [2.0, 1.0])] {
+        let rows = (0..6).map(|pod| format!("pod{pod},500m,1Gi,batch,{zone}")).collect::<Vec<_>>().join("\n");
+        let workloads = sandbox
+            .write("workloads.csv", format!("workload,cpu_request,memory_request,pool,zone\n{rows}"))?;
+        let report = cli.json(&format!("{args} --nodes {nodes} --workloads {workloads}")).await?;
+        assert_eq!(
+            [0, 1].map(|at| &report["contenders"][at]["mean"]["nodesUsed"]),
+            expected.map(Value::from).each_ref()
+        );
+    }
+    ensure_holds(&cli.run(&args).await?.stderr, "no node is in the pool batch")
 }

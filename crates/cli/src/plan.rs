@@ -6,10 +6,11 @@ use anyhow::{Context, Result};
 use plimsoll_kube::config::Rules;
 use plimsoll_plan::{Plan, Prices, Question, Removal, Table};
 
+use crate::files::{self, destination};
+use crate::manifest;
 use crate::output::{Format, plain, remark, table};
 use crate::services::Access;
 use crate::snapshot::{self, Source};
-use crate::{files, manifest};
 
 const MAX_FILE_MIB: u64 = 16;
 
@@ -54,15 +55,15 @@ struct WhatIf {
 }
 
 pub(crate) async fn run(args: &Args, access: &Access, format: Format) -> Result<()> {
+    args.html.as_deref().map(destination::check).transpose()?;
     let question = args.question(access.flags.namespace.as_deref().unwrap_or("default"))?;
-    args.html.as_deref().map(files::check_writable).transpose()?;
     let snapshot = match &args.snapshot {
         Some(path) => snapshot::read(path)?,
         None => args.source.take(access.cluster().await?).await?,
     };
     let plan = Plan::make(&snapshot, &question)?;
     if let Some(path) = &args.html {
-        std::fs::write(path, plan.html()).with_context(|| files::cannot_write(path))?;
+        std::fs::write(path, plan.html()).with_context(|| destination::cannot_write(path))?;
     }
     if format != Format::Table {
         plan.cautions().iter().for_each(|caution| remark(caution));

@@ -77,6 +77,7 @@ async fn a_file_that_cannot_be_used_is_named_with_its_cause_and_a_redirected_sna
     )?;
 
     let rollout = "{kind: Rollout, metadata: {name: web}, spec: {template: {spec: {containers: []}}}}";
+    let own = sandbox.write("own.json.gz", &packed)?;
     for (args, cause) in [
         (format!("plan --snapshot {}", sandbox.write("renamed.json", &packed)?), "its name must end in .gz"),
         (
@@ -88,10 +89,16 @@ async fn a_file_that_cannot_be_used_is_named_with_its_cause_and_a_redirected_sna
             "cut.json: not a snapshot",
         ),
         (example(&format!("-f {}", sandbox.write("rollout.yaml", rollout)?)), "has the kind \"Rollout\""),
+        (format!("plan --snapshot {own} --html {own}"), "own.json.gz is also an input"),
+        (example(&format!("--prices {own} --html {own}")), "is also an input"),
+        (format!("snapshot {own} --kubeconfig {own}"), "is also an input"),
+        (format!("snapshot {own} --prometheus-token-file {own}"), "is also an input"),
         (example("--html /nowhere/plan.html"), "cannot write /nowhere/plan.html"),
     ] {
         ensure_holds(&cli.failure(&args).await?, cause)?;
     }
+    ensure_holds(&Cli::new(&own).failure(&format!("snapshot {own}")).await?, "is also an input")?;
+    assert!(fs::read(own)? == packed);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! `plimsoll simulate`.
 
 mod entrants;
+mod inputs;
 
 use std::io::{self, IsTerminal};
 use std::num::NonZero;
@@ -16,14 +17,14 @@ use indicatif::ProgressBar;
 use plimsoll_engine::model::Quantity;
 use plimsoll_sim::autoscaler::Rules;
 use plimsoll_sim::scenario::{Machine, Scenario};
-use plimsoll_sim::trace::{Trace, Units, parse_nodes};
+use plimsoll_sim::trace::{Trace, Units};
 use plimsoll_sim::{Contender, Report, Run};
 
 use self::entrants::{Entrant, Trimmed};
-use crate::files;
+use crate::files::{self, destination};
 use crate::output::{Format, plain, table};
+use crate::spell::count;
 
-const MAX_FILE_MIB: u64 = 1024;
 const MAX_SEEDS: u64 = 1000;
 /// Where no bar can be drawn, a run that takes longer than this reports each tenth.
 const LONG: Duration = Duration::from_secs(5);
@@ -39,22 +40,22 @@ pub(crate) struct Args {
     trace: Option<PathBuf>,
 
     /// A CSV file with the column workload, and any of application, cpu_request, memory_request, arrival,
-    /// node_selector and tolerations
+    /// node_selector, pool, zone and tolerations
     #[arg(long, env = "PLIMSOLL_WORKLOADS", value_name = "FILE", requires = "trace")]
     #[expect(clippy::doc_markdown, reason = "this is the flag's help")]
     workloads: Option<PathBuf>,
 
-    /// A CSV file with the columns cpu (cores) and memory (GiB), and perhaps node, zone, disk, labels, taints and count
+    /// A CSV file with the columns cpu (cores) and memory (GiB), and perhaps node, zone, pool, disk, labels, taints and count
     /// [default: 30 nodes of 8 cores and 32 GiB, and 10 of twice that]
     #[arg(long, env = "PLIMSOLL_NODES", value_name = "FILE")]
     nodes: Option<PathBuf>,
 
     /// What a bare number of CPU in the trace stands for: 1 for cores. The default is 1% of 2 cores
-    #[arg(long, env = "PLIMSOLL_CPU_UNIT", default_value = "20m", value_name = "QUANTITY", value_parser = quantity)]
-    cpu_unit: Quantity,
+    #[arg(long, env = "PLIMSOLL_CPU_UNIT", default_value = "20m", value_name = "QUANTITY", value_parser = cpu_unit)]
+    cpu_unit: f64,
 
     /// The same for memory: 1Gi, 1Mi, or 1 for bytes. The default is 1% of 6 GiB
-    #[arg(long, env = "PLIMSOLL_MEMORY_UNIT", default_value = "0.06Gi", value_name = "QUANTITY", value_parser = quantity)]
+    #[arg(long, env = "PLIMSOLL_MEMORY_UNIT", default_value = "0.06Gi", value_name = "QUANTITY", value_parser = memory_unit)]
     memory_unit: Quantity,
 
     /// The length of one of the trace's steps, in whole half-minutes
@@ -146,16 +147,17 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
         !is_four_node || args.autoscale.is_none(),
         "the scenario four-node has its own nodes: leave out --autoscale"
     );
+    args.html.as_deref().map(destination::check).transpose()?;
     let more = [args.rebalance.then_some(Entrant::Rebalancing), args.size.then_some(Entrant::Sizing)];
     let mut contenders =
         Entrant::contenders(args.contenders.iter().copied().chain(more.into_iter().flatten()));
-    for path in &args.policy {
-        contenders.push(Contender::plimsoll(&path.display().to_string(), files::policy(path)?));
+    let policies =
+        args.policy.iter().map(|path| Ok((path, files::policy(path)?))).collect::<Result<Vec<_>>>()?;
+    let mut nodes = args.nodes.as_deref().map_or_else(|| Ok(Machine::standard()), inputs::nodes)?;
+    for (path, policy) in &policies {
+        contenders.push(Contender::plimsoll(&path.display().to_string(), policy.clone()));
+        nodes.iter_mut().for_each(|node| node.join_pool(policy));
     }
-    let nodes = args
-        .nodes
-        .as_ref()
-        .map_or_else(|| Ok(Machine::standard()), |path| files::parse(path, MAX_FILE_MIB, parse_nodes))?;
     let trace = args.trace()?;
     let given = |seed| match (&trace, args.scenario) {
         (Some(trace), _) => Scenario::replay(trace, nodes.clone(), args.step, seed),
@@ -174,9 +176,15 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
         Some(Autoscaler::Karpenter) => timed(seed).with_autoscaler(Rules::Karpenter),
         Some(Autoscaler::ClusterAutoscaler) => timed(seed).with_autoscaler(Rules::ClusterAutoscaler),
     };
-    args.html.as_deref().map(files::check_writable).transpose()?;
 
     let seeds = args.seeds.clone().unwrap_or(1..=if is_four_node { 10 } else { 8 }).collect::<Vec<_>>();
+    let first = draw(seeds[0]);
+    for (path, policy) in &policies {
+        inputs::note_empty_pools(path, policy, &first.nodes);
+    }
+    if let Some(trace) = &trace {
+        inputs::note_workloads_without_nodes(trace, &first.nodes);
+    }
     let runs = race(&contenders, &seeds, &draw)?;
     ensure!(
         runs.iter().any(|run| run.pods > 0),
@@ -186,9 +194,9 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
         .into_iter()
         .zip(runs.chunks(seeds.len()))
         .map(|(contender, runs)| (contender.name, runs.to_vec()));
-    let report = Report::new(args.describe(&draw(seeds[0]), &runs), by_contender);
+    let report = Report::new(args.describe(&first, &runs), by_contender);
     if let Some(path) = &args.html {
-        fs::write(path, report.html()).with_context(|| files::cannot_write(path))?;
+        fs::write(path, report.html()).with_context(|| destination::cannot_write(path))?;
     }
     format.print(&report, |report| {
         let tables = report
@@ -202,27 +210,34 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
 impl Args {
     fn trace(&self) -> Result<Option<Trace>> {
         let Some(path) = &self.trace else { return Ok(None) };
-        let units = Units { cpu: self.cpu_unit.millis() as f64, memory: self.memory_unit.units() as f64 };
-        let mut trace = files::parse(path, MAX_FILE_MIB, |bytes| Trace::parse(bytes, units))?;
-        if let Some(path) = &self.workloads {
-            files::parse(path, MAX_FILE_MIB, |bytes| trace.describe(bytes))?;
-        }
-        Ok(Some(trace))
+        let units = Units { cpu: self.cpu_unit, memory: self.memory_unit.units() as f64 };
+        inputs::trace(path, self.workloads.as_deref(), units, self.step).map(Some)
     }
 
     fn describe(&self, scenario: &Scenario, runs: &[Run]) -> String {
         let what = match self.scenario.to_possible_value().filter(|_| self.trace.is_none()) {
             Some(name) => format!("The scenario {}", name.get_name()),
             None => format!(
-                "A trace, in units of {}m and {:.4} MiB",
-                self.cpu_unit.millis(),
-                self.memory_unit.units() as f64 / f64::from(1 << 20)
+                "A trace, in units of {}m and {} where it names none",
+                self.cpu_unit,
+                size(self.memory_unit.units())
             ),
         };
         let (nodes, hours) = (scenario.nodes.len(), scenario.duration.as_secs_f64() / 3600.0);
         let pods = runs.iter().map(|run| run.pods).sum::<usize>() / runs.len().max(1);
         let at_first = if self.autoscale.is_some() { " at first" } else { "" };
-        format!("{what}: {nodes} nodes{at_first}, {pods} pods on average, {hours:.1} hours.")
+        let (nodes, pods) = (count(nodes as u64, "node"), count(pods as u64, "pod"));
+        format!("{what}: {nodes}{at_first}, {pods} on average, {hours:.1} hours.")
+    }
+}
+
+/// In the largest unit that gives at least one.
+fn size(bytes: i64) -> String {
+    match [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(bits, _)| bytes >> bits > 0) {
+        Some((bits, unit)) => {
+            format!("{} {unit}", (100.0 * bytes as f64 / f64::from(1 << bits)).round() / 100.0)
+        }
+        None => count(bytes as u64, "byte"),
     }
 }
 
@@ -258,11 +273,21 @@ fn race(
     Ok(done.into_iter().map(|(_, run)| run).collect())
 }
 
-fn quantity(text: &str) -> Result<Quantity, &'static str> {
-    text.parse::<Quantity>()
-        .ok()
-        .filter(|quantity| quantity.millis() > 0)
-        .ok_or("expected a quantity above 0, such as 1, 20m or 1Gi")
+/// In millicores. A `Quantity` would round `1n` up to one, and take `20M` for twenty million cores.
+fn cpu_unit(text: &str) -> Result<f64, &'static str> {
+    let scaled = [("n", "e-6"), ("u", "e-3"), ("m", "")]
+        .into_iter()
+        .find_map(|(suffix, exponent)| format!("{}{exponent}", text.strip_suffix(suffix)?).parse().ok());
+    let millicores = scaled.or_else(|| Some(text.parse::<f64>().ok()? * 1000.0));
+    millicores
+        .filter(|unit| unit.is_finite() && *unit > 0.0)
+        .ok_or("expected cores above 0, such as 1, 20m or 1n")
+}
+
+/// `1m` would be a thousandth of a byte.
+fn memory_unit(text: &str) -> Result<Quantity, &'static str> {
+    let unit = text.parse::<Quantity>().ok().filter(|unit| unit.millis() >= 1000 && !text.ends_with('m'));
+    unit.ok_or("expected a quantity of at least one byte, such as 1, 1Mi or 1Gi")
 }
 
 fn half_minutes(text: &str) -> Result<Duration, &'static str> {

@@ -10,9 +10,12 @@ use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use plimsoll_plan::Snapshot;
 
-use crate::files;
+use crate::files::{self, destination};
 
 const MAX_MIB: u64 = 2048;
+/// Up to this size a file may unpack at any ratio, as the history of an idle cluster does.
+const SMALL_MIB: u64 = 256;
+const MAX_RATIO: u64 = 100;
 
 fn is_compressed(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "gz")
@@ -30,12 +33,17 @@ pub(crate) fn read(path: &Path) -> Result<Snapshot> {
 }
 
 fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
-    let (mut json, limit) = (Vec::new(), MAX_MIB << 20);
+    let (mut json, limit) =
+        (Vec::new(), (packed.len() as u64 * MAX_RATIO).clamp(SMALL_MIB << 20, MAX_MIB << 20));
     MultiGzDecoder::new(packed)
         .take(limit + 1)
         .read_to_end(&mut json)
         .context("it is not gzip, or is cut short")?;
-    ensure!(json.len() as u64 <= limit, "it unpacks to more than {MAX_MIB} MiB");
+    ensure!(
+        json.len() as u64 <= limit,
+        "it unpacks to more than {} MiB: if that is right, and under {MAX_MIB} MiB, unpack it first",
+        limit >> 20
+    );
     Ok(json)
 }
 
@@ -52,5 +60,5 @@ pub(super) fn write(path: &Path, snapshot: &Snapshot) -> Result<()> {
         }
         _ => write_to(File::create(path)?, snapshot).map(drop),
     };
-    write().with_context(|| files::cannot_write(path))
+    write().with_context(|| destination::cannot_write(path))
 }

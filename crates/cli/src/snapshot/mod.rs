@@ -16,7 +16,7 @@ use plimsoll_client::prometheus::{Client, Server};
 use plimsoll_plan::{Snapshot, Timeline};
 
 use crate::cluster::Cluster;
-use crate::files;
+use crate::files::destination;
 use crate::output::remark;
 use crate::services::Access;
 
@@ -49,7 +49,7 @@ fn since(text: &str) -> Result<Duration, &'static str> {
 
 pub(crate) async fn run(args: &Args, access: &Access) -> Result<()> {
     if args.file.as_os_str() != "-" {
-        files::check_writable(&args.file)?;
+        destination::check(&args.file)?;
     }
     let mut snapshot = args.source.take(access.cluster().await?).await?;
     let cautions = snapshot.check()?;

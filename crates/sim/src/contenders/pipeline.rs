@@ -38,9 +38,7 @@ impl Pipeline {
 
     pub(super) fn add_node(&mut self, index: usize, node: &Machine, now: Time) {
         self.planner.observe_node(&node.name, &BTreeMap::new(), now - TICK, drop);
-        self.planner.observe_labels(&node.name, |key| {
-            node.all_labels().find(|(own, _)| *own == key).map(|(_, value)| value)
-        });
+        self.planner.observe_labels(&node.name, |key| node.label(key));
         self.windows.insert(index, (node.name.as_str().into(), NodeWindows::default()));
     }
 

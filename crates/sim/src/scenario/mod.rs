@@ -11,12 +11,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_engine::model::{HOSTNAME, Taint, Toleration, ZONE};
+use plimsoll_load::Policy;
 use plimsoll_load::estimate::Usage;
 
 use crate::autoscaler::Rules;
 
 pub(crate) const MIB: f64 = 1024.0 * 1024.0;
 pub(crate) const GIB: f64 = 1024.0 * MIB;
+/// The label that the column `pool` stands for.
+pub(crate) const POOL: &str = "pool";
 
 /// An amount of each resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -83,6 +86,23 @@ impl Machine {
     pub(crate) fn all_labels(&self) -> impl Iterator<Item = (&str, &str)> {
         let own = self.zone.iter().map(|zone| (ZONE, zone.as_str())).chain([(HOSTNAME, self.name.as_str())]);
         own.chain(self.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())))
+    }
+
+    /// The value of one of its labels, among which are those of its name and its zone.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.all_labels().find(|(own, _)| *own == key).map(|(_, value)| value)
+    }
+
+    /// If its label `pool` names one of the policy's pools, gives it the labels by which that selects nodes.
+    pub fn join_pool(&mut self, policy: &Policy) {
+        let Some(pool) = policy.pools.iter().find(|pool| self.label(POOL) == Some(&pool.name)) else {
+            return;
+        };
+        for (key, value) in &pool.node_selector {
+            if self.label(key).is_none() {
+                self.labels.push((key.clone(), value.clone()));
+            }
+        }
     }
 
     /// 30 nodes of 8 cores and 32 GiB, and 10 of twice that, dealt in turn into three zones.

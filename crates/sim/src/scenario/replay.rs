@@ -29,11 +29,9 @@ impl Scenario {
     /// of the cluster and requests under 85%, and each arrives whole in the first half.
     pub fn replay(trace: &Trace, nodes: Vec<Machine>, step: Duration, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let series = || trace.workloads.values();
-        let first = series().map(|pod| pod.first_step).min().unwrap_or(0);
-        let steps = series().map(|pod| pod.first_step + pod.steps.len() - first).max().unwrap_or(0);
+        let (first, steps) = (trace.steps().start, trace.steps().len());
         let time = |at: usize| step * at.saturating_sub(first) as u32;
-        let takes_all = series().any(|pod| pod.facts.arrival.is_some());
+        let takes_all = trace.workloads.values().any(|pod| pod.facts.arrival.is_some());
 
         let mut applications = applications(trace);
         rng.shuffle(&mut applications);

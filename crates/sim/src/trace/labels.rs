@@ -1,12 +1,37 @@
 //! Cells that list labels or taints, as kubectl spells them.
 
-use plimsoll_engine::model::{Effect, Taint, Toleration};
+use plimsoll_engine::model::{self, Effect, Taint, Toleration};
 
-use super::Error;
+use super::amount::Measure;
+use super::error::Error;
+use super::header::Field;
 use super::table::{Column, Row};
+use crate::scenario;
+
+/// What kubectl prints for nothing.
+const NONE: &str = "<none>";
+
+pub(super) const POOL: Field = Field::new(&["pool", "node_pool", "node_group"], Measure::Text);
+pub(super) const ZONE: Field = Field::new(&["zone", "availability_zone"], Measure::Text);
+
+/// A column of labels, with those that the columns `pool` and `zone` stand for. Those two prevail.
+pub(super) fn with_place(
+    row: &Row,
+    [listed, pool, zone]: [Column; 3],
+) -> Result<Option<Vec<(String, String)>>, Error> {
+    let mut all = labels(row, listed)?;
+    for (key, column) in [(scenario::POOL, pool), (model::ZONE, zone)] {
+        if let Some(value) = row.name(column)?.filter(|value| *value != NONE) {
+            let all = all.get_or_insert_default();
+            all.retain(|(other, _)| other != key);
+            all.push((key.into(), value.into()));
+        }
+    }
+    Ok(all)
+}
 
 /// Such as `pool=batch disk=ssd`.
-pub(super) fn labels(row: &Row, column: Column) -> Result<Option<Vec<(String, String)>>, Error> {
+fn labels(row: &Row, column: Column) -> Result<Option<Vec<(String, String)>>, Error> {
     list(row, column, "key=value", |Item { key, value, effect }| {
         effect.is_none().then_some((key.into(), value?.into()))
     })
@@ -49,7 +74,7 @@ impl<'a> Item<'a> {
     }
 }
 
-/// Items are separated by spaces, commas or semicolons. kubectl prints `<none>` for no item.
+/// Items are separated by spaces, commas or semicolons.
 fn list<T>(
     row: &Row,
     column: Column,
@@ -63,5 +88,5 @@ fn list<T>(
         let refuse = |item| row.error(format!("`{}` has {item:.80?}: expected {expected}", column.name));
         items.map(|item| Item::parse(item).and_then(&convert).ok_or_else(|| refuse(item))).collect()
     };
-    row.text(column).filter(|text| *text != "<none>").map(read).transpose()
+    row.text(column).filter(|text| *text != NONE).map(read).transpose()
 }

@@ -1,15 +1,25 @@
 //! Recorded use, and what else users can say of it, read from CSV.
 
+mod amount;
+mod error;
+mod header;
 mod labels;
+mod nodes;
 mod table;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use plimsoll_engine::model::{HOSTNAME, Toleration, ZONE};
-pub use table::Error;
-use table::{Amount, Column, Row, Table};
+use amount::Measure;
+pub use error::Error;
+use header::Field;
+use labels::{POOL, ZONE};
+pub use nodes::{parse_nodes, parse_nodes_noting};
+use plimsoll_engine::model::Toleration;
+use table::{Column, Row, Table};
 
 use crate::scenario::{GIB, Machine, Use};
 
@@ -17,7 +27,25 @@ use crate::scenario::{GIB, Machine, Use};
 const MAX_STEP: usize = 105_120;
 /// Of all workloads together, with their gaps filled in.
 const MAX_STEPS: usize = 50_000_000;
-const MAX_NODES: usize = 50_000;
+/// The most steps that are filled in, unless the trace has a row for every hundredth.
+const MAX_FILLED: usize = 5_000_000;
+
+const WORKLOAD: Field = Field::new(&["workload", "pod"], Measure::Text);
+const STEP: Field = Field::new(&["step"], Measure::Whole);
+const CPU: Field = Field::new(&["cpu", "cpu_usage"], Measure::Cpu);
+const MEMORY: Field = Field::new(&["memory", "mem", "memory_usage"], Measure::Bytes);
+const DISK: Field = Field::new(&["disk"], Measure::Bytes);
+const IO: Field = Field::new(&["io", "disk_io"], Measure::Percent);
+const FACTS: [Field; 8] = [
+    Field::new(&["application", "job", "app"], Measure::Text),
+    Field::new(&["cpu_request", "cpu_requests"], Measure::Cpu),
+    Field::new(&["memory_request", "memory_requests", "mem_request"], Measure::Bytes),
+    Field::new(&["arrival"], Measure::Whole),
+    Field::new(&["node_selector"], Measure::Text),
+    POOL,
+    ZONE,
+    Field::new(&["tolerations", "toleration"], Measure::Text),
+];
 
 /// What a bare number in a trace stands for.
 #[derive(Clone, Copy, Debug)]
@@ -52,38 +80,49 @@ pub(crate) struct Facts {
 pub struct Trace {
     pub(crate) workloads: BTreeMap<String, Series>,
     pub(crate) has_io: bool,
-    units: (f64, f64),
+    /// What a bare request of CPU, and of memory, stands for. `None` if it could be either of two units.
+    units: [Option<f64>; 2],
 }
 
-struct FactColumns([Column; 6]);
-
-impl FactColumns {
-    fn of(table: &Table) -> Self {
-        let names: [&[_]; 6] = [
-            &["application", "job"],
-            &["cpu_request"],
-            &["memory_request"],
-            &["arrival"],
-            &["node_selector"],
-            &["tolerations"],
-        ];
-        Self(names.map(|names| table.column(names)))
+/// Adds what a row says in the columns of [`FACTS`]. It may repeat what is known, but not contradict it.
+fn read_facts(
+    row: &Row,
+    columns: [Column; 8],
+    [cpu, memory]: [Option<f64>; 2],
+    facts: &mut Facts,
+) -> Result<(), Error> {
+    fn agrees<T: PartialEq>(known: &mut Option<T>, new: Option<T>) -> bool {
+        new.is_none_or(|new| known.replace(new).is_none_or(|old| Some(old) == *known))
     }
+    let [application, cpu_request, memory_request, arrival, node_selector, pool, zone, tolerations] = columns;
+    let all_agree = agrees(&mut facts.application, row.name(application)?.map(String::from))
+        && agrees(&mut facts.cpu_request, row.amount(cpu_request, cpu)?)
+        && agrees(&mut facts.memory_request, row.amount(memory_request, memory)?)
+        && agrees(&mut facts.arrival, row.whole(arrival, MAX_STEP)?)
+        && agrees(&mut facts.node_selector, labels::with_place(row, [node_selector, pool, zone])?)
+        && agrees(&mut facts.tolerations, labels::tolerations(row, tolerations)?);
+    let problem =
+        "the workload's application, requests, constraints or arrival differ from those in an earlier row";
+    all_agree.then_some(()).ok_or_else(|| row.error(problem.into()))
+}
 
-    /// Adds what a row says. It may repeat what is known, but not contradict it.
-    fn read(&self, row: &Row, (cpu, memory): (f64, f64), facts: &mut Facts) -> Result<(), Error> {
-        fn agrees<T: PartialEq>(known: &mut Option<T>, new: Option<T>) -> bool {
-            new.is_none_or(|new| known.replace(new).is_none_or(|old| Some(old) == *known))
-        }
-        let [application, cpu_request, memory_request, arrival, node_selector, tolerations] = self.0;
-        let all_agree = agrees(&mut facts.application, row.text(application).map(String::from))
-            && agrees(&mut facts.cpu_request, row.amount(cpu_request, Amount::Cpu(cpu))?)
-            && agrees(&mut facts.memory_request, row.amount(memory_request, Amount::Bytes(memory))?)
-            && agrees(&mut facts.arrival, row.whole(arrival, MAX_STEP)?)
-            && agrees(&mut facts.node_selector, labels::labels(row, node_selector)?)
-            && agrees(&mut facts.tolerations, labels::tolerations(row, tolerations)?);
-        let problem = "the workload's application, requests, constraints or arrival differ from those in an earlier row";
-        all_agree.then_some(()).ok_or_else(|| row.error(problem.into()))
+fn span(steps: &BTreeMap<usize, Use>) -> Range<usize> {
+    steps.keys().next().zip(steps.keys().next_back()).map_or(0..0, |(first, last)| *first..last + 1)
+}
+
+/// Sees that workloads with these steps can be held once their gaps are filled.
+fn check_size<'a>(workloads: impl Iterator<Item = &'a BTreeMap<usize, Use>>) -> Result<(), Error> {
+    let (rows, steps) = workloads.fold((0, 0), |(rows, steps), it| (rows + it.len(), steps + span(it).len()));
+    if rows == 0 {
+        Err(Error::Empty)
+    } else if steps > MAX_STEPS {
+        Err(Error::Unreadable("its workloads span more than 50 million steps in all".into()))
+    } else if steps > MAX_FILLED.max(100 * rows) {
+        Err(Error::Unreadable(format!(
+            "its {rows} rows span {steps} steps: expected `step` to count 0, 1, 2 and so on"
+        )))
+    } else {
+        Ok(())
     }
 }
 
@@ -91,20 +130,30 @@ impl Trace {
     /// Reads the columns `workload`, `step`, `cpu` and `memory`, and if they are there `disk` (GiB), `io`
     /// (percent of a disk's time) and those of [`describe`](Self::describe). A missing step repeats the last.
     pub fn parse(bytes: &[u8], units: Units) -> Result<Self, Error> {
-        let table = Table::new(bytes, &["workload", "step", "cpu", "memory"])?;
-        let [workload, step, cpu, memory, disk] =
-            ["workload", "step", "cpu", "memory", "disk"].map(|name| table.column(&[name]));
-        let (io, facts) = (table.column(&["io", "disk_io"]), FactColumns::of(&table));
-        let mut trace = Self { units: (units.cpu, units.memory), ..Self::default() };
+        Self::parse_noting(bytes, units, drop)
+    }
+
+    /// As [`parse`](Self::parse), and tells `note` of the columns that are not read.
+    pub fn parse_noting(bytes: &[u8], units: Units, note: impl FnMut(String)) -> Result<Self, Error> {
+        let table =
+            Table::new(bytes, &[WORKLOAD, STEP, CPU, MEMORY], &[&[DISK, IO], &FACTS[..]].concat(), note)?;
+        let [workload, step, cpu, memory, disk, io] =
+            [WORKLOAD, STEP, CPU, MEMORY, DISK, IO].map(|it| table.column(it));
+        let facts = FACTS.map(|field| table.column(field));
+        let agreed = |(column, unit): (Column, f64)| {
+            column.unit().is_none_or(|own| own.total_cmp(&unit).is_eq()).then_some(unit)
+        };
+        let mut trace =
+            Self { units: [(cpu, units.cpu), (memory, units.memory)].map(agreed), ..Self::default() };
         let mut read = BTreeMap::<String, (BTreeMap<usize, Use>, Facts)>::new();
         for row in table.rows() {
             let row = row?;
-            let (name, busy) = (row.required(workload, row.text(workload))?, row.amount(io, Amount::Plain)?);
+            let (name, busy) = (row.required(workload, row.name(workload)?)?, row.amount(io, 1.0)?);
             let step = row.required(step, row.whole(step, MAX_STEP)?)?;
             let used = Use {
-                cpu: row.required(cpu, row.amount(cpu, Amount::Cpu(units.cpu))?)?,
-                memory: row.required(memory, row.amount(memory, Amount::Bytes(units.memory))?)?,
-                disk: row.amount(disk, Amount::Bytes(GIB))?.unwrap_or(0.0),
+                cpu: row.required(cpu, row.amount(cpu, units.cpu)?)?,
+                memory: row.required(memory, row.amount(memory, units.memory)?)?,
+                disk: row.amount(disk, GIB)?.unwrap_or(0.0),
                 io: busy.unwrap_or(0.0) / 100.0,
             };
             trace.has_io |= busy.is_some();
@@ -114,19 +163,12 @@ impl Trace {
                     row.error(format!("{name:.80?} has other figures for step {step} in an earlier row"))
                 );
             }
-            facts.read(&row, trace.units, known)?;
+            read_facts(&row, facts, trace.units, known)?;
         }
 
-        let span = |steps: &BTreeMap<usize, Use>| Some(*steps.keys().next()?..*steps.keys().next_back()? + 1);
-        match read.values().filter_map(|(steps, _)| span(steps)).map(|span| span.len()).sum() {
-            0 => return Err(Error::Empty),
-            1..=MAX_STEPS => {}
-            _ => {
-                return Err(Error::Unreadable("its workloads span more than 50 million steps in all".into()));
-            }
-        }
+        check_size(read.values().map(|(steps, _)| steps))?;
         for (name, (steps, facts)) in read {
-            let span = span(&steps).unwrap_or_default();
+            let span = span(&steps);
             let filled = span.clone().filter_map(|step| Some(*steps.range(..=step).next_back()?.1)).collect();
             trace.workloads.insert(name, Series { first_step: span.start, steps: filled, facts });
         }
@@ -134,56 +176,40 @@ impl Trace {
     }
 
     /// Reads a file with the column `workload`, and any of `application` (or `job`), `cpu_request`,
-    /// `memory_request`, `node_selector`, `tolerations` and `arrival`, which is a step.
+    /// `memory_request`, `node_selector`, `pool`, `zone`, `tolerations` and `arrival`, which is a step.
     pub fn describe(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        let table = Table::new(bytes, &["workload"])?;
-        let (workload, facts) = (table.column(&["workload"]), FactColumns::of(&table));
+        self.describe_noting(bytes, drop)
+    }
+
+    /// As [`describe`](Self::describe), and tells `note` of the columns that are not read.
+    pub fn describe_noting(&mut self, bytes: &[u8], mut note: impl FnMut(String)) -> Result<(), Error> {
+        let table = Table::new(bytes, &[WORKLOAD], &FACTS, &mut note)?;
+        let (workload, facts) = (table.column(WORKLOAD), FACTS.map(|field| table.column(field)));
+        if table.rows().next().is_none() {
+            note(Error::Empty.to_string());
+        }
         table.rows().try_for_each(|row| {
             let row = row?;
-            let name = row.required(workload, row.text(workload))?;
+            let name = row.required(workload, row.name(workload)?)?;
             let absent = || row.error(format!("the trace has no workload {name:.80?}"));
-            facts.read(&row, self.units, &mut self.workloads.get_mut(name).ok_or_else(absent)?.facts)
+            read_facts(&row, facts, self.units, &mut self.workloads.get_mut(name).ok_or_else(absent)?.facts)
         })
     }
-}
 
-/// Reads the columns `cpu` (cores) and `memory` (GiB), and if they are there `node`, `zone`, `disk` (GiB),
-/// `labels`, `taints` and `count`.
-pub fn parse_nodes(bytes: &[u8]) -> Result<Vec<Machine>, Error> {
-    let table = Table::new(bytes, &["cpu", "memory"])?;
-    let [cpu, memory, disk, zone, labels, taints, count] =
-        ["cpu", "memory", "disk", "zone", "labels", "taints", "count"].map(|name| table.column(&[name]));
-    let (name, mut nodes) = (table.column(&["node", "name"]), BTreeMap::new());
-    for (index, row) in table.rows().enumerate() {
-        let row = row?;
-        let size = |column, amount| row.required(column, row.amount(column, amount)?);
-        let name = row.text(name).map_or_else(|| format!("node-{index}"), String::from);
-        let mut machine =
-            Machine::new(name, size(cpu, Amount::Cpu(1000.0))?, size(memory, Amount::Bytes(GIB))?);
-        machine.labels = labels::labels(&row, labels)?.unwrap_or_default();
-        machine.taints = labels::taints(&row, taints)?.unwrap_or_default();
-        // Labels that are pasted from kubectl have these two among them.
-        let pasted = machine.labels.iter().find(|(key, _)| key == ZONE).map(|(_, zone)| zone.as_str());
-        machine.zone = row.text(zone).or(pasted).map(String::from);
-        machine.labels.retain(|(key, _)| key != ZONE && key != HOSTNAME);
-        machine.capacity.disk = row.amount(disk, Amount::Bytes(GIB))?.unwrap_or(machine.capacity.disk);
-        if [machine.capacity.cpu, machine.capacity.memory, machine.capacity.disk]
-            .iter()
-            .any(|size| *size < 1.0)
-        {
-            return Err(row.error("a node's CPU, memory and disk must be above 0".into()));
-        }
-        let count = row.whole(count, MAX_NODES - nodes.len())?.unwrap_or(1);
-        for copy in 0..count {
-            let name = if count == 1 { machine.name.clone() } else { format!("{}-{copy}", machine.name) };
-            if nodes.insert(name.clone(), Machine { name, ..machine.clone() }).is_some()
-                || nodes.len() > MAX_NODES
-            {
-                return Err(
-                    row.error(format!("expected at most {MAX_NODES} nodes, each with a name of its own"))
-                );
-            }
-        }
+    /// The steps from its first to its last.
+    pub fn steps(&self) -> Range<usize> {
+        let spans = self.workloads.values().map(|pod| pod.first_step..pod.first_step + pod.steps.len());
+        spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
     }
-    Some(nodes.into_values().collect::<Vec<_>>()).filter(|nodes| !nodes.is_empty()).ok_or(Error::Empty)
+
+    /// The workloads whose selector, pool or zone none of these nodes has.
+    pub fn without_nodes(&self, nodes: &[Machine]) -> impl Iterator<Item = &str> {
+        let has = |node: &Machine, (key, value): &(String, String)| node.label(key) == Some(value);
+        let has_none = move |labels: &Vec<_>| !nodes.iter().any(|node| labels.iter().all(|it| has(node, it)));
+        let workloads = self
+            .workloads
+            .iter()
+            .filter(move |(_, it)| it.facts.node_selector.as_ref().is_some_and(has_none));
+        workloads.map(|(name, _)| name.as_str())
+    }
 }
