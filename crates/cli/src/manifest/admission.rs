@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::companions::Companions;
 use super::contents::Contents;
 use super::defaults::{apply_priority_class, apply_runtime_class, take_host_ports};
+use super::quantities;
 use super::server::Server;
 use super::workload::{self, Replica, Replicas, Workload, name};
 use crate::cluster::code;
@@ -99,6 +100,7 @@ impl Draft {
             Ok(stored) => pod = stored,
             Err(error) if is_invalid(&error) => return Err(error),
             Err(error) => {
+                quantities::check("its pod's spec", &pod["spec"])?;
                 let namespace = self.companions.named("Namespace", &json!(self.workload.namespace));
                 // A namespace that the manifest makes has no defaults but the manifest's.
                 let is_new = namespace.is_some() && code(&error) == Some(404);
@@ -175,7 +177,7 @@ impl Draft {
         match self.server.dry_run(access, &self.workload.namespace, "persistentvolumeclaims", &claim).await {
             Ok(stored) => claim["spec"] = stored["spec"].clone(),
             Err(error) if is_invalid(&error) => return Err(error.context(format!("its {what}"))),
-            Err(_) => {}
+            Err(_) => quantities::check("its claim's spec", &claim["spec"])?,
         }
         let class = &claim["spec"]["storageClassName"];
         let lacks = |all: &Companions| all.named("StorageClass", class).is_none();

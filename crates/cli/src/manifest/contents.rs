@@ -73,7 +73,7 @@ impl Contents {
     }
 }
 
-/// `kubectl get all` lists a Deployment, its ReplicaSets and their pods, which are all one workload.
+/// `kubectl get all` lists a Deployment, its ReplicaSet and the pods of that, which are all one workload.
 fn without_offspring(mut objects: Vec<Value>) -> Vec<Value> {
     let makes_pods =
         |object: &&Value| ["template", "jobTemplate"].iter().any(|it| object["spec"][it].is_object());

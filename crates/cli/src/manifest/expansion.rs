@@ -1,11 +1,12 @@
 //! Every pod that would come of a manifest, for a plan. The API server is not asked.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::companions::Companions;
 use super::contents::Contents;
 use super::defaults::{apply_runtime_class, take_host_ports};
+use super::quantities;
 use super::stream::kind;
 use super::workload::{Replica, Replicas, Workload, claim, name};
 use crate::output::remark;
@@ -23,7 +24,12 @@ pub(crate) fn expand(bytes: &[u8], namespace: &str) -> Result<Vec<Value>> {
         remark(&text);
     }
     let mut all: Vec<_> = companions.0.iter().filter_map(companion).collect();
+    for object in &all {
+        quantities::check("spec", &object["spec"])
+            .with_context(|| format!("{} {}", kind(object), name(object)))?;
+    }
     for mut workload in workloads {
+        check_quantities(&workload).with_context(|| workload.what.clone())?;
         complete(&mut workload, &companions);
         for note in &workload.notes {
             remark(&format!("{}: {note}", workload.what));
@@ -44,6 +50,12 @@ fn count(workload: &Workload) -> u32 {
         Replicas::Count(count) => count,
         Replicas::OnePerNode => 1,
     }
+}
+
+fn check_quantities(workload: &Workload) -> Result<()> {
+    let Replica { pod, claims } = workload.replica(0);
+    quantities::check("its pod's spec", &pod["spec"])?;
+    claims.iter().try_for_each(|claim| quantities::check("its claim's spec", &claim["spec"]))
 }
 
 fn companion(object: &Value) -> Option<Value> {

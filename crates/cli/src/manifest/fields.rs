@@ -128,6 +128,7 @@ impl<'de> Deserializer<'de> for Walk<'_> {
         match (name, &*self.value) {
             ("Quantity", Value::Null) => *self.value = "0".into(),
             ("Quantity", Value::Number(number)) => *self.value = number.to_string().into(),
+            ("Quantity", Value::String(text)) => *self.value = text.trim().into(),
             // No time bears on the answer, and the API server takes some that the type cannot hold.
             ("Time", _) => *self.value = "1970-01-01T00:00:00Z".into(),
             _ => {}

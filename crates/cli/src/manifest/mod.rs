@@ -12,6 +12,7 @@ mod defaults;
 mod expansion;
 mod fields;
 mod kinds;
+mod quantities;
 mod server;
 mod spelling;
 pub(crate) mod stream;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 use serde_saphyr::{Error, UserMessageFormatter};
 
-/// serde_json stops there too.
+/// `serde_json` stops there too.
 const MAX_DEPTH: usize = 128;
 /// The text that aliases may add to a file's own.
 const MAX_REPEATED_BYTES: usize = 64 << 20;

@@ -1,7 +1,9 @@
+use clap::{Args, FromArgMatches};
 use serde_json::{Value, json};
 
 use super::contents::Contents;
-use super::{Replicas, expand, stream};
+use super::{Replicas, expand, parse, stream};
+use crate::services::Access;
 
 const WEB: &str = "apiVersion: apps/v1
 kind: Deployment
@@ -123,6 +125,8 @@ fn a_mistake_is_named_on_one_line_with_what_was_likely_meant() {
         (format!("{WEB}          cpu: 1"), "it belongs in `resources.requests`".into()),
         (format!("{WEB}      nodeSelector: {{spot: true}}"), "nodeSelector.spot: invalid type: boolean".into()),
         (WEB.replace("replicas: 2", "replicas: '2'"), "spec.replicas: invalid type: string".into()),
+        (WEB.replace("cpu: 2", "memory: 2GB"), "containers[0].resources.requests.memory: \"2GB\" is not a quantity".into()),
+        (WEB.replace("cpu: 2", "cpu: -1"), "requests.cpu: \"-1\" is not a quantity".into()),
         (WEB.replace("replicas: 2", "replicas: -2"), "`replicas` is -2".into()),
         (WEB.replace("replicas: 2", "replicas: 2000000000"), "expected at most 150000".into()),
         (WEB.replace("Deployment", "Deploymnet"), "did you mean `Deployment`?".into()),
@@ -244,4 +248,36 @@ fn the_manifests_own_limit_range_and_runtime_class_apply() {
     let spec = &pods(&text)[0]["spec"];
     assert_eq!(spec["containers"][0]["resources"]["requests"], json!({"cpu": "2", "memory": "1Gi"}));
     assert_eq!(spec["overhead"], json!({"cpu": "1"}));
+}
+
+#[tokio::test]
+async fn a_draft_comes_with_its_claims_even_if_no_api_server_can_be_asked() {
+    let flags =
+        Access::augment_args(clap::Command::new("test")).get_matches_from(["test", "--kubeconfig=/nowhere"]);
+    let access = Access::from_arg_matches(&flags).unwrap();
+    let claim = |name| json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": {}});
+    let class = json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass",
+        "metadata": {"name": "fast", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+    });
+    let mut set =
+        like_web("apps/v1", "StatefulSet", &json!({"replicas": 3, "volumeClaimTemplates": [claim("data")]}));
+    set["spec"]["template"]["spec"]["volumes"] =
+        json!([{"name": "a", "persistentVolumeClaim": {"claimName": "shared"}}]);
+    let text = format!("{set}{}{}{class}", claim("shared"), claim("unused"));
+    let admit = async |text: &str| parse(text.as_bytes(), "shop").unwrap().remove(0).admit(&access).await;
+
+    let admitted = admit(&text).await.unwrap();
+    let completed = |name| {
+        let (metadata, spec) =
+            (json!({"name": name, "namespace": "shop"}), json!({"storageClassName": "fast"}));
+        [json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec})]
+    };
+    assert_eq!(admitted.replicas, Replicas::Count(3));
+    assert_eq!(admitted.claims, completed("shared"));
+    assert_eq!(admitted.claim_templates, completed("data-web-0"));
+    assert_eq!(admitted.pod["spec"]["volumes"][1]["persistentVolumeClaim"]["claimName"], "data-web-0");
+    assert!(admitted.notes[0].contains("a dry run has failed"), "{:?}", admitted.notes);
+    let error = admit(&WEB.replace("cpu: 2", "cpu: lots")).await.err().unwrap();
+    assert!(format!("{error:#}").contains("\"lots\" is not a quantity"), "{error:#}");
 }

@@ -8,6 +8,7 @@ use super::stream::kind;
 
 /// Stands for a hash or a UID that no controller has given yet.
 const REVISION: &str = "rehearsal";
+const UNNAMED: &str = "unnamed";
 const MAX_LABEL_LENGTH: usize = 63;
 const MIRROR: &str = "kubernetes.io/config.mirror";
 const OLD_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
@@ -45,7 +46,7 @@ pub(super) struct Replica {
 
 pub(super) fn name(object: &Value) -> &str {
     let metadata = &object["metadata"];
-    metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or("unnamed")
+    metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or(UNNAMED)
 }
 
 pub(super) fn controller_of(object: &Value) -> Option<&Value> {
@@ -99,6 +100,9 @@ impl Workload {
         }
         if workload.template["spec"]["nodeName"].as_str().is_some_and(|node| !node.is_empty()) {
             workload.notes.push("It names a node, so no scheduler would be asked.".into());
+        }
+        if name == UNNAMED && object["metadata"]["name"].is_null() {
+            workload.notes.push("It has no name, so kubectl would refuse it.".into());
         }
         if object["spec"]["suspend"] == true {
             workload.notes.push("It is suspended, and makes no pods until it is resumed.".into());

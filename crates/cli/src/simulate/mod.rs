@@ -156,7 +156,9 @@ pub(crate) fn run(args: &Args, format: Format) -> Result<()> {
     let mut nodes = args.nodes.as_deref().map_or_else(|| Ok(Machine::standard()), inputs::nodes)?;
     for (path, policy) in &policies {
         contenders.push(Contender::plimsoll(&path.display().to_string(), policy.clone()));
-        nodes.iter_mut().for_each(|node| node.join_pool(policy));
+        for node in &mut nodes {
+            node.join_pool(policy);
+        }
     }
     let trace = args.trace()?;
     let given = |seed| match (&trace, args.scenario) {

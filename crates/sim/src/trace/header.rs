@@ -2,6 +2,7 @@
 
 use super::amount::{Measure, PERCENT};
 
+pub(super) const MAX_COLUMNS: usize = 1000;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many lines of titles and comments may come first.
 const MAX_PREAMBLE: usize = 100;
@@ -26,6 +27,23 @@ pub(super) enum Unit {
     Unknown,
 }
 
+/// A cell of the header, in [`plain`] text.
+struct Heading {
+    whole: String,
+    before_brackets: String,
+}
+
+impl Heading {
+    fn new(cell: &str) -> Self {
+        Self { whole: plain(cell), before_brackets: plain(cell.split(['(', '[']).next().unwrap_or(cell)) }
+    }
+}
+
+/// What follows a field's name in plain text.
+fn after<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    name.split('_').try_fold(text, |rest, word| rest.strip_prefix(word))
+}
+
 impl Field {
     pub(super) const fn new(names: &'static [&'static str], measure: Measure) -> Self {
         Self { names, measure }
@@ -35,17 +53,16 @@ impl Field {
         self.names[0]
     }
 
-    /// If the cell heads this field's column, as `CPU`, `cpu_milli` or `CPU (cores)` do: by which of its names,
+    /// If it heads this field's column, as `CPU`, `cpu_milli` or `CPU (cores)` do: by which of its names,
     /// and in what unit.
-    fn read(self, cell: &str) -> Option<(usize, Unit)> {
-        let (whole, before_brackets) = (plain(cell), plain(cell.split(['(', '[']).next()?));
-        self.names.iter().map(|name| plain(name)).enumerate().find_map(|(rank, name)| {
-            let rest = whole.strip_prefix(&name)?;
+    fn read(self, heading: &Heading) -> Option<(usize, Unit)> {
+        self.names.iter().enumerate().find_map(|(rank, name)| {
+            let rest = after(&heading.whole, name)?;
             let unit = match rest.strip_prefix("in").unwrap_or(rest) {
                 "" => Unit::Unstated,
                 unit if let Some(size) = self.measure.unit(unit) => Unit::Of(size),
                 unit if PERCENT.contains(&unit) => Unit::Percent,
-                _ if before_brackets != name => return None,
+                _ if after(&heading.before_brackets, name) != Some("") => return None,
                 _ if self.measure == Measure::Text => Unit::Unstated,
                 _ => Unit::Unknown,
             };
@@ -56,9 +73,14 @@ impl Field {
     /// The index and the unit of its column.
     pub(super) fn find(self, header: &csv::StringRecord) -> Result<Option<(usize, Unit)>, String> {
         let candidates = header.iter().enumerate().filter_map(|(index, cell)| {
-            let (rank, unit) = self.read(cell)?;
+            let heading = Heading::new(cell);
+            let (rank, unit) = self.read(&heading)?;
             // `cpu` comes before `cpu (%)`, which a file may have as well.
-            Some(((unit == Unit::Unknown, rank, plain(cell) != plain(self.names[rank])), index, unit))
+            Some((
+                (unit == Unit::Unknown, rank, after(&heading.whole, self.names[rank]) != Some("")),
+                index,
+                unit,
+            ))
         });
         let mut candidates: Vec<_> = candidates.collect();
         candidates.sort_by_key(|(order, ..)| *order);
@@ -99,7 +121,8 @@ pub(super) fn locate(text: &str, fields: &[Field]) -> Option<(usize, u8)> {
     let best = readings.min_by_key(|&(start, line, delimiter)| {
         let glance = &text.as_bytes()[start..text.len().min(start + GLANCE)];
         let cells = reader(glance, delimiter).into_records().next().and_then(Result::ok).unwrap_or_default();
-        let lacking = fields.iter().filter(|field| !cells.iter().any(|cell| field.read(cell).is_some()));
+        let headings: Vec<_> = cells.iter().take(MAX_COLUMNS).map(Heading::new).collect();
+        let lacking = fields.iter().filter(|field| !headings.iter().any(|it| field.read(it).is_some()));
         (lacking.count(), line.starts_with('#'), start, usize::MAX - cells.len())
     });
     best.map(|(start, _, delimiter)| (start, delimiter))

@@ -87,14 +87,15 @@ pub struct Trace {
 /// Adds what a row says in the columns of [`FACTS`]. It may repeat what is known, but not contradict it.
 fn read_facts(
     row: &Row,
-    columns: [Column; 8],
+    columns: &[Column; 8],
     [cpu, memory]: [Option<f64>; 2],
     facts: &mut Facts,
 ) -> Result<(), Error> {
     fn agrees<T: PartialEq>(known: &mut Option<T>, new: Option<T>) -> bool {
         new.is_none_or(|new| known.replace(new).is_none_or(|old| Some(old) == *known))
     }
-    let [application, cpu_request, memory_request, arrival, node_selector, pool, zone, tolerations] = columns;
+    let [application, cpu_request, memory_request, arrival, node_selector, pool, zone, tolerations] =
+        *columns;
     let all_agree = agrees(&mut facts.application, row.name(application)?.map(String::from))
         && agrees(&mut facts.cpu_request, row.amount(cpu_request, cpu)?)
         && agrees(&mut facts.memory_request, row.amount(memory_request, memory)?)
@@ -163,7 +164,7 @@ impl Trace {
                     row.error(format!("{name:.80?} has other figures for step {step} in an earlier row"))
                 );
             }
-            read_facts(&row, facts, trace.units, known)?;
+            read_facts(&row, &facts, trace.units, known)?;
         }
 
         check_size(read.values().map(|(steps, _)| steps))?;
@@ -192,7 +193,7 @@ impl Trace {
             let row = row?;
             let name = row.required(workload, row.name(workload)?)?;
             let absent = || row.error(format!("the trace has no workload {name:.80?}"));
-            read_facts(&row, facts, self.units, &mut self.workloads.get_mut(name).ok_or_else(absent)?.facts)
+            read_facts(&row, &facts, self.units, &mut self.workloads.get_mut(name).ok_or_else(absent)?.facts)
         })
     }
 

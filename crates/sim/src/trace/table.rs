@@ -4,10 +4,9 @@ use std::cell::OnceCell;
 
 use super::amount::{self, Mark, Measure, Notation};
 use super::error::Error;
-use super::header::{self, Field, Unit, plain};
+use super::header::{self, Field, MAX_COLUMNS, Unit, plain};
 use super::text;
 
-const MAX_COLUMNS: usize = 1000;
 /// A note names no more columns.
 const MOST_NAMED: usize = 10;
 
