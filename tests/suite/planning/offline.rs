@@ -76,6 +76,10 @@ async fn a_file_that_cannot_be_used_is_named_with_its_cause_and_a_redirected_sna
         "27 node(s) didn't have free ports",
     )?;
 
+    let critical =
+        sandbox.write("critical.yaml", edge.replace("Name: high", "Name: system-node-critical"))?;
+    ensure_holds(&cli.text(&example(&format!("-f {critical}"))).await?, "default/edge")?;
+
     let rollout = "{kind: Rollout, metadata: {name: web}, spec: {template: {spec: {containers: []}}}}";
     let own = sandbox.write("own.json.gz", &packed)?;
     for (args, cause) in [

@@ -12,6 +12,10 @@ use super::inventory::Inventory;
 use super::tenant::{Origin, Role, Tenant};
 use crate::Error;
 
+/// Every cluster has them, whether or not its snapshot could list them.
+const SYSTEM_CLASSES: [(&str, i32); 2] =
+    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+
 impl Inventory<'_> {
     /// A workload that exists already is replaced, as by `kubectl apply`.
     pub(super) fn make_additions(&mut self) -> Result<(), Error> {
@@ -74,13 +78,16 @@ impl Inventory<'_> {
             None | Some("") => class["globalDefault"] == true,
             Some(name) => class["metadata"]["name"] == name,
         });
-        if let Some(name) = named.as_str().filter(|name| !name.is_empty() && class.is_none()) {
+        let built_in =
+            || SYSTEM_CLASSES.iter().find(|(name, _)| named == *name).map(|(_, value)| json!(value));
+        let priority = class.map(|class| class["value"].clone()).or_else(built_in);
+        if let Some(name) = named.as_str().filter(|name| !name.is_empty() && priority.is_none()) {
             return Err(Error::Question(format!(
                 "a new pod names the PriorityClass {name}, which the cluster does not have"
             )));
         }
         let Some(spec) = pod.get_mut("spec").and_then(Value::as_object_mut) else { return Ok(()) };
-        spec.extend(class.map(|class| ("priority".into(), class["value"].clone())));
+        spec.extend(priority.map(|priority| ("priority".into(), priority)));
         let ranges = self.defaults("LimitRange").filter(|range| range["metadata"]["namespace"] == namespace);
         let ranges = ranges.filter_map(|range| range["spec"]["limits"].as_array()).flatten();
         let defaults: Vec<_> =
