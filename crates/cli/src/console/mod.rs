@@ -27,6 +27,7 @@ use crate::output::{Format, remark};
 use crate::services::Access;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub(crate) struct Args {
     /// Where to listen, on loopback. The port 0 is any that is free
     #[arg(long, env = "PLIMSOLL_ADDR", default_value = "127.0.0.1:0", value_name = "HOST:PORT", value_parser = loopback)]

@@ -25,7 +25,6 @@ pub(crate) struct Draft {
 }
 
 /// A draft as the API server and the controllers would complete it.
-#[allow(dead_code)]
 pub(crate) struct Admitted {
     pub(crate) pod: Value,
     pub(crate) replicas: Replicas,

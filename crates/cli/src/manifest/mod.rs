@@ -20,7 +20,6 @@ pub(crate) mod stream;
 mod tests;
 mod workload;
 
-pub(crate) use admission::{Admitted, parse};
+pub(crate) use admission::{Admitted, Draft, parse};
 pub(crate) use expansion::expand;
-#[allow(unused_imports)]
-pub(crate) use {admission::Draft, workload::Replicas};
+pub(crate) use workload::Replicas;

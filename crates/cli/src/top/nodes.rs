@@ -153,7 +153,7 @@ impl Row {
             _ if self.age_seconds.is_none() => "no data".into(),
             (_, Some(age)) => format!("data is {age} old"),
             _ if self.cordoned => "cordoned".into(),
-            _ if self.arriving_pods > 0 => format!("ok, {} new", count(self.arriving_pods.into(), "pod")),
+            _ if self.arriving_pods > 0 => format!("ok, {}", count(self.arriving_pods.into(), "new pod")),
             _ => "ok".into(),
         }
     }

@@ -1,6 +1,6 @@
 //! A node, as a plan sees it.
 
-use plimsoll_engine::model::{Name, Node, NodeExtras, Resources, ZONE};
+use plimsoll_engine::model::{Effect, Name, Node, NodeExtras, Resources, Taint, ZONE};
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::forecast::WEEK;
 use plimsoll_load::{Fraction, Policy, Signal, Time, Window};
@@ -91,8 +91,9 @@ impl Host {
 
     /// Whether it is neither cordoned nor in trouble.
     pub(crate) fn takes_pods(&self) -> bool {
-        !self.node.unschedulable
-            && self.node.taints.iter().all(|it| it.is_for_best_effort || !is_passing(&it.key))
+        let is_trouble =
+            |it: &Taint| it.is_passing() && !it.is_for_best_effort && it.effect != Effect::PreferNoSchedule;
+        !self.node.unschedulable && !self.node.taints.iter().any(is_trouble)
     }
 
     pub(super) fn hold(&mut self, reason: &'static str) {
@@ -100,11 +101,4 @@ impl Host {
             self.standing = Standing::Held(reason);
         }
     }
-}
-
-/// Whether a taint tells of a node's state, and not of its purpose.
-pub(super) fn is_passing(taint: &str) -> bool {
-    ["node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupt"]
-        .iter()
-        .any(|it| taint.starts_with(it))
 }

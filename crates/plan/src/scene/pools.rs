@@ -2,21 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_engine::model::{Effect, Name};
 use plimsoll_load::Policy;
 use plimsoll_load::estimate::Usage;
 
-use super::host::{Host, Standing, is_passing};
+use super::host::{Host, Standing};
 use super::track::Track;
-
-/// The labels by which Karpenter, EKS, GKE and AKS name a node's pool.
-const LABELS: [&str; 5] = [
-    "karpenter.sh/nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-    "agentpool",
-];
 
 pub(crate) struct Pool {
     pub(crate) name: String,
@@ -32,7 +22,7 @@ pub(crate) struct Pool {
 pub(super) fn group(hosts: &mut [Host], policy: &Policy, steps: usize) -> Vec<Pool> {
     let (mut pools, mut indexes) = (Vec::new(), BTreeMap::new());
     for host in hosts {
-        host.pool = *indexes.entry(name(host, policy)).or_insert_with_key(|name| {
+        host.pool = *indexes.entry(host.node.pool(policy)).or_insert_with_key(|name| {
             pools.push(Pool {
                 name: name.clone(),
                 order: Vec::new(),
@@ -43,20 +33,6 @@ pub(super) fn group(hosts: &mut [Host], policy: &Policy, steps: usize) -> Vec<Po
         });
     }
     pools
-}
-
-/// Where nothing names a pool, the nodes with the same taints make one.
-fn name(Host { node, .. }: &Host, policy: &Policy) -> String {
-    let label = |key: &str| node.labels.get(key).map(Name::as_str);
-    let named =
-        policy.pool_of(label).map(|pool| pool.name.as_str()).or_else(|| LABELS.into_iter().find_map(label));
-    let taints =
-        node.taints.iter().filter(|it| it.effect != Effect::PreferNoSchedule && !is_passing(&it.key));
-    let mut taints: Vec<_> =
-        taints.map(|it| if it.value.is_empty() { it.key.as_str() } else { &it.value }).collect();
-    taints.sort_unstable();
-    taints.dedup();
-    named.map_or_else(|| if taints.is_empty() { "default".into() } else { taints.join("+") }, String::from)
 }
 
 /// Zones take turns, so that they stay even. In each, the nodes that must be kept come first, and then the larger.

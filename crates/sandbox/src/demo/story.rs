@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use plimsoll_engine::model::HOSTNAME;
 use plimsoll_protos::v1;
 use serde_json::json;
 
@@ -26,7 +27,7 @@ pub async fn tell(stage: &mut Stage) -> Result<()> {
     stage.start_reclaiming()?;
     let busy = &stage.nodes[2];
     busy.set_cpu(sample::STAND_INS[2].1 + 0.675 - busy.load().cpu);
-    show(&cli, "explain node/hot", "uses most").await?;
+    show(&cli, "explain node/hot", "it cannot help").await?;
 
     println!("\nStarting kube-scheduler, for a namespace that has not opted in");
     stage.start_kube_scheduler()?;
@@ -72,7 +73,9 @@ async fn place(stage: &Stage) -> Result<()> {
 /// Adds workloads that have a past, and has every stand-in's pods measured.
 async fn populate(stage: &mut Stage) -> Result<()> {
     println!("Making up a week of history for two Deployments, and measuring pods");
-    stage.cluster.create(&CATALOG.deployment(json!({"nodeSelector": {"pool": "general"}}))).await?;
+    let cool = json!({"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": ["idle", "light", "busy"]}]});
+    let affinity = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [cool]}});
+    stage.cluster.create(&CATALOG.deployment(json!({"affinity": {"nodeAffinity": affinity}}))).await?;
     for app in [CATALOG, INDEXER] {
         past::of_app(&stage.nats, &stage.cluster, app).await?;
     }
