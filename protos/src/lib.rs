@@ -18,6 +18,7 @@ mod load;
 mod past_day;
 mod profile;
 mod source;
+mod trial;
 mod wire;
 
 pub use comparison::{Comparison, Loss, TIERS};

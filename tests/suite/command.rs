@@ -137,7 +137,6 @@ async fn every_failure_names_its_cause_and_the_next_step() -> Result<()> {
         "explain gated",
         "explain hoarder-a",
         "explain gated --as nobody",
-        "shadow",
     ] {
         said += &cli.failure(args).await?;
     }

@@ -43,6 +43,7 @@ mod rights;
 mod rules;
 mod secure_port;
 mod services;
+mod shadow;
 mod simulate;
 mod sizing;
 mod spreading;

@@ -55,7 +55,7 @@ pub use cache::{
 };
 pub use engine::{
     Attempt, Consultation, Copies, Engine, Rehearsal, Rehearsed, Resident, Review, RuleWatch, Stacking,
-    UnknownRule, Verdict,
+    Trial, UnknownRule, Verdict,
 };
 pub use framework::{
     Answer, Candidate, Decision, Inquiry, NodeAdvice, NodeExcess, Nomination, Outcome, Place, Proposal,

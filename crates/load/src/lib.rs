@@ -29,6 +29,7 @@ pub mod text;
 mod time;
 pub mod topsis;
 pub mod trend;
+pub mod trial;
 pub mod windows;
 
 pub use fraction::{Fraction, NotAFraction};

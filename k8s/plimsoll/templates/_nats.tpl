@@ -48,7 +48,7 @@ own. An older chart used the name of the one with a volume for both kinds of sin
   "collector" (dict "writes" (list "samples" "usage") "reads" list)
   "aggregator" (dict "writes" (list "load" "checkpoints" "members" "profiles" "histories") "reads" (list "samples" "usage" "load" "checkpoints" "members" "profiles" "histories"))
   "annotator" (dict "writes" list "reads" (list "load"))
-  "scheduler" (dict "writes" (list "decisions" "moves") "reads" (list "decisions" "moves")) -}}
+  "scheduler" (dict "writes" (list "decisions" "moves" "trials") "reads" (list "decisions" "moves" "trials")) -}}
 jetstream {max_file_store: 1GB, max_memory_store: 16MB}
 {{- $files := `cert_file: "/etc/nats-tls/tls.crt", key_file: "/etc/nats-tls/tls.key"` }}
 {{- if include "plimsoll.natsHasTls" . }}
@@ -91,7 +91,7 @@ authorization {
           {{- end }}
           {{- range $rights.reads }}
           "$JS.API.STREAM.MSG.GET.PLIMSOLL_{{ upper . }}"
-          {{- if ne . "decisions" }}
+          {{- if not (has . (list "decisions" "trials")) }}
           "$JS.API.CONSUMER.CREATE.PLIMSOLL_{{ upper . }}"
           "$JS.API.CONSUMER.CREATE.PLIMSOLL_{{ upper . }}.>"
           "$JS.API.CONSUMER.MSG.NEXT.PLIMSOLL_{{ upper . }}.*"

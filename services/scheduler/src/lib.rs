@@ -21,6 +21,7 @@ mod recorders;
 mod scheduler;
 mod secure_port;
 mod settings;
+mod shadow;
 mod sizing;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::future::OptionFuture;
 use kube::Client;
 use plimsoll_load::Policy;
 use plimsoll_runtime::bus::Bus;
@@ -46,11 +48,12 @@ use crate::dispatcher::{BASIC_RIGHTS, EVICT, FURTHER_RIGHTS, WriteHealth, Writer
 use crate::extenders::Extenders;
 use crate::grpc::{Inspector, Question};
 use crate::placeholders::Placeholders;
-use crate::recorders::{Decisions, Events, Metrics, Moves, Recorders, Shadow};
+use crate::recorders::{Decisions, Events, Metrics, Moves, Recorders};
 use crate::scheduler::{Scheduler, Sources};
 use crate::secure_port::SecurePort;
 use crate::settings::Duties;
 pub use crate::settings::Settings;
+use crate::shadow::{Keeper, Reviewer};
 use crate::sizing::{SharedFacts, Sizing};
 use crate::throttled::Throttled;
 use crate::watches::{Address, DeviceResources, Feed, Follower, Freshness, Input, SampleTraces, Watches};
@@ -102,18 +105,24 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let lease = &duties.config.leader_election.resource_name;
     let leadership =
         Leadership::campaign_when_fit(&mut service, &duties.election, client.clone(), lease, &["writes"]);
-    let shadow = if settings.shadow {
-        service
-            .status
-            .optional("shadow")
-            .pass("in shadow: no pod is placed, not even one that names this scheduler");
-        Some(Shadow::new(&mut service.registry))
+    if settings.shadow {
+        let detail = "in shadow: no pod is placed, not even one that names this scheduler";
+        service.status.optional("shadow").pass(detail);
     } else {
         let size = Size::new(facts.clone(), policy.clone(), clock.clone(), &mut service.registry);
         prepare_to_place(settings, &duties, &client, &leadership, devices, size, &mut service).await?;
-        None
-    };
+    }
 
+    let trial = (!duties.stands_in).then(|| {
+        let keeper = Keeper::new(
+            bus.clone(),
+            duties.names.first,
+            settings.shadow,
+            leadership.mandate(),
+            clock.clone(),
+        );
+        keeper.start(&service.tasks)
+    });
     let moves = Arc::new(Moves::new(bus.clone(), &mut service.registry));
     let decisions = Arc::new(Decisions::new(bus, &mut service.registry));
     let writer = Writer {
@@ -127,7 +136,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     };
     let (events, write_events) =
         Events::new(Throttled::new(config)?, writer.binds.throttle.clone(), &mut service);
-    let inspector = Inspector { questions, decisions: decisions.clone() };
+    let inspector = Inspector { questions, decisions: decisions.clone(), trial: trial.clone() };
     if !settings.shadow {
         let sizing = Sizing {
             client: client.clone(),
@@ -144,7 +153,10 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     }
     let metrics = Metrics::new(&mut service.registry, duties.names, clock.clone());
     let recorders = Recorders::new(decisions.clone(), moves.clone(), events, metrics, duties.names);
-    let scheduler = Scheduler::new(&duties, policy.borrow().clone(), writer, recorders, shadow, write_health);
+    let reviewer =
+        trial.clone().map(|keeper| Reviewer::new(keeper, decisions.clone(), &mut service.registry));
+    let scheduler =
+        Scheduler::new(&duties, policy.borrow().clone(), writer, recorders, reviewer, write_health);
     if let Some(port) = secure_port {
         port.serve(&duties.config, client, leadership.mandate(), &service)?;
     }
@@ -157,7 +169,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
             // On a worker it shares a thread with the requests that it makes, and need not wake another.
             let result = tokio::spawn(scheduler.run(sources, shutdown)).await;
             stopped.cancel();
-            leadership.resign().await;
+            tokio::join!(OptionFuture::from(trial.as_deref().map(Keeper::finish)), leadership.resign());
             let _ = tokio::time::timeout(FLUSH, write_events).await;
             result
         };

@@ -8,6 +8,7 @@ mod review;
 mod rules;
 mod scheduling;
 mod state;
+mod trial;
 mod updates;
 
 pub use consultation::{Attempt, Consultation};
@@ -16,3 +17,4 @@ pub use rehearsal::{Copies, Rehearsal, Rehearsed};
 pub use review::{Review, Stacking, Verdict};
 pub use rules::{RuleWatch, UnknownRule};
 pub use state::Engine;
+pub use trial::Trial;

@@ -4,7 +4,7 @@ use plimsoll_load::Time;
 use plimsoll_load::outlook::Excess;
 
 use super::Engine;
-use crate::cache::Replicas;
+use crate::cache::{Cache, Replicas};
 use crate::framework::{Decision, Outcome, Plugin};
 use crate::model::{Placement, Pod};
 use crate::plugins::Unsupported;
@@ -53,12 +53,16 @@ pub enum Verdict {
 
 impl Engine {
     /// Call this before the placement is applied. A pod that could run on only one node gets no review.
-    pub fn review(&mut self, Placement { pod, node }: &Placement, now: Time) -> Option<Review> {
-        if pod.is_pinned() {
-            return None;
-        }
-        let decision = self.decide(pod, now);
-        let state = |name: &str| self.cache.nodes.id(name).map(|node| self.cache.load.states.get(node));
+    pub fn review(&mut self, placement: &Placement, now: Time) -> Option<Review> {
+        let decision = (!placement.pod.is_pinned()).then(|| self.decide(&placement.pod, now))?;
+        Some(Review::of(&self.cache, placement, decision))
+    }
+}
+
+impl Review {
+    /// `decision` has just been made on `cache`, which lacks the pod.
+    pub(super) fn of(cache: &Cache, Placement { pod, node }: &Placement, decision: Decision) -> Self {
+        let state = |name: &str| cache.nodes.id(name).map(|node| cache.load.states.get(node));
         let best = decision.candidates.first();
         let actual = decision.candidates.iter().find(|candidate| candidate.node == *node);
         let is_unsupported =
@@ -73,24 +77,24 @@ impl Engine {
             Outcome::Wait(_) => Verdict::Unplaced,
         };
         let (theirs, ours) = (state(node), best.and_then(|best| state(&best.node)));
-        Some(Review {
+        Self {
             verdict,
             excess: theirs.and_then(|state| state.excess).map(|(excess, _)| excess),
             cpu: theirs.zip(ours).and_then(|(theirs, ours)| Some([theirs.cpu()?, ours.cpu()?])),
-            stacking: best.and_then(|best| self.stacking(pod, [node, &best.node])),
+            stacking: best.and_then(|best| stacking(cache, pod, [node, &best.node])),
             decision,
-        })
+        }
     }
+}
 
-    fn stacking(&self, pod: &Pod, names: [&str; 2]) -> Option<[Stacking; 2]> {
-        let (nodes, replicas) = (&self.cache.nodes, Replicas::of(&self.cache, pod)?);
-        let fewest = replicas.zones.occupied(&nodes.all).map(|zone| replicas.in_zones[zone]).min();
-        let [theirs, ours] = names.map(|name| {
-            nodes.id(name).map(|node| Stacking {
-                by_node: replicas.on(node) > 0,
-                by_zone: fewest.is_some_and(|fewest| replicas.in_zone_of(node) > fewest),
-            })
-        });
-        Some([theirs?, ours?])
-    }
+fn stacking(cache: &Cache, pod: &Pod, names: [&str; 2]) -> Option<[Stacking; 2]> {
+    let (nodes, replicas) = (&cache.nodes, Replicas::of(cache, pod)?);
+    let fewest = replicas.zones.occupied(&nodes.all).map(|zone| replicas.in_zones[zone]).min();
+    let [theirs, ours] = names.map(|name| {
+        nodes.id(name).map(|node| Stacking {
+            by_node: replicas.on(node) > 0,
+            by_zone: fewest.is_some_and(|fewest| replicas.in_zone_of(node) > fewest),
+        })
+    });
+    Some([theirs?, ours?])
 }

@@ -7,7 +7,7 @@ mod forecasts;
 mod large;
 mod load;
 mod newer;
-mod profiles;
+pub(crate) mod profiles;
 mod rehearsals;
 mod spread;
 mod strategies;

@@ -22,7 +22,7 @@ pub(super) fn replica(name: &str, revision: &str, cpu: i64) -> Pod {
 }
 
 /// Tells the engine of a pod that has used `cpu` of its age in seconds for the ten minutes up to second 0.
-pub(super) fn measure(engine: &mut Engine, pod: &Pod, cpu: impl Fn(i64) -> f64) {
+pub(crate) fn measure(engine: &mut Engine, pod: &Pod, cpu: impl Fn(i64) -> f64) {
     let mut profile = UsageProfile::default();
     for age in (30..=600).step_by(30) {
         profile.add(&Reading {

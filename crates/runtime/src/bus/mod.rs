@@ -16,6 +16,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use async_nats::HeaderMap;
+use async_nats::header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE;
 use async_nats::jetstream::context::{PublishAckFuture, PublishErrorKind};
 use async_nats::jetstream::stream::LastRawMessageErrorKind;
 use async_nats::jetstream::{self, kv};
@@ -26,7 +27,7 @@ pub use loads::{LoadUpdate, follow_loads};
 pub use outbox::{Letter, Outbox};
 use parking_lot::Mutex;
 pub use streams::{
-    CHECKPOINTS, DECISIONS, HISTORIES, LOAD, MEMBERS, MOVES, PROFILES, SAMPLES, Stream, USAGE,
+    CHECKPOINTS, DECISIONS, HISTORIES, LOAD, MEMBERS, MOVES, PROFILES, SAMPLES, Stream, TRIALS, USAGE,
 };
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -142,12 +143,25 @@ impl Bus {
 
     /// The last message on a subject.
     pub async fn last(&self, stream: Stream, subject: &str) -> Result<Option<Bytes>> {
+        Ok(self.last_numbered(stream, subject).await?.map(|(_, payload)| payload))
+    }
+
+    /// The same, after its number in the stream.
+    pub async fn last_numbered(&self, stream: Stream, subject: &str) -> Result<Option<(u64, Bytes)>> {
         let stream = self.open(stream).await?;
         match timeout(DEADLINE, stream.get_last_raw_message_by_subject(subject)).await? {
-            Ok(message) => Ok(Some(message.payload)),
+            Ok(message) => Ok(Some((message.sequence, message.payload))),
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// Stores a message, unless the last on its subject has another number than `last`, which is 0 for none.
+    pub async fn replace(&self, stream: Stream, subject: String, payload: Bytes, last: u64) -> Result<()> {
+        let mut headers = HeaderMap::new();
+        headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, last.to_string());
+        let ack = within(self.jetstream.publish_with_headers(subject, headers, payload)).await?;
+        Pending { bus: self.clone(), stream, ack }.stored().await
     }
 
     /// How many readers a stream has.

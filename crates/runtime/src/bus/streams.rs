@@ -103,6 +103,16 @@ pub const MOVES: Stream = Stream {
     history: 1,
 };
 
+/// Each scheduler's trial beside the others.
+pub const TRIALS: Stream = Stream {
+    name: "PLIMSOLL_TRIALS",
+    prefix: "plimsoll.v1.trials",
+    max_age: Duration::from_hours(720),
+    max_bytes: MIB,
+    max_message: 512 * KIB,
+    history: 1,
+};
+
 /// The aggregators' heartbeats.
 pub const MEMBERS: Stream = Stream {
     name: "PLIMSOLL_MEMBERS",
@@ -147,7 +157,7 @@ impl Stream {
 
     /// Whether its services work without it. A NATS of the operator's own may not allow it.
     pub(super) fn is_optional(&self) -> bool {
-        [USAGE.name, PROFILES.name, HISTORIES.name, MOVES.name].contains(&self.name)
+        [USAGE.name, PROFILES.name, HISTORIES.name, MOVES.name, TRIALS.name].contains(&self.name)
     }
 
     pub(super) fn config(&self, replicas: usize) -> Config {

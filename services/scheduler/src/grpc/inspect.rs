@@ -1,10 +1,9 @@
-//! `InspectService`, and `ShadowService` beside it.
+//! `InspectService`.
 
 use futures::StreamExt;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::inspect_service_server::InspectService;
-use plimsoll_protos::v1::shadow_service_server::ShadowService;
-use tonic::{Request, Response, Result, Status};
+use tonic::{Request, Response, Result};
 
 use super::Inspector;
 use super::nodes::{Pages, pages, state};
@@ -30,20 +29,6 @@ impl InspectService for Inspector {
         &self,
         _: Request<v1::GetShadowReportRequest>,
     ) -> Result<Response<v1::GetShadowReportResponse>> {
-        in_shadow(self.ask(|view| view.shadow.map(|shadow| shadow.report.clone())).await?)
+        Ok(Response::new(self.trial_in_shadow().await?.reviews.unwrap_or_default()))
     }
-}
-
-#[tonic::async_trait]
-impl ShadowService for Inspector {
-    async fn get_stacking(
-        &self,
-        _: Request<v1::GetStackingRequest>,
-    ) -> Result<Response<v1::GetStackingResponse>> {
-        in_shadow(self.ask(|view| view.shadow.map(|shadow| shadow.stacking)).await?)
-    }
-}
-
-fn in_shadow<T>(answer: Option<T>) -> Result<Response<T>> {
-    answer.map(Response::new).ok_or_else(|| Status::failed_precondition("the scheduler is not in shadow"))
 }

@@ -7,6 +7,7 @@ mod inspector;
 mod listing;
 mod nodes;
 mod residents;
+mod trial;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use plimsoll_protos::v1::inspect_service_server::InspectServiceServer;
 use plimsoll_protos::v1::move_service_server::MoveServiceServer;
 use plimsoll_protos::v1::node_service_server::NodeServiceServer;
 use plimsoll_protos::v1::shadow_service_server::ShadowServiceServer;
+use plimsoll_protos::v1::trial_service_server::TrialServiceServer;
 use plimsoll_runtime::settings::MAX_REQUEST_BYTES;
 use tonic::service::Routes;
 
@@ -34,6 +36,7 @@ pub(crate) fn routes(inspector: Inspector, moves: Arc<Moves>) -> Routes {
         .add_service(ForecastServiceServer::new(inspector.clone()).max_decoding_message_size(small))
         .add_service(GapServiceServer::new(inspector.clone()).max_decoding_message_size(small))
         .add_service(ShadowServiceServer::new(inspector.clone()).max_decoding_message_size(small))
+        .add_service(TrialServiceServer::new(inspector.clone()).max_decoding_message_size(small))
         .add_service(NodeServiceServer::new(inspector.clone()).max_decoding_message_size(large))
         .add_service(ExplainServiceServer::new(inspector.clone()).max_decoding_message_size(large))
         .add_service(InspectServiceServer::new(inspector).max_decoding_message_size(large))

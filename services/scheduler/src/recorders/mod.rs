@@ -9,7 +9,6 @@ mod metrics;
 mod moves;
 mod node_metrics;
 pub(crate) mod record;
-mod shadow;
 pub(crate) mod spans;
 
 use std::sync::Arc;
@@ -30,7 +29,6 @@ use plimsoll_load::Time;
 use plimsoll_protos::v1;
 use plimsoll_runtime::telemetry::TraceParent;
 use rustc_hash::FxHashMap;
-pub(crate) use shadow::Shadow;
 
 use crate::binding::{EvictionError, Notice, Removal};
 use crate::settings::SchedulerNames;

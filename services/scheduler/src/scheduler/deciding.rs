@@ -101,7 +101,7 @@ impl Scheduler {
     }
 
     pub(super) fn reply(&mut self, question: Question) {
-        let Self { engine, rules, shadow, clock, .. } = self;
-        question(View { engine, rules, shadow: shadow.as_ref(), now: clock.now() });
+        let Self { engine, rules, clock, .. } = self;
+        question(View { engine, rules, now: clock.now() });
     }
 }

@@ -3,11 +3,9 @@
 use plimsoll_engine::model::{Key, Placement};
 use plimsoll_engine::{StorageUpdate, Update};
 use plimsoll_runtime::Check;
-use prost::Message;
 
 use super::Scheduler;
 use crate::binding::Event;
-use crate::recorders::record;
 use crate::watches::{Freshness, Input};
 
 impl Scheduler {
@@ -15,16 +13,9 @@ impl Scheduler {
         let mut has_storage_changed = false;
         for input in inputs.drain(..) {
             match input {
+                Input::Own(placement) => self.see_bound(placement, true, freshness.has_synced()),
                 Input::Update(Update::Placed(placement)) => {
-                    self.gated.remove(&placement.pod.key);
-                    if self.foreign.remove(&placement.pod.key) {
-                        self.see_foreign_bound(&placement, freshness.has_synced());
-                    } else {
-                        if self.binder.follows(&placement.pod.key) {
-                            self.rule_watch.disturbed();
-                        }
-                        self.step(Event::Placed(placement));
-                    }
+                    self.see_bound(placement, false, freshness.has_synced())
                 }
                 Input::Update(Update::PodGone(key)) => self.remove(key),
                 Input::Update(update) => {
@@ -67,7 +58,27 @@ impl Scheduler {
         }
     }
 
+    fn see_bound(&mut self, placement: Placement, is_own: bool, is_synced: bool) {
+        let pod = &placement.pod.key;
+        self.set_own(pod, is_own);
+        self.gated.remove(pod);
+        if self.foreign.remove(pod) {
+            return self.see_foreign_bound(&placement, is_synced);
+        }
+        if self.binder.follows(pod) {
+            self.rule_watch.disturbed();
+        }
+        self.step(Event::Placed(placement));
+    }
+
+    fn set_own(&mut self, pod: &Key, is_own: bool) {
+        if let Some(reviewer) = &mut self.reviewer {
+            reviewer.trial.set_own(pod, is_own);
+        }
+    }
+
     fn remove(&mut self, pod: Key) {
+        self.set_own(&pod, false);
         self.gated.remove(&pod);
         if self.foreign.remove(&pod) {
             self.rule_watch.left(&pod);
@@ -89,21 +100,8 @@ impl Scheduler {
 
     /// Another scheduler has placed a pod that was seen waiting for it.
     fn see_foreign_bound(&mut self, placement: &Placement, is_synced: bool) {
-        let now = self.clock.now();
-        if is_synced
-            && let Some(shadow) = &mut self.shadow
-            && let Some(review) = self.engine.review(placement, now)
-        {
-            shadow.count(&placement.pod.key, &review);
-            let mut proposal = record::propose(&placement.pod, &review.decision, now);
-            proposal.actual_node = placement.node.to_string();
-            if self.leader.holds() {
-                self.recorders.decisions.record(
-                    &proposal,
-                    &record::ranking(&review.decision).encode_to_vec(),
-                    None,
-                );
-            }
+        if let Some(reviewer) = self.reviewer.as_mut().filter(|_| is_synced) {
+            reviewer.trial.bound(placement, self.clock.now());
         }
         self.rule_watch.bound(&mut self.engine, placement);
         self.step(Event::Placed(placement.clone()));

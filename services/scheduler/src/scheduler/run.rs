@@ -68,6 +68,9 @@ impl Scheduler {
             }
             self.recorders.events.yield_to_binds(is_working && self.dispatcher.has_backlog());
             let due_in = if is_working { self.due_in(decided > 0) } else { None };
+            let is_idle = decided == 0 && due_in != Some(Duration::ZERO) && sources.inputs.is_empty();
+            let review_in = if sources.freshness.has_synced() { self.review(is_idle, leads) } else { None };
+            let due_in = due_in.into_iter().chain(review_in).min();
             tokio::select! {
                 () = shutdown.cancelled() => break,
                 1.. = sources.inputs.recv_many(&mut batch, INPUTS) => self.take_inputs(&mut batch, &mut sources.freshness),
@@ -95,12 +98,24 @@ impl Scheduler {
                 () = pause(due_in) => {}
             }
         }
+        if let Some(reviewer) = self.reviewer.take().filter(|_| sources.freshness.has_synced()) {
+            reviewer.finish(&self.engine, self.clock.now());
+        }
         let drain = async {
             while let Some(completed) = self.dispatcher.completed().await {
                 self.take_completed(completed);
             }
         };
         let _ = tokio::time::timeout(DRAIN, drain).await;
+    }
+
+    /// Gives the trial a turn if nothing else waits. Returns how soon it wants the next.
+    fn review(&mut self, is_idle: bool, leads: bool) -> Option<Duration> {
+        let reviewer = self.reviewer.as_mut()?;
+        if is_idle {
+            reviewer.work(&mut self.engine, leads, self.clock.now());
+        }
+        Some(reviewer.due_in())
     }
 
     fn send_due(&mut self) {
@@ -142,14 +157,17 @@ impl Scheduler {
             self.write_health.reset();
         }
         self.step(Event::Tick);
+        if let Some(reviewer) = &mut self.reviewer {
+            reviewer.hand_in(self.clock.now());
+        }
         if self.foreign.is_empty() {
             self.foreign.shrink_to_fit();
         }
         let policy = sources.policy.borrow();
-        if is_working && self.shadow.is_none() {
+        if is_working && !self.in_shadow {
             self.make_moves(&policy);
         }
-        if !policy.rebalancing.enabled || self.shadow.is_some() {
+        if !policy.rebalancing.enabled || self.in_shadow {
             self.report_idle(&sources.rebalancing_check, "off");
         } else if is_working {
             self.report_incurable(&sources.rebalancing_check);
@@ -159,7 +177,7 @@ impl Scheduler {
         self.ticks_to_summary = self.ticks_to_summary.checked_sub(1).unwrap_or_else(|| {
             let load = self.engine.load_summary();
             let ticks = load.per_node.len() / SUMMARISED;
-            if is_working && self.shadow.is_none() {
+            if is_working && !self.in_shadow {
                 self.recorders.tell_of_hot_nodes(&self.engine, &load.per_node, self.clock.now());
             }
             self.recorders.metrics.load.set(load);

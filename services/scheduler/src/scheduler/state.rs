@@ -13,8 +13,9 @@ use rustc_hash::FxHashSet;
 use super::consulting::Consulting;
 use crate::binding::{Binder, Effect, Event};
 use crate::dispatcher::{Dispatcher, RateLimit, WriteHealth, Writer};
-use crate::recorders::{AttemptRecord, Recorders, Shadow};
+use crate::recorders::{AttemptRecord, Recorders};
 use crate::settings::Duties;
+use crate::shadow::Reviewer;
 
 pub(crate) struct Scheduler {
     pub(super) engine: Engine,
@@ -24,7 +25,9 @@ pub(crate) struct Scheduler {
     pub(super) binder: Binder<Arc<AttemptRecord>>,
     pub(super) dispatcher: Dispatcher,
     pub(super) recorders: Recorders,
-    pub(super) shadow: Option<Shadow>,
+    /// `None` in kube-scheduler's place.
+    pub(super) reviewer: Option<Reviewer>,
+    pub(super) in_shadow: bool,
     pub(super) write_health: WriteHealth,
     /// The API server's, by which the scheduler keeps all of its times.
     pub(super) clock: Clock,
@@ -43,7 +46,7 @@ impl Scheduler {
         policy: Policy,
         writer: Writer,
         recorders: Recorders,
-        shadow: Option<Shadow>,
+        reviewer: Option<Reviewer>,
         write_health: WriteHealth,
     ) -> Self {
         let engine = Engine::configured(duties.rules.configuration.clone(), policy, fastrand::u64(..));
@@ -58,7 +61,8 @@ impl Scheduler {
             leader: writer.leader.clone(),
             dispatcher: Dispatcher::new(writer, limit.map(|(qps, burst)| RateLimit::new(qps.into(), burst))),
             recorders,
-            shadow,
+            in_shadow: reviewer.as_ref().is_some_and(Reviewer::in_shadow),
+            reviewer,
             write_health,
             gated: FxHashSet::default(),
             foreign: FxHashSet::default(),

@@ -160,7 +160,7 @@ impl World {
             Some(crate::settings::SchedulerNames::new("plimsoll", [])),
             now(),
         ) {
-            Input::Update(Update::Placed(placement)) => {
+            Input::Own(placement) | Input::Update(Update::Placed(placement)) => {
                 self.charge(&placement);
                 self.engine.apply(Update::Placed(placement));
                 return None;

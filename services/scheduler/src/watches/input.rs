@@ -15,6 +15,8 @@ use crate::settings::SchedulerNames;
 #[derive(Debug)]
 pub(crate) enum Input {
     Update(Update),
+    /// A pod of ours that has a node. That of another scheduler is an [`Update::Placed`].
+    Own(Placement),
     /// A pod that is ours to place.
     Pending(Box<ObservedPod>),
     /// A pod that waits for the scheduler of this name, with what the engine should know of it.
@@ -36,7 +38,8 @@ impl Input {
         let is_ours = names.is_some_and(|names| names.iter().any(|name| Some(name) == scheduler));
         let mut pod = Pod { may_move: is_ours && convert::may_move(object), ..convert::pod(object, now) };
         if let Some(node) = stated(spec.and_then(|spec| spec.node_name.as_ref())) {
-            return Self::Update(Update::Placed(Placement { pod: pod.into(), node }));
+            let placement = Placement { pod: pod.into(), node };
+            return if is_ours { Self::Own(placement) } else { Self::Update(Update::Placed(placement)) };
         }
         let nominated = stated(status.and_then(|status| status.nominated_node_name.as_ref()));
         let is_gated =

@@ -65,6 +65,15 @@ pub struct NodeSummary {
 }
 
 impl LoadCache {
+    /// The fractions of a node that are in use at this moment, by its own figures alone. `None` unless they are fresh.
+    pub(crate) fn in_use(&self, node: &str, policy: &Policy, now: Time) -> Option<Usage> {
+        let reports =
+            self.reports.get(node).filter(|reports| reports.grade(policy, now) != LoadData::None)?;
+        let load = reports.latest(policy, now)?;
+        let figure = |signal| load.signals[signal].map(|it| it.now.unwrap_or(it.average).get());
+        Some(Usage { cpu: figure(Signal::Cpu)?, memory: figure(Signal::Memory).unwrap_or(0.0) })
+    }
+
     pub(crate) fn summary(&self, cluster: ClusterView, policy: &Policy) -> LoadSummary {
         let nodes = cluster.nodes.all.filter(|id| {
             cluster
