@@ -92,7 +92,7 @@ async fn a_manifest_says_how_many_of_its_replicas_fit_and_where() -> Result<()> 
         {"matchLabelExpressions": [{"key": "kubernetes.io/hostname", "values": ["b"]}]}
     ]});
     cluster
-        .create_all([hoarder("a", "7500m"), named("storage.k8s.io/v1", "StorageClass", "local").with(local)])
+        .create_all([hoarder("a", "7600m"), named("storage.k8s.io/v1", "StorageClass", "local").with(local)])
         .await?;
     let claim = json!({"metadata": {"name": "data"}, "spec": {
         "storageClassName": "local", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}
@@ -110,7 +110,7 @@ async fn a_manifest_says_how_many_of_its_replicas_fit_and_where() -> Result<()> 
     let expected = [
         "Only 8 of the 500 pods of default/web would fit, on b; the next would run on one more node like a.",
         "All 3 pods of default/db would fit, on b.",
-        "Only 1 of the 2 pods of default/agent would fit, on b; the next would run on a if it requested 500m of cpu instead of 600m.",
+        "Only 1 of the 2 pods of default/agent would fit, on b; the next would run on a if its cpu request were 400m instead of 600m.",
         "default/paused has no replicas, and one would go to b, the only node that could take it.",
     ];
     until(async || {
@@ -138,7 +138,7 @@ async fn tops_figures_agree_with_its_limits_while_a_pod_is_on_its_way() -> Resul
         suite.cluster.patch(&node(name), json!({"metadata": {"labels": labels}})).await?;
     }
     let scheduler = suite.scheduler(3).await?;
-    suite.cluster.place(&pod("new", "1100m").spec(json!({"nodeSelector": {"tier": "batch"}}))).await?;
+    suite.cluster.place(&pod("new", "1584m").spec(json!({"nodeSelector": {"tier": "batch"}}))).await?;
     let cli = suite.cli(&scheduler);
     let (text, row) = (cli.text("top").await?, cli.json(&format!("top {long}")).await?["nodes"][0].take());
     assert!(text.lines().all(|line| line.chars().count() <= 100), "{text}");
@@ -155,7 +155,7 @@ async fn tops_figures_agree_with_its_limits_while_a_pod_is_on_its_way() -> Resul
 #[tokio::test]
 async fn a_hot_node_names_its_pods_in_the_command_and_in_an_event_and_keeps_its_past() -> Result<()> {
     let mut suite = Suite::start(QUICK).await?;
-    let nodes = suite.nodes([0.05, 0.05]).await?;
+    let nodes = suite.nodes([0.0425, 0.05]).await?;
     let replica = |name: &str, cpu, node| {
         let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": name.split('-').next(), "uid": "1", "controller": true});
         using(cpu, on(node, pod(name, "100m"))).with(json!({"metadata": {"ownerReferences": [owner]}}))
@@ -176,7 +176,7 @@ async fn a_hot_node_names_its_pods_in_the_command_and_in_an_event_and_keeps_its_
     let said = until(async || {
         let said = cli.text("top a").await? + &cli.text("top --pods").await?;
         ensure!(
-            said.contains("yes, to b") && said.contains("88.8% > 65%") && !said.contains("-/100m"),
+            said.contains("yes, to b") && said.contains("88.0% > 65%") && !said.contains("-/100m"),
             "{said}"
         );
         Ok(said)

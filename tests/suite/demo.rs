@@ -25,6 +25,7 @@ async fn follow_the_console(browser: &mut Browser, url: &str) -> Result<()> {
     browser.open(url).await?;
     browser.click(".tile.hot", "hot").await?;
     browser.shows("h1", "Node hot").await?;
+    browser.shows(".answer", "uses most").await?;
     let lengths = "[...document.querySelectorAll('figure > svg :is(.past, .mean)')].map(line => line.getBBox().width > 200)";
     assert_eq!(browser.evaluate(lengths).await?, json!([true, true, true, true]));
     browser.click("#pods a", "").await?;
@@ -56,7 +57,7 @@ async fn follow_the_console(browser: &mut Browser, url: &str) -> Result<()> {
             ("pod?namespace=default&name=trainer", "What would let it run"),
             ("workload?namespace=shop&kind=Deployment&name=catalog", "It would be sized to"),
             ("decisions", "Went to"),
-            ("savings", "less CPU"),
+            ("savings", "cores less"),
             ("shadow", "exporter"),
             ("doctor", "no move would cure"),
         ] {

@@ -93,13 +93,13 @@ impl From<waste::Row> for Workload {
 }
 
 fn sentence(sized: usize, given_back: Amount, moves: usize) -> String {
-    let change = |amount: f64, spelt: String, resource: &str| {
+    let change = |amount: f64, spelt: String| {
         let direction = if amount > 0.0 { "less" } else { "more" };
-        (amount != 0.0).then(|| format!("{} {direction} {resource}", spelt.trim_start_matches('-')))
+        (amount != 0.0).then(|| format!("{} {direction}", spelt.trim_start_matches('-')))
     };
     let changes = [
-        change(given_back.cpu_millicores, given_back.cpu(), "CPU"),
-        change(given_back.memory_bytes, given_back.memory(), "memory"),
+        change(given_back.cpu_millicores, given_back.cores()),
+        change(given_back.memory_bytes, given_back.gibibytes()),
     ];
     let changes = changes.into_iter().flatten().collect::<Vec<_>>().join(" and ");
     let sizing = match sized {

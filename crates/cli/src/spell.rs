@@ -47,11 +47,10 @@ pub(crate) fn bytes(bytes: f64) -> String {
     format!("{:.0}Mi", bytes / MEBIBYTE)
 }
 
-/// The whole of a node or of a pool.
-pub(crate) fn size(amount: Amount) -> String {
-    let cores = (amount.cpu_millicores / 100.0).round() / 10.0;
-    let unit = if (cores - 1.0).abs() < 0.01 { "core" } else { "cores" };
-    format!("{cores} {unit} and {:.1} GiB", amount.memory_bytes / MEBIBYTE / 1024.0).replace(".0 ", " ")
+/// To one decimal.
+fn rounded(figure: f64) -> f64 {
+    // Adding 0 takes the sign off a negative zero.
+    (10.0 * figure).round() / 10.0 + 0.0
 }
 
 /// With one decimal, and commas between the thousands.
@@ -127,6 +126,20 @@ impl Amount {
 
     pub(crate) fn memory(self) -> String {
         bytes(self.memory_bytes)
+    }
+
+    /// For the whole of a node or of a cluster, as is the next.
+    pub(crate) fn cores(self) -> String {
+        let cores = rounded(self.cpu_millicores / 1000.0).to_string();
+        format!("{cores} core{}", if cores == "1" { "" } else { "s" })
+    }
+
+    pub(crate) fn gibibytes(self) -> String {
+        format!("{} GiB", rounded(self.memory_bytes / MEBIBYTE / 1024.0))
+    }
+
+    pub(crate) fn size(self) -> String {
+        format!("{} and {}", self.cores(), self.gibibytes())
     }
 }
 

@@ -68,6 +68,12 @@ struct SavingsPage {
 }
 
 #[derive(Template)]
+#[template(path = "shadow.html")]
+struct ShadowPage {
+    report: shadow::Report,
+}
+
+#[derive(Template)]
 #[template(path = "doctor.html")]
 struct DoctorPage {
     report: doctor::Report,
@@ -102,7 +108,7 @@ impl Sources<'_> {
                 DecisionsPage { report, search }.render()?
             }
             Route::Savings => SavingsPage { report: savings::Report::fetch(access).await? }.render()?,
-            Route::Shadow => String::new(),
+            Route::Shadow => ShadowPage { report: shadow::report(access).await? }.render()?,
             Route::Doctor => DoctorPage { report: doctor::report(self.doctor, access).await }.render()?,
         })
     }

@@ -39,7 +39,7 @@ impl<'a> Map<'a> {
                 .chain(&row.zone)
                 .any(|name| name.to_lowercase().contains(&search))
         };
-        let (mut pools, mut shown) = (Vec::new(), 0);
+        let (mut pools, mut shown) = (Vec::<Pool>::new(), 0);
         for (name, mut rows) in report.grouped(|row| &row.pool) {
             rows.retain(matches);
             let mut zones = BTreeMap::<_, Vec<_>>::new();
@@ -52,6 +52,7 @@ impl<'a> Map<'a> {
                 zones: zones.into_iter().collect(),
             }));
         }
+        pools.sort_by_key(|pool| std::cmp::Reverse(pool.total.nodes));
         Self { pools, shown, is_dense: shown > CARDS, by_memory }
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
+use plimsoll_load::PastDay;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::node_service_client::NodeServiceClient;
 use plimsoll_protos::v1::past_day_service_client::PastDayServiceClient;
@@ -14,7 +15,7 @@ use super::pod::Unknown;
 use crate::moves::{self, Move};
 use crate::output::{describe, facts, plain, section};
 use crate::services::{AGGREGATOR, Access, SCHEDULER, unless};
-use crate::spell::{Amount, Moment, age, bytes, count, millicores, now, percent, size, stated, word};
+use crate::spell::{Amount, Moment, age, bytes, count, millicores, now, percent, stated, word};
 use crate::top::nodes::{Row, Shares, Used};
 use crate::top::pods::{Pods, Scope};
 
@@ -163,7 +164,9 @@ impl Report {
                 .iter()
                 .filter_map(|it| Some((figure(&it.used)?, it.at)))
                 .max_by(|a, b| a.0.total_cmp(&b.0))?;
-            Some(format!("{} {} ago", percent(value), at.age()))
+            let when =
+                if at.0 + PastDay::STEP > now() { "lately".into() } else { format!("{} ago", at.age()) };
+            Some(format!("{} ({when})", percent(value)))
         };
         let past = highest(|it| it.cpu).zip(highest(|it| it.memory));
         let rebalancing = match (self.rebalancing.as_str(), &self.obstacle) {
@@ -174,7 +177,7 @@ impl Report {
         };
         let facts = [
             ("Pool", Some(format!("{pool}{zone}"))),
-            ("Size", Some(size(*capacity))),
+            ("Size", Some(capacity.size())),
             ("Requested", Some(both(requested))),
             (
                 "On their way",

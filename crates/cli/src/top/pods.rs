@@ -75,7 +75,7 @@ impl Pods {
         if self.busiest.is_empty() {
             return "No pod runs there.".into();
         }
-        let rows = |most: usize| {
+        let rows = |(most, with_moves): (usize, bool)| {
             let header =
                 ["POD", "NODE", "WORKLOAD", "CPU USE/REQ", "MEM USE/REQ", "CAN MOVE"].map(String::from);
             let pods = self.busiest.iter().map(|pod| {
@@ -83,18 +83,17 @@ impl Pods {
                 let workload = format!("{}/{}", pod.workload_kind, pod.workload);
                 [name, shorten(&pod.node, most), workload, pod.cpu(), pod.memory(), pod.can_move.clone()]
             });
-            let is_shown = [true, with_nodes || is_wide, is_wide, true, true, !with_nodes || is_wide];
+            let is_shown = [true, with_nodes || is_wide, is_wide, true, true, with_moves];
             let shown =
                 |row: [String; 6]| row.into_iter().zip(is_shown).filter_map(|(cell, is)| is.then_some(cell));
             table([header].into_iter().chain(pods).map(shown))
         };
-        let fitting =
-            [usize::MAX, 56, 48, 40, 32].into_iter().map(rows).find(|it| is_wide || width(it) <= WIDTH);
-        format!(
-            "{}{}",
-            fitting.unwrap_or_else(|| rows(26)),
-            self.remark().map(|it| format!("\n\n{it}")).unwrap_or_default()
-        )
+        // Among several nodes it matters more where a pod is, and on one whether it can move.
+        let narrower = [usize::MAX, 56, 48, 40, 32].map(|most| (most, !with_nodes));
+        let mut tables = [(usize::MAX, true)].into_iter().chain(narrower).map(rows);
+        let table =
+            tables.find(|it| is_wide || width(it) <= WIDTH).unwrap_or_else(|| rows((26, !with_nodes)));
+        table + &self.remark().map(|it| format!("\n\n{it}")).unwrap_or_default()
     }
 
     /// What the list does not show.
@@ -120,24 +119,24 @@ impl Pod {
         let can_move = match mobility {
             Mobility::CanMove => format!("yes, to {detail}"),
             Mobility::Leaving => "it is leaving".into(),
-            Mobility::OfTheNode => "no, it belongs to its node".into(),
-            Mobility::SystemCritical => "no, it is system-critical".into(),
-            Mobility::NoReplica if workload.kind == "Pod" => "no, nothing would replace it".into(),
+            Mobility::OfTheNode => "no: it belongs to its node".into(),
+            Mobility::SystemCritical => "no: it is system-critical".into(),
+            Mobility::NoReplica if workload.kind == "Pod" => "no: nothing would replace it".into(),
             Mobility::NoReplica => {
-                format!("no, a {}'s pods stay", workload.kind.replace("Controller", "custom controller"))
+                format!("no: a {}'s pods stay", workload.kind.replace("Controller", "custom controller"))
             }
-            Mobility::InGroup => "no, it is in a pod group".into(),
+            Mobility::InGroup => "no: it is in a pod group".into(),
             Mobility::Kept => {
                 let tie = ties.get(&(workload.namespace.clone(), resident.pod.clone()));
-                format!("no, {}", tie.copied().unwrap_or("its spec keeps it there"))
+                format!("no: {}", tie.copied().unwrap_or("its spec keeps it there"))
             }
-            Mobility::Extended => "no, an extender places it".into(),
-            Mobility::NotReady => "no, it is not Ready".into(),
-            Mobility::OnlyReplica => "no, no other replica is Ready".into(),
-            Mobility::Budget => format!("no, its budget {detail} forbids it"),
-            Mobility::Refused => "no, its eviction was refused".into(),
+            Mobility::Extended => "no: an extender places it".into(),
+            Mobility::NotReady => "no: it is not Ready".into(),
+            Mobility::OnlyReplica => "no: it has no Ready replica".into(),
+            Mobility::Budget => format!("no: its budget {detail} forbids it"),
+            Mobility::Refused => "no: its eviction was refused".into(),
             Mobility::NotMeasured => "not until it is measured".into(),
-            Mobility::NoDestination => "no, no other node has room".into(),
+            Mobility::NoDestination => "no: there is no room elsewhere".into(),
             _ => "unknown".into(),
         };
         Self {

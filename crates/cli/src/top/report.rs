@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::nodes::{self, Row, Shares, Used};
 use super::pods::{Pods, Scope};
 use crate::services::Access;
-use crate::spell::{Amount, count, size};
+use crate::spell::{Amount, count};
 
 /// How many pods are shown of several nodes.
 const BUSIEST: u32 = 20;
@@ -190,7 +190,7 @@ impl Totals {
     pub(crate) fn size(&self) -> String {
         let nodes = count(self.nodes as u64, "node");
         if self.capacity.cpu_millicores > 0.0 {
-            format!("{nodes} with {}", size(self.capacity))
+            format!("{nodes} with {}", self.capacity.size())
         } else {
             nodes
         }
@@ -209,6 +209,7 @@ impl Totals {
             _ if nodes == 0 => "No node is meant to be measured.".into(),
             _ if silent == nodes => "No node has load data.".into(),
             0 => format!("No node is over a limit{silence}."),
+            1 if nodes == 1 => "The node is over a limit.".into(),
             1 => format!("1 of {all} is over a limit{silence}."),
             _ => format!("{over} of {all} are over a limit{silence}."),
         }

@@ -25,7 +25,7 @@ pub(super) fn nodes(report: &Report, is_wide: bool) -> String {
                 count(all as u64, "node")
             )
         }
-        _ if advice.is_empty() => String::new(),
+        _ if all == 1 && report.total.nodes_without_data == 0 => String::new(),
         _ => format!("\nBalance is unknown.{advice}"),
     };
     format!("{table}\n\n{legend}{}{}{balance}", report.total.health(), why.unwrap_or_default())
@@ -46,13 +46,18 @@ fn narrow(report: &Report) -> String {
         return roomy;
     }
     let longest = report.nodes.iter().map(|row| row.name.len()).max().unwrap_or(0);
-    let state = report.nodes.iter().map(|row| row.state().len()).max().unwrap_or(0);
-    let others = "   CPU USE/REQ   MEM USE/REQ   ".len() + state.max("STATE".len());
+    let longest_state = report.nodes.iter().map(|row| state(row, true).len()).max().unwrap_or(0);
+    let others = "   CPU USE/REQ   MEM USE/REQ   ".len() + longest_state.max("STATE".len());
     grouped(
         report,
         if has_zones { Zones::InHeadings } else { Zones::Absent },
         longest.min(WIDTH - others.min(WIDTH / 4 * 3)),
     )
+}
+
+/// Where room is short, the legend must do to say that a figure is the average.
+fn state(row: &Row, is_tight: bool) -> String {
+    if is_tight { row.state().replace(" average", "") } else { row.state() }
 }
 
 fn grouped(report: &Report, zones: Zones, name_width: usize) -> String {
@@ -74,9 +79,9 @@ fn grouped(report: &Report, zones: Zones, name_width: usize) -> String {
         headings
             .push((rows.len(), format!("\nPool {}: {}", plain(&(shorten(pool, 30) + &zone)), total.size())));
         let zone = |row: &Row| row.zone.clone().unwrap_or_else(|| "-".into());
-        rows.extend(
-            nodes.iter().map(|row| cells(&row.name, &zone(row), row.used, row.requested, row.state())),
-        );
+        rows.extend(nodes.iter().map(|row| {
+            cells(&row.name, &zone(row), row.used, row.requested, state(row, name_width < usize::MAX))
+        }));
         rows.extend((nodes.len() > 1).then(|| sum("Total", &total)));
     }
     if groups.len() > 1 {
@@ -159,11 +164,11 @@ mod tests {
 
     #[test]
     fn names_of_any_length_fit_and_usual_ones_stay_whole() {
-        for length in [1, 30, 42, 63, 253] {
+        for length in [1, 30, 48, 63, 253] {
             let (name, pool) = ("n".repeat(length), "p".repeat(length));
             let text = narrow(&Report::of(vec![row(&name, &pool, 8.0, 1.0), row("b", &pool, 8.0, 1.0)]));
             assert!(
-                width(&text) <= WIDTH && (length > 42 || text.contains(&name) && text.contains("west4")),
+                width(&text) <= WIDTH && (length > 48 || text.contains(&name) && text.contains("west4")),
                 "{text}"
             );
         }

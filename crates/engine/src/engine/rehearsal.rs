@@ -82,7 +82,7 @@ impl Engine {
             Copies::OnePerNode => stage.place_on_each(&first, &mut rehearsed),
         };
         if let Some((pod, decision)) = stuck {
-            rehearsed.remedies = remedies(&mut stage.txn, &pod, &mut stage.scheduling);
+            rehearsed.remedies = remedies(&mut stage.txn, &pod, &stage.scheduling);
             rehearsed.stuck = Some(decision);
         }
         rehearsed

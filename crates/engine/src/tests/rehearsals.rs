@@ -39,7 +39,7 @@ fn a_daemon_is_wanted_on_each_node_that_it_tolerates() {
     assert_eq!((rehearsed.wanted, placed(&rehearsed)), (2, vec![("a", 1)]));
     assert_eq!(
         rehearsed.remedies[0].to_string(),
-        "would run on b if it requested 100m of cpu instead of 200m"
+        "would run on b if its cpu request were 100m instead of 200m"
     );
 }
 

@@ -4,11 +4,12 @@ use std::f64::consts::TAU;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use plimsoll_load::estimate::Usage;
-use plimsoll_load::forecast::WEEK;
+use plimsoll_load::forecast::{Band, Hour, WEEK};
 use plimsoll_load::profile::Reading;
 use plimsoll_load::{Fraction, Sample, Signal, Source, Time};
 use plimsoll_protos::{timestamp, v1};
@@ -59,18 +60,17 @@ pub(super) async fn of_nodes(nats: &Nats, aggregator: &Service, nodes: &[StandIn
     Ok(())
 }
 
-/// A reading for each hour of a Deployment's last week, and one of each of its pods now.
+/// A week of a Deployment, up to the pods that it has now.
 pub(super) async fn of_app(nats: &Nats, cluster: &Objects, app: App) -> Result<()> {
-    let (workload, present) = (app.workload(), app.usage());
-    let pods = until(async || {
-        let pods = Api::<Pod>::namespaced(cluster.client(), &workload.namespace)
-            .list(&ListParams::default())
-            .await?;
-        Some(pods.items).filter(|pods| pods.len() == app.replicas).context("it lacks pods")
+    let (workload, present, all) = (app.workload(), app.usage(), ListParams::default());
+    let revision = until(async || {
+        let sets = Api::<ReplicaSet>::namespaced(cluster.client(), &workload.namespace).list(&all).await?;
+        sets.iter()
+            .find_map(|set| set.labels().get("pod-template-hash").cloned())
+            .context("it has no revision")
     });
-    let pods = pods.await?;
-    let revision =
-        pods.iter().find_map(|pod| pod.labels().get("pod-template-hash")).context("it has no revision")?;
+    let revision = revision.await?;
+    let pods = Api::<Pod>::namespaced(cluster.client(), &workload.namespace).list(&all).await?;
     let reading = |uid, at| Reading {
         uid,
         revision: revision.clone(),
@@ -84,13 +84,26 @@ pub(super) async fn of_app(nats: &Nats, cluster: &Objects, app: App) -> Result<(
     let readings: Vec<_> =
         past.chain(pods.iter().filter_map(|pod| Some(reading(pod.uid()?, now())))).collect();
 
-    let pods = readings.iter().map(Into::into).collect();
-    let usage = v1::Usage { workload: Some((&workload).into()), pods, sent_at: Some(timestamp(now())) };
-    let mut containers = v1::ContainerUsage::default();
-    containers.pods =
+    let mut for_sizes = v1::ContainerUsage::default();
+    for_sizes.pods =
         readings.iter().map(|it| v1::PodContainers::new(&it.uid, &[("main".into(), it.usage)])).collect();
+    let bands = |it: &Reading| {
+        Some([it.usage.cpu, it.usage.memory].map(|mean| Band::new(mean as f32, 0.05 * mean as f32)))
+    };
+    let mut for_forecasts = v1::PastUsage::default();
+    for_forecasts.hours =
+        Some(v1::Hours::new(Hour::of(now()), &readings[..WEEK].iter().map(bands).collect::<Vec<_>>()));
+
     let (bus, subject) = (nats.bus().await?, USAGE.sharded_subject(&workload.to_string()));
-    let payload = [usage.encode_to_vec(), containers.encode_to_vec()].concat();
-    until(async || bus.publish(USAGE, subject.clone(), payload.clone().into(), None).await?.stored().await)
-        .await
+    for (readings, rest) in [(&readings[..], for_sizes.encode_to_vec()), (&[], for_forecasts.encode_to_vec())]
+    {
+        let pods = readings.iter().map(Into::into).collect();
+        let usage = v1::Usage { workload: Some((&workload).into()), pods, sent_at: Some(timestamp(now())) };
+        let payload = [usage.encode_to_vec(), rest].concat();
+        until(async || {
+            bus.publish(USAGE, subject.clone(), payload.clone().into(), None).await?.stored().await
+        })
+        .await?;
+    }
+    Ok(())
 }

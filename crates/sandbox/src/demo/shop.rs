@@ -14,7 +14,7 @@ const MEBIBYTE: f64 = 1024.0 * 1024.0;
 pub(super) struct App {
     namespace: &'static str,
     name: &'static str,
-    pub(super) replicas: usize,
+    replicas: usize,
     requests: (u32, u32),
     uses: (u32, u32),
 }

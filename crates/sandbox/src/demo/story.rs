@@ -10,6 +10,7 @@ use serde_json::json;
 use super::shop::{self, CATALOG, EXPORTER, INDEXER};
 use super::{Stage, past};
 use crate::jaeger::find_trace;
+use crate::objects::With;
 use crate::{Cli, Service, sample, until};
 
 /// Plays the demo through.
@@ -44,7 +45,9 @@ pub async fn tell(stage: &mut Stage) -> Result<()> {
         Ok(())
     })
     .await?;
-    show(&cli, "savings", "less CPU").await?;
+    show(&cli, "savings", "cores less").await?;
+    show(&cli, "decisions -A", "another scheduler put it on").await?;
+    show(&cli, "shadow", "legacy/Deployment/exporter").await?;
     show(&cli, "top", "hot").await?;
     show(&cli, "doctor", "no move would cure").await
 }
@@ -75,11 +78,14 @@ async fn populate(stage: &mut Stage) -> Result<()> {
     println!("Making up a week of history for two Deployments, and measuring pods");
     let cool = json!({"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": ["idle", "light", "busy"]}]});
     let affinity = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [cool]}});
-    stage.cluster.create(&CATALOG.deployment(json!({"affinity": {"nodeAffinity": affinity}}))).await?;
+    let catalog = CATALOG.deployment(json!({"affinity": {"nodeAffinity": affinity}}));
+    // Its pods come once they have a history to be estimated by.
+    stage.cluster.create(&catalog.clone().spec(json!({"replicas": 0}))).await?;
     for app in [CATALOG, INDEXER] {
         past::of_app(&stage.nats, &stage.cluster, app).await?;
     }
     stage.measure_pods().await?;
+    stage.cluster.patch(&catalog, json!({"spec": {"replicas": catalog["spec"]["replicas"]}})).await?;
     show(&stage.cli, "waste -n shop", "typically idle").await
 }
 

@@ -19,7 +19,13 @@ pub struct Remedy {
 #[non_exhaustive]
 pub enum Change {
     /// The pod tolerates a taint that someone has set.
-    Tolerate(Taint),
+    #[non_exhaustive]
+    Tolerate {
+        /// The node's.
+        taint: Taint,
+        /// Whether it plainly keeps the node for others: for the control plane, or for the users of a device.
+        is_intrusion: bool,
+    },
     /// The node loses a taint that reports its condition.
     Recover(Taint),
     /// The node is uncordoned.
@@ -79,7 +85,7 @@ impl Change {
     /// What it is about, whatever the amount.
     pub(super) fn aim(&self) -> (&'static str, &str) {
         match self {
-            Self::Tolerate(taint) => ("tolerate", &taint.key),
+            Self::Tolerate { taint, .. } => ("tolerate", &taint.key),
             Self::Recover(taint) => ("recover", &taint.key),
             Self::Uncordon => ("uncordon", ""),
             Self::Select(Reselection { from, .. }) => ("select", &from.key),
@@ -99,8 +105,8 @@ impl Change {
     pub(super) fn size(&self) -> f64 {
         match self {
             Self::Select(Reselection { is_misspelt: true, .. }) | Self::Cool => 1.0,
-            Self::Tolerate(taint) if taint.key.starts_with("node-role.kubernetes.io/") => 9.0,
-            Self::Tolerate(_) | Self::Uncordon => 3.0,
+            Self::Tolerate { is_intrusion: true, .. } => 9.0,
+            Self::Tolerate { .. } | Self::Uncordon => 3.0,
             Self::Recover(_) => 4.0,
             Self::Request { to: 0, .. } => 20.0,
             Self::Request { from, to, .. } => 2.0 + 6.0 * (1.0 - *to as f64 / *from as f64),
@@ -118,7 +124,7 @@ impl Change {
     /// What a change to the node would do for the pod is done to the pod, since filters cannot tell the two apart.
     pub(super) fn apply(&self, pod: &mut Pod) {
         match self {
-            Self::Tolerate(taint) | Self::Recover(taint) => pod.tolerations.push(Toleration {
+            Self::Tolerate { taint, .. } | Self::Recover(taint) => pod.tolerations.push(Toleration {
                 key: Some(taint.key.clone()),
                 value: Some(taint.value.clone()),
                 effect: Some(taint.effect),

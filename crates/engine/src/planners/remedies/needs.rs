@@ -35,9 +35,11 @@ impl Needs {
         let Some(node) = cache.nodes.get(id) else { return Vec::new() };
         match filter {
             "NodeUnschedulable" => vec![Change::Uncordon],
-            "TaintToleration" => {
-                few(node.taints.iter().filter(|taint| cache.is_barred_by(pod, taint)).map(lift))
-            }
+            "TaintToleration" => few(node
+                .taints
+                .iter()
+                .filter(|taint| cache.is_barred_by(pod, taint))
+                .map(|it| lift(it, pod, node))),
             "NodeAffinity" => self.reselect(pod, node),
             "NodeResourcesFit" => lower_requests(cache, pod, id),
             "NodePorts" => few(pod.ports.iter().map(|it| Change::DropPort(it.port))),
@@ -105,11 +107,15 @@ fn meets(node: &Node, requirement: &Requirement) -> bool {
 }
 
 /// To tolerate that a node is not ready would bind the pod, and not run it.
-fn lift(taint: &Taint) -> Change {
+fn lift(taint: &Taint, pod: &Pod, node: &Node) -> Change {
+    let is_aimless =
+        pod.node_selector.is_empty() && pod.node_affinity.is_none() && pod.requests.get(&taint.key) == 0;
+    let is_reserved =
+        taint.key.starts_with("node-role.kubernetes.io/") || node.allocatable.contains_key(&taint.key);
     match taint.key.as_str() {
         Taint::CORDON => Change::Uncordon,
         _ if taint.is_passing() => Change::Recover(taint.clone()),
-        _ => Change::Tolerate(taint.clone()),
+        _ => Change::Tolerate { taint: taint.clone(), is_intrusion: is_aimless && is_reserved },
     }
 }
 

@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use fastrand::Rng;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::change::size;
@@ -21,7 +22,9 @@ const TRIALS_OF_A_KIND: usize = 2;
 const ROUNDS: usize = 8;
 
 /// The smallest changes that would let the pod run, the smallest first and no two of one kind. `txn` is left as it was.
-pub(crate) fn remedies(txn: &mut Txn, pod: &Pod, scheduling: &mut Scheduling) -> Vec<Remedy> {
+pub(crate) fn remedies(txn: &mut Txn, pod: &Pod, scheduling: &Scheduling) -> Vec<Remedy> {
+    // Whoever asks twice is told of the same node, of several that tie.
+    let scheduling = &mut Scheduling { rng: &mut Rng::with_seed(0), ..*scheduling };
     let mut absent = txn.nominees.yielding_to(pod);
     absent.extend(txn.nominated_node(&pod.key).map(|_| pod.key.clone()));
     let txn = &mut txn.without(&absent);
@@ -142,7 +145,7 @@ impl Search<'_> {
     fn try_another_node(&self, txn: &mut Txn, needed: &Column<Vec<Change>>) -> Option<Remedy> {
         let misfit = |id: NodeId| {
             let lasting = needed.get(id).iter().map(|change| match change {
-                Change::Tolerate(_) | Change::Select(_) => change.size(),
+                Change::Tolerate { .. } | Change::Select(_) => change.size(),
                 Change::Request { resource, from, .. }
                     if *from > txn.nodes.allocatable.of(resource).on(id) =>
                 {

@@ -46,6 +46,15 @@ fn a_missing_toleration_comes_before_doing_without_the_gpu() {
 }
 
 #[test]
+fn a_pod_is_sent_to_a_node_with_a_gpu_only_if_it_aims_at_one() {
+    let mut engine = pools();
+    engine.run(pod("one", 8000), "a");
+    engine.run(pod("two", 8000), "b");
+    assert_eq!(engine.advice(pod("new", 100))[0], "would run on one more node like a");
+    assert!(engine.advice(selecting("pool", "gpu"))[0].starts_with("would run on g if it tolerated"));
+}
+
+#[test]
 fn a_slip_in_a_label_is_corrected_in_its_value_its_key_or_its_case() {
     for (key, value) in [("pool", "genral"), ("pol", "general"), ("pool", "General"), ("Pool", "general")] {
         let remedies = pools().remedies_for(selecting(key, value));
@@ -80,11 +89,11 @@ fn a_small_cut_comes_before_a_node_and_a_large_one_after() {
     engine.run(pod("one", 7000), "a");
     engine.run(pod("two", 6500), "b");
     let (cut, add) =
-        ("would run on b if it requested 1500m of cpu instead of", "would run on one more node like a");
+        ("would run on b if its cpu request were 1500m instead of", "would run on one more node like a");
     assert_eq!(engine.advice(pod("new", 2000)), [format!("{cut} 2"), add.into()]);
     assert_eq!(engine.advice(pod("new", 6000)), [add.into(), format!("{cut} 6")]);
     let obstacle = engine.remedies_for(pod("new", 2000))[0].changes[0].obstacle();
-    assert_eq!(obstacle, "has 1500m of cpu left, which is 500m too little");
+    assert_eq!(obstacle, "is short of cpu: 1500m is left, which is 500m too little");
 }
 
 #[test]
@@ -96,7 +105,7 @@ fn a_new_node_has_its_daemons_and_is_gone_afterwards() {
     assert_eq!(engine.advice(pod("new", 7000))[0], "would run on one more node like a");
     assert_eq!(
         engine.advice(pod("new", 8000))[0],
-        "would run on one more node like a if it requested 7 of cpu instead of 8"
+        "would run on one more node like a if its cpu request were 7 instead of 8"
     );
     assert_eq!(engine.decide(&pod("new", 1), at(0)).nodes, 1);
 }

@@ -24,7 +24,7 @@ impl fmt::Display for Remedy {
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Tolerate(it) => write!(f, "it tolerated the taint {}", taint(it)),
+            Self::Tolerate { taint: it, .. } => write!(f, "it tolerated the taint {}", taint(it)),
             Self::Recover(it) => write!(f, "that node no longer had the taint {}", taint(it)),
             Self::Uncordon => f.write_str("that node were uncordoned"),
             Self::Select(Reselection { from, to, is_in_selector, .. }) => {
@@ -37,7 +37,7 @@ impl fmt::Display for Change {
             Self::Request { resource, to: 0, .. } => write!(f, "it requested no {resource}"),
             Self::Request { resource, from, to } => {
                 let [from, to] = [from, to].map(|it| amount(resource, *it));
-                write!(f, "it requested {to} of {resource} instead of {from}")
+                write!(f, "its {resource} request were {to} instead of {from}")
             }
             Self::DropPort(port) => write!(f, "it did not need the host port {port}"),
             Self::SoftenSpread(key) => write!(f, "its spread over {key} were ScheduleAnyway"),
@@ -54,7 +54,7 @@ impl Change {
     /// What is true of the node until the change is made: `has the taint gpu:NoSchedule`.
     pub fn obstacle(&self) -> String {
         match self {
-            Self::Tolerate(it) | Self::Recover(it) => format!("has the taint {}", taint(it)),
+            Self::Tolerate { taint: it, .. } | Self::Recover(it) => format!("has the taint {}", taint(it)),
             Self::Uncordon => "is cordoned".into(),
             Self::Select(Reselection { from, to: Some(to), .. }) => {
                 format!("has {}, not {}", label(to), label(from))
@@ -63,7 +63,7 @@ impl Change {
             Self::Request { resource, to: 0, .. } => format!("has no {resource} left"),
             Self::Request { resource, from, to } => {
                 let [left, lacking] = [*to, from - to].map(|it| amount(resource, it));
-                format!("has {left} of {resource} left, which is {lacking} too little")
+                format!("is short of {resource}: {left} is left, which is {lacking} too little")
             }
             Self::DropPort(port) => format!("has the host port {port} in use"),
             Self::SoftenSpread(key) => format!("would break the pod's spread over {key}"),
