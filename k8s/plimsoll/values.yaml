@@ -12,7 +12,8 @@ commonLabels: {}
 # The policy file, as in docs/configuration.md. The services reload it when it changes.
 policy: {}
 
-# A trial in which nothing is written to Nodes or pods. `plimsoll shadow` shows what Plimsoll would have done.
+# A trial in which nothing is written to Nodes or pods. `plimsoll shadow` shows what Plimsoll would have done,
+# and goes on doing so for other schedulers' pods once this is false.
 shadow: false
 
 webhook:

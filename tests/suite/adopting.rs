@@ -72,7 +72,10 @@ async fn shadow_writes_to_no_node_and_no_pod_and_sums_up_gain_and_cost() -> Resu
     scheduler.metric_reaches("plimsoll_scheduler_shadow_pods_total", &[], |pods| pods == 4).await?;
     let cli = suite.cli(&scheduler);
     snapshot("shadow", &cli.text("shadow").await?);
-    ensure_holds(&cli.text("explain web").await?, "would go to idle. Another scheduler put it on hot.")?;
+    let explained = cli.text("explain web").await?;
+    ["would go to idle", "scheduler put it on hot."]
+        .iter()
+        .try_for_each(|it| ensure_holds(&explained, it))?;
     assert_eq!(cli.json("shadow").await?["avoidable"]["examples"], json!(["default/web"]));
 
     scheduler.process.stop().await?;

@@ -2,8 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use plimsoll_runtime::bus::TRIALS;
+use plimsoll_sandbox::chart::{nats_config, parse, render};
 use plimsoll_sandbox::objects::{With, hoarder, named, pod, using};
-use plimsoll_sandbox::{Cli, Cluster, Service, User, until};
+use plimsoll_sandbox::{Cli, Cluster, Nats, Service, User, until};
+use plimsoll_tools::Tool;
 use serde_json::{Value, json};
 
 use crate::adopting::bind;
@@ -73,7 +75,6 @@ async fn a_packed_jobs_heat_is_counted_once_and_kept_through_a_crash_and_the_fir
     assert_eq!((&job["kind"], &job["name"], &first["kept"]), (&json!("Job"), &json!("render"), &json!(true)));
     ensure_holds(first["summary"].as_str().context("no summary")?, "So far, switching looks worth it")?;
     let second = grows(&suite.cli(&standby), &first, 12).await?;
-    println!("{}", suite.cli(&standby).text("shadow").await?); // TEMP
     assert_eq!(leader.metric(REVIEWED, &[]).await?.round() as u64, 12);
     assert!(standby.metric(REVIEWED, &[]).await.is_err());
 
@@ -90,7 +91,6 @@ async fn a_packed_jobs_heat_is_counted_once_and_kept_through_a_crash_and_the_fir
     // Only the choices of the processes that have ended can make it grow now.
     let last = grows(&suite.cli(&placing), &fourth, 14).await?;
     assert_eq!((&last["since"], &last["inShadow"]), (&first["since"], &json!(false)));
-    println!("{}\n{last:#}", suite.cli(&placing).text("shadow").await?); // TEMP
     Ok(())
 }
 
@@ -135,4 +135,17 @@ async fn without_its_store_the_report_stays_in_memory_says_so_and_is_stored_when
     says(3, false).await?;
     assert_eq!(bus.last(TRIALS, &subject).await?.as_deref(), Some(later));
     Ok(())
+}
+
+#[tokio::test]
+async fn a_nats_that_does_not_allow_the_stream_costs_only_the_keeping() -> Result<()> {
+    let (cluster, chart) =
+        (Cluster::start().await?, parse(&render(&json!({"nats": {"tls": {"enabled": false}}}))?)?);
+    let older: Vec<_> =
+        nats_config(&chart)?.lines().filter(|line| !line.to_lowercase().contains("trials")).collect();
+    let nats = Nats::start_with(Tool::NATS_SERVER, &cluster.sandbox, "nats", &older.join("\n")).await?;
+    let scheduler = lone_scheduler(&cluster, &["--nats-url", &nats.url]).await?;
+    let cli = Cli::new(&cluster.kubeconfig(User::Admin)).with("PLIMSOLL_SCHEDULER_URL", &scheduler.grpc);
+    until(async || ensure_holds(&cli.text("shadow").await?, "the stream PLIMSOLL_TRIALS")).await?;
+    scheduler.reports("nats", true, "").await.map(drop)
 }

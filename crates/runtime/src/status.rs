@@ -46,6 +46,11 @@ impl Status {
         self.0.borrow().values().all(|check| check.passing || !check.required)
     }
 
+    /// Whether there is such a check, and it has been found to fail.
+    pub fn has_failed(&self, name: &str) -> bool {
+        self.0.borrow().get(name).is_some_and(|check| !check.passing && check.detail != STARTING)
+    }
+
     /// The name of each check that fails, and whether it is required.
     pub(crate) fn failing(&self) -> Vec<(Arc<str>, bool)> {
         let checks = self.0.borrow();

@@ -114,14 +114,14 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     }
 
     let trial = (!duties.stands_in).then(|| {
-        let keeper = Keeper::new(
+        Keeper::start(
             bus.clone(),
             duties.names.first,
             settings.shadow,
             leadership.mandate(),
             clock.clone(),
-        );
-        keeper.start(&service.tasks)
+            &service,
+        )
     });
     let moves = Arc::new(Moves::new(bus.clone(), &mut service.registry));
     let decisions = Arc::new(Decisions::new(bus, &mut service.registry));

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use plimsoll_load::forecast::{Band, Hour, WEEK};
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_protos::{timestamp, v1};
-use plimsoll_runtime::bus::{HISTORIES, LOAD, PROFILES, USAGE};
+use plimsoll_runtime::bus::{HISTORIES, LOAD, PROFILES, TRIALS, USAGE};
 use plimsoll_runtime::now;
 use plimsoll_sandbox::objects::{With, controller, hoarder, named, node, pod, using};
 use plimsoll_sandbox::preemption::priority_classes;
@@ -50,6 +50,7 @@ impl Scene {
         suite.cluster.patch(&node("d"), json!({"status": {"conditions": deadlock}})).await?;
         populate(&suite).await?;
         report_past(&suite).await?;
+        store_trial(&suite).await?;
 
         run_job(&suite.cluster, &[]).await?;
         let (webhook, tls) =
@@ -141,6 +142,16 @@ async fn report_past(suite: &Suite) -> Result<()> {
             "there is no history"
         );
         Ok(())
+    })
+    .await
+}
+
+/// No node here is hot enough for a workload to answer for it.
+async fn store_trial(suite: &Suite) -> Result<()> {
+    let (bus, trial) =
+        (suite.nats.bus().await?, include_bytes!("../../../protos/fixtures/trial-v1.bin").as_slice());
+    until(async || {
+        bus.publish(TRIALS, TRIALS.subject(&["plimsoll"]), trial.into(), None).await?.stored().await
     })
     .await
 }

@@ -15,8 +15,12 @@ pub(super) fn answer(tally: &Tally, lasted: Duration) -> String {
         0.0 => format!("no node was hot {lately}"),
         hot => format!("nodes were hot for {} {lately}", node_time(hot)),
     };
-    let avoided =
-        || format!("Plimsoll's choices would have avoided about {} of that", percent(heat.gain() / heat.hot));
+    let avoided = || {
+        format!(
+            "Plimsoll's choices would have avoided an estimated {} of that",
+            percent(heat.gain() / heat.hot)
+        )
+    };
     match tally.worth() {
         Worth::TooEarly => format!(
             "It is too early to say whether switching is worth it: no pod of another scheduler was reviewed {lately}."
@@ -29,15 +33,17 @@ pub(super) fn answer(tally: &Tally, lasted: Duration) -> String {
             format!("So far, switching would have helped little: {was_hot}, and {}.", avoided())
         }
         Worth::Little => format!(
-            "So far, switching would have helped little: {was_hot}, though Plimsoll would have kept {} off nodes that \
-             were over a limit.",
+            "So far, switching would have helped little: {was_hot}, though Plimsoll would have kept {} from going to a node \
+             that was over a limit.",
             count(tally.avoidable.pods, "pod")
         ),
         _ => {
             let instead = match heat.gain() {
                 0.0 if heat.hot == 0.0 => String::new(),
                 0.0 => ", and would have been as hot under Plimsoll's choices".into(),
-                gain => format!(", and Plimsoll's choices would have added about {}", node_time(-gain)),
+                gain => {
+                    format!(", and Plimsoll's choices would have added an estimated {}", node_time(-gain))
+                }
             };
             format!("So far, switching would not have helped: {was_hot}{instead}.")
         }
@@ -70,12 +76,16 @@ pub(super) fn cautions(tally: &Tally, lasted: Duration, unkept: &str) -> Vec<Str
     cautions.into_iter().flatten().collect()
 }
 
-/// In the largest unit of which there is at least one.
+/// The largest unit of which `hours` has at least one, and how many of it make an hour.
+pub(super) fn unit(hours: f64) -> (&'static str, f64) {
+    let units = [("node-hour", 1.0), ("node-minute", 60.0)];
+    units.into_iter().find(|(_, to_the_hour)| hours * to_the_hour >= 1.0).unwrap_or(("node-second", 3600.0))
+}
+
 fn node_time(hours: f64) -> String {
-    match hours * 3600.0 {
-        seconds @ ..60.0 => count(seconds.ceil() as u64, "node-second"),
-        seconds @ ..3600.0 => count((seconds / 60.0) as u64, "node-minute"),
-        _ => format!("{hours:.1} node-hours"),
+    match unit(hours) {
+        (unit, 1.0) => format!("{hours:.1} {unit}s"),
+        (unit, to_the_hour) => count((hours * to_the_hour).round().max(1.0) as u64, unit),
     }
 }
 
@@ -97,7 +107,7 @@ mod tests {
             (
                 Heat::new(6.0, 5.0, 0.5),
                 "looks worth it: nodes were hot for 6.0 node-hours in the last 3d, and Plimsoll's choices would have \
-                 avoided about 75% of that.",
+                 avoided an estimated 75% of that.",
             ),
             (Heat::default(), "would not have helped: no node was hot in the last 3d."),
             (
@@ -107,7 +117,7 @@ mod tests {
             ),
             (
                 Heat::new(0.0, 0.0, 0.5),
-                "would not have helped: no node was hot in the last 3d, and Plimsoll's choices would have added about \
+                "would not have helped: no node was hot in the last 3d, and Plimsoll's choices would have added an estimated \
                  30 node-minutes.",
             ),
         ] {

@@ -1,6 +1,7 @@
 //! The report, for people.
 
 use super::report::{Group, Heat, Report, Stacking};
+use super::summary::unit;
 use crate::doctor::GIVE_RULES;
 use crate::output::{plain, section};
 use crate::spell::{count, percent};
@@ -26,22 +27,21 @@ pub(super) fn of(report: &Report) -> String {
 
 fn heat(report: &Report) -> String {
     let Some(all) = report.heat.filter(|all| all.hot + all.added > 0.0) else { return String::new() };
-    let hours = |hours: f64| match hours {
-        ..1e-9 => "0".into(),
-        ..0.01 => "<0.01".into(),
-        _ => format!("{hours:.2}"),
-    };
-    let row = |name, it: Heat| [name, hours(it.hot), hours(it.avoided), hours(it.added)];
-    let shown = report.workloads.iter().take(SHOWN);
+    let (unit, to_the_hour) = unit(all.hot.max(all.added));
+    let spell = |hours: f64| format!("{:.1}", (hours * to_the_hour).max(0.0));
+    let row = |name, it: Heat| [name, spell(it.hot), spell(it.avoided), spell(it.added)];
+    // Less than this would be a row of zeros.
+    let shows = |it: &Heat| it.hot.max(it.added) * to_the_hour >= 0.05;
+    let shown = report.workloads.iter().filter(|it| shows(&it.heat)).take(SHOWN);
     let rest = shown.clone().fold(all, |rest, it| Heat {
         hot: rest.hot - it.heat.hot,
         avoided: rest.avoided - it.heat.avoided,
         added: rest.added - it.heat.added,
     });
     let rows = shown.map(|it| row(format!("{}/{}/{}", it.namespace, it.kind, it.name), it.heat));
-    let rest = (rest.hot + rest.added > 1e-9).then(|| row("anything else on those nodes".into(), rest));
+    let rest = shows(&rest).then(|| row("anything else on those nodes".into(), rest));
     section(
-        "Node-hours above 90% of the CPU or memory, and an estimate of what Plimsoll's choices would change:",
+        &format!("Hot {unit}s (above 90% of CPU or memory), and what Plimsoll's choices would have changed:"),
         ["WORKLOAD", "HOT", "AVOIDED", "ADDED ELSEWHERE"],
         rows.chain(rest),
     )
@@ -62,9 +62,9 @@ fn reviews(report: &Report) -> String {
         )
     });
     [
-        format!("\n\nOther schedulers have placed {}, each judged alone below.", count(report.pods, "pod")),
+        format!("\n\nOther schedulers have placed {}. Below, each is judged alone, at the moment when it was placed.", count(report.pods, "pod")),
         groups(
-            "Gain:",
+            "Limits:",
             &[
                 ("went to a node over a limit", &report.over_limit),
                 ("of those, Plimsoll had a node within limits", &report.avoidable),
@@ -99,4 +99,45 @@ fn stacking(Stacking { replicas, actual, proposed }: &Stacking) -> String {
         ["WHERE", "THEIRS", "PLIMSOLL'S"],
         rows.map(|(place, actual, proposed)| [place.into(), actual.to_string(), proposed.to_string()]),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use plimsoll_load::Time;
+    use plimsoll_load::profile::Workload;
+    use plimsoll_load::trial::{Heat, Record};
+    use plimsoll_protos::v1;
+
+    use super::*;
+
+    fn text(trial: v1::Trial) -> String {
+        let mut answer = v1::GetTrialResponse::default();
+        (answer.trial, answer.in_shadow) = (Some(trial), true);
+        of(&Report::new(answer, None, Time::default() + Duration::from_hours(72)).unwrap())
+    }
+
+    #[test]
+    fn the_workloads_and_the_rest_add_up_to_all_the_heat() {
+        let mut record = Record::default();
+        record.tally.heat = Heat::new(6.0, 4.0, 0.5);
+        for (name, heat) in [("render", Heat::new(4.5, 3.5, 0.5)), ("tiny", Heat::new(0.01, 0.0, 0.0))] {
+            record.tally.blame(Workload::of("ci", "", Some(("Job", name)), ""), heat);
+        }
+        let expected = "\
+Hot node-hours (above 90% of CPU or memory), and what Plimsoll's choices would have changed:
+WORKLOAD                       HOT   AVOIDED   ADDED ELSEWHERE
+ci/Job/render                  4.5   3.5       0.5
+anything else on those nodes   1.5   0.5       0.0";
+        assert_eq!(text(v1::Trial::new(&record, &[])).split_once("\n\n").unwrap().1, expected);
+    }
+
+    #[test]
+    fn an_older_schedulers_counts_are_shown_with_no_claim_about_heat() {
+        let since = Some(plimsoll_protos::timestamp(Time::default()));
+        let reviews = v1::GetShadowReportResponse { since, pods: 1, ..Default::default() };
+        let text = text(v1::Trial::of_reviews(reviews, None));
+        assert!(text.starts_with("To learn whether") && text.contains("have placed 1 pod."), "{text}");
+    }
 }

@@ -69,7 +69,7 @@ impl Scheduler {
             self.recorders.events.yield_to_binds(is_working && self.dispatcher.has_backlog());
             let due_in = if is_working { self.due_in(decided > 0) } else { None };
             let is_idle = decided == 0 && due_in != Some(Duration::ZERO) && sources.inputs.is_empty();
-            let review_in = if sources.freshness.has_synced() { self.review(is_idle, leads) } else { None };
+            let review_in = if sources.freshness.has_synced() { self.review(is_idle) } else { None };
             let due_in = due_in.into_iter().chain(review_in).min();
             tokio::select! {
                 () = shutdown.cancelled() => break,
@@ -110,10 +110,10 @@ impl Scheduler {
     }
 
     /// Gives the trial a turn if nothing else waits. Returns how soon it wants the next.
-    fn review(&mut self, is_idle: bool, leads: bool) -> Option<Duration> {
+    fn review(&mut self, is_idle: bool) -> Option<Duration> {
         let reviewer = self.reviewer.as_mut()?;
         if is_idle {
-            reviewer.work(&mut self.engine, leads, self.clock.now());
+            reviewer.work(&mut self.engine, self.clock.now());
         }
         Some(reviewer.due_in())
     }

@@ -12,7 +12,7 @@ use plimsoll_load::trial::{Diversion, Journal, Tally};
 use plimsoll_protos::{Invalid, v1};
 use plimsoll_runtime::bus::{Bus, TRIALS};
 use plimsoll_runtime::lease::LeaderGuard;
-use plimsoll_runtime::{Clock, Tasks};
+use plimsoll_runtime::{Clock, Service, Status};
 use prost::Message;
 use tokio::time::{sleep, timeout};
 
@@ -29,6 +29,7 @@ pub(crate) struct Keeper {
     bus: Option<Bus>,
     subject: String,
     leader: LeaderGuard,
+    status: Status,
     clock: Clock,
     journal: Mutex<Journal>,
     diversions: Mutex<Diversions>,
@@ -44,23 +45,32 @@ enum Diversions {
 }
 
 impl Keeper {
-    pub(crate) fn new(
+    pub(crate) fn start(
         bus: Option<Bus>,
         scheduler: &str,
         in_shadow: bool,
         leader: LeaderGuard,
         clock: Clock,
-    ) -> Self {
-        Self {
+        service: &Service,
+    ) -> Arc<Self> {
+        let keeper = Arc::new(Self {
             in_shadow,
             bus,
             subject: TRIALS.subject(&[scheduler]),
             leader,
+            status: service.status.clone(),
             journal: Mutex::new(Journal::new(clock.now())),
             clock,
             diversions: Mutex::new(Diversions::Unread),
             turn: tokio::sync::Mutex::default(),
-        }
+        });
+        service.tasks.spawn("trial", keeper.clone().run());
+        keeper
+    }
+
+    /// Whether this replica counts for all. One that cannot reach the Lease knows of no other that would.
+    pub(super) fn leads(&self) -> bool {
+        self.leader.holds() || self.status.has_failed("lease")
     }
 
     pub(super) fn note(&self, tally: Tally, now: Time) {
@@ -78,15 +88,9 @@ impl Keeper {
         *diversions = Diversions::Own(trial.diversions().into());
     }
 
-    pub(crate) fn start(self, tasks: &Tasks) -> Arc<Self> {
-        let keeper = Arc::new(self);
-        tasks.spawn("trial", keeper.clone().run());
-        keeper
-    }
-
     /// Stores the last counts of a replica that leads when this is called, though it hands its Lease back meanwhile.
     pub(crate) fn finish(&self) -> impl Future<Output = ()> {
-        self.flush(self.leader.holds()).map(drop)
+        self.flush(self.leads()).map(drop)
     }
 
     async fn run(self: Arc<Self>) {
@@ -94,7 +98,7 @@ impl Keeper {
         let mut failures = 0;
         loop {
             bus.connected().await;
-            let pause = match self.sync(self.leader.holds()).await {
+            let pause = match self.sync(self.leads()).await {
                 Ok(bytes) => {
                     failures = 0;
                     EVERY + Duration::from_secs((bytes / BYTES_A_SECOND) as u64)
@@ -114,12 +118,14 @@ impl Keeper {
 
     /// Brings the record up to date, without keeping anyone waiting for long.
     async fn flush(&self, leads: bool) -> Result<()> {
-        timeout(PATIENCE, self.sync(leads)).await.context("NATS did not answer in time")?.map(drop)
+        let silent =
+            || format!("NATS gives no answer about the stream {}, which it may not allow", TRIALS.name);
+        timeout(PATIENCE, self.sync(leads)).await.with_context(silent)?.map(drop)
     }
 
     /// What the leader shows has been stored, so no later answer is less.
     pub(crate) async fn report(&self) -> v1::GetTrialResponse {
-        let (kept, mut response) = (self.flush(self.leader.holds()).await, v1::GetTrialResponse::default());
+        let (kept, mut response) = (self.flush(self.leads()).await, v1::GetTrialResponse::default());
         let journal = self.journal.lock().clone();
         response.trial = Some(match kept {
             Ok(()) => v1::Trial::new(journal.stored(), &[]),

@@ -56,7 +56,7 @@ impl Reviewer {
     }
 
     /// Takes one short step, if any is due.
-    pub(crate) fn work(&mut self, engine: &mut Engine, leads: bool, now: Time) {
+    pub(crate) fn work(&mut self, engine: &mut Engine, now: Time) {
         if !self.due_in().is_zero() {
             return;
         }
@@ -68,7 +68,7 @@ impl Reviewer {
             let reviews = self.trial.review(engine, now);
             reviews
                 .iter()
-                .filter(|_| leads)
+                .filter(|_| self.keeper.leads())
                 .for_each(|(placement, review)| self.record(placement, review, now));
         }
         if !self.trial.is_measuring() {
