@@ -90,7 +90,9 @@ impl Trial {
         // Or the next pod of our own would pay for it.
         cache.refresh_load(policy, now);
 
-        reviews.iter().for_each(|(placement, review)| count(&mut self.tally, &placement.pod.key, review));
+        for (placement, review) in &reviews {
+            count(&mut self.tally, &placement.pod.key, review);
+        }
         reviews
     }
 
