@@ -45,7 +45,13 @@ impl Telemetry {
         provider.iter().cloned().for_each(global::set_tracer_provider);
         let traces = provider.as_ref().map(|provider| {
             let ours = Targets::new().with_target("plimsoll", Level::INFO);
-            tracing_opentelemetry::layer().with_tracer(provider.tracer(service)).with_filter(ours)
+            tracing_opentelemetry::layer()
+                .with_location(false)
+                .with_target(false)
+                .with_threads(false)
+                .with_tracked_inactivity(false)
+                .with_tracer(provider.tracer(service))
+                .with_filter(ours)
         });
         tracing_subscriber::registry().with(logs).with(traces).try_init()?;
         match export {
