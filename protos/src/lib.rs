@@ -54,4 +54,16 @@ mod tests {
         // A field that is no longer known would be dropped.
         assert_eq!(decision.encode_to_vec(), stored);
     }
+
+    #[test]
+    fn a_stored_version_1_move_opens_whole() {
+        let stored = &include_bytes!("../fixtures/move-v1.bin")[..];
+        let moved = v1::Move::decode(stored).unwrap();
+        assert_eq!(
+            (moved.version, moved.pod.as_str(), moved.node.as_str(), moved.consolidates),
+            (1, "web-0", "c", true)
+        );
+        assert_eq!(moved.replacement.as_ref().map(|it| it.node.as_str()), Some("d"));
+        assert_eq!(moved.encode_to_vec(), stored);
+    }
 }

@@ -68,6 +68,11 @@ async fn a_missing_toleration_and_a_slip_in_a_label_each_get_a_cure_that_works()
     assert_eq!(remedy["changes"][0]["kind"], "correctLabel", "{remedy}");
     assert_eq!(cli.json("decisions TRAIN").await?["waitingPods"], 1);
 
+    ensure_holds(&cli.text("top").await?, "Pool secret")?;
+    for args in ["top", "explain node/gpu-1"] {
+        let told = cli.text(&format!("{args} --as dev")).await?;
+        assert!(told.contains("gpu-1") && !told.contains("secret"), "{told}");
+    }
     for args in ["explain trainer", "explain typo-0", "explain sts/typo", "decisions"] {
         let told = until(async || cli.text(&format!("{args} --as dev -o json")).await).await?;
         assert!(
@@ -108,7 +113,8 @@ async fn a_manifest_says_how_many_of_its_replicas_fit_and_where() -> Result<()> 
     ];
     let file = cluster.sandbox.write("app.json", objects.map(|it| it.to_string()).concat())?;
     let expected = [
-        "Only 8 of the 500 pods of default/web would fit, on b; the next would run on one more node like a.",
+        "Only 8 of the 500 pods of default/web would fit, on b; the next would run on one more node like a, \
+         since a is short of cpu: 400m is left, which is 600m too little.",
         "All 3 pods of default/db would fit, on b.",
         "Only 1 of the 2 pods of default/agent would fit, on b; the next would run on a if its cpu request were 400m instead of 600m.",
         "default/paused has no replicas, and one would go to b, the only node that could take it.",
@@ -206,4 +212,31 @@ async fn a_hot_node_names_its_pods_in_the_command_and_in_an_event_and_keeps_its_
     let past = cli.json("explain node/a").await?["pastDay"].take();
     assert!(past.as_array().into_iter().flatten().any(|step| step["cpu"].as_f64() > Some(0.85)), "{past}");
     Ok(())
+}
+
+#[tokio::test]
+async fn a_workload_whose_pods_are_never_made_says_why() -> Result<()> {
+    let cluster = Cluster::start_with_controllers().await?;
+    let scheduler = lone_scheduler(&cluster, &[]).await?;
+    let cli = Cli::new(&cluster.kubeconfig(User::Admin)).with("PLIMSOLL_SCHEDULER_URL", &scheduler.grpc);
+    let none =
+        json!({"spec": {"hard": {"pods": "0"}}, "status": {"hard": {"pods": "0"}, "used": {"pods": "0"}}});
+    cluster
+        .create_all(developer().into_iter().chain([named("v1", "ResourceQuota", "none").with(none)]))
+        .await?;
+    until(async || {
+        cluster.scheduler_for(&pod("probe", "0")).await.err().context("the quota is not in force")
+    })
+    .await?;
+    for (kind, app, replicas, expected) in [
+        ("Deployment", "web", Some(1), "as its controller cannot make more: pods \"web-"),
+        ("StatefulSet", "db", Some(1), "exceeded quota: none"),
+        ("Deployment", "paused", Some(0), "has no pod, as it is scaled to zero."),
+        ("DaemonSet", "agent", None, "has no pod, as no node matches its selector and its tolerations."),
+    ] {
+        cluster.create(&controller(kind, &pod(app, "0")).spec(json!({"replicas": replicas}))).await?;
+        until(async || ensure_holds(&cli.text(&format!("explain {kind}/{app}")).await?, expected)).await?;
+    }
+    ensure_holds(&cli.failure("explain deploy/absent").await?, "has no Deployment absent")?;
+    ensure_holds(&cli.failure("explain deploy/absent --as dev").await?, "which cannot be read")
 }

@@ -39,7 +39,7 @@ async fn follow_the_console(browser: &mut Browser, url: &str) -> Result<()> {
     for key in ["/", "t", "r", "a", "i", "n"] {
         browser.press(key).await?;
     }
-    browser.shows(".answer", "1 pod waits").await?;
+    browser.shows(".answer", "1 matching pod waits").await?;
     for key in ["Tab", "Tab", "Enter"] {
         browser.press(key).await?;
     }
@@ -57,7 +57,7 @@ async fn follow_the_console(browser: &mut Browser, url: &str) -> Result<()> {
             ("pod?namespace=default&name=trainer", "What would let it run"),
             ("workload?namespace=shop&kind=Deployment&name=catalog", "It would be sized to"),
             ("decisions", "Went to"),
-            ("savings", "cores less"),
+            ("savings", "GiB less"),
             ("shadow", "exporter"),
             ("doctor", "no move would cure"),
         ] {

@@ -33,6 +33,8 @@ pub(crate) struct Report {
     pub(crate) waiting_pods: u32,
     /// The latest hundred.
     pub(crate) placed: Vec<Entry>,
+    #[serde(skip)]
+    is_searched: bool,
 }
 
 #[derive(Serialize)]
@@ -83,6 +85,7 @@ impl Report {
         });
         Ok(Self {
             waiting: waiting.collect(),
+            is_searched: !search.trim().is_empty(),
             waiting_pods: answer.waiting_pods,
             placed: answer.placed.into_iter().map(entry).collect(),
         })
@@ -90,10 +93,11 @@ impl Report {
 
     /// A sentence.
     pub(crate) fn summary(&self) -> String {
+        let which = if self.is_searched { "matching " } else { "" };
         match self.waiting_pods {
-            0 => "No pod waits for Plimsoll.".into(),
-            1 => "1 pod waits.".into(),
-            pods => format!("{pods} pods wait."),
+            0 => format!("No {which}pod waits for Plimsoll."),
+            1 => format!("1 {which}pod waits."),
+            pods => format!("{pods} {which}pods wait."),
         }
     }
 
@@ -102,6 +106,7 @@ impl Report {
             table(entries.iter().map(|it| [it.at.age(), format!("{}{}", it.answer, it.likewise())]))
         };
         let placed = match &self.placed[..self.placed.len().min(SHOWN)] {
+            [] if self.is_searched => "No recent placement matches.".into(),
             [] => "No placement is remembered. `plimsoll explain POD` finds those of the last day.".into(),
             latest => format!("Placed lately:\n{}", lines(latest)),
         };

@@ -62,7 +62,7 @@ pub use framework::{
     Rejection, Relaxed, Stage, Term, Tier, Wait,
 };
 pub use planners::{
-    Change, Holding, Marker, Mobility, Move, Obstacle, PoolPlan, Purpose, Remedy, Reselection,
+    Change, ClaimTrouble, Holding, Marker, Mobility, Move, Obstacle, PoolPlan, Purpose, Remedy, Reselection,
 };
 pub use queue::{QueueSummary, QueuedPod, QueuedPod as Turn};
 pub use update::Update;

@@ -115,7 +115,14 @@ async fn json(scene: &Scene) -> Result<Names> {
     let mut names = printed(&scene.shadow_cli, "shadow", "").await?;
     for (command, args) in [
         ("top", ""),
+        ("top", "c"),
         ("explain", "placed"),
+        ("explain", "bare"),
+        ("explain", "web-0"),
+        ("explain node/c", ""),
+        ("explain rs/web", ""),
+        ("decisions", ""),
+        ("savings", ""),
         ("explain", "urgent"),
         ("explain -f", &manifest),
         ("waste", ""),

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use plimsoll_load::forecast::{Band, Hour, WEEK};
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_protos::{timestamp, v1};
-use plimsoll_runtime::bus::{HISTORIES, LOAD, PROFILES, TRIALS, USAGE};
+use plimsoll_runtime::bus::{HISTORIES, LOAD, MOVES, PROFILES, TRIALS, USAGE};
 use plimsoll_runtime::now;
 use plimsoll_sandbox::objects::{With, controller, hoarder, named, node, pod, using};
 use plimsoll_sandbox::preemption::priority_classes;
@@ -51,6 +51,7 @@ impl Scene {
         populate(&suite).await?;
         report_past(&suite).await?;
         store_trial(&suite).await?;
+        store_move(&suite).await?;
 
         run_job(&suite.cluster, &[]).await?;
         let (webhook, tls) =
@@ -152,6 +153,17 @@ async fn store_trial(suite: &Suite) -> Result<()> {
         (suite.nats.bus().await?, include_bytes!("../../../protos/fixtures/trial-v1.bin").as_slice());
     until(async || {
         bus.publish(TRIALS, TRIALS.subject(&["plimsoll"]), trial.into(), None).await?.stored().await
+    })
+    .await
+}
+
+/// Rebalancing is only a dry run here.
+async fn store_move(suite: &Suite) -> Result<()> {
+    let mut moved = v1::Move::decode(include_bytes!("../../../protos/fixtures/move-v1.bin").as_slice())?;
+    moved.at = Some(timestamp(now()));
+    let (bus, subject) = (suite.nats.bus().await?, MOVES.subject(&[&moved.uid]));
+    until(async || {
+        bus.publish(MOVES, subject.clone(), moved.encode_to_vec().into(), None).await?.stored().await
     })
     .await
 }

@@ -70,6 +70,7 @@ impl Answer<'_> {
             _ if !nominated_node.is_empty() => {
                 format!("{waits} for room that is being made on {nominated_node}")
             }
+            (_, Some(remedy)) if waits == "would wait" => format!("would wait; it {remedy}"),
             (_, Some(remedy)) => format!("{waits}, but {remedy}"),
             _ if message.is_empty() => waits.into(),
             _ => format!("{waits}: {message}"),

@@ -2,6 +2,7 @@
 
 mod answer;
 mod ask;
+mod controller;
 mod file;
 pub(crate) mod fit;
 pub(crate) mod node;

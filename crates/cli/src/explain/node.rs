@@ -16,7 +16,7 @@ use crate::moves::{self, Move};
 use crate::output::{describe, facts, plain, section};
 use crate::services::{AGGREGATOR, Access, SCHEDULER, unless};
 use crate::spell::{Amount, Moment, age, bytes, count, millicores, now, percent, stated, word};
-use crate::top::nodes::{Row, Shares, Used};
+use crate::top::nodes::{Row, Shares, Used, conceal};
 use crate::top::pods::{Pods, Scope};
 
 #[derive(Serialize)]
@@ -70,7 +70,8 @@ impl Report {
             access.call(SCHEDULER, async { unless(Code::NotFound, client.get_node(request).await) }).await?;
         let answer = answer
             .ok_or_else(|| Unknown(format!("there is no node named {name}: `plimsoll top` lists them")))?;
-        let node = Row::new(answer.facts.unwrap_or_default(), now());
+        let mut node = Row::new(answer.facts.unwrap_or_default(), now());
+        conceal(access, std::slice::from_mut(&mut node)).await;
 
         let scope = Scope {
             nodes: vec![name.into()],

@@ -2,26 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1 as api;
-use kube::api::{GetParams, ListParams};
-use kube::core::Request;
+use kube::api::ListParams;
 use plimsoll_kube::{Slim, convert};
 use serde::Serialize;
-use serde_json::Value;
 
 use super::ask::Jaeger;
+use super::controller::Controller;
 use super::pod::{self, Unknown};
-use super::target::KINDS;
 use super::{fit, report};
-use crate::cluster::{Cluster, found};
 use crate::moves::{self, Move};
 use crate::output::{facts, plain, section};
 use crate::services::Access;
-use crate::spell::{Moment, count, now};
+use crate::spell::{Moment, count, now, sentence};
 
 /// How many pods a table shows.
 const SHOWN: usize = 20;
+const ONE_NODE: &str = "each of its pods is for one node, and the others may need more than this one. \
+    `plimsoll explain -f` on its manifest answers for the node with least room";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -63,13 +62,16 @@ impl Report {
             (a.node.is_some(), b.created_at.0, &a.name).cmp(&(b.node.is_some(), a.created_at.0, &b.name))
         });
         let (what, mut notes) = (format!("The {kind} {namespace}/{name}"), Vec::new());
-        let failure = match controller(cluster, namespace, kind, name).await {
-            Ok(Some(controller)) => failure(&controller),
+        let shortfall = match Controller::get(cluster, namespace, kind, name).await {
+            Ok(Some(controller)) => controller.shortfall(cluster, pods.len()).await,
             Ok(None) if pods.is_empty() => {
-                return Err(Unknown(format!(
+                bail!(Unknown(format!(
                     "the namespace {namespace} has no {kind} {name}: check the name, and -n"
-                ))
-                .into());
+                )))
+            }
+            Err(error) if pods.is_empty() => {
+                return Err(error
+                    .context(format!("no pod in {namespace} is of a {kind} {name}, which cannot be read")));
             }
             // Its pods say most of it, and the user need not be allowed to read more.
             _ => None,
@@ -78,9 +80,12 @@ impl Report {
             Some(pod) => pod::recall(access, jaeger, namespace, &pod.name).await.map(Some),
             None => Ok(None),
         };
-        let (why, first) = match first.map_err(anyhow::Error::downcast) {
-            Ok(first) => (first.as_ref().map(|it| it.answer.clone()), first),
-            Err(Ok(Unknown(why))) => (Some(format!("{why}.")), None),
+        let first = match first.map_err(anyhow::Error::downcast) {
+            Ok(first) => first,
+            Err(Ok(Unknown(why))) => {
+                notes.push(why);
+                None
+            }
             Err(Err(error)) => return Err(error),
         };
         let mut moves = moves::list(access, Some(namespace)).await?;
@@ -90,18 +95,17 @@ impl Report {
 
         let waiting = pods.iter().filter(|pod| pod.node.is_none()).count();
         let placed = placement(&pods[waiting..]);
-        let answer = match (waiting, failure, why) {
-            (1.., failure, Some(why)) => {
-                notes.extend(failure);
-                let others = if waiting < pods.len() { format!(" beside {placed}") } else { String::new() };
-                format!("{what} has {} without a node{others}: {why}", count(waiting as u64, "pod"))
-            }
-            (_, Some(failure), _) => {
-                format!("{what} has {placed}, and its controller cannot make more: {failure}")
-            }
-            (_, None, why) => {
-                notes.extend(why.filter(|_| first.is_none()));
+        let answer = match (waiting, shortfall) {
+            (0, Some(shortfall)) => format!("{what} has {placed}, as {}.", shortfall.trim_end_matches('.')),
+            (0, None) => {
                 format!("{what} has {placed}{}.", if pods.is_empty() { "" } else { ", and none waits" })
+            }
+            (_, shortfall) => {
+                notes.extend(shortfall);
+                notes.extend((kind == "DaemonSet" && waiting > 1).then(|| ONE_NODE.into()));
+                let others = if waiting < pods.len() { format!(" beside {placed}") } else { String::new() };
+                let why = first.as_ref().map_or_else(|| ".".into(), |first| format!(": {}", first.answer));
+                format!("{what} has {} without a node{others}{why}", count(waiting as u64, "pod"))
             }
         };
         Ok(Self {
@@ -129,7 +133,7 @@ impl Report {
             if self.pods.len() > SHOWN { format!("{SHOWN} of its pods:") } else { "Its pods:".into() };
         let newest = self.newest().map(|answer| ("Newest pod", answer.into()));
         let rest: Vec<_> =
-            newest.into_iter().chain(self.notes.iter().map(|note| ("Note", note.clone()))).collect();
+            newest.into_iter().chain(self.notes.iter().map(|note| ("Note", sentence(note)))).collect();
         [
             plain(&self.answer),
             self.first.as_ref().map(|first| fit::nearest(&first.remedies)).unwrap_or_default(),
@@ -169,22 +173,6 @@ impl Pod {
     fn replaces(&self, moved: &Move) -> bool {
         moved.replacement.as_ref().is_some_and(|new| new.pod == self.name)
     }
-}
-
-/// `None` if it does not exist, or is of a kind that is not built in.
-async fn controller(cluster: &Cluster, namespace: &str, kind: &str, name: &str) -> Result<Option<Value>> {
-    let Some(kind) = KINDS.iter().find(|it| it.name == kind && plimsoll_load::is_node_name(name)) else {
-        return Ok(None);
-    };
-    let request = Request::new(kind.path(namespace)).get(name, &GetParams::default())?;
-    found(cluster.call(cluster.client.request(request)).await)
-}
-
-/// Why it cannot make its pods, such as a quota. No scheduler sees those.
-fn failure(controller: &Value) -> Option<String> {
-    let mut conditions = controller["status"]["conditions"].as_array()?.iter();
-    let failure = conditions.find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")?;
-    failure["message"].as_str().map(String::from)
 }
 
 /// Such as `8 pods on 3 nodes`.

@@ -132,9 +132,10 @@ impl Access {
         self.connect(SCHEDULER).await
     }
 
-    /// Whether the API server denies the user a list of these, in one namespace or in all.
+    /// Whether the API server refuses the user a list of these, in one namespace or in all. Whoever has a service's
+    /// address needs no API server, so one that is not there refuses nothing.
     pub(crate) async fn is_denied<K: Resource<DynamicType = ()>>(&self, namespace: Option<&str>) -> bool {
-        self.list_one::<K>(namespace).await.is_err_and(|error| code(&error) == Some(403))
+        self.list_one::<K>(namespace).await.is_err_and(|error| code(&error).is_some())
     }
 
     pub(crate) async fn may_list_pods(&self, namespace: Option<&str>) -> Result<()> {

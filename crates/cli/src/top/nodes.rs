@@ -89,7 +89,18 @@ pub(super) async fn list(access: &Access) -> Result<Vec<Row>> {
             access.nodes(&mut InspectServiceClient::new(scheduler)).await?.into_iter().map(Row::of_state),
         );
     }
+    conceal(access, &mut rows).await;
     Ok(rows)
+}
+
+/// Pools and zones are made of labels and taints. Without a scheduler's address, whoever may not read those has been
+/// refused already.
+pub(crate) async fn conceal(access: &Access, rows: &mut [Row]) {
+    if access.url(SCHEDULER).is_some() && access.is_denied::<Node>(None).await {
+        for row in rows {
+            (row.pool, row.zone) = ("hidden".into(), None);
+        }
+    }
 }
 
 impl Row {

@@ -136,7 +136,7 @@ impl Pod {
             Mobility::Budget => format!("no: its budget {detail} forbids it"),
             Mobility::Refused => "no: its eviction was refused".into(),
             Mobility::NotMeasured => "not until it is measured".into(),
-            Mobility::NoDestination => "no: there is no room elsewhere".into(),
+            Mobility::NoDestination => "no: no other node suits it".into(),
             _ => "unknown".into(),
         };
         Self {

@@ -20,6 +20,8 @@ pub struct Rehearsal {
     pub extras: PodExtras,
     /// How many like it there would be.
     pub copies: Copies,
+    /// Whether the copies would take the place of its workload's pods, as when a manifest is applied again.
+    pub replaces_workload: bool,
     /// Claims that it mounts and that may not exist yet, by name. All copies share them.
     pub claims: Vec<(Name, Claim)>,
     /// The same for claims of which each copy gets its own.
@@ -50,6 +52,8 @@ pub struct Rehearsed {
     pub decision: Decision,
     /// How many copies there would be.
     pub wanted: u32,
+    /// How many pods that run now they have taken the place of.
+    pub replaced: usize,
     /// How many each node would get, without preemption.
     pub placed: BTreeMap<Name, u32>,
     /// The decision for the first copy that has found no node.
@@ -64,25 +68,28 @@ impl Rehearsed {
 }
 
 impl Engine {
-    /// Nothing is charged or queued, and no extender is asked.
-    pub fn rehearse(&mut self, rehearsal: &Rehearsal, now: Time) -> Rehearsed {
+    /// Nothing is charged or queued, and no extender is asked. A caller that has a clock can end it early by `has_time`,
+    /// and then gets fewer copies or remedies.
+    pub fn rehearse(&mut self, rehearsal: &Rehearsal, now: Time, has_time: impl Fn() -> bool) -> Rehearsed {
         let Self { policy, profiles, cache, rng, .. } = self;
         let mut stage =
             Stage { rehearsal, txn: cache.begin(), scheduling: Scheduling { profiles, policy, rng, now } };
+        let replaced = stage.clear();
         let first = stage.cast(0);
         let mut rehearsed = Rehearsed {
             decision: stage.decide(&first),
             wanted: 0,
+            replaced,
             placed: BTreeMap::new(),
             stuck: None,
             remedies: Vec::new(),
         };
         let stuck = match rehearsal.copies {
-            Copies::Count(count) => stage.place_in_turn(first, count, &mut rehearsed),
+            Copies::Count(count) => stage.place_in_turn(first, count, &mut rehearsed, &has_time),
             Copies::OnePerNode => stage.place_on_each(&first, &mut rehearsed),
         };
         if let Some((pod, decision)) = stuck {
-            rehearsed.remedies = remedies(&mut stage.txn, &pod, &stage.scheduling);
+            rehearsed.remedies = remedies(&mut stage.txn, &pod, &stage.scheduling, &has_time);
             rehearsed.stuck = Some(decision);
         }
         rehearsed
@@ -96,24 +103,52 @@ struct Stage<'a> {
 }
 
 impl Stage<'_> {
+    /// Takes out the pods that the copies stand for, and returns how many.
+    fn clear(&mut self) -> usize {
+        let Rehearsal { pod, replaces_workload, .. } = self.rehearsal;
+        let (cache, workload) = (&*self.txn, pod.workload());
+        // Most pods are told apart before their workload has been named.
+        let may_be_its = |other: &Pod| {
+            other.key.namespace == pod.key.namespace
+                && other.owner.as_ref().is_some_and(|owner| owner.name.starts_with(&workload.name))
+        };
+        let nodes = cache.nodes.all.iter().filter(|_| *replaces_workload);
+        let siblings = nodes.flat_map(|node| cache.pods.on(node)).filter(|other| may_be_its(other));
+        let itself = cache.pods.get(&pod.key).map(|(other, _)| other);
+        let itself = itself.filter(|_| !replaces_workload && !cache.nominees.contains(&pod.key));
+        let own: Vec<_> = siblings
+            .chain(itself)
+            .filter(|other| other.workload() == workload)
+            .map(|other| other.key.clone())
+            .collect();
+        own.iter().for_each(|key| self.txn.remove_pod(key));
+        own.len()
+    }
+
     /// Makes one copy, with its claims. The first is the pod itself, which may hold a nomination.
     fn cast(&mut self, index: u32) -> Pod {
         let Rehearsal { pod, extras, claims, claim_templates, .. } = self.rehearsal;
         let mut pod = if index == 0 { pod.clone() } else { pod.copy(index) };
         self.txn.set_extras(&pod.key, extras.clone());
         let shared = claims.iter().map(|(name, claim)| (name, name.clone(), claim));
-        let own = claim_templates.iter().map(|(name, claim)| (name, format!("{name}/{index}").into(), claim));
+        let own = claim_templates.iter().map(|(name, claim)| {
+            // A StatefulSet's are numbered as its pods are, and outlive them.
+            let own = name
+                .strip_suffix("-0")
+                .map_or_else(|| format!("{name}/{index}"), |stem| format!("{stem}-{index}"));
+            (name, own.into(), claim)
+        });
         for (mounted, name, claim) in shared.chain(own) {
             let key = pod.key.sibling(&name);
-            if self.txn.storage.claims.contains_key(&key) {
-                continue;
-            }
             pod.volumes.retain(|volume| !matches!(volume, PodVolume::Claim(name) if name == mounted));
-            // Any other is bound before a scheduler sees its pod, to a volume that cannot be foreseen.
-            if self.txn.storage.delaying_class(claim).is_some() {
+            if !self.txn.storage.claims.contains_key(&key) {
+                // It would be bound before a scheduler sees its pod, to a volume that cannot be foreseen.
+                if self.txn.storage.delaying_class(claim).is_none() {
+                    continue;
+                }
                 self.txn.set_claim(key, Claim { uid: name.clone(), ..claim.clone() });
-                pod.volumes.push(PodVolume::Claim(name));
             }
+            pod.volumes.push(PodVolume::Claim(name));
         }
         pod
     }
@@ -128,16 +163,20 @@ impl Stage<'_> {
         first: Pod,
         count: u32,
         rehearsed: &mut Rehearsed,
+        has_time: &dyn Fn() -> bool,
     ) -> Option<(Pod, Decision)> {
         rehearsed.wanted = count;
         let (mut pod, mut decision) = (first, rehearsed.decision.clone());
         for index in 1..=count.min(Rehearsed::MOST) {
             let Outcome::Place(place) = &decision.outcome else { return Some((pod, decision)) };
             *rehearsed.placed.entry(place.node.clone()).or_default() += 1;
+            if !has_time() {
+                break;
+            }
             if index < count {
                 let node = self.txn.nodes.id(&place.node)?;
                 self.scheduling.profiles.of(&self.txn, &pod).reserve(&mut self.txn, &pod, node);
-                // Under its own name the first would take the place of a pod that runs.
+                // Under its own name the first would push out an unrelated pod that has it too.
                 let pod_on_node = if index == 1 { pod.copy(0) } else { pod };
                 let life = Life { bound_at: Some(self.scheduling.now), ..pod_on_node.life };
                 self.txn.assume(Pod { life, ..pod_on_node }.into(), node);
@@ -148,7 +187,7 @@ impl Stage<'_> {
         None
     }
 
-    /// Returns the copy for the first node that should have one, and has no room.
+    /// Returns the copy for a node that should have one, and has no room.
     fn place_on_each(&mut self, pod: &Pod, rehearsed: &mut Rehearsed) -> Option<(Pod, Decision)> {
         let (cache, filters) = (&*self.txn, &self.scheduling.profiles.of(&self.txn, pod).filters);
         let is_asked_for = |filter: &str| matches!(filter, "NodeAffinity" | "TaintToleration");
@@ -163,7 +202,15 @@ impl Stage<'_> {
 
         let mut pod = pod.clone();
         if !wanted.is_empty() {
-            let full = wanted.difference(&fitting).iter().map(|node| cache.nodes.name(node)).min()?.clone();
+            // All copies share one template, so it is the node with least room that a remedy must suit.
+            let room = |node| {
+                pod.needs()
+                    .map(|(resource, amount)| cache.free(resource, node) as f64 / amount as f64)
+                    .fold(1.0, f64::min)
+            };
+            let full = wanted.difference(&fitting);
+            let full = full.iter().map(|node| (room(node), cache.nodes.name(node)));
+            let full = full.min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(b.1)))?.1.clone();
             let term =
                 NodeSelectorTerm { name: vec![Operator::In(vec![full])], ..NodeSelectorTerm::default() };
             pod.node_affinity = Some(NodeSelector(vec![term]));

@@ -12,5 +12,5 @@ pub use placeholders::{Holding, Marker, PoolPlan};
 pub(crate) use rebalancing::{Consolidator, Rebalancer, mobility};
 pub use rebalancing::{Mobility, Move, Obstacle, Purpose};
 pub(crate) use remedies::remedies;
-pub use remedies::{Change, Remedy, Reselection};
+pub use remedies::{Change, ClaimTrouble, Remedy, Reselection};
 pub(crate) use scheduling::Scheduling;

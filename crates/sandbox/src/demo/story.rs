@@ -45,7 +45,7 @@ pub async fn tell(stage: &mut Stage) -> Result<()> {
         Ok(())
     })
     .await?;
-    show(&cli, "savings", "cores less").await?;
+    show(&cli, "savings", "GiB less").await?;
     show(&cli, "decisions -A", "another scheduler put it on").await?;
     show(&cli, "shadow", "legacy/Deployment/exporter").await?;
     show(&cli, "top", "hot").await?;

@@ -56,7 +56,7 @@ pub(super) async fn check(cluster: &Cluster) -> Result<()> {
 
     println!("\nWith the chart's Role, and the right to read pods and Nodes:");
     let operator = user(cluster, "operator", &[reader, reads]).await?;
-    says(&operator, "top", true, "from 1 of 1 nodes").await?;
+    says(&operator, "top", true, "USE is a node's average").await?;
     says(&operator, "explain web", true, "http://jaeger.invalid/trace/").await?;
     says(&operator, "waste", true, "readings in").await?;
     says(&operator, "doctor", true, "the only one has load data").await?;

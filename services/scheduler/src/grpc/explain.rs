@@ -9,7 +9,7 @@ use plimsoll_protos::v1;
 use plimsoll_protos::v1::explain_service_server::ExplainService;
 use tonic::{Request, Response, Result, Status};
 
-use super::explanation::{explanation, fit};
+use super::explanation::{explanation, fit, rehearse};
 use super::{Inspector, View, listing};
 use crate::recorders::record;
 
@@ -47,18 +47,19 @@ impl Inspector {
         if let Some(company) = &company {
             rehearsal.copies =
                 if company.one_per_node { Copies::OnePerNode } else { Copies::Count(company.replicas) };
+            rehearsal.replaces_workload = company.replaces_workload;
             rehearsal.claims = claims(&company.claims)?;
             rehearsal.claim_templates = claims(&company.claim_templates)?;
         }
         let wants_fit = company.is_some();
-        let rehearse = move |View { engine, rules, now, .. }: View| {
+        let question = move |View { engine, rules, now, .. }: View| {
             (rehearsal.pod, rehearsal.extras) = (convert::pod(&object, now), rules.extras(&object));
             if !wants_fit {
                 rehearsal.pod.life.waiting_since = now;
             }
-            (engine.rehearse(&rehearsal, now), rehearsal, now)
+            (rehearse(engine, &rehearsal, now), rehearsal, now)
         };
-        let (rehearsed, rehearsal, now) = self.ask(rehearse).await?;
+        let (rehearsed, rehearsal, now) = self.ask(question).await?;
         let (pod, decision) = (&rehearsal.pod, &rehearsed.decision);
         let mut response = explanation((record::propose(pod, decision, now), record::ranking(decision)));
         response.fit = wants_fit.then(|| fit(pod, rehearsed, now));

@@ -10,7 +10,7 @@ use plimsoll_engine::model::Pod;
 use plimsoll_protos::{timestamp, v1};
 use tonic::Result;
 
-use super::explanation::{explanation, fit};
+use super::explanation::{explanation, fit, rehearse};
 use super::{Inspector, View};
 
 const WORKLOADS: usize = 25;
@@ -79,5 +79,5 @@ fn by_workload(mut pods: Vec<Arc<Pod>>) -> Vec<(Arc<Pod>, u32)> {
 fn try_again(View { engine, now, .. }: View, pod: &Pod) -> v1::Fit {
     let mut rehearsal = Rehearsal::default();
     (rehearsal.pod, rehearsal.extras) = (pod.clone(), engine.extras(pod).clone());
-    fit(pod, engine.rehearse(&rehearsal, now), now)
+    fit(pod, rehearse(engine, &rehearsal, now), now)
 }

@@ -51,11 +51,31 @@ pub enum Change {
     /// Its pod anti-affinity by this topology key is only preferred.
     SoftenAntiAffinity(Name),
     /// This claim has a volume that the node can use.
-    ProvideVolume(Name),
+    ProvideVolume(Name, ClaimTrouble),
     /// The node comes back within its load limits.
     Cool,
-    /// There is one more node like it.
-    AddNode,
+    /// There is one more node like it, which has no need of these changes.
+    AddNode(Vec<Change>),
+}
+
+/// Why a pod cannot mount a claim on a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ClaimTrouble {
+    /// It does not exist, is being deleted, or has lost its volume.
+    Missing,
+    /// It names this StorageClass, which does not exist.
+    NoClass(Name),
+    /// It should have been bound without waiting for a pod.
+    Unbound,
+    /// Another pod uses it, and only one may.
+    InUse,
+    /// The node can attach no more volumes.
+    AttachLimit,
+    /// Its volume cannot be reached from the node.
+    Elsewhere,
+    /// No volume can be found or made for it there.
+    NoVolume,
 }
 
 /// A change to one requirement of a pod's `nodeSelector` or node affinity.
@@ -94,9 +114,9 @@ impl Change {
             Self::SoftenSpread(key) => ("softenSpread", key),
             Self::SoftenAffinity(key) => ("softenAffinity", key),
             Self::SoftenAntiAffinity(key) => ("softenAntiAffinity", key),
-            Self::ProvideVolume(claim) => ("provideVolume", claim),
+            Self::ProvideVolume(claim, _) => ("provideVolume", claim),
             Self::Cool => ("cool", ""),
-            Self::AddNode => ("addNode", ""),
+            Self::AddNode(_) => ("addNode", ""),
         }
     }
 
@@ -110,15 +130,15 @@ impl Change {
             Self::Recover(_) => 4.0,
             Self::Request { to: 0, .. } => 20.0,
             Self::Request { from, to, .. } => 2.0 + 6.0 * (1.0 - *to as f64 / *from as f64),
-            Self::AddNode => 5.0,
+            Self::AddNode(_) => 5.0,
             Self::SoftenSpread(_) | Self::SoftenAffinity(_) | Self::SoftenAntiAffinity(_) => 5.5,
             Self::Select(_) | Self::DropPort(_) => 6.0,
-            Self::ProvideVolume(_) => 8.0,
+            Self::ProvideVolume(..) => 8.0,
         }
     }
 
     pub(super) fn is_to_the_cluster(&self) -> bool {
-        matches!(self, Self::Recover(_) | Self::Uncordon | Self::Cool | Self::AddNode)
+        matches!(self, Self::Recover(_) | Self::Uncordon | Self::Cool | Self::AddNode(_))
     }
 
     /// What a change to the node would do for the pod is done to the pod, since filters cannot tell the two apart.
@@ -144,10 +164,10 @@ impl Change {
                 .for_each(|it| it.is_required = false),
             Self::SoftenAffinity(key) => pod.affinity.required.retain(|it| it.topology_key != *key),
             Self::SoftenAntiAffinity(key) => pod.anti_affinity.required.retain(|it| it.topology_key != *key),
-            Self::ProvideVolume(claim) => pod.volumes.retain(
+            Self::ProvideVolume(claim, _) => pod.volumes.retain(
                 |it| !matches!(it, PodVolume::Claim(name) | PodVolume::Ephemeral(name) if name == claim),
             ),
-            Self::Cool | Self::AddNode => {}
+            Self::Cool | Self::AddNode(_) => {}
         }
     }
 }

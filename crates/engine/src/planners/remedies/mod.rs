@@ -10,5 +10,5 @@ mod search;
 mod tests;
 mod wording;
 
-pub use change::{Change, Remedy, Reselection};
+pub use change::{Change, ClaimTrouble, Remedy, Reselection};
 pub(crate) use search::remedies;

@@ -4,9 +4,9 @@ use rustc_hash::FxHashSet;
 
 use super::change::size;
 use super::wording::is_in_bytes;
-use super::{Change, Reselection};
+use super::{Change, ClaimTrouble, Reselection};
 use crate::cache::{Cache, NodeId};
-use crate::model::{Name, Node, Operator, Pod, Requirement, Taint};
+use crate::model::{Claim, Name, Node, Operator, Pod, Requirement, Taint};
 
 /// One rejection leads to no more changes. Nobody would make more, and a pod may have thousands of requirements.
 const MOST: usize = 8;
@@ -53,7 +53,7 @@ impl Needs {
                 let apart = pod.anti_affinity.required.iter();
                 few(near.chain(apart.map(|it| Change::SoftenAntiAffinity(it.topology_key.clone()))))
             }
-            _ if filter.contains("Volume") => provide_volumes(pod),
+            _ if filter.contains("Volume") => provide_volumes(cache, pod, filter),
             _ => Vec::new(),
         }
     }
@@ -94,8 +94,20 @@ impl Needs {
     }
 }
 
-pub(super) fn provide_volumes(pod: &Pod) -> Vec<Change> {
-    few(pod.claims().map(|claim| Change::ProvideVolume(claim.name)))
+/// One for each claim. `filter` is the one that has rejected the node, if any has.
+pub(super) fn provide_volumes(Cache { storage, .. }: &Cache, pod: &Pod, filter: &str) -> Vec<Change> {
+    let trouble = |claim: &Claim| match filter {
+        "VolumeRestrictions" => ClaimTrouble::InUse,
+        "NodeVolumeLimits" => ClaimTrouble::AttachLimit,
+        _ if claim.bound_volume().is_some() => ClaimTrouble::Elsewhere,
+        _ if storage.delaying_class(claim).is_some() => ClaimTrouble::NoVolume,
+        _ if claim.class.is_empty() || storage.classes.contains_key(&claim.class) => ClaimTrouble::Unbound,
+        _ => ClaimTrouble::NoClass(claim.class.clone()),
+    };
+    few(pod.claims().map(|key| {
+        let claim = storage.claims.get(&key).filter(|claim| !claim.is_deleted && !claim.is_lost);
+        Change::ProvideVolume(key.name, claim.map_or(ClaimTrouble::Missing, trouble))
+    }))
 }
 
 fn few(changes: impl Iterator<Item = Change>) -> Vec<Change> {

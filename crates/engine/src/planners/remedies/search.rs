@@ -22,7 +22,12 @@ const TRIALS_OF_A_KIND: usize = 2;
 const ROUNDS: usize = 8;
 
 /// The smallest changes that would let the pod run, the smallest first and no two of one kind. `txn` is left as it was.
-pub(crate) fn remedies(txn: &mut Txn, pod: &Pod, scheduling: &Scheduling) -> Vec<Remedy> {
+pub(crate) fn remedies(
+    txn: &mut Txn,
+    pod: &Pod,
+    scheduling: &Scheduling,
+    has_time: &dyn Fn() -> bool,
+) -> Vec<Remedy> {
     // Whoever asks twice is told of the same node, of several that tie.
     let scheduling = &mut Scheduling { rng: &mut Rng::with_seed(0), ..*scheduling };
     let mut absent = txn.nominees.yielding_to(pod);
@@ -32,7 +37,7 @@ pub(crate) fn remedies(txn: &mut Txn, pod: &Pod, scheduling: &Scheduling) -> Vec
     let pod = &*profile.complete(txn, pod);
     let filters = &profile.filters;
     // Only a claim is refused outright and can be mended.
-    let given = if filters.pre_filter(txn, pod).is_ok() { Vec::new() } else { provide_volumes(pod) };
+    let given = if filters.pre_filter(txn, pod).is_ok() { Vec::new() } else { provide_volumes(txn, pod, "") };
     let search = Search { needs: Needs::new(txn, pod), filters, pod, given };
     if filters.pre_filter(txn, &search.changed(&search.given)).is_err() {
         return Vec::new();
@@ -48,8 +53,13 @@ pub(crate) fn remedies(txn: &mut Txn, pod: &Pod, scheduling: &Scheduling) -> Vec
         *tried += 1;
         *tried <= TRIALS_OF_A_KIND
     });
-    let mut found: Vec<_> =
-        worth_trying.take(TRIALS).filter_map(|node| search.try_on(txn, node, scheduling)).collect();
+    let mut found = Vec::new();
+    for node in worth_trying.take(TRIALS) {
+        found.extend(search.try_on(txn, node, scheduling));
+        if !has_time() {
+            break;
+        }
+    }
     found.extend(search.try_another_node(txn, &needed));
 
     found.sort_by(|a, b| size(&a.changes).total_cmp(&size(&b.changes)));
@@ -166,11 +176,13 @@ impl Search<'_> {
         let daemons = txn.pods.on(model).iter().filter(|pod| pod.is_owned_by(OwnerKind::DaemonSet));
         let daemons: Vec<_> = daemons.map(|pod| Arc::new(pod.copy(0))).collect();
 
+        let mut spared = self.mend(txn, model).unwrap_or_default();
         let txn = &mut txn.begin();
         let node = txn.add_node(twin)?;
         daemons.into_iter().for_each(|pod| txn.assume(pod, node));
         let mut changes = self.mend(txn, node)?;
-        changes.push(Change::AddNode);
+        spared.retain(|it| changes.iter().all(|own| own.aim() != it.aim()));
+        changes.push(Change::AddNode(spared));
         Some(Remedy { node: like, changes })
     }
 }

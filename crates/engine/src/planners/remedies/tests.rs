@@ -2,21 +2,23 @@ use plimsoll_load::Signal::Cpu;
 use proptest::prelude::*;
 
 use crate::model::{
-    Effect, HOSTNAME, HostPort, Node, NodeSelector, NodeSelectorTerm, Operator, Owner, OwnerKind, Pod,
-    PodVolume, Requirement, Selector, SpreadConstraint, Taint, ZONE,
+    Claim, Effect, HOSTNAME, HostPort, Key, Node, NodeSelector, NodeSelectorTerm, Operator, Owner, OwnerKind,
+    Pod, PodVolume, Requirement, Selector, SpreadConstraint, Taint, Volume, ZONE,
 };
 use crate::testing::{at, load, node, pod, seeded, term};
-use crate::{Change, Engine, Outcome, Rehearsal, Remedy, Update};
+use crate::{Change, Engine, Outcome, Rehearsal, Remedy, StorageUpdate, Update};
 
 const GPU: &str = "nvidia.com/gpu";
 
 impl Engine {
     fn remedies_for(&mut self, pod: Pod) -> Vec<Remedy> {
-        self.rehearse(&Rehearsal { pod, ..Rehearsal::default() }, at(0)).remedies
+        self.rehearse(&Rehearsal { pod, ..Rehearsal::default() }, at(0), || true).remedies
     }
 
+    /// Without the reason for another node.
     fn advice(&mut self, pod: Pod) -> Vec<String> {
-        self.remedies_for(pod).iter().map(Remedy::to_string).collect()
+        let outcomes = self.remedies_for(pod).into_iter().map(|remedy| remedy.to_string());
+        outcomes.map(|outcome| outcome.split(", since").take(1).collect()).collect()
     }
 }
 
@@ -151,12 +153,44 @@ fn only_the_rule_that_is_in_the_way_is_named() {
 fn a_missing_claim_and_a_load_limit_are_named() {
     let mut engine = Engine::with("relaxAfter: 1h", [node("a", &[])]);
     let user = Pod { volumes: vec![PodVolume::Claim("data".into())], ..pod("new", 1) };
-    assert_eq!(
-        engine.advice(user),
-        ["would run on a if the claim data had a volume that it could use there"]
-    );
+    assert_eq!(engine.advice(user), ["would run on a if the claim data existed"]);
     engine.apply(Update::StreamedLoad("a".into(), Some(load(0, &[(Cpu, 0.9)]))));
     assert_eq!(engine.advice(pod("new", 1))[0], "would run on a if that node's load fell within its limits");
+}
+
+#[test]
+fn each_trouble_with_a_claim_has_its_own_words() {
+    let mut engine = Engine::with("", [node("a", &[])]);
+    let far = NodeSelector(vec![NodeSelectorTerm {
+        labels: [(ZONE, "far")].into_iter().collect(),
+        name: Vec::new(),
+    }]);
+    let volume = Volume { node_affinity: Some(far), ..Volume::default() };
+    engine.apply(Update::Storage(StorageUpdate::Volume("disk".into(), Some(volume))));
+    for (claim, condition) in [
+        (Claim::default(), "the claim data were bound"),
+        (
+            Claim { class: "fsat".into(), ..Claim::default() },
+            "the StorageClass fsat of the claim data existed",
+        ),
+        (
+            Claim { volume: Some("disk".into()), is_bind_completed: true, ..Claim::default() },
+            "the volume of the claim data could be reached from there",
+        ),
+    ] {
+        engine.apply(Update::Storage(StorageUpdate::Claim(Key::new("default", "data"), Some(claim))));
+        let user = Pod { volumes: vec![PodVolume::Claim("data".into())], ..pod("new", 1) };
+        assert_eq!(engine.advice(user), [format!("would run on a if {condition}")]);
+    }
+}
+
+#[test]
+fn another_node_is_asked_for_with_the_real_reason() {
+    let mut engine = Engine::with("", [node("a", &[])]);
+    let ports = vec![HostPort { port: 80, protocol: "TCP".into(), ip: None }];
+    engine.run(Pod { ports: ports.clone(), ..pod("web-0", 1) }, "a");
+    let remedy = engine.remedies_for(Pod { ports, ..pod("web-1", 1) }).remove(0);
+    assert_eq!(remedy.to_string(), "would run on one more node like a, since a has the host port 80 in use");
 }
 
 #[test]
@@ -189,7 +223,7 @@ proptest! {
             engine.rank_all(&pod, at(0)).into_iter().map(|candidate| candidate.node).collect::<Vec<_>>()
         };
         prop_assert_eq!(remedies.is_empty(), !runs_with(Vec::new()).is_empty());
-        for Remedy { node, changes } in remedies.iter().filter(|it| !it.changes.contains(&Change::AddNode)) {
+        for Remedy { node, changes } in remedies.iter().filter(|it| it.changes.iter().all(|change| change.kind() != "addNode")) {
             prop_assert!(runs_with(changes.iter().collect()).contains(node));
             for left_out in changes {
                 prop_assert!(!runs_with(changes.iter().filter(|it| *it != left_out).collect()).contains(node));

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Change, Remedy, Reselection};
+use super::{Change, ClaimTrouble, Remedy, Reselection};
 use crate::model::{Operator, Requirement, Taint};
 
 /// A list in a message names no more.
@@ -11,12 +11,18 @@ const VALUES: usize = 5;
 /// Such as `would run on n1 if it tolerated the taint gpu:NoSchedule`.
 impl fmt::Display for Remedy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let which = if self.changes.contains(&Change::AddNode) { "one more node like " } else { "" };
-        write!(f, "would run on {which}{}", self.node)?;
-        let conditions = self.changes.iter().filter(|change| **change != Change::AddNode);
-        conditions
-            .enumerate()
-            .try_for_each(|(index, change)| write!(f, " {} {change}", if index == 0 { "if" } else { "and" }))
+        let (added, conditions): (Vec<_>, Vec<_>) =
+            self.changes.iter().partition(|it| matches!(it, Change::AddNode(_)));
+        let node = &self.node;
+        match (&added[..], &conditions[..]) {
+            ([], _) => write!(f, "would run on {node}")?,
+            ([added, ..], []) => {
+                write!(f, "would run on one more node like {node}, since {node} {}", added.obstacle())?
+            }
+            _ => write!(f, "would run on one more node like {node}")?,
+        }
+        let words = ["if"].into_iter().chain(std::iter::repeat("and"));
+        words.zip(conditions).try_for_each(|(word, change)| write!(f, " {word} {change}"))
     }
 }
 
@@ -43,9 +49,23 @@ impl fmt::Display for Change {
             Self::SoftenSpread(key) => write!(f, "its spread over {key} were ScheduleAnyway"),
             Self::SoftenAffinity(key) => write!(f, "its pod affinity by {key} were only preferred"),
             Self::SoftenAntiAffinity(key) => write!(f, "its pod anti-affinity by {key} were only preferred"),
-            Self::ProvideVolume(claim) => write!(f, "the claim {claim} had a volume that it could use there"),
+            Self::ProvideVolume(claim, trouble) => match trouble {
+                ClaimTrouble::Missing => write!(f, "the claim {claim} existed"),
+                ClaimTrouble::NoClass(class) => {
+                    write!(f, "the StorageClass {class} of the claim {claim} existed")
+                }
+                ClaimTrouble::Unbound => write!(f, "the claim {claim} were bound"),
+                ClaimTrouble::InUse => write!(f, "no other pod used the claim {claim}"),
+                ClaimTrouble::AttachLimit => {
+                    write!(f, "that node could attach one more volume, for the claim {claim}")
+                }
+                ClaimTrouble::Elsewhere => {
+                    write!(f, "the volume of the claim {claim} could be reached from there")
+                }
+                ClaimTrouble::NoVolume => write!(f, "there were a volume for the claim {claim} there"),
+            },
             Self::Cool => f.write_str("that node's load fell within its limits"),
-            Self::AddNode => f.write_str("there were one more node like it"),
+            Self::AddNode(_) => f.write_str("there were one more node like it"),
         }
     }
 }
@@ -69,9 +89,22 @@ impl Change {
             Self::SoftenSpread(key) => format!("would break the pod's spread over {key}"),
             Self::SoftenAffinity(key) => format!("is near no pod that it must be near, by {key}"),
             Self::SoftenAntiAffinity(key) => format!("is near a pod that it must avoid, by {key}"),
-            Self::ProvideVolume(claim) => format!("can get no volume for the claim {claim}"),
+            Self::ProvideVolume(claim, trouble) => {
+                let why = match trouble {
+                    ClaimTrouble::Missing => "does not exist, or has lost its volume",
+                    ClaimTrouble::NoClass(_) => "names a StorageClass that does not exist",
+                    ClaimTrouble::Unbound => "is not bound",
+                    ClaimTrouble::InUse => "only one pod may use at a time",
+                    ClaimTrouble::AttachLimit => "would pass its limit of attached volumes",
+                    ClaimTrouble::Elsewhere => "has its volume elsewhere",
+                    ClaimTrouble::NoVolume => "can get no volume there",
+                };
+                format!("cannot mount the claim {claim}, which {why}")
+            }
             Self::Cool => "is over a load limit".into(),
-            Self::AddNode => "has no room beside its pods".into(),
+            Self::AddNode(spared) => {
+                spared.first().map_or_else(|| "cannot take another such pod".into(), Self::obstacle)
+            }
         }
     }
 }
