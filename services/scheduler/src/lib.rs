@@ -88,20 +88,15 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let (sender, inputs) = mpsc::channel(INPUTS);
     let mut watches = Watches::new(client.clone(), clock.clone(), &service, sender, duties.stands_in);
     watches.pods((!settings.shadow).then_some(duties.names), duties.rules.clone());
-    let malformed = register(
-        &mut service.registry,
-        "plimsoll_malformed_annotations",
-        "Load annotations that were skipped",
-    );
+    let help = "Load annotations that were skipped";
+    let malformed = register(&mut service.registry, "plimsoll_malformed_annotations", help);
     watches.nodes(policy.clone(), malformed, extenders.whole_nodes());
     watches.others(devices.clone());
     let facts = SharedFacts::default();
     let (sources, containers) =
         start_sources(settings, watches, policy.clone(), inputs, asked, &facts, &mut service)?;
-    let Service { tasks, status, .. } = &service;
-    tasks.spawn("api-server", kubernetes::probe(client.clone(), status.required("api-server")));
-    tasks.spawn("kubernetes", kubernetes::compare_version(client.clone(), status.optional("kubernetes")));
-    let write_health = WriteHealth::new(status.optional("writes"));
+    watch_api_server(&client, &service);
+    let write_health = WriteHealth::new(service.status.optional("writes"));
     let lease = &duties.config.leader_election.resource_name;
     let leadership =
         Leadership::campaign_when_fit(&mut service, &duties.election, client.clone(), lease, &["writes"]);
@@ -113,16 +108,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         prepare_to_place(settings, &duties, &client, &leadership, devices, size, &mut service).await?;
     }
 
-    let trial = (!duties.stands_in).then(|| {
-        Keeper::start(
-            bus.clone(),
-            duties.names.first,
-            settings.shadow,
-            leadership.mandate(),
-            clock.clone(),
-            &service,
-        )
-    });
+    let trial = Keeper::start(settings, &duties, bus.clone(), leadership.mandate(), clock.clone(), &service);
     let moves = Arc::new(Moves::new(bus.clone(), &mut service.registry));
     let decisions = Arc::new(Decisions::new(bus, &mut service.registry));
     let writer = Writer {
@@ -179,6 +165,11 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         result.context("the scheduler's task has failed")
     };
     service.serve(routes, work).await
+}
+
+fn watch_api_server(client: &Client, Service { tasks, status, .. }: &Service) {
+    tasks.spawn("api-server", kubernetes::probe(client.clone(), status.required("api-server")));
+    tasks.spawn("kubernetes", kubernetes::compare_version(client.clone(), status.optional("kubernetes")));
 }
 
 /// Watches over its rights, and starts the webhook if there is to be one.

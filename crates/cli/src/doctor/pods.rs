@@ -140,7 +140,7 @@ impl Inventory {
         }
     }
 
-    /// Why a controller could not create a pod, without that pod's name. A Deployment's ReplicaSets are named after it.
+    /// Why a controller could not create a pod, without that pod's name. A ReplicaSet is named after its Deployment.
     fn refusal(&self, part: Part) -> Option<&str> {
         let refusals = self.evidence.remarks.iter().filter(|((_, name), remark)| {
             remark.reason == "FailedCreate"

@@ -16,6 +16,8 @@ use plimsoll_runtime::{Clock, Service, Status};
 use prost::Message;
 use tokio::time::{sleep, timeout};
 
+use crate::settings::{Duties, Settings};
+
 /// The record is brought up to date this often, and a second later for each so many bytes of it.
 const EVERY: Duration = Duration::from_secs(2);
 const BYTES_A_SECOND: usize = 16 << 10;
@@ -45,18 +47,22 @@ enum Diversions {
 }
 
 impl Keeper {
+    /// `None` in kube-scheduler's place, where there is nothing to compare with.
     pub(crate) fn start(
+        settings: &Settings,
+        duties: &Duties,
         bus: Option<Bus>,
-        scheduler: &str,
-        in_shadow: bool,
         leader: LeaderGuard,
         clock: Clock,
         service: &Service,
-    ) -> Arc<Self> {
+    ) -> Option<Arc<Self>> {
+        if duties.stands_in {
+            return None;
+        }
         let keeper = Arc::new(Self {
-            in_shadow,
+            in_shadow: settings.shadow,
             bus,
-            subject: TRIALS.subject(&[scheduler]),
+            subject: TRIALS.subject(&[duties.names.first]),
             leader,
             status: service.status.clone(),
             journal: Mutex::new(Journal::new(clock.now())),
@@ -65,7 +71,7 @@ impl Keeper {
             turn: tokio::sync::Mutex::default(),
         });
         service.tasks.spawn("trial", keeper.clone().run());
-        keeper
+        Some(keeper)
     }
 
     /// Whether this replica counts for all. One that cannot reach the Lease knows of no other that would.

@@ -141,7 +141,9 @@ fn memory_makes_a_node_hot_and_a_silent_node_is_never_hot() {
     scene.engine.apply(Update::StreamedLoad("a".into(), Some(load(100, &[(Cpu, 0.1), (Memory, 0.95)]))));
     scene.engine.advance(at(100));
     // The first lies too far back for anything to be assumed of the time between.
-    [0, 100, 103].into_iter().for_each(|second| scene.trial.measure(&scene.engine, at(second)));
+    for second in [0, 100, 103] {
+        scene.trial.measure(&scene.engine, at(second));
+    }
     assert_eq!(seconds(&scene.trial.take_tally().unwrap()), [("all", [3.0, 0.0, 0.0])]);
 }
 
@@ -154,7 +156,8 @@ fn a_large_cluster_is_measured_in_steps_that_add_up() {
     }
     engine.advance(at(0));
     let mut trial = Trial::default();
-    [0, 1].into_iter().for_each(|second| trial.measure(&engine, at(second)));
+    trial.measure(&engine, at(0));
+    trial.measure(&engine, at(1));
     assert!(trial.is_measuring());
     while trial.is_measuring() {
         trial.measure(&engine, at(2));
