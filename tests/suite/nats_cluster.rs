@@ -82,7 +82,7 @@ async fn are_whole(servers: &[(Nats, String)]) -> Result<()> {
             let health = client.get(format!("{http}/healthz")).send().await?;
             ensure!(health.status().is_success(), "{}", health.text().await?);
             let state: Value = client.get(format!("{http}/jsz")).send().await?.text().await?.parse()?;
-            ensure!(state["streams"] == 9, "{state}");
+            ensure!(state["streams"] == 11, "{state}");
         }
         Ok(())
     })
