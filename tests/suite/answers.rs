@@ -61,7 +61,7 @@ async fn a_missing_toleration_and_a_slip_in_a_label_each_get_a_cure_that_works()
         assert!(!status.contains("secret") && !status.contains("general"), "{status}");
     }
     for args in ["explain trainer", "explain sts/typo", "explain pod wide", "decisions"] {
-        said += &format!("$ plimsoll {args}\n{}\n", cli.text(args).await?);
+        said += &["$ plimsoll ", args, "\n", &cli.text(args).await?, "\n"].concat();
     }
     snapshot("explain_cures", &said);
     let remedy = &cli.json("explain typo-1").await?["remedies"][0];

@@ -63,7 +63,7 @@ async fn a_condition_taints_within_the_share_and_no_other_writers_taint_is_lost(
 
     let ours = "condition.plimsoll.dev/KernelDeadlock:NoSchedule";
     has_taints(cluster, "a", &["theirs:NoExecute", ours]).await?;
-    annotator.reports("taints", false, "1 Nodes deserve a taint").await?;
+    annotator.reports("taints", false, "withholds a taint from 1 Node").await?;
     has_taints(cluster, "b", &[]).await?;
     cluster.patch(&node("a"), deadlock("False")).await?;
     has_taints(cluster, "a", &["theirs:NoExecute"]).await?;

@@ -71,7 +71,7 @@ enum Command {
     Console(console::Args),
     /// Find what is broken, and say what to do. Exits with 1 unless all is known to be well
     Doctor(doctor::Args),
-    /// Sum up a trial in shadow
+    /// Say whether it is worth moving other schedulers' pods to Plimsoll
     Shadow,
     /// Hand new and waiting pods back to kube-scheduler, and give sized pods their own requests. Needs only the API server
     Release(release::Args),

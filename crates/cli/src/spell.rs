@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use plimsoll_load::Time;
 use plimsoll_load::estimate::Usage;
+pub(crate) use plimsoll_load::text::count;
 use plimsoll_protos::{time, v1};
 use prost_types::Timestamp;
 use serde::{Serialize, Serializer};
@@ -16,10 +17,6 @@ pub(crate) fn now() -> Time {
 
 pub(crate) fn percent(fraction: impl Into<Option<f64>>) -> String {
     fraction.into().map_or_else(|| "-".into(), |fraction| format!("{:.0}%", 100.0 * fraction))
-}
-
-pub(crate) fn count(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// The first few, and how many more.

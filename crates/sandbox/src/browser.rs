@@ -1,4 +1,4 @@
-//! Headless Chromium, driven through its DevTools protocol.
+//! Headless Chromium, driven through its protocol for developer tools.
 
 use std::time::Duration;
 

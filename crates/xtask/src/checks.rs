@@ -81,13 +81,17 @@ fn lint_quickly() -> Result<()> {
     run(cargo()?.args(["clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings"]))
 }
 
-/// tsc is a script, for the Node.js that is installed beside it.
+/// conda's tsc is a script that looks for its files and for Node.js in an environment that has been activated.
 fn check_types() -> Result<()> {
-    let beside = Tool::TSC.path()?.parent().map(PathBuf::from);
-    let path = env::join_paths(
-        beside.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),
-    )?;
-    run(Tool::TSC.command()?.env("PATH", path).current_dir(root()).args(["--project", ASSETS]))
+    let (tsc, others) = (Tool::TSC.path()?, env::var_os("PATH").unwrap_or_default());
+    let [bin, prefix] = [1, 2].map(|up| tsc.ancestors().nth(up).map(PathBuf::from).unwrap_or_default());
+    let path = env::join_paths([bin].into_iter().chain(env::split_paths(&others)))?;
+    run(Tool::TSC
+        .command()?
+        .env("PATH", path)
+        .env("CONDA_PREFIX", prefix)
+        .current_dir(root())
+        .args(["--project", ASSETS]))
 }
 
 /// Runs the tests whose names hold one of `filters`, or else all.

@@ -14,6 +14,7 @@ use kube::{Api, Client, ResourceExt};
 use plimsoll_client::Lenient;
 use plimsoll_load::Policy;
 use plimsoll_load::budget::{Planner, Write};
+use plimsoll_load::text;
 use plimsoll_runtime::bus::{Followed, LoadUpdate};
 use plimsoll_runtime::kubernetes::CallError;
 use plimsoll_runtime::lease::LeaderGuard;
@@ -224,7 +225,7 @@ impl Annotator {
                 "heartbeats for {nodes} Nodes need {needed:.2} writes a second, and annotations.maxPerSecond \
                  is {allowed}: raise it, or lengthen annotations.heartbeat and staleAfter"
             )),
-            None => self.checks.budget.pass(format!("covers {nodes} Nodes")),
+            None => self.checks.budget.pass(format!("covers {}", text::count(nodes as u64, "Node"))),
         }
     }
 }

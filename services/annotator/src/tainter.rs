@@ -9,6 +9,7 @@ use kube::{Api, Client, ResourceExt};
 use plimsoll_client::Lenient;
 use plimsoll_load::budget::Planner;
 use plimsoll_load::taints::{Condition, Subject, TaintSet, is_ours, plan_in_pools};
+use plimsoll_load::text;
 use plimsoll_load::{Policy, Time};
 use plimsoll_runtime::kubernetes::CallError;
 use plimsoll_runtime::lease::LeaderGuard;
@@ -100,9 +101,10 @@ impl Tainter {
             plan_in_pools(&self.policy, |node| planner.policy_of(node), &subjects.collect::<Vec<_>>(), now);
         match changes.withheld {
             0 => self.check.pass("none is withheld"),
-            nodes => self
-                .check
-                .fail(format!("{nodes} Nodes deserve a taint and have none, because of taints.maxShare")),
+            nodes => self.check.fail(format!(
+                "taints.maxShare withholds a taint from {}",
+                text::count(nodes as u64, "Node")
+            )),
         }
         let start = |(name, taints): (String, TaintSet)| {
             let seen =

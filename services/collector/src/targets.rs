@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
+use plimsoll_load::text;
 use plimsoll_runtime::{Check, ticker};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -47,7 +48,7 @@ pub(crate) async fn supervise<A: Clone + PartialEq, F: Future<Output = ()> + Sen
                 let problems = targets.iter().filter_map(|(name, target)| {
                     target.problem.borrow().as_ref().map(|problem| format!("{name} ({problem})"))
                 });
-                check.list("cannot scrape", problems, format!("scraping {} nodes", targets.len()));
+                check.list("cannot scrape", problems, format!("scraping {}", text::count(targets.len() as u64, "node")));
             }
         }
     }

@@ -43,8 +43,9 @@ impl<'a> Map<'a> {
         for (name, mut rows) in report.grouped(|row| &row.pool) {
             rows.retain(matches);
             let mut zones = BTreeMap::<_, Vec<_>>::new();
-            rows.iter()
-                .for_each(|row| zones.entry(row.zone.as_deref()).or_default().push(Tile { row, by_memory }));
+            for row in &rows {
+                zones.entry(row.zone.as_deref()).or_default().push(Tile { row, by_memory });
+            }
             shown += rows.len();
             pools.extend((!rows.is_empty()).then(|| Pool {
                 name,

@@ -129,6 +129,3 @@ fn a_cluster_of_nats_servers_is_down_only_without_its_majority() {
         assert_eq!(inventory.examine()[0].shows, [fault]);
     }
 }
-
-/// The console makes reports on a web server's threads.
-const _: fn(&Args, &Access) = |args, access| drop::<Box<dyn Send + '_>>(Box::new(report(args, access)));

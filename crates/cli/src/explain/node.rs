@@ -263,11 +263,10 @@ fn sentence(node: &Row, limits: &[Limit], pods: Option<&Pods>) -> String {
 
 /// Pods are blamed only as far as their readings add up to the node's.
 fn culprit(node: &Row, pods: &Pods) -> String {
-    let (amount, spell, share): (fn(Amount) -> f64, fn(f64) -> String, _) = if is_about_memory(node) {
-        (|it| it.memory_bytes, bytes, node.of("memory"))
-    } else {
-        (|it| it.cpu_millicores, millicores, node.of("cpu"))
-    };
+    let is_memory = is_about_memory(node);
+    let amount = |it: Amount| if is_memory { it.memory_bytes } else { it.cpu_millicores };
+    let spell = if is_memory { bytes } else { millicores };
+    let share = node.of(if is_memory { "memory" } else { "cpu" });
     let Some((pod, used)) = pods.busiest.first().and_then(|pod| Some((pod, amount(pod.used?)))) else {
         return if pods.count == 0 {
             ", though no pod runs on it"

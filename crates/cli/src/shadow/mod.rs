@@ -20,7 +20,7 @@ use crate::services::{Access, SCHEDULER, unless};
 use crate::spell::now;
 
 pub(crate) async fn run(access: &Access, format: Format) -> Result<()> {
-    format.print(&report(access).await?, text::of)
+    format.print(&report(access).await?, Report::text)
 }
 
 pub(crate) async fn report(access: &Access) -> Result<Report> {
@@ -63,7 +63,3 @@ async fn of_older_scheduler(access: &Access, channel: Channel) -> Result<v1::Get
     answer.unkept = "the scheduler is older than this command".into();
     Ok(answer)
 }
-
-/// The console makes reports on a web server's threads.
-#[cfg(test)]
-const _: fn(&Access) = |access| drop::<Box<dyn Send + '_>>(Box::new(report(access)));

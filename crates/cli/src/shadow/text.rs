@@ -3,30 +3,63 @@
 use super::report::{Group, Heat, Report, Stacking};
 use super::summary::unit;
 use crate::doctor::GIVE_RULES;
-use crate::output::{plain, section};
+use crate::output::{plain, table};
 use crate::spell::{count, percent};
 
 /// How many workloads are listed. `-o json` has the others.
 const SHOWN: usize = 10;
 
-pub(super) fn of(report: &Report) -> String {
-    let scope = (!report.in_shadow)
-        .then_some("Plimsoll places pods, and goes on reviewing those of other schedulers.");
-    let opening =
-        [report.summary.as_str()].into_iter().chain(scope).chain(report.cautions.iter().map(String::as_str));
-    let warning =
-        report.unknown_rules.as_ref().map(|found| format!("\n\nWarning: {}.\n{GIVE_RULES}", plain(found)));
-    [
-        opening.map(plain).collect::<Vec<_>>().join("\n"),
-        warning.unwrap_or_default(),
-        heat(report),
-        if report.pods > 0 { reviews(report) } else { String::new() },
-    ]
-    .concat()
+/// A sentence, or the title of a table whose first row is its header.
+pub(crate) struct Block {
+    pub(crate) text: String,
+    pub(crate) rows: Vec<Vec<String>>,
 }
 
-fn heat(report: &Report) -> String {
-    let Some(all) = report.heat.filter(|all| all.hot + all.added > 0.0) else { return String::new() };
+impl Block {
+    fn sentence(text: String) -> Self {
+        Self { text, rows: Vec::new() }
+    }
+
+    fn table<const N: usize>(
+        title: &str,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Self {
+        Self {
+            text: title.into(),
+            rows: [header.map(String::from)].into_iter().chain(rows).map(Vec::from).collect(),
+        }
+    }
+}
+
+impl Report {
+    pub(super) fn text(&self) -> String {
+        let opening = [self.summary.as_str()].into_iter().chain(self.remarks()).map(plain);
+        let blocks = self.blocks().into_iter().map(|Block { text, rows }| {
+            if rows.is_empty() { plain(&text) } else { format!("{}\n{}", plain(&text), table(rows)) }
+        });
+        [opening.collect::<Vec<_>>().join("\n")].into_iter().chain(blocks).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// What qualifies its summary.
+    pub(crate) fn remarks(&self) -> impl Iterator<Item = &str> {
+        let scope = (!self.in_shadow)
+            .then_some("Plimsoll places pods, and goes on reviewing those of other schedulers.");
+        scope.into_iter().chain(self.cautions.iter().map(String::as_str))
+    }
+
+    /// The evidence.
+    pub(crate) fn blocks(&self) -> Vec<Block> {
+        let warning = self
+            .unknown_rules
+            .as_ref()
+            .map(|found| Block::sentence(format!("Warning: {found}. {GIVE_RULES}")));
+        warning.into_iter().chain(heat(self)).chain(reviews(self)).collect()
+    }
+}
+
+fn heat(report: &Report) -> Option<Block> {
+    let all = report.heat.filter(|all| all.hot + all.added > 0.0)?;
     let (unit, to_the_hour) = unit(all.hot.max(all.added));
     let spell = |hours: f64| format!("{:.1}", (hours * to_the_hour).max(0.0));
     let row = |name, it: Heat| [name, spell(it.hot), spell(it.avoided), spell(it.added)];
@@ -40,29 +73,35 @@ fn heat(report: &Report) -> String {
     });
     let rows = shown.map(|it| row(format!("{}/{}/{}", it.namespace, it.kind, it.name), it.heat));
     let rest = shows(&rest).then(|| row("anything else on those nodes".into(), rest));
-    section(
+    Some(Block::table(
         &format!("Hot {unit}s (above 90% of CPU or memory), and what Plimsoll's choices would have changed:"),
         ["WORKLOAD", "HOT", "AVOIDED", "ADDED ELSEWHERE"],
         rows.chain(rest),
-    )
+    ))
 }
 
-fn reviews(report: &Report) -> String {
+fn reviews(report: &Report) -> Vec<Block> {
+    if report.pods == 0 {
+        return Vec::new();
+    }
     let groups = |title: &str, groups: &[(&str, &Group)]| {
         let rows = groups.iter().map(|(name, Group { pods, examples })| {
             [(*name).into(), pods.to_string(), percent(*pods as f64 / report.pods as f64), examples.join(" ")]
         });
-        section(title, ["WHAT", "PODS", "SHARE", "LATEST"], rows)
+        Block::table(title, ["WHAT", "PODS", "SHARE", "LATEST"], rows)
     };
     let cpu = report.actual_cpu.zip(report.proposed_cpu).map(|(actual, proposed)| {
-        format!(
-            "\n\nTheir nodes' CPU was at {} on average, and that of Plimsoll's choices at {}.",
+        Block::sentence(format!(
+            "Their nodes' CPU was at {} on average, and that of Plimsoll's choices at {}.",
             percent(actual),
             percent(proposed)
-        )
+        ))
     });
-    [
-        format!("\n\nOther schedulers have placed {}. Below, each is judged alone, at the moment when it was placed.", count(report.pods, "pod")),
+    let pods = count(report.pods, "pod");
+    let mut blocks = vec![
+        Block::sentence(format!(
+            "Other schedulers have placed {pods}. Below, each is judged alone, at the moment when it was placed."
+        )),
         groups(
             "Limits:",
             &[
@@ -82,19 +121,19 @@ fn reviews(report: &Report) -> String {
                 ("would have found no node", &report.unplaced),
             ],
         ),
-        report.stacking.as_ref().filter(|it| it.replicas > 0).map(stacking).unwrap_or_default(),
-        cpu.unwrap_or_default(),
-        "\n\n`plimsoll explain POD` shows any one of them.".into(),
-    ]
-    .concat()
+    ];
+    blocks.extend(report.stacking.as_ref().filter(|it| it.replicas > 0).map(stacking));
+    blocks.extend(cpu);
+    blocks.push(Block::sentence("`plimsoll explain POD` shows any one of them.".into()));
+    blocks
 }
 
-fn stacking(Stacking { replicas, actual, proposed }: &Stacking) -> String {
+fn stacking(Stacking { replicas, actual, proposed }: &Stacking) -> Block {
     let rows = [
         ("on a node that had one", actual.by_node, proposed.by_node),
         ("in a zone that had more than another", actual.by_zone, proposed.by_zone),
     ];
-    section(
+    Block::table(
         &format!("Stacking, of {} with a replica already placed:", count(*replicas, "pod")),
         ["WHERE", "THEIRS", "PLIMSOLL'S"],
         rows.map(|(place, actual, proposed)| [place.into(), actual.to_string(), proposed.to_string()]),
@@ -115,7 +154,7 @@ mod tests {
     fn text(trial: v1::Trial) -> String {
         let mut answer = v1::GetTrialResponse::default();
         (answer.trial, answer.in_shadow) = (Some(trial), true);
-        of(&Report::new(answer, None, Time::default() + Duration::from_hours(72)).unwrap())
+        Report::new(answer, None, Time::default() + Duration::from_hours(72)).unwrap().text()
     }
 
     #[test]

@@ -146,7 +146,9 @@ impl Report {
 
 fn group<'a, K: Ord>(nodes: &'a [Row], key: impl Fn(&'a Row) -> K) -> BTreeMap<K, Vec<&'a Row>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    nodes.iter().for_each(|row| groups.entry(key(row)).or_default().push(row));
+    for row in nodes {
+        groups.entry(key(row)).or_default().push(row);
+    }
     groups
 }
 
@@ -168,8 +170,8 @@ impl Totals {
                 weighted.fold((0.0, 0.0), |(sum, all), (share, size)| (sum + share * size, all + size));
             (all > 0.0).then(|| sum / all)
         };
-        let (cores, memory): (fn(&Row) -> f64, fn(&Row) -> f64) =
-            (|row| row.capacity.cpu_millicores, |row| row.capacity.memory_bytes);
+        let cores: fn(&Row) -> f64 = |row| row.capacity.cpu_millicores;
+        let memory: fn(&Row) -> f64 = |row| row.capacity.memory_bytes;
         Self {
             nodes: rows.len(),
             nodes_over_limit: rows.iter().filter(|row| row.over_limit.is_some()).count(),

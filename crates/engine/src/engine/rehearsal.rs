@@ -121,7 +121,9 @@ impl Stage<'_> {
             .filter(|other| other.workload() == workload)
             .map(|other| other.key.clone())
             .collect();
-        own.iter().for_each(|key| self.txn.remove_pod(key));
+        for key in &own {
+            self.txn.remove_pod(key);
+        }
         own.len()
     }
 

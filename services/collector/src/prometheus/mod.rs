@@ -16,6 +16,7 @@ use futures::StreamExt;
 use nodes::Poller;
 use past::Past;
 use plimsoll_client::prometheus::Client;
+use plimsoll_load::text;
 use plimsoll_runtime::bus::Bus;
 use plimsoll_runtime::{Service, describe, ticker};
 use tokio::sync::watch;
@@ -81,7 +82,7 @@ async fn read_pods(
                     Ok(Found { pods, ambiguous }) => check.list(
                         "these are in more than one cluster, and are not measured; give --prometheus-selector",
                         ambiguous.into_iter().map(|(namespace, name)| format!("{namespace}/{name}")),
-                        format!("reading {pods} pods"),
+                        format!("reading {}", text::count(pods as u64, "pod")),
                     ),
                     Err(error) => {
                         check.fail(describe(&*error));

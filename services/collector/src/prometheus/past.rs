@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use plimsoll_client::prometheus::{CGROUPS, CLUSTER_LABELS, Client, Selector};
 use plimsoll_load::forecast::{Band, Hour, Moments, WEEK};
 use plimsoll_load::profile::{Lineage, Workload};
+use plimsoll_load::text;
 use plimsoll_protos::v1;
 use plimsoll_runtime::bus::{Bus, USAGE};
 use plimsoll_runtime::{Backoff, Check, describe, now};
@@ -64,7 +65,9 @@ impl Past {
                 pods.publish_past(workload, v1::Hours::new(until, &hours));
             }
             match &result {
-                Ok(()) => check.pass(format!("read the last week of {count} workloads")),
+                Ok(()) => {
+                    check.pass(format!("read the last week of {}", text::count(count as u64, "workload")))
+                }
                 Err(error) => check.fail(format!("the last week was not read whole: {}", describe(&**error))),
             }
             sleep(if result.is_ok() { AGAIN } else { AFTER_FAILURE }).await;

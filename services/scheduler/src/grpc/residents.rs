@@ -51,19 +51,19 @@ pub(super) async fn list(
         let mobilities = inspector.ask(try_moves).await?;
         response
             .residents
-            .extend(residents.iter().zip(mobilities).map(|(it, mobility)| message(it, mobility)));
+            .extend(residents.iter().zip(mobilities).map(|(it, mobility)| message(it, mobility.as_ref())));
     }
     Ok(response)
 }
 
-fn message(Resident { pod, node, used, .. }: &Resident, mobility: Option<Mobility>) -> v1::Resident {
+fn message(Resident { pod, node, used, .. }: &Resident, mobility: Option<&Mobility>) -> v1::Resident {
     let mut message = v1::Resident::default();
     message.workload = Some((&pod.workload()).into());
     message.pod = pod.key.name.to_string();
     message.node = node.to_string();
     message.requested = Some(pod.requests.usage().into());
     message.used = used.map(Into::into);
-    if let Some(Mobility::CanMove(name) | Mobility::Budget(name)) = &mobility {
+    if let Some(Mobility::CanMove(name) | Mobility::Budget(name)) = mobility {
         message.mobility_detail = name.to_string();
     }
     message.set_mobility(match mobility {

@@ -99,7 +99,7 @@ impl Search<'_> {
     fn survey(&self, cache: &Cache) -> (Column<Vec<Change>>, NodeSet) {
         let (pod, mut needed, mut hopeless) =
             (self.changed(&self.given), Column::<Vec<_>>::default(), NodeSet::default());
-        cache.nodes.all.iter().for_each(|node| *needed.get_mut(node) = self.given.clone());
+        cache.nodes.all.iter().for_each(|node| needed.get_mut(node).clone_from(&self.given));
         for (filter, rejected) in self.filters.run_each_alone(cache, &pod) {
             for node in rejected.iter() {
                 let changes = self.needs.of(cache, &pod, filter, node);
@@ -179,7 +179,9 @@ impl Search<'_> {
         let mut spared = self.mend(txn, model).unwrap_or_default();
         let txn = &mut txn.begin();
         let node = txn.add_node(twin)?;
-        daemons.into_iter().for_each(|pod| txn.assume(pod, node));
+        for pod in daemons {
+            txn.assume(pod, node);
+        }
         let mut changes = self.mend(txn, node)?;
         spared.retain(|it| changes.iter().all(|own| own.aim() != it.aim()));
         changes.push(Change::AddNode(spared));

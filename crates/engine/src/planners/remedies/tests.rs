@@ -219,7 +219,9 @@ proptest! {
         let remedies = engine.remedies_for(new.clone());
         let mut runs_with = |changes: Vec<&Change>| {
             let mut pod = new.clone();
-            changes.into_iter().for_each(|change| change.apply(&mut pod));
+            for change in changes {
+                change.apply(&mut pod);
+            }
             engine.rank_all(&pod, at(0)).into_iter().map(|candidate| candidate.node).collect::<Vec<_>>()
         };
         prop_assert_eq!(remedies.is_empty(), !runs_with(Vec::new()).is_empty());
