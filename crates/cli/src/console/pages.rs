@@ -1,5 +1,7 @@
 //! Each page's body: one or two of the command's views, in a template.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use askama::Template;
 
@@ -16,6 +18,14 @@ use crate::{decisions, doctor, savings, shadow, top, waste};
 
 /// How many rows a table of pods or of moves has at most.
 const ROWS: usize = 100;
+/// The cluster's page stands at least this long for each node, so that a larger one costs the scheduler no more.
+const LASTS_PER_NODE: Duration = Duration::from_millis(1);
+
+pub(super) struct Body {
+    pub(super) html: String,
+    pub(super) read_at: Instant,
+    pub(super) lasts: Duration,
+}
 
 pub(super) struct Sources<'a> {
     pub(super) access: &'a Access,
@@ -80,11 +90,13 @@ struct DoctorPage {
 }
 
 impl Sources<'_> {
-    pub(super) async fn body(&self, route: &Route) -> Result<String> {
+    pub(super) async fn body(&self, route: &Route) -> Result<Body> {
         let Self { access, jaeger, .. } = *self;
-        Ok(match route {
+        let mut lasts = route.lasts();
+        let html = match route {
             Route::Cluster { search, by_memory } => {
                 let report = &top::Report::fetch(access, top::Selection::default()).await?;
+                lasts = lasts.max(LASTS_PER_NODE.mul_f64(report.total.nodes as f64));
                 ClusterPage { report, map: Map::new(report, search, *by_memory), search }.render()?
             }
             Route::Node { name } => {
@@ -110,7 +122,8 @@ impl Sources<'_> {
             Route::Savings => SavingsPage { report: savings::Report::fetch(access).await? }.render()?,
             Route::Shadow => ShadowPage { report: shadow::report(access).await? }.render()?,
             Route::Doctor => DoctorPage { report: doctor::report(self.doctor, access).await }.render()?,
-        })
+        };
+        Ok(Body { html, read_at: Instant::now(), lasts })
     }
 
     async fn pod(&self, namespace: &str, name: &str, node: Option<&String>) -> Result<PodPage> {

@@ -4,13 +4,12 @@
 use std::cell::RefCell;
 use std::num::NonZeroUsize;
 use std::rc::Rc;
-use std::time::Instant;
 
 use askama::Template;
 use hyper::StatusCode;
 use lru::LruCache;
 
-use super::pages::Sources;
+use super::pages::{Body, Sources};
 use super::route::Route;
 use crate::explain::pod::Unknown;
 use crate::output::describe;
@@ -30,11 +29,6 @@ pub(super) struct Site<'a> {
     bodies: RefCell<LruCache<Route, Rc<Body>>>,
 }
 
-struct Body {
-    html: String,
-    read_at: Instant,
-}
-
 #[derive(Template)]
 #[template(path = "layout.html")]
 struct Layout<'a> {
@@ -42,6 +36,13 @@ struct Layout<'a> {
     body: Option<&'a Body>,
     /// Why the body is old, or missing.
     trouble: Option<String>,
+}
+
+impl Layout<'_> {
+    /// The seconds after which the browser asks again.
+    fn every(&self) -> u64 {
+        self.body.map_or(self.route.lasts(), |body| body.lasts).as_secs()
+    }
 }
 
 impl<'a> Site<'a> {
@@ -52,10 +53,10 @@ impl<'a> Site<'a> {
     pub(super) async fn page(&self, route: &Route) -> (StatusCode, String) {
         let known = self.bodies.borrow_mut().get(route).cloned();
         let (status, body, trouble) = match &known {
-            Some(body) if body.read_at.elapsed() < route.lasts() / 2 => (StatusCode::OK, known, None),
+            Some(body) if body.read_at.elapsed() < body.lasts / 2 => (StatusCode::OK, known, None),
             _ => match self.sources.body(route).await {
-                Ok(html) => {
-                    let body = Rc::new(Body { html, read_at: Instant::now() });
+                Ok(body) => {
+                    let body = Rc::new(body);
                     self.bodies.borrow_mut().put(route.clone(), body.clone());
                     (StatusCode::OK, Some(body), None)
                 }

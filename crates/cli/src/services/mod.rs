@@ -44,6 +44,9 @@ pub(crate) struct Access {
     cluster: OnceCell<Cluster>,
     #[arg(skip)]
     connections: Mutex<HashMap<String, Connection>>,
+    /// When the API server last allowed a list, by its path.
+    #[arg(skip)]
+    allowed: Mutex<HashMap<String, Instant>>,
 }
 
 /// A service that has been found. Whoever asks again and again does not look for it each time.
@@ -57,6 +60,8 @@ struct Connection {
 
 /// After this a service is looked for again, since another replica may lead by then.
 const CONNECTION_LASTS: Duration = Duration::from_mins(1);
+/// Even a list of one costs a large cluster's API server, so a console does not ask for each page.
+const PERMISSION_LASTS: Duration = Duration::from_mins(1);
 
 impl Access {
     pub(crate) async fn cluster(&self) -> Result<&Cluster> {
@@ -145,9 +150,14 @@ impl Access {
     }
 
     async fn list_one<K: Resource<DynamicType = ()>>(&self, namespace: Option<&str>) -> Result<()> {
-        let (cluster, objects) = (self.cluster().await?, Request::new(K::url_path(&(), namespace)));
-        let request = objects.list_metadata(&ListParams::default().limit(1))?;
-        cluster.call(cluster.client.request_text(request)).await.map(drop)
+        let (cluster, path) = (self.cluster().await?, K::url_path(&(), namespace));
+        self.allowed.lock().retain(|_, at| at.elapsed() < PERMISSION_LASTS);
+        if !self.allowed.lock().contains_key(&path) {
+            let request = Request::new(&path).list_metadata(&ListParams::default().limit(1))?;
+            cluster.call(cluster.client.request_text(request)).await?;
+            self.allowed.lock().insert(path, Instant::now());
+        }
+        Ok(())
     }
 
     pub(crate) async fn dial(&self, component: &str, url: &str) -> Result<Channel> {

@@ -43,11 +43,11 @@ struct Figures {
 
 impl Backlog {
     /// How many nodes and how many waiting pods.
-    pub(super) fn size(self) -> (usize, usize) {
+    fn size(self) -> (usize, usize) {
         if self == Self::Preemption { (FULL_NODES, FULL_NODES) } else { (NODES, PODS) }
     }
 
-    pub(super) async fn store(self) -> Result<Sandbox> {
+    async fn store(self) -> Result<Sandbox> {
         let (cluster, (nodes, pods)) = (Cluster::start().await?, self.size());
         fleet::create(
             &cluster,

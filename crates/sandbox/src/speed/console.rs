@@ -1,86 +1,112 @@
 //! What the console takes to show 5,000 nodes, and what an open one costs the scheduler.
 
+use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
-use super::backlog::{Backlog, await_all, events_written};
-use super::fleet::{self, Contender};
+use super::backlog::{await_all, events_written};
+use super::fleet::{self, Contender, NODES};
 use super::{median, millis};
 use crate::{Browser, Cli, Cluster, Sandbox, User};
 
+/// Enough to last for several refreshes.
+const PODS: usize = 25_000;
 /// The pages that are kept open, and the seconds between their refreshes.
 const TABS: [(&str, u64); 2] = [("", 2), ("decisions", 3)];
 
-/// Works off the plain backlog with and without a console in turn, and prints the medians.
+#[derive(Default)]
+struct Figures {
+    /// Pods a second, without a console and with one.
+    rates: [Vec<f64>; 2],
+    /// The milliseconds to a new console's first page, and to each page during a backlog.
+    first_pages: Vec<f64>,
+    busy_pages: Vec<f64>,
+}
+
+/// Works a backlog off with and without a console in turn, and prints the medians.
 pub async fn compare(runs: usize) -> Result<()> {
-    let (store, mut rates, mut pages) = (Backlog::Plain.store().await?, [Vec::new(), Vec::new()], Vec::new());
+    let cluster = Cluster::start().await?;
+    fleet::create(&cluster, (0..NODES).map(fleet::plain_node).chain((0..PODS).map(fleet::plain_pod))).await?;
+    let (store, mut figures) = (cluster.into_store(), Figures::default());
     for run in 0..runs {
         // Neither is always the first.
         for is_open in [run % 2 == 0, run % 2 == 1] {
-            let (rate, page) = once(&store, is_open).await?;
-            eprintln!("  console open: {is_open:<5} {rate:.0} pods/s, first page {page:.0?} ms");
-            rates[usize::from(is_open)].push(rate);
-            pages.extend(page);
+            figures.add(&store, is_open).await?;
         }
     }
-    let [closed, open] = rates.map(median);
-    println!("Medians of {runs} runs");
+    let [closed, open] = figures.rates.map(median);
+    println!("Medians of {runs} runs of each");
     println!(
         "Pods/s: {open:.0} with a console open and {closed:.0} without, a ratio of {:.3}",
         open / closed
     );
-    println!("A new console's first page of 5,000 nodes is drawn in Chromium after {:.0} ms", median(pages));
+    println!(
+        "Meanwhile a page took {:.0} ms, over {} pages",
+        median(figures.busy_pages.clone()),
+        figures.busy_pages.len()
+    );
+    println!(
+        "A new console's first page of {NODES} nodes is drawn in Chromium after {:.0} ms",
+        median(figures.first_pages)
+    );
     Ok(())
 }
 
-/// The pods a second, and with a console the milliseconds to its first page.
-async fn once(store: &Sandbox, is_open: bool) -> Result<(f64, Option<f64>)> {
-    let (cluster, (nodes, pods)) = (Cluster::start_from(store).await?, Backlog::Plain.size());
-    let bindings = fleet::bindings(&cluster).await?;
-    let Contender::Plimsoll(running) = Contender::plimsoll(&cluster, nodes).await? else {
-        bail!("not Plimsoll")
-    };
-    let cli = Cli::new(&cluster.kubeconfig(User::Admin)).with("PLIMSOLL_SCHEDULER_URL", &running.0.grpc);
-    let (_console, url) = cli.console(&cluster.sandbox).await?;
-    let mut served = 0;
-    let first = tokio::select! {
-        first = await_all(bindings, pods) => first?,
-        failed = refresh(&url, &mut served), if is_open => return failed.map(|()| (f64::NAN, None)),
-    };
-    let rate = pods as f64 / first.elapsed().as_secs_f64();
-    if !is_open {
-        return Ok((rate, None));
+impl Figures {
+    async fn add(&mut self, store: &Sandbox, is_open: bool) -> Result<()> {
+        let cluster = Cluster::start_from(store).await?;
+        let bindings = fleet::bindings(&cluster).await?;
+        let Contender::Plimsoll(running) = Contender::plimsoll(&cluster, NODES).await? else {
+            bail!("not Plimsoll")
+        };
+        let cli = Cli::new(&cluster.kubeconfig(User::Admin)).with("PLIMSOLL_SCHEDULER_URL", &running.0.grpc);
+        let ((_console, url), mut pages) = (cli.console(&cluster.sandbox).await?, Vec::new());
+        let first = tokio::select! {
+            first = await_all(bindings, PODS) => first?,
+            Err(error) = refresh(&url, &mut pages), if is_open => return Err(error),
+        };
+        let rate = PODS as f64 / first.elapsed().as_secs_f64();
+        self.rates[usize::from(is_open)].push(rate);
+        eprintln!("  {rate:.0} pods/s, while {} pages were served", pages.len());
+        if is_open {
+            ensure!(pages.len() >= 2 * TABS.len(), "too few pages were served to tell");
+            self.busy_pages.extend(pages);
+            events_written(&cluster).await?;
+            self.first_pages.push(millis(first_page(&cluster.sandbox, &cli).await?));
+        }
+        Ok(())
     }
-    ensure!(served >= TABS.len(), "only {served} pages were served while pods were placed");
-    events_written(&cluster).await?;
-    Ok((rate, Some(millis(first_page(&cluster.sandbox, &cli, nodes).await?))))
 }
 
-/// Asks for pages as open tabs do. A browser would take the cores that it has to itself on a user's machine.
-async fn refresh(url: &str, served: &mut usize) -> Result<()> {
-    let (client, mut ticker) =
-        (reqwest::Client::builder().no_proxy().build()?, tokio::time::interval(Duration::from_secs(1)));
-    for second in 0.. {
+/// Asks for pages as open tabs do, and notes the milliseconds of each. A browser would take cores from the cluster,
+/// which on a user's machine it does not.
+async fn refresh(url: &str, pages: &mut Vec<f64>) -> Result<Infallible> {
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    let (mut ticker, mut second) = (tokio::time::interval(Duration::from_secs(1)), 0);
+    loop {
         ticker.tick().await;
         for (page, _) in TABS.iter().filter(|(_, every)| second % every == 0) {
+            let began = Instant::now();
             let response = client.get(format!("{url}{page}")).send().await?;
-            *served += usize::from(response.status().is_success());
-            response.bytes().await?;
+            // Until the scheduler has read the cluster, there is nothing to show.
+            if response.status().is_success() {
+                response.bytes().await?;
+                pages.push(millis(began.elapsed()));
+            }
         }
+        second += 1;
     }
-    Ok(())
 }
 
-async fn first_page(sandbox: &Sandbox, cli: &Cli, nodes: usize) -> Result<Duration> {
+async fn first_page(sandbox: &Sandbox, cli: &Cli) -> Result<Duration> {
     let ((_console, url), mut browser) = (cli.console(sandbox).await?, Browser::start(sandbox).await?);
     let began = Instant::now();
     browser.open(&url).await?;
     // The second frame begins once the first has been drawn.
-    let drawn = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))";
-    browser.evaluate(drawn).await?;
+    browser.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))").await?;
     let (took, tiles) =
         (began.elapsed(), browser.evaluate("document.querySelectorAll('.tiles > a').length").await?);
-    ensure!(tiles == nodes && browser.complaints.is_empty(), "{tiles} tiles, and {:?}", browser.complaints);
+    ensure!(tiles == NODES && browser.complaints.is_empty(), "{tiles} tiles, and {:?}", browser.complaints);
     Ok(took)
 }
