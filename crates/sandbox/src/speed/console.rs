@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::backlog::{await_all, events_written};
 use super::fleet::{self, Contender, NODES};
@@ -12,8 +12,8 @@ use crate::{Browser, Cli, Cluster, Sandbox, User};
 
 /// Enough to last for several refreshes.
 const PODS: usize = 25_000;
-/// The pages that are kept open, and the seconds between their refreshes.
-const TABS: [(&str, u64); 2] = [("", 2), ("decisions", 3)];
+/// The pages that are kept open: the cluster's, and the decisions.
+const TABS: [&str; 2] = ["", "decisions"];
 
 #[derive(Default)]
 struct Figures {
@@ -29,18 +29,21 @@ pub async fn compare(runs: usize) -> Result<()> {
     let cluster = Cluster::start().await?;
     fleet::create(&cluster, (0..NODES).map(fleet::plain_node).chain((0..PODS).map(fleet::plain_pod))).await?;
     let (store, mut figures) = (cluster.into_store(), Figures::default());
+    // The first run after the store is made is slower, whichever it is.
+    Figures::default().add(&store, false).await?;
     for run in 0..runs {
         // Neither is always the first.
         for is_open in [run % 2 == 0, run % 2 == 1] {
             figures.add(&store, is_open).await?;
         }
     }
-    let [closed, open] = figures.rates.map(median);
+    // The machine's speed drifts, so each run is compared with its neighbour.
+    let [closed, open] = figures.rates;
+    let mut ratios: Vec<_> = open.iter().zip(&closed).map(|(open, closed)| open / closed).collect();
+    ratios.sort_by(f64::total_cmp);
     println!("Medians of {runs} runs of each");
-    println!(
-        "Pods/s: {open:.0} with a console open and {closed:.0} without, a ratio of {:.3}",
-        open / closed
-    );
+    println!("Pods/s: {:.0} with a console open and {:.0} without", median(open), median(closed));
+    println!("The ratio in a pair of runs: {:.3}, of {ratios:.3?}", median(ratios.clone()));
     println!(
         "Meanwhile a page took {:.0} ms, over {} pages",
         median(figures.busy_pages.clone()),
@@ -83,19 +86,18 @@ impl Figures {
 /// which on a user's machine it does not.
 async fn refresh(url: &str, pages: &mut Vec<f64>) -> Result<Infallible> {
     let client = reqwest::Client::builder().no_proxy().build()?;
-    let (mut ticker, mut second) = (tokio::time::interval(Duration::from_secs(1)), 0);
+    let mut tabs = TABS.map(|page| (Instant::now(), page));
     loop {
-        ticker.tick().await;
-        for (page, _) in TABS.iter().filter(|(_, every)| second % every == 0) {
-            let began = Instant::now();
-            let response = client.get(format!("{url}{page}")).send().await?;
-            // Until the scheduler has read the cluster, there is nothing to show.
-            if response.status().is_success() {
-                response.bytes().await?;
-                pages.push(millis(began.elapsed()));
-            }
-        }
-        second += 1;
+        tabs.sort_unstable();
+        let (due, page) = &mut tabs[0];
+        tokio::time::sleep_until((*due).into()).await;
+        let began = Instant::now();
+        let response = client.get(format!("{url}{page}")).send().await?;
+        // Until the scheduler has read the cluster, there is nothing to show.
+        let (is_shown, html) = (response.status().is_success(), response.text().await?);
+        pages.extend(is_shown.then(|| millis(began.elapsed())));
+        let every = html.split_once("data-every=\"").and_then(|(_, rest)| rest.split_once('"'));
+        *due = Instant::now() + Duration::from_secs(every.context("the page has no interval")?.0.parse()?);
     }
 }
 
