@@ -255,7 +255,13 @@ async fn explain_answers_for_what_kubectl_accepts_and_names_what_it_refuses() ->
 
     let saved = scene.explain(scene.kubectl("get pods -o yaml --show-managed-fields")?.stdout).await?;
     assert_eq!(saved[0]["node"], "a");
-    assert_eq!(saved[0]["notes"], json!(["It was saved from the node a, and is taken as a new pod."]));
+    assert_eq!(
+        saved[0]["notes"],
+        json!([
+            "It was saved from the node a, and is taken as a new pod.",
+            "It is tried in place of 1 pod that the cluster has now."
+        ])
+    );
     let items: Vec<_> = (0..700).map(|index| pod(&format!("web-{index}"), "1")).collect();
     let answers = scene.explain(json!({"kind": "List", "items": items}).to_string()).await?;
     assert_eq!(answers.iter().filter(|answer| answer["node"] == "a").count(), 700);

@@ -45,7 +45,7 @@ pub(super) async fn rehearse(access: &Access, path: &Path, namespace: &str) -> R
         }
         if let Some(replaced @ 1..) = answer.fit.as_ref().map(|fit| fit.replaced) {
             notes.push(format!(
-                "It is tried in place of its {} that the cluster has now.",
+                "It is tried in place of {} that the cluster has now.",
                 count(replaced.into(), "pod")
             ));
         }
