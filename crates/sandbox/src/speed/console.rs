@@ -7,13 +7,15 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::backlog::{await_all, events_written};
 use super::fleet::{self, Contender, NODES};
-use super::{median, millis};
+use super::{median, meter, millis};
 use crate::{Browser, Cli, Cluster, Sandbox, User};
 
 /// Enough to last for several refreshes.
 const PODS: usize = 25_000;
 /// The pages that are kept open: the cluster's, and the decisions.
 const TABS: [&str; 2] = ["", "decisions"];
+/// For how long CPU is measured at rest: a whole number of refreshes, and of the nodes' samples.
+const REST: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 struct Figures {
@@ -29,8 +31,8 @@ pub async fn compare(runs: usize) -> Result<()> {
     let cluster = Cluster::start().await?;
     fleet::create(&cluster, (0..NODES).map(fleet::plain_node).chain((0..PODS).map(fleet::plain_pod))).await?;
     let (store, mut figures) = (cluster.into_store(), Figures::default());
-    // The first run after the store is made is slower, whichever it is.
-    Figures::default().add(&store, false).await?;
+    // This also warms the machine up for the first pair.
+    at_rest(&store).await?;
     for run in 0..runs {
         // Neither is always the first.
         for is_open in [run % 2 == 0, run % 2 == 1] {
@@ -60,10 +62,8 @@ impl Figures {
     async fn add(&mut self, store: &Sandbox, is_open: bool) -> Result<()> {
         let cluster = Cluster::start_from(store).await?;
         let bindings = fleet::bindings(&cluster).await?;
-        let Contender::Plimsoll(running) = Contender::plimsoll(&cluster, NODES).await? else {
-            bail!("not Plimsoll")
-        };
-        let cli = Cli::new(&cluster.kubeconfig(User::Admin)).with("PLIMSOLL_SCHEDULER_URL", &running.0.grpc);
+        let contender = Contender::plimsoll(&cluster, NODES).await?;
+        let cli = command(&cluster, &contender)?;
         let ((_console, url), mut pages) = (cli.console(&cluster.sandbox).await?, Vec::new());
         let first = tokio::select! {
             first = await_all(bindings, PODS) => first?,
@@ -80,6 +80,33 @@ impl Figures {
         }
         Ok(())
     }
+}
+
+/// Prints the CPU that open tabs take once the backlog is gone, which is steadier than a rate.
+async fn at_rest(store: &Sandbox) -> Result<()> {
+    let cluster = Cluster::start_from(store).await?;
+    let bindings = fleet::bindings(&cluster).await?;
+    let contender = Contender::plimsoll(&cluster, NODES).await?;
+    let (console, url) = command(&cluster, &contender)?.console(&cluster.sandbox).await?;
+    await_all(bindings, PODS).await?;
+    events_written(&cluster).await?;
+    let (closed, ()) = meter::cores(contender.process(), tokio::time::sleep(REST)).await?;
+    let mut pages = Vec::new();
+    let browsing = meter::cores(console.id(), tokio::time::timeout(REST, refresh(&url, &mut pages)));
+    let (open, browsed) = meter::cores(contender.process(), browsing).await?;
+    let (own, ended) = browsed?;
+    if let Ok(Err(error)) = ended {
+        return Err(error);
+    }
+    let [closed, open, own] = [closed, open, own].map(|cores| 100.0 * cores);
+    println!("At rest the scheduler uses {open:.1}% of a core with a console open and {closed:.1}% without");
+    println!("The console uses {own:.1}%, for {} pages", pages.len());
+    Ok(())
+}
+
+fn command(cluster: &Cluster, contender: &Contender) -> Result<Cli> {
+    let Contender::Plimsoll(running) = contender else { bail!("not Plimsoll") };
+    Ok(Cli::new(&cluster.kubeconfig(User::Admin)).with("PLIMSOLL_SCHEDULER_URL", &running.0.grpc))
 }
 
 /// Asks for pages as open tabs do, and notes the milliseconds of each. A browser would take cores from the cluster,
