@@ -68,8 +68,10 @@ pub(crate) fn check() -> Result<()> {
         Ok(binaries)
     };
     let demo_on = |binaries: PathBuf| {
-        // It runs the binaries that are beside it.
-        fs::copy(built("debug", "plimsoll-demo")?, binaries.join("plimsoll-demo"))?;
+        // It runs the binaries that are beside it, and makes the webhook's certificate as the chart's Job does.
+        for helper in ["plimsoll-demo", "plimsoll-credentials"] {
+            fs::copy(built("debug", helper)?, binaries.join(helper))?;
+        }
         run(Command::new(binaries.join("plimsoll-demo")).arg("--exit").current_dir(outside.path()))
     };
     run(Command::new("tar").arg("-xzf").arg(archive()?).arg("-C").arg(outside.path()))?;
