@@ -19,6 +19,8 @@ shadow: false
 webhook:
   # Route the new pods of each namespace that has the label plimsoll.dev/scheduler=<scheduler.name>.
   enabled: false
+  # What is routed besides plain pods: devices, gangs or both. Set it only if no other scheduler places such pods.
+  routes: []
   # The authority of your own certificate, in base64, if credentials.generate is false.
   caBundle: ""
   annotations: {}
@@ -99,6 +101,8 @@ collector:
   prometheusHeaders: {}
   # A Secret that is mounted at /etc/plimsoll/prometheus, for a token or an authority.
   prometheusSecret: ""
+  # The labels of dcgm-exporter's pods, such as app=nvidia-dcgm-exporter. The source prometheus finds GPUs without them.
+  dcgmSelector: ""
   args: []
   resources:
     requests: {cpu: 10m, memory: 32Mi}
@@ -123,6 +127,8 @@ annotator:
 scheduler:
   # The schedulerName of the pods to place.
   name: plimsoll
+  # Further names that it answers to, such as volcano or scheduler-plugins-scheduler.
+  aliases: []
   replicas: 2
   # kube-scheduler's KubeSchedulerConfiguration, as text or as a map, so that Plimsoll follows the same rules:
   #   --set-file scheduler.config=kube-scheduler.yaml

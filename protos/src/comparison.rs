@@ -3,7 +3,7 @@
 use crate::v1;
 
 /// The tiers, in the order in which they are compared.
-pub const TIERS: [&str; 5] = ["Safety", "Preference", "Limits", "Spread", "Utilisation"];
+pub const TIERS: [&str; 6] = ["Safety", "Preference", "Limits", "Spread", "Devices", "Utilisation"];
 /// Sums that differ by less are equal, as they are to the engine.
 const TIE: f64 = 1e-6;
 

@@ -14,6 +14,7 @@ mod checkpoint;
 mod comparison;
 mod container;
 mod forecast;
+mod gpu;
 mod load;
 mod past_day;
 mod profile;

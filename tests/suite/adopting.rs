@@ -63,7 +63,14 @@ async fn shadow_writes_to_no_node_and_no_pod_and_sums_up_gain_and_cost() -> Resu
     has_nodes(&scheduler, "live", 2).await?;
     scheduler.reports("lease", true, "leading").await?;
 
-    cluster.create_all([pod("ours", "1"), plain("gpu", "0").spec(json!({"schedulerName": "other", "resourceClaims": [{"name": "a", "resourceClaimName": "a"}]}))]).await?;
+    cluster
+        .create_all([
+            pod("ours", "1"),
+            plain("gpu", "0")
+                .spec(json!({"schedulerName": "other"}))
+                .labels(json!({"gang.scheduling.koordinator.sh/name": "job"})),
+        ])
+        .await?;
     assert_eq!(cluster.place(&plain("web", "1")).await?, "hot");
     cluster.place(&plain("batch", "1").spec(json!({"nodeSelector": {"pool": "hot"}}))).await?;
     let prefers = json!([{"weight": 100, "preference": {"matchExpressions": [{"key": "pool", "operator": "DoesNotExist"}]}}]);

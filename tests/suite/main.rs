@@ -2,6 +2,7 @@
 //!
 //! Each test starts what it needs, so that none depends on another.
 
+mod accelerators;
 mod adopting;
 mod aggregator;
 mod annotator;

@@ -43,7 +43,7 @@ async fn a_newer_servers_fields_are_honoured_or_named_and_their_changes_wake_pod
     let grouped =
         pod("grouped", "1").with(fields(&json!({"spec": {"schedulingGroup": {"podGroupName": "job"}}})));
     cluster.create(&grouped).await?;
-    cluster.waits_with(&grouped, "spec.schedulingGroup, which is not supported").await?;
+    cluster.waits_with(&grouped, "is waiting for its PodGroup").await?;
 
     let restarts =
         container(json!({})).with(json!({"restartPolicyRules": [{"action": "RestartAllContainers"}]}));
@@ -186,11 +186,11 @@ async fn a_device_classes_resource_is_named_and_scheduling_needs_neither_that_ap
     let forbid = |line: &str| line.contains("/deviceclasses").then_some(Meddle::Refuse(403));
     let proxy = Proxy::start(&cluster, forbid).await?;
     let scheduler = scheduler_with(&cluster, &proxy.kubeconfig, &[]).await?;
-    scheduler.reports("deviceclasses", false, "cannot list").await?;
+    scheduler.reports("deviceclasses", true, "may not list").await?;
     cluster.place(&pod("web", "1")).await?;
     cluster.waits_with(&job, "Insufficient example.com/gpu").await?;
     proxy.set_rule(|_| None);
-    cluster.waits_with(&job, "would need dynamic resource allocation for example.com/gpu").await?;
+    cluster.waits_with(&job, "cannot allocate all claims").await?;
 
     // So answers a server that lacks the API, to a role that does not name it.
     proxy.set_rule(move |line| {

@@ -84,11 +84,11 @@ async fn a_gangs_member_waits_and_says_why_until_it_leaves_the_gang() -> Result<
     let (cluster, member) = (Cluster::start().await?, pod("worker", "1").labels(json!({GROUP: "job"})));
     cluster.create_all([node("a"), member.clone()]).await?;
     let scheduler = lone_scheduler(&cluster, &[]).await?;
-    cluster.waits_with(&member, &format!("{GROUP}, and gang scheduling is not supported")).await?;
+    cluster.waits_with(&member, "the API server has none in scheduling.x-k8s.io").await?;
     let cli = Cli::new(&cluster.kubeconfig(User::Admin)).with("PLIMSOLL_SCHEDULER_URL", &scheduler.grpc);
     let file =
         cluster.sandbox.write("pod.json", pod("next", "1").labels(json!({GROUP: "job"})).to_string())?;
-    ensure_holds(&cli.run(&format!("explain -f {file}")).await?.stdout, "gang scheduling")?;
+    ensure_holds(&cli.run(&format!("explain -f {file}")).await?.stdout, "is waiting for its PodGroup")?;
     cluster.patch(&member, json!({"metadata": {"labels": {GROUP: null}}})).await?;
     cluster.node_of(&member).await.map(drop)
 }

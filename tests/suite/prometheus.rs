@@ -139,8 +139,9 @@ async fn a_round_is_as_many_queries_whatever_the_number_of_nodes(server: Tool) -
         cpu_is(&suite.aggregator, &node.name, 50).await?;
     }
     collector.reports("prometheus/history", true, "read the last week of 0 workloads").await?;
-    // Eleven for nodes, one that finds no pods, and one that finds none in each hour of the last week.
-    assert_eq!(front.queries(), 12 + 168);
+    collector.reports("prometheus/gpus", true, "0 GPUs").await?;
+    // Eleven for nodes, two that find no GPUs, one that finds no pods, and one that finds none in each hour of the last week.
+    assert_eq!(front.queries(), 14 + 168);
     Ok(())
 }
 

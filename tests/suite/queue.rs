@@ -28,16 +28,6 @@ async fn a_gated_pod_is_left_alone_and_its_hold_counts_from_the_ungating() -> Re
 }
 
 #[tokio::test]
-async fn a_pod_with_resource_claims_stays_pending_and_says_why() -> Result<()> {
-    let cluster = Cluster::start().await?;
-    let claiming =
-        pod("gpu", "1").spec(json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}));
-    cluster.create_all([node("a"), claiming.clone()]).await?;
-    let _scheduler = lone_scheduler(&cluster, &[]).await?;
-    cluster.waits_with(&claiming, "dynamic resource allocation is not supported").await.map(drop)
-}
-
-#[tokio::test]
 async fn only_a_change_that_helps_retries_a_pod_and_the_usual_metrics_say_so() -> Result<()> {
     let cluster = Cluster::start().await?;
     let (big, tiny, web) = (on("a", pod("big", "7")), on("a", pod("tiny", "10m")), pod("web", "2"));

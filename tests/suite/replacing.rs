@@ -255,7 +255,7 @@ async fn what_cannot_be_honoured_stops_the_start_by_name() -> Result<()> {
     for (args, cause) in [
         ("--tls-sni-cert-key=a.crt,a.key", "--tls-sni-cert-key"),
         ("--requestheader-client-ca-file=ca.crt", "--requestheader-client-ca-file"),
-        ("--feature-gates=GenericWorkload=true", "GenericWorkload"),
+        ("--feature-gates=AllAlpha=true", "AllAlpha"),
         ("--leader-elect-resource-lock=endpoints", "--leader-elect-resource-lock"),
         ("--leader-elect-renew-deadline=1m", "renew deadline (60s)"),
         ("--leader-elect-retry-period=2", "--leader-elect-retry-period"),

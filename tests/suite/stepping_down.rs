@@ -113,7 +113,9 @@ async fn one_404_on_the_list_of_pods_does_not_pass_for_an_empty_cluster() -> Res
     let proxy = Proxy::start(&cluster, move |line| pods(line).or_else(|| capacities(line))).await?;
     let scheduler = scheduler_with(&cluster, &proxy.kubeconfig, &[]).await?;
     let checks = scheduler.status().await?.checks;
-    assert!(checks.iter().all(|check| !check.detail.contains("turned off")), "{checks:?}");
+    let mut refused =
+        checks.iter().filter(|check| ["pods", "csistoragecapacities"].contains(&check.name.as_str()));
+    assert!(refused.all(|check| check.detail == "listed"), "{checks:?}");
     cluster.waits_with(&pod("web", "8"), "Insufficient cpu").await.map(drop)
 }
 
@@ -224,8 +226,10 @@ async fn the_check_of_permissions_misses_no_right_that_the_role_gives() -> Resul
     cluster.patch(role, json!({"rules": []})).await?;
     let length = |list: &serde_json::Value| list.as_array().map_or(0, Vec::len);
     let rules = role["rules"].as_array().context("no rules")?;
-    // DeviceClasses are done without where they cannot be read, and have a check of their own.
-    let rules = rules.iter().filter(|rule| rule["resources"] != json!(["deviceclasses"]));
+    // Of the rights for devices it checks the six that every claim needs. PodGroups have checks of their own.
+    let rules = rules
+        .iter()
+        .filter(|rule| rule["apiGroups"][0] != "resource.k8s.io" && rule["resources"][0] != "podgroups");
     let rights: usize = rules.map(|rule| length(&rule["verbs"]) * length(&rule["resources"])).sum();
-    scheduler.reports("permissions", false, &format!("and {} more", rights - 20)).await.map(drop)
+    scheduler.reports("permissions", false, &format!("and {} more", rights + 6 - 20)).await.map(drop)
 }

@@ -28,11 +28,12 @@
 //! |---|---|
 //! | [`model`] | Kubernetes objects, cut down to what scheduling reads |
 //! | [`config`] | Profiles and their plugins' arguments |
+//! | `selector` | The CEL expressions that select devices |
 //! | `cache` | The indexed cluster, its load and its budgets; `Txn`, which tries a change out |
 //! | `framework` | The extension points, `SchedulerProfile`, and the scheduling cycle |
 //! | `plugins` | A module for each filter and score, and their registry |
 //! | `queue` | Active, backoff and unschedulable pods |
-//! | `planners` | Rebalancing, consolidation, placeholders, and remedies for pods that wait |
+//! | `planners` | Gangs, rebalancing, consolidation, placeholders, and remedies for pods that wait |
 //! | `engine` | The facade |
 
 mod cache;
@@ -43,6 +44,7 @@ pub mod model;
 mod planners;
 mod plugins;
 mod queue;
+mod selector;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
@@ -50,8 +52,8 @@ mod tests;
 mod update;
 
 pub use cache::{
-    Choice, ClaimBinding, Eviction, Expected, LoadData, LoadSummary, NodeSummary, Refusal, StorageUpdate,
-    Used, Victim,
+    Choice, ClaimBinding, ClaimRelease, ClaimReservation, DeviceUpdate, Eviction, Expected, ExtendedClaim,
+    GangUpdate, LoadData, LoadSummary, NodeGpus, NodeSummary, Refusal, StorageUpdate, Used, Victim,
 };
 pub use engine::{
     Attempt, Consultation, Copies, Engine, Rehearsal, Rehearsed, Resident, Review, RuleWatch, Stacking,

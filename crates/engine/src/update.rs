@@ -4,10 +4,10 @@ use plimsoll_load::NodeLoad;
 use plimsoll_load::forecast::Forecast;
 use plimsoll_load::profile::{UsageProfile, Workload};
 
-use crate::StorageUpdate;
 use crate::model::{
     DisruptionBudget, Key, Labels, Name, Node, NodeExtras, OwnerKind, Placement, Pod, PodExtras, Selector,
 };
+use crate::{DeviceUpdate, GangUpdate, StorageUpdate};
 
 /// An object's new state, which is `None` once it is gone.
 #[derive(Clone, Debug)]
@@ -42,6 +42,10 @@ pub enum Update {
     Controller(OwnerKind, Key, Option<Selector>),
     /// The extended resource that a `DeviceClass` serves.
     DeviceClass(Name, Option<Name>),
+    /// Anything else to do with dynamic resource allocation.
+    Devices(DeviceUpdate),
+    /// A PodGroup, or one of its members that has succeeded.
+    Gangs(GangUpdate),
     /// Anything to do with volumes.
     Storage(StorageUpdate),
     /// Whether the API server has CSIStorageCapacity. Without it, capacity is not checked.

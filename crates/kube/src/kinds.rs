@@ -5,15 +5,19 @@ use k8s_openapi::api::core::v1::{
     Namespace, Node, PersistentVolume, PersistentVolumeClaim, ReplicationController, Service,
 };
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::api::resource::v1::DeviceClass;
+use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceSlice};
 use k8s_openapi::api::storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment};
 use kube_core::Resource;
-use plimsoll_engine::model::{Key, OwnerKind};
-use plimsoll_engine::{StorageUpdate, Update};
+use plimsoll_engine::model::{GangApi, GangKey, Key, OwnerKind};
+use plimsoll_engine::{DeviceUpdate, GangUpdate, StorageUpdate, Update};
 use serde::de::DeserializeOwned;
 
 use crate::Slim;
-use crate::convert::{self, storage};
+use crate::convert::{self, devices, storage};
+use crate::newer_kinds::{
+    AlphaDeviceTaintRule, BetaDeviceTaintRule, DeviceTaintRule, KubernetesPodGroup, PluginsPodGroup,
+    VolcanoPodGroup,
+};
 
 /// A kind of object that means the same to every scheduler. A Pod does not: see [`convert::pod`].
 pub trait Convert: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {
@@ -132,8 +136,55 @@ impl Convert for VolumeAttachment {
 }
 
 impl Convert for DeviceClass {
-    fn updates(key: Key, class: Option<Self>) -> Vec<Update> {
-        let resource = class.and_then(|class| class.spec.extended_resource_name);
-        vec![Update::DeviceClass(key.name, resource.map(Into::into))]
+    fn updates(Key { name, .. }: Key, class: Option<Self>) -> Vec<Update> {
+        vec![
+            Update::Devices(DeviceUpdate::Class(name.clone(), class.as_ref().map(devices::class))),
+            Update::DeviceClass(
+                name,
+                class.and_then(|class| class.spec.extended_resource_name).map(Into::into),
+            ),
+        ]
     }
 }
+
+impl Convert for Slim<ResourceSlice> {
+    fn updates(key: Key, slice: Option<Self>) -> Vec<Update> {
+        vec![Update::Devices(DeviceUpdate::Slice(key.name, slice.as_ref().map(devices::slice)))]
+    }
+}
+
+impl Convert for Slim<ResourceClaim> {
+    fn updates(key: Key, claim: Option<Self>) -> Vec<Update> {
+        vec![Update::Devices(DeviceUpdate::Claim(
+            key,
+            claim.map(|claim| devices::resource_claim(&claim).into()),
+        ))]
+    }
+}
+
+macro_rules! taint_rules {
+    ($($kind:ty),*) => {$(
+        impl Convert for $kind {
+            /// A server may serve one rule in several versions, and cease to serve one of them.
+            fn updates(key: Key, rule: Option<Self>) -> Vec<Update> {
+                let name = format!("{}/{}", Self::version(&()), key.name).into();
+                vec![Update::Devices(DeviceUpdate::TaintRule(name, rule.and_then(|it| devices::taint_rule(&it.spec))))]
+            }
+        }
+    )*};
+}
+
+taint_rules!(AlphaDeviceTaintRule, BetaDeviceTaintRule, DeviceTaintRule);
+
+macro_rules! pod_groups {
+    ($($kind:ty: $api:ident),*) => {$(
+        impl Convert for $kind {
+            fn updates(key: Key, group: Option<Self>) -> Vec<Update> {
+                let group = group.map(|group| convert::pod_group(&group.metadata, &group.spec));
+                vec![Update::Gangs(GangUpdate::Group(GangKey::new(GangApi::$api, key), group))]
+            }
+        }
+    )*};
+}
+
+pod_groups!(PluginsPodGroup: SchedulerPlugins, VolcanoPodGroup: Volcano, KubernetesPodGroup: Kubernetes);

@@ -23,6 +23,8 @@
 pub mod config;
 pub mod convert;
 mod kinds;
+mod newer_kinds;
+mod prospects;
 pub mod sizing;
 mod slim;
 mod snapshot;
@@ -30,5 +32,10 @@ mod snapshot;
 mod tests;
 
 pub use kinds::Convert;
+pub use newer_kinds::{
+    AlphaDeviceTaintRule, BetaDeviceTaintRule, DeviceTaintRule, KubernetesPodGroup, PluginsPodGroup,
+    VolcanoPodGroup,
+};
+pub use prospects::Prospects;
 pub use slim::Slim;
 pub use snapshot::{Snapshot, SnapshotError, object_updates};

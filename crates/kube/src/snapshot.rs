@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{
     Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ReplicationController, Service,
 };
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::api::resource::v1::DeviceClass;
+use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceSlice};
 use k8s_openapi::api::storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use kube_core::TypeMeta;
@@ -16,6 +16,10 @@ use plimsoll_load::Time;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::newer_kinds::{
+    AlphaDeviceTaintRule, BetaDeviceTaintRule, DeviceTaintRule, KubernetesPodGroup, PluginsPodGroup,
+    VolcanoPodGroup,
+};
 use crate::{Convert, Slim, convert};
 
 const VERSION: u32 = 1;
@@ -117,6 +121,14 @@ pub fn object_updates(json: &[u8], now: Time) -> serde_json::Result<Vec<Update>>
         ("storage.k8s.io/v1", "CSIStorageCapacity") => of::<CSIStorageCapacity>(json),
         ("storage.k8s.io/v1", "VolumeAttachment") => of::<VolumeAttachment>(json),
         ("resource.k8s.io/v1", "DeviceClass") => of::<DeviceClass>(json),
+        ("resource.k8s.io/v1", "ResourceSlice") => of::<Slim<ResourceSlice>>(json),
+        ("resource.k8s.io/v1", "ResourceClaim") => of::<Slim<ResourceClaim>>(json),
+        ("resource.k8s.io/v1", "DeviceTaintRule") => of::<DeviceTaintRule>(json),
+        ("resource.k8s.io/v1beta2", "DeviceTaintRule") => of::<BetaDeviceTaintRule>(json),
+        ("resource.k8s.io/v1alpha3", "DeviceTaintRule") => of::<AlphaDeviceTaintRule>(json),
+        ("scheduling.x-k8s.io/v1alpha1", "PodGroup") => of::<PluginsPodGroup>(json),
+        ("scheduling.volcano.sh/v1beta1", "PodGroup") => of::<VolcanoPodGroup>(json),
+        ("scheduling.k8s.io/v1beta1", "PodGroup") => of::<KubernetesPodGroup>(json),
         _ => Ok(Vec::new()),
     }
 }
@@ -124,7 +136,11 @@ pub fn object_updates(json: &[u8], now: Time) -> serde_json::Result<Vec<Update>>
 fn pod_updates(object: &Slim<Pod>, now: Time) -> Vec<Update> {
     let phase = object.status.as_ref().and_then(|status| status.phase.as_deref());
     let Some(spec) = object.spec.as_ref().filter(|_| !matches!(phase, Some("Succeeded" | "Failed"))) else {
-        return Vec::new();
+        return (phase == Some("Succeeded"))
+            .then(|| convert::succeeded(object, now))
+            .flatten()
+            .into_iter()
+            .collect();
     };
     let mut pod = convert::pod(object, now);
     pod.may_move = convert::may_move(object);

@@ -16,6 +16,7 @@ pub mod budget;
 pub mod estimate;
 pub mod forecast;
 mod fraction;
+pub mod gpu;
 mod node;
 pub mod outlook;
 mod past_day;

@@ -48,7 +48,12 @@ impl Cluster {
 
     /// Starts one whose API server has these feature gates on.
     pub async fn start_gated(gates: &[&str], has_controllers: bool) -> Result<Self> {
-        let flags: Vec<_> = gates.iter().map(|gate| format!("--feature-gates={gate}=true")).collect();
+        let mut flags: Vec<_> = gates.iter().map(|gate| format!("--feature-gates={gate}=true")).collect();
+        flags.extend(
+            gates
+                .contains(&"DRADeviceTaints")
+                .then(|| "--runtime-config=resource.k8s.io/v1alpha3=true".into()),
+        );
         Self::start_in(Sandbox::new()?, Tool::KUBE_APISERVER, has_controllers, &flags).await
     }
 

@@ -32,6 +32,8 @@ pub enum Meddle {
     Throttle(u32),
     /// Each text in its answer is replaced by the other.
     Rewrite(&'static [(&'static str, &'static str)]),
+    /// It is passed on with the one text in its path replaced by the other.
+    Divert(&'static str, &'static str),
     /// It is answered as by a server of this version, whose objects have their [newer fields](newer::fields).
     Upgrade(&'static str),
     /// It takes effect, but is answered with a timeout.
@@ -142,6 +144,9 @@ impl Shared {
         let (mut parts, body) = request.into_parts();
         parts.headers.remove("authorization");
         parts.headers.remove("host");
+        if let Some(Meddle::Divert(from, to)) = meddle {
+            parts.uri = parts.uri.to_string().replace(from, to).parse()?;
+        }
         let request = Request::from_parts(parts, kube::client::Body::from(to_bytes(body, 1 << 20).await?));
         let forward = async move {
             let response = self.upstream.send(request).await?;
@@ -165,7 +170,7 @@ impl Shared {
             }))
         };
         match meddle {
-            None => forward.await,
+            None | Some(Meddle::Divert(..)) => forward.await,
             Some(Meddle::Refuse(status)) => Ok(failure(status)),
             Some(Meddle::Throttle(seconds)) => Ok(([("retry-after", seconds)], failure(429)).into_response()),
             Some(Meddle::Rewrite(texts)) => forward.await.map(|answer| rewrite(answer, texts)),

@@ -14,19 +14,21 @@ use crate::objects::{With, named, pod};
 use crate::until;
 
 /// The kinds in use here that are in no namespace.
-const CLUSTER_WIDE: [&str; 18] = [
+const CLUSTER_WIDE: [&str; 20] = [
     "CSIDriver",
     "CSINode",
     "ClusterRole",
     "ClusterRoleBinding",
     "CustomResourceDefinition",
     "DeviceClass",
+    "DeviceTaintRule",
     "IngressClass",
     "MutatingWebhookConfiguration",
     "Namespace",
     "Node",
     "PersistentVolume",
     "PriorityClass",
+    "ResourceSlice",
     "RuntimeClass",
     "StorageClass",
     "ValidatingAdmissionPolicy",
@@ -148,6 +150,15 @@ impl Objects {
     pub async fn delete(&self, object: &Value) -> Result<()> {
         let (api, name) = self.api(object)?;
         api.delete(name, &DeleteParams::background().grace_period(0)).await?;
+        Ok(())
+    }
+
+    /// Deletes an object, and takes off its finalizers.
+    pub(crate) async fn remove(&self, object: &Value) -> Result<()> {
+        self.delete(object).await?;
+        if self.get(object).await.is_ok() {
+            self.patch(object, json!({"metadata": {"finalizers": null}})).await?;
+        }
         Ok(())
     }
 

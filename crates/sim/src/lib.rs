@@ -22,6 +22,7 @@ pub mod autoscaler;
 mod contenders;
 mod dice;
 mod fleet;
+pub mod gpus;
 mod html;
 mod objects;
 mod report;

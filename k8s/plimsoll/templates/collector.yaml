@@ -2,16 +2,17 @@
 {{ include "plimsoll.serviceAccount" $who }}
 {{- $isLocal := eq $collector.source "host" }}{{ $kubelet := $collector.localKubelet | default dict }}
 {{- $exporter := $collector.exporter | default dict }}{{ $isDirect := ($collector.kubelet).direct }}
-{{- $usesApi := or (not $isLocal) $kubelet.enabled | not | not }}
+{{- $usesApi := or (not $isLocal) $kubelet.enabled $collector.dcgmSelector | not | not }}
+{{- $gpus := list }}{{ with $collector.dcgmSelector }}{{ $gpus = list (print "--dcgm-selector=" .) }}{{ end }}
 {{- if $usesApi }}
 ---
 {{ include "plimsoll.role" (append $who "ClusterRole") }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
-  {{- if ne $collector.source "node-exporter" }}
+  {{- if or (ne $collector.source "node-exporter") $collector.dcgmSelector }}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   {{- end }}
-  {{- if or $isLocal (and (eq $collector.source "kubelet") $isDirect) }}
+  {{- if or (and $isLocal $kubelet.enabled) (and (eq $collector.source "kubelet") $isDirect) }}
   - {apiGroups: [""], resources: [nodes/stats], verbs: [get]}
   {{- else if eq $collector.source "kubelet" }}
   - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
@@ -34,7 +35,7 @@ spec:
     rollingUpdate: {maxUnavailable: 10%}
   selector:
     matchLabels: {{- include "plimsoll.labels" $who | nindent 6 }}
-  template: {{- include "plimsoll.pod" (dict "root" . "component" "collector" "port" 7410 "args" $args "usesApi" $usesApi "onEveryNode" true) | nindent 4 }}
+  template: {{- include "plimsoll.pod" (dict "root" . "component" "collector" "port" 7410 "args" (concat $args $gpus) "usesApi" $usesApi "onEveryNode" true) | nindent 4 }}
 {{- else }}
 {{- range $index := until (int $collector.replicas) }}
 {{- $args := list (print "--source=" $collector.source) (print "--partition=" $index "/" $collector.replicas) }}
@@ -57,6 +58,6 @@ spec:
   selector:
     matchLabels: {{- include "plimsoll.labels" $who | nindent 6 }}
       plimsoll.dev/partition: {{ quote $index }}
-  template: {{- include "plimsoll.pod" (dict "root" $ "component" "collector" "port" 7410 "args" $args "usesApi" true "partition" (toString $index)) | nindent 4 }}
+  template: {{- include "plimsoll.pod" (dict "root" $ "component" "collector" "port" 7410 "args" (concat $args $gpus) "usesApi" true "partition" (toString $index)) | nindent 4 }}
 {{- end }}
 {{- end }}

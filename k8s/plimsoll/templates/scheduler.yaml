@@ -6,13 +6,20 @@ rules:
   - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, devicetaintrules], verbs: [list, watch]}
+  - {apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
   {{- if not .Values.shadow }}
   # Deleting is for a victim that cannot be evicted, as the last resort.
   - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
   - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  # It creates and deletes only the claims that stand for extended resources.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, patch, create, delete]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+  {{- if ((.Values.policy).gangs).replaceVolcano }}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status], verbs: [patch]}
+  {{- end }}
   {{- end }}
   {{- if ne $sizing "none" }}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
@@ -47,6 +54,12 @@ rules:
 {{- $args = append $args "--shadow" }}
 {{- else if include "plimsoll.webhook" . }}
 {{- $args = concat $args (list (print "--webhook-addr=" .Values.listenOn ":7442") "--webhook-tls-dir=/etc/plimsoll/webhook") }}
+{{- with .Values.webhook.routes }}
+{{- $args = append $args (print "--webhook-routes=" (join "," .)) }}
+{{- end }}
+{{- end }}
+{{- with $scheduler.aliases }}
+{{- $args = append $args (print "--scheduler-alias=" (join "," .)) }}
 {{- end }}
 {{- if $hasPlaceholders }}
 {{- $args = append $args (print "--placeholder-template=" (include "plimsoll.name" .) "-placeholder") }}

@@ -114,6 +114,10 @@ impl<T: CacheEntry> WatchCache<T> {
         self.state.read().1
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.state.read().0.len()
+    }
+
     pub(crate) fn get(&self, key: &str) -> Option<T> {
         self.state.read().0.get(key).map(|entry| T::clone(entry))
     }

@@ -17,7 +17,7 @@ use crate::cache::{CacheEntry, Profiled, WatchCache};
 pub(crate) struct Answers<T>(pub(crate) Arc<WatchCache<T>>);
 
 impl<T: CacheEntry> Answers<T> {
-    fn cache(&self) -> Result<Arc<WatchCache<T>>> {
+    pub(crate) fn cache(&self) -> Result<Arc<WatchCache<T>>> {
         let cache = self.0.is_complete().then(|| self.0.clone());
         cache.ok_or_else(|| Status::unavailable("the aggregator has not yet read what NATS holds"))
     }

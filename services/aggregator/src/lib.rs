@@ -14,6 +14,7 @@
 
 mod cache;
 mod clocks;
+mod gpus;
 mod grpc;
 mod members;
 mod past_days;
@@ -30,6 +31,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use plimsoll_load::Shard;
 use plimsoll_protos::v1::container_service_server::ContainerServiceServer;
+use plimsoll_protos::v1::gpu_service_server::GpuServiceServer;
 use plimsoll_protos::v1::history_service_server::HistoryServiceServer;
 use plimsoll_protos::v1::load_service_server::LoadServiceServer;
 use plimsoll_protos::v1::past_day_service_server::PastDayServiceServer;
@@ -85,6 +87,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let histories_check = service.status.optional("forecasts");
     histories_check
         .fail("the stream PLIMSOLL_HISTORIES has not been read yet; if this lasts, see that NATS allows it");
+    let (gpu_cache, gpus_check) = (WatchCache::new(policy.clone()), service.status.optional("gpus"));
     let context = Arc::new(shard::Context {
         bus,
         identity: service.identity.clone(),
@@ -115,6 +118,9 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
             .max_decoding_message_size(MAX_REQUEST_BYTES),
     )
     .add_service(
+        GpuServiceServer::new(grpc::Answers(gpu_cache.clone())).max_decoding_message_size(MAX_REQUEST_BYTES),
+    )
+    .add_service(
         PastDayServiceServer::new(past_days::PastDays(context.bus.clone()))
             .max_decoding_message_size(MAX_REQUEST_BYTES),
     );
@@ -132,6 +138,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
             () = load_cache.follow(loads, loads_check, "following every node's load") => {}
             () = profile_cache.follow(profiles, profiles_check, "following every workload's profile") => {}
             () = history_cache.follow(histories, histories_check, "following every workload's history") => {}
+            () = gpus::follow(&context.bus, &gpu_cache, gpus_check) => {}
             () = context.clocks.report() => {}
         }
         membership.leave().await;

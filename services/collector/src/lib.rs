@@ -13,6 +13,7 @@ pub mod exporter;
 pub mod exposition;
 mod flags;
 mod gaps;
+mod gpus;
 mod host;
 mod kubelet;
 mod memory;
@@ -37,6 +38,8 @@ pub use settings::Settings;
 pub use snapshot::{Readings, Snapshot};
 use tonic::service::Routes;
 
+use crate::gpus::GpuSink;
+use crate::gpus::direct::{self, Exporters};
 use crate::pods::Pods;
 use crate::sink::{Metrics, Sink};
 
@@ -49,13 +52,23 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let dropped = pods::register_dropped(&mut service.registry);
     let pods = || Pods::new(usage.clone(), dropped.clone());
 
+    let gpus = Outbox::new(&mut service.registry, "plimsoll_collector_gpu_samples", settings.buffer);
+    let gpu_sink = || GpuSink { outbox: gpus.clone(), period: settings.usage_interval };
     let mut sources = Vec::new();
+    if let Some(selector) = &settings.dcgm.selector {
+        let (port, only_on, partition) =
+            (settings.dcgm.port, settings.node_name.as_deref(), settings.partition);
+        let exporters = Exporters { selector, port, only_on, partition };
+        sources.push(
+            direct::start(exporters, settings.kubeconfig.client().await?, &service, gpu_sink())?.boxed(),
+        );
+    }
     for source in settings.sources() {
         let sink = Sink::new(source, settings.trace_interval, outbox.clone(), metrics.clone());
         sources.push(match source {
             Source::NodeExporter => exporter::start(settings, &service, sink).await?.boxed(),
             Source::Prometheus => {
-                prometheus::start(settings, &service, sink, pods(), bus.clone()).await?.boxed()
+                prometheus::start(settings, &service, sink, pods(), gpu_sink(), bus.clone()).await?.boxed()
             }
             Source::Kubelet => kubelet::start(settings, &service, sink, pods()).await?.boxed(),
             _ => host::start(settings, &service, sink)?.boxed(),
@@ -70,9 +83,9 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
             ensure!(ended.is_none(), "a source has ended");
             Ok(())
         };
-        let deliveries =
-            (outbox.deliver(bus.clone(), shutdown.clone()), usage.deliver(bus, shutdown.clone()));
-        tokio::join!(collect, deliveries.0, deliveries.1).0
+        let (samples, usage) =
+            (outbox.deliver(bus.clone(), shutdown.clone()), usage.deliver(bus.clone(), shutdown.clone()));
+        tokio::join!(collect, samples, usage, gpus.deliver(bus, shutdown.clone())).0
     };
     let gaps = GapServiceServer::from_arc(metrics.gaps).max_decoding_message_size(MAX_REQUEST_BYTES);
     service.serve(Routes::new(gaps), work).await

@@ -10,6 +10,7 @@ use plimsoll_runtime::settings::{Common, Kubeconfig, interval, object_name};
 
 use crate::exporter::Flags as Exporter;
 use crate::flags::{Local, Partition, Roots};
+use crate::gpus::direct::Dcgm;
 use plimsoll_client::prometheus::Server;
 
 /// Measures nodes, and publishes the samples to NATS.
@@ -24,7 +25,7 @@ pub struct Settings {
     /// The time between readings [default: 2s for host, 5s for node-exporter, 15s for the others]
     #[arg(long, env = "PLIMSOLL_INTERVAL", value_parser = interval)]
     interval: Option<Duration>,
-    /// The time between readings of pods, for prometheus and kubelet
+    /// The time between readings of pods, for prometheus and kubelet, and between those of GPUs
     #[arg(long, env = "PLIMSOLL_USAGE_INTERVAL", default_value = "30s", value_parser = interval)]
     pub(crate) usage_interval: Duration,
 
@@ -59,6 +60,8 @@ pub struct Settings {
 
     #[command(flatten, next_help_heading = "Prometheus")]
     pub(crate) prometheus: Server,
+    #[command(flatten, next_help_heading = "GPUs")]
+    pub(crate) dcgm: Dcgm,
 }
 
 impl Settings {

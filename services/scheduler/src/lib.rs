@@ -26,6 +26,7 @@ mod sizing;
 #[cfg(test)]
 mod tests;
 mod throttled;
+mod volcano;
 mod watches;
 mod webhook;
 
@@ -44,7 +45,7 @@ use plimsoll_runtime::{Clock, Service, Status, kubernetes, rights};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::dispatcher::{BASIC_RIGHTS, EVICT, FURTHER_RIGHTS, WriteHealth, Writer};
+use crate::dispatcher::{BASIC_RIGHTS, DEVICE_RIGHTS, EVICT, FURTHER_RIGHTS, WriteHealth, Writer};
 use crate::extenders::Extenders;
 use crate::grpc::{Inspector, Question};
 use crate::placeholders::Placeholders;
@@ -56,6 +57,7 @@ pub use crate::settings::Settings;
 use crate::shadow::{Keeper, Reviewer};
 use crate::sizing::{SharedFacts, Sizing};
 use crate::throttled::Throttled;
+use crate::volcano::{Admitter, Unadmitted};
 use crate::watches::{Address, DeviceResources, Feed, Follower, Freshness, Input, SampleTraces, Watches};
 use crate::webhook::{Route, Size};
 
@@ -84,14 +86,16 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         None => None,
     };
     let (questions, asked) = mpsc::channel(INPUTS);
-    let devices = DeviceResources::default();
+    let (devices, unadmitted) = (DeviceResources::default(), Unadmitted::default());
     let (sender, inputs) = mpsc::channel(INPUTS);
     let mut watches = Watches::new(client.clone(), clock.clone(), &service, sender, duties.stands_in);
     watches.pods((!settings.shadow).then_some(duties.names), duties.rules.clone());
     let help = "Load annotations that were skipped";
     let malformed = register(&mut service.registry, "plimsoll_malformed_annotations", help);
     watches.nodes(policy.clone(), malformed, extenders.whole_nodes());
-    watches.others(devices.clone());
+    watches.devices(devices.clone());
+    watches.gangs(unadmitted.clone());
+    watches.others();
     let facts = SharedFacts::default();
     let (sources, containers) =
         start_sources(settings, watches, policy.clone(), inputs, asked, &facts, &mut service)?;
@@ -106,6 +110,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     } else {
         let size = Size::new(facts.clone(), policy.clone(), clock.clone(), &mut service.registry);
         prepare_to_place(settings, &duties, &client, &leadership, devices, size, &mut service).await?;
+        admit_groups(client.clone(), unadmitted, policy.clone(), &leadership, &service);
     }
 
     let trial = Keeper::start(settings, &duties, bus.clone(), leadership.mandate(), clock.clone(), &service);
@@ -143,9 +148,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         trial.clone().map(|keeper| Reviewer::new(keeper, decisions.clone(), &mut service.registry));
     let scheduler =
         Scheduler::new(&duties, policy.borrow().clone(), writer, recorders, reviewer, write_health);
-    if let Some(port) = secure_port {
-        port.serve(&duties.config, client, leadership.mandate(), &service)?;
-    }
+    secure_port.map(|port| port.serve(&duties.config, client, leadership.mandate(), &service)).transpose()?;
 
     let routes = grpc::routes(inspector, moves.clone());
     let (shutdown, stopped) = (service.shutdown.clone(), CancellationToken::new());
@@ -165,6 +168,17 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
         result.context("the scheduler's task has failed")
     };
     service.serve(routes, work).await
+}
+
+fn admit_groups(
+    client: Client,
+    unadmitted: Unadmitted,
+    policy: watch::Receiver<Policy>,
+    leadership: &Leadership,
+    service: &Service,
+) {
+    let (leader, check) = (leadership.mandate(), service.status.optional("volcano"));
+    service.tasks.spawn("volcano", Admitter { client, unadmitted, policy, leader, check }.run());
 }
 
 fn watch_api_server(client: &Client, Service { tasks, status, .. }: &Service) {
@@ -187,7 +201,8 @@ async fn prepare_to_place(
         service.tasks.spawn("permissions", async move { rights::review(client, &rights, check).await });
     };
     let rights = BASIC_RIGHTS.iter().chain(FURTHER_RIGHTS).copied().chain(watches::rights());
-    // kube-scheduler's role may lack these two, and in its place they are done without.
+    let rights = rights.chain(DEVICE_RIGHTS.iter().copied().filter(|_| !duties.stands_in));
+    // kube-scheduler's role may lack those and these two, and in its place they are done without.
     let is_needed =
         |right: &Right| !duties.stands_in || (*right != EVICT && right[2] != watches::ATTACHMENTS);
     review(rights.filter(is_needed).collect(), service.status.optional("permissions"));
@@ -202,6 +217,7 @@ async fn prepare_to_place(
             status: service.status.clone(),
             permissions,
             devices,
+            also: settings.webhook_routes.clone(),
             results: register(
                 &mut service.registry,
                 "plimsoll_scheduler_webhook_pods",
@@ -254,7 +270,9 @@ fn start_sources(
     service: &mut Service,
 ) -> Result<(Sources, Option<Follower>)> {
     let Service { registry, status, tasks, .. } = service;
-    let Watches { names: mut unsynced, relist_pods, relist_nodes, inputs: sender, clock, .. } = watches;
+    let Watches {
+        names: mut unsynced, relist_pods, relist_claims, relist_nodes, inputs: sender, clock, ..
+    } = watches;
     let (traces, mut containers) = (SampleTraces::default(), None);
     if let Some(url) = &settings.aggregator_url {
         let address = Address::new(url, settings.common.tls_dir.clone())?;
@@ -270,7 +288,7 @@ fn start_sources(
             their_clock: Clock::default(),
             feed,
         };
-        for follower in [Feed::Load, Feed::Profiles, Feed::Forecasts].map(follower) {
+        for follower in [Feed::Load, Feed::Profiles, Feed::Forecasts, Feed::Gpus].map(follower) {
             unsynced.push(follower.feed.name().into());
             tasks.spawn(follower.feed.name(), async move { follower.follow().await });
         }
@@ -281,11 +299,13 @@ fn start_sources(
         questions,
         freshness: Freshness::new(unsynced),
         relist_pods,
+        relist_claims,
         relist_nodes,
         policy,
         traces,
         load_check: status.optional("load"),
         rules_check: status.optional("rules"),
+        devices_check: status.optional("devices"),
         rebalancing_check: status.optional("rebalancing"),
     };
     Ok((sources, containers))

@@ -68,6 +68,16 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
         "forecasts" => {
             "See that an aggregator is ready, and that NATS allows the stream PLIMSOLL_HISTORIES. Until then pods are placed by typical use."
         }
+        "gpus" => {
+            "See that an aggregator of this release is ready. Until then the load of GPUs is not known."
+        }
+        "dcgm-exporter" => {
+            "See that the collector can reach those pods, and that collector.dcgmSelector selects no others."
+        }
+        "devices" => {
+            "Delete the pod of one of those claims, and let only one scheduler place pods that need devices."
+        }
+        "volcano" => "Let the scheduler patch Volcano's podgroups and their status.",
         "load" => "Mend the findings about the collectors, NATS and the aggregator, in that order.",
         "rules" => GIVE_RULES,
         "budget" => "Raise annotations.maxPerSecond or annotations.heartbeat in the policy.",

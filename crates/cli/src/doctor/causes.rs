@@ -8,9 +8,13 @@ pub(super) fn of_check(service: Part, name: &str, detail: &str) -> Vec<Fault> {
     match (service, name) {
         (_, "nats") => vec![Down(Nats)],
         (_, "api-server") => Vec::new(),
-        (Aggregator, "replicas" | "load" | "profiles" | "forecasts") => vec![Down(Nats), own("nats")],
+        (Aggregator, "replicas" | "load" | "profiles" | "forecasts" | "gpus") => {
+            vec![Down(Nats), own("nats")]
+        }
         (Scheduler, "aggregator") => vec![Down(Aggregator)],
-        (Scheduler, "profiles" | "forecasts" | "containers") => vec![Down(Aggregator), own("aggregator")],
+        (Scheduler, "profiles" | "forecasts" | "gpus" | "containers") => {
+            vec![Down(Aggregator), own("aggregator")]
+        }
         (Scheduler, "sizing") if !detail.contains("paused") => vec![own("containers"), own("api-server")],
         (Scheduler, "load") => of_missing_load(),
         (_, "lease" | "permissions" | "kubernetes" | "writes") => vec![own("api-server")],

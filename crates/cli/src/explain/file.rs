@@ -27,7 +27,7 @@ pub(super) async fn rehearse(access: &Access, path: &Path, namespace: &str) -> R
         // A Job's pods come on top of those of its earlier runs.
         let replaces_workload = !["Pod ", "Job ", "CronJob "].iter().any(|kind| draft.what.starts_with(kind));
         let what = format!("{}: {}", path.display(), draft.what);
-        let Admitted { pod, replicas, claims, claim_templates, mut notes } =
+        let Admitted { pod, replicas, claims, claim_templates, prospects, mut notes } =
             draft.admit(access).await.context(what)?;
         let mut company = v1::Company::default();
         company.replaces_workload = replaces_workload;
@@ -36,6 +36,7 @@ pub(super) async fn rehearse(access: &Access, path: &Path, namespace: &str) -> R
             Replicas::OnePerNode => company.one_per_node = true,
         }
         let json = |object: &Value| object.to_string().into_bytes();
+        company.prospects = prospects.iter().map(json).collect();
         company.claims = claims.iter().map(json).collect();
         company.claim_templates = claim_templates.iter().map(json).collect();
         let mut answer = ask::rehearse(access, json(&pod), company).await?;

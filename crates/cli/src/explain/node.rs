@@ -16,6 +16,7 @@ use crate::moves::{self, Move};
 use crate::output::{describe, facts, plain, section};
 use crate::services::{AGGREGATOR, Access, SCHEDULER, unless};
 use crate::spell::{Amount, Moment, age, bytes, count, millicores, now, percent, stated, word};
+use crate::top::gpus::Gpus;
 use crate::top::nodes::{Row, Shares, Used, conceal};
 use crate::top::pods::{Pods, Scope};
 
@@ -180,6 +181,7 @@ impl Report {
             ("Pool", Some(format!("{pool}{zone}"))),
             ("Size", Some(capacity.size())),
             ("Requested", Some(both(requested))),
+            ("GPUs", self.node.gpus.map(Gpus::spell)),
             (
                 "On their way",
                 (*arriving_pods > 0)

@@ -140,8 +140,8 @@ fn advise(plugin: Plugin, report: &mut Report) {
     if plugin == Plugin::LoadAwareScheduling {
         report.step("A ClusterColocationProfile can give pods that name too. Remove it there as well.");
         report.warn(
-            "Koordinator must stay for batch and mid resources, amplified Nodes, Reservations, ElasticQuotas, gangs, \
-             CPU binding and shared GPUs. Those among the files are named: give your Nodes and pods too.",
+            "Koordinator must stay for batch and mid resources, amplified Nodes, Reservations, ElasticQuotas, CPU binding, \
+             shared GPUs and gangs without a PodGroup. Those among the files are named: give your Nodes and pods too.",
         );
     }
 }

@@ -10,7 +10,7 @@ use super::report::Report;
 use super::{crane, prometheus};
 use crate::spell::some;
 
-const GANGS: &str = "gangs";
+const GANGS: &str = "gangs without a PodGroup";
 
 pub(super) fn examine(objects: &[&Object], report: &mut Report) {
     let (mut needs, mut dropped) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
@@ -87,7 +87,7 @@ fn needs_of(object: &Object) -> Vec<&'static str> {
     needs.extend(match object.kind.as_str() {
         "Reservation" => Some("Reservations"),
         "ElasticQuota" => Some("ElasticQuotas"),
-        "PodGroup" => Some(GANGS),
+
         _ => {
             matches!(labels["koordinator.sh/qosClass"].as_str(), Some("LSE" | "LSR")).then_some("CPU binding")
         }
@@ -99,7 +99,7 @@ fn needs_of(object: &Object) -> Vec<&'static str> {
 
 /// What a resource, a label or an annotation of this name asks for.
 fn need_behind(name: &str) -> Option<&'static str> {
-    const PREFIXES: [(&str, &str); 13] = [
+    const PREFIXES: [(&str, &str); 12] = [
         ("kubernetes.io/batch-", "kubernetes.io/batch-cpu and batch-memory"),
         ("kubernetes.io/mid-", "kubernetes.io/mid-cpu and mid-memory"),
         (
@@ -110,7 +110,6 @@ fn need_behind(name: &str) -> Option<&'static str> {
         ("quota.scheduling.koordinator.sh/", "ElasticQuotas"),
         ("gang.scheduling.koordinator.sh/", GANGS),
         ("pod-group.scheduling.sigs.k8s.io", GANGS),
-        ("scheduling.x-k8s.io/pod-group", GANGS),
         ("scheduling.koordinator.sh/resource-spec", "CPU binding"),
         ("node.koordinator.sh/cpu-bind-policy", "CPU binding"),
         ("koordinator.sh/gpu", "shared GPUs"),

@@ -32,6 +32,8 @@ pub(crate) struct Admitted {
     pub(crate) claims: Vec<Value>,
     /// The claims of which each replica gets its own. The pod mounts them by these names.
     pub(crate) claim_templates: Vec<Value>,
+    /// The ResourceClaims, their templates and the PodGroups that it may name.
+    pub(crate) prospects: Vec<Value>,
     /// What the reader should know.
     pub(crate) notes: Vec<String>,
 }
@@ -77,12 +79,13 @@ impl Draft {
         for claim in own {
             claim_templates.push(self.admit_claim(access, claim).await?);
         }
+        let prospects = self.prospects(access, &pod).await;
         let mut pod = self.admit_pod(access, pod).await?;
         let Workload { name, namespace, owner, replicas, notes, .. } = self.workload;
         pod["metadata"]["name"] = name.into();
         pod["metadata"]["namespace"] = namespace.into();
         pod["metadata"]["ownerReferences"] = owner.into_iter().collect();
-        Ok(Admitted { pod, replicas, claims, claim_templates, notes })
+        Ok(Admitted { pod, replicas, claims, claim_templates, prospects, notes })
     }
 
     async fn admit_pod(&mut self, access: &Access, mut pod: Value) -> Result<Value> {
@@ -153,6 +156,30 @@ impl Draft {
         }
         let class = self.server.runtime_classes(access).await.and_then(|all| all.runtime_class(spec));
         class.map(|class| apply_runtime_class(spec, class)).is_some() && has_priority
+    }
+
+    /// A scheduler knows the cluster's claims and groups, but not its templates.
+    async fn prospects(&mut self, access: &Access, pod: &Value) -> Vec<Value> {
+        let Workload { namespace, notes, .. } = &mut self.workload;
+        let own = |kind, wanted: &str| {
+            self.companions.within(namespace, kind).find(|it| name(it) == wanted).cloned()
+        };
+        let mut all: Vec<_> = self.companions.within(namespace, "PodGroup").cloned().collect();
+        for entry in pod["spec"]["resourceClaims"].as_array().into_iter().flatten() {
+            all.extend(entry["resourceClaimName"].as_str().and_then(|claim| own("ResourceClaim", claim)));
+            let Some(template) = entry["resourceClaimTemplateName"].as_str() else { continue };
+            match own("ResourceClaimTemplate", template) {
+                Some(own) => all.push(own),
+                None => match self.server.claim_template(access, namespace, template).await {
+                    Ok(stored) => all.push(stored),
+                    Err(error) => notes.push(format!(
+                        "Its ResourceClaimTemplate {template} cannot be read: {}",
+                        describe(&error)
+                    )),
+                },
+            }
+        }
+        all
     }
 
     fn mounted_claims(&self, pod: &Value) -> Vec<Value> {

@@ -63,7 +63,9 @@ fn companion(object: &Value) -> Option<Value> {
         "PersistentVolumeClaim" => {
             Some(with_uid(claim(object["metadata"]["namespace"].as_str()?, name(object), object)))
         }
-        "PriorityClass" | "StorageClass" => Some(object.clone()),
+        "PriorityClass" | "StorageClass" | "ResourceClaim" | "ResourceClaimTemplate" | "PodGroup" => {
+            Some(object.clone())
+        }
         _ => None,
     }
 }

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{
     LimitRange, PersistentVolumeClaim, Pod, PodTemplateSpec, ReplicationController,
 };
 use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimTemplate};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::api::storage::v1::StorageClass;
 use serde::de::DeserializeOwned;
@@ -41,7 +42,7 @@ impl Kind {
     }
 }
 
-const KINDS: [Kind; 13] = [
+const KINDS: [Kind; 15] = [
     Kind::of::<Pod>(Role::Workload),
     Kind::of::<Deployment>(Role::Workload),
     Kind::of::<StatefulSet>(Role::Workload),
@@ -55,11 +56,14 @@ const KINDS: [Kind; 13] = [
     Kind::of::<PriorityClass>(Role::Companion),
     Kind::of::<RuntimeClass>(Role::Companion),
     Kind::of::<LimitRange>(Role::Companion),
+    Kind::of::<ResourceClaim>(Role::Companion),
+    Kind::of::<ResourceClaimTemplate>(Role::Companion),
 ];
 
 /// Only their spelling is checked.
-const OTHER_KINDS: [&str; 9] = [
+const OTHER_KINDS: [&str; 10] = [
     "ConfigMap",
+    "DeviceClass",
     "HorizontalPodAutoscaler",
     "Ingress",
     "Namespace",
@@ -73,6 +77,9 @@ const OTHER_KINDS: [&str; 9] = [
 /// Checks an object that matters, and adds to `notes` what is only doubtful in it.
 pub(super) fn examine(object: &mut Value, notes: &mut Vec<String>) -> Result<Role> {
     let (name, api_version) = (stream::kind(object), object["apiVersion"].as_str().unwrap_or_default());
+    if name == "PodGroup" {
+        return Ok(Role::Companion);
+    }
     if is_custom(api_version) {
         return Ok(examine_custom(object, notes));
     }

@@ -50,6 +50,11 @@ impl Server {
         crate::cluster::name(name).is_ok() && self.call(access, &path, Verb::Get(name)).await.is_ok()
     }
 
+    pub(super) async fn claim_template(&self, access: &Access, namespace: &str, name: &str) -> Result<Value> {
+        let path = format!("/apis/resource.k8s.io/v1/namespaces/{namespace}/resourceclaimtemplates");
+        self.call(access, &path, Verb::Get(&crate::cluster::name(name).map_err(anyhow::Error::msg)?)).await
+    }
+
     pub(super) async fn priority_classes(&self, access: &Access) -> Option<&Companions> {
         let list = || self.list(access, "/apis/scheduling.k8s.io/v1/priorityclasses", "PriorityClass");
         self.priority_classes.get_or_init(list).await.as_ref()

@@ -117,7 +117,7 @@ fn reviews(report: &Report) -> Vec<Block> {
             "Cost:",
             &[
                 ("would have been held for load", &report.held),
-                ("not supported (gangs, claims, new fields)", &report.unsupported),
+                ("not supported (new fields, some gangs)", &report.unsupported),
                 ("would have found no node", &report.unplaced),
             ],
         ),

@@ -15,7 +15,7 @@ use crate::cluster::{Cluster, code};
 use crate::spell::now;
 
 /// By their groups and versions. No plan can do without the first two.
-const KINDS: [(&str, &[&str]); 7] = [
+const KINDS: [(&str, &[&str]); 12] = [
     (
         "v1",
         &[
@@ -36,7 +36,15 @@ const KINDS: [(&str, &[&str]); 7] = [
         "storage.k8s.io/v1",
         &["StorageClass", "CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment"],
     ),
-    ("resource.k8s.io/v1", &["DeviceClass"]),
+    (
+        "resource.k8s.io/v1",
+        &["DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate", "DeviceTaintRule"],
+    ),
+    ("resource.k8s.io/v1beta2", &["DeviceTaintRule"]),
+    ("resource.k8s.io/v1alpha3", &["DeviceTaintRule"]),
+    ("scheduling.x-k8s.io/v1alpha1", &["PodGroup"]),
+    ("scheduling.volcano.sh/v1beta1", &["PodGroup"]),
+    ("scheduling.k8s.io/v1beta1", &["PodGroup"]),
     ("autoscaling/v2", &["HorizontalPodAutoscaler"]),
     ("autoscaling.k8s.io/v1", &["VerticalPodAutoscaler"]),
 ];
@@ -68,6 +76,8 @@ pub(super) async fn list(cluster: &Cluster) -> Result<Listing> {
                 kube::core::ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk("", "", kind)).plural;
             match listing.add_all(cluster, version, kind, &plural).await {
                 Err(error) if code(&error) == Some(404) => {}
+                // Its version may be served without it, and then no role names it.
+                Err(error) if code(&error) == Some(403) && *kind == "DeviceTaintRule" => {}
                 Err(error) if code(&error) == Some(403) && !["Node", "Pod"].contains(kind) => {
                     listing.objects.miss(&plural)
                 }

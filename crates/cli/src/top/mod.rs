@@ -1,5 +1,6 @@
 //! `plimsoll top`.
 
+pub(crate) mod gpus;
 pub(crate) mod nodes;
 pub(crate) mod pods;
 mod report;

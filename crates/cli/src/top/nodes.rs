@@ -12,6 +12,7 @@ use plimsoll_protos::{time, v1};
 use serde::Serialize;
 use tonic::Code;
 
+use super::gpus::Gpus;
 use crate::forecast::Peaks;
 use crate::services::{Access, SCHEDULER, unless};
 use crate::spell::{Amount, Excess, age, count, now, stated, word};
@@ -36,6 +37,8 @@ pub(crate) struct Row {
     pub(crate) over_limit: Option<Excess>,
     pub(crate) over_limit_seconds: Option<u64>,
     pub(crate) forecast: Option<Peaks>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) gpus: Option<Gpus>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -119,6 +122,7 @@ impl Row {
             capacity: facts.capacity.unwrap_or_default().into(),
             pods: facts.pods,
             cordoned: facts.cordoned,
+            gpus: facts.gpus.map(Into::into),
             load_data: word(node.load_data().as_str_name(), "LOAD_DATA_"),
             age_seconds: seconds_since(node.load.as_ref().and_then(|load| load.sampled_at)),
             used: facts.used.unwrap_or_default().into(),

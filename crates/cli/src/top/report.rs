@@ -10,6 +10,7 @@ use kube::{Api, ResourceExt};
 use plimsoll_load::balance;
 use serde::Serialize;
 
+use super::gpus::Gpus;
 use super::nodes::{self, Row, Shares, Used};
 use super::pods::{Pods, Scope};
 use crate::services::Access;
@@ -63,6 +64,8 @@ pub(crate) struct Totals {
     /// Of the nodes that have figures.
     pub(crate) used: Used,
     pub(crate) requested: Shares,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) gpus: Option<Gpus>,
 }
 
 impl Report {
@@ -174,6 +177,7 @@ impl Totals {
         let memory: fn(&Row) -> f64 = |row| row.capacity.memory_bytes;
         Self {
             nodes: rows.len(),
+            gpus: Gpus::total(&rows.iter().filter_map(|row| row.gpus).collect::<Vec<_>>()),
             nodes_over_limit: rows.iter().filter(|row| row.over_limit.is_some()).count(),
             nodes_without_data: rows.iter().filter(|row| row.age_seconds.is_none()).count(),
             capacity: Amount {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::gpus::Gpus;
 use super::nodes::{Row, Shares, Used, Windows};
 use super::{Report, Totals};
 use crate::output::{WIDTH, plain, shorten, table, width};
@@ -47,7 +48,8 @@ fn narrow(report: &Report) -> String {
     }
     let longest = report.nodes.iter().map(|row| row.name.len()).max().unwrap_or(0);
     let longest_state = report.nodes.iter().map(|row| state(row, true).len()).max().unwrap_or(0);
-    let others = "   CPU USE/REQ   MEM USE/REQ   ".len() + longest_state.max("STATE".len());
+    let gpus = report.total.gpus.map_or(0, |_| "GPU USE/REQ   ".len());
+    let others = "   CPU USE/REQ   MEM USE/REQ   ".len() + gpus + longest_state.max("STATE".len());
     grouped(
         report,
         if has_zones { Zones::InHeadings } else { Zones::Absent },
@@ -61,14 +63,23 @@ fn state(row: &Row, is_tight: bool) -> String {
 }
 
 fn grouped(report: &Report, zones: Zones, name_width: usize) -> String {
-    let cells = |name: &str, zone: &str, used: Used, requested: Shares, state: String| {
+    let cells = |name: &str, zone: &str, used: Used, requested: Shares, gpus: Option<Gpus>, state: String| {
         let pair = |used, requested| format!("{}/{}", percent(used), percent(requested));
         let zone = (zones == Zones::InColumn).then(|| zone.to_owned());
-        let figures = [pair(used.cpu, requested.cpu), pair(used.memory, requested.memory), state];
-        [shorten(name, name_width)].into_iter().chain(zone).chain(figures).collect::<Vec<_>>()
+        let figures = [pair(used.cpu, requested.cpu), pair(used.memory, requested.memory)];
+        let gpus =
+            report.total.gpus.map(|_| gpus.map_or_else(|| "-".into(), |it| pair(it.busy, it.requested())));
+        [shorten(name, name_width)]
+            .into_iter()
+            .chain(zone)
+            .chain(figures)
+            .chain(gpus)
+            .chain([state])
+            .collect::<Vec<_>>()
     };
-    let sum = |name, total: &Totals| cells(name, "", total.used, total.requested, String::new());
-    let header = ["NODE", "ZONE", "CPU USE/REQ", "MEM USE/REQ", "STATE"].into_iter();
+    let sum = |name, total: &Totals| cells(name, "", total.used, total.requested, total.gpus, String::new());
+    let header = ["NODE", "ZONE", "CPU USE/REQ", "MEM USE/REQ", "GPU USE/REQ", "STATE"].into_iter();
+    let header = header.filter(|it| *it != "GPU USE/REQ" || report.total.gpus.is_some());
     let mut rows =
         vec![header.filter(|it| *it != "ZONE" || zones == Zones::InColumn).map(String::from).collect()];
     let groups = report.grouped(|row| (&row.pool, row.zone.as_ref().filter(|_| zones == Zones::InHeadings)));
@@ -80,7 +91,14 @@ fn grouped(report: &Report, zones: Zones, name_width: usize) -> String {
             .push((rows.len(), format!("\nPool {}: {}", plain(&(shorten(pool, 30) + &zone)), total.size())));
         let zone = |row: &Row| row.zone.clone().unwrap_or_else(|| "-".into());
         rows.extend(nodes.iter().map(|row| {
-            cells(&row.name, &zone(row), row.used, row.requested, state(row, name_width < usize::MAX))
+            cells(
+                &row.name,
+                &zone(row),
+                row.used,
+                row.requested,
+                row.gpus,
+                state(row, name_width < usize::MAX),
+            )
         }));
         rows.extend((nodes.len() > 1).then(|| sum("Total", &total)));
     }
@@ -132,8 +150,19 @@ fn wide(report: &Report) -> String {
             or_none(row.forecast.as_ref().map(|peaks| peaks.memory.spell(now()))),
         ]
     };
-    let rows = report.grouped(|row| &row.pool).into_values().flatten().map(cells);
-    table([header.map(String::from)].into_iter().chain(rows))
+    let shown = report.total.gpus.map_or(0, |_| GPU_HEADER.len());
+    let with_gpus =
+        |row: &Row| cells(row).into_iter().chain(gpu_cells(row.gpus).into_iter().take(shown)).collect();
+    let header: Vec<_> =
+        header.into_iter().chain(GPU_HEADER.into_iter().take(shown)).map(String::from).collect();
+    table([header].into_iter().chain(report.grouped(|row| &row.pool).into_values().flatten().map(with_gpus)))
+}
+
+const GPU_HEADER: [&str; 3] = ["GPUS HELD", "GPU BUSY", "GPU MEMORY"];
+
+fn gpu_cells(gpus: Option<Gpus>) -> [String; 3] {
+    let held = gpus.map_or_else(|| "-".into(), |it| format!("{}/{}", it.held, it.offered));
+    [held, percent(gpus.and_then(|it| it.busy)), percent(gpus.and_then(|it| it.memory))]
 }
 
 #[cfg(test)]

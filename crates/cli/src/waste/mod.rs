@@ -1,5 +1,6 @@
 //! `plimsoll waste`.
 
+mod gpus;
 mod patch;
 mod report;
 mod survey;

@@ -8,14 +8,16 @@ use plimsoll_load::profile::Workload;
 use plimsoll_load::sizing::{Advice, Pod, Request, Resource, Saving};
 use serde::Serialize;
 
+use super::gpus::{Holding, Holdings};
 use super::survey::Survey;
-use crate::output::{plain, table};
+use crate::output::{plain, section, table};
 use crate::services::Access;
-use crate::spell::{Amount, age, bytes, count, millicores};
+use crate::spell::{Amount, age, bytes, count, millicores, percent};
 
 pub(crate) struct Report {
     pub(crate) rows: Vec<Row>,
     savings: Vec<Saving>,
+    gpus: Option<Holding>,
 }
 
 /// Every amount but `idle` is for one pod.
@@ -32,6 +34,9 @@ pub(crate) struct Row {
     pub(crate) containers: Vec<Container>,
     /// By how much its pods together request less than their owner wrote. It is negative for what was raised.
     pub(crate) given_back: Amount,
+    /// Those that its pods hold, if any is measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) gpus: Option<Holding>,
 }
 
 #[derive(Serialize)]
@@ -130,7 +135,7 @@ impl Container {
 }
 
 impl Row {
-    fn new(survey: &Survey, workload: &Workload, pods: &[&Pod]) -> Option<Self> {
+    fn new(survey: &Survey, gpus: &Holdings, workload: &Workload, pods: &[&Pod]) -> Option<Self> {
         let (pod, mut requested) = (*pods.first()?, Usage::default());
         for pod in pods {
             requested.add(pod.total, 1.0 / pods.len() as f64);
@@ -180,6 +185,7 @@ impl Row {
             measured,
             containers,
             given_back: given_back.into(),
+            gpus: gpus.of(pods.iter().copied()),
         })
     }
 
@@ -226,15 +232,19 @@ impl Row {
 
 impl Report {
     pub(crate) async fn fetch(access: &Access, namespace: Option<&str>) -> Result<Self> {
-        Ok(Self::new(&Survey::take(access, namespace).await?))
+        Ok(Self::new(&Survey::take(access, namespace).await?, &Holdings::fetch(access).await?))
     }
 
-    fn new(survey: &Survey) -> Self {
+    fn new(survey: &Survey, gpus: &Holdings) -> Self {
         let workloads = survey.workloads();
         let mut rows: Vec<_> =
-            workloads.iter().filter_map(|(workload, pods)| Row::new(survey, workload, pods)).collect();
+            workloads.iter().filter_map(|(workload, pods)| Row::new(survey, gpus, workload, pods)).collect();
         rows.sort_by(|a, b| a.rank().0.cmp(&b.rank().0).then(a.rank().1.total_cmp(&b.rank().1)));
-        Self { rows, savings: survey.sizer.savings(|pod| survey.shows(pod), survey.now) }
+        Self {
+            rows,
+            gpus: gpus.of(workloads.values().flatten().copied()),
+            savings: survey.sizer.savings(|pod| survey.shows(pod), survey.now),
+        }
     }
 
     pub(super) fn text(&self, namespace: Option<&str>) -> String {
@@ -256,14 +266,48 @@ impl Report {
         ];
         let cells = [header.map(String::from)].into_iter().chain(self.rows.iter().flat_map(Row::lines));
         format!(
-            "{}\n\n{}",
+            "{}{}\n\n{}",
             table(cells.map(|row| row.into_iter().skip(namespace.iter().len()))),
+            self.gpu_table(),
             self.footer()
+        )
+    }
+
+    /// Those with most idle GPUs come first.
+    fn gpu_table(&self) -> String {
+        let mut holders: Vec<_> =
+            self.rows.iter().filter_map(|row| Some((row, row.gpus.as_ref()?))).collect();
+        holders.sort_by_key(|(_, gpus)| std::cmp::Reverse(gpus.idle));
+        let rows = holders.into_iter().map(|(Row { namespace, kind, name, .. }, gpus)| {
+            [
+                namespace.clone(),
+                format!("{kind}/{name}"),
+                gpus.held.to_string(),
+                percent(gpus.busy),
+                gpus.idle.to_string(),
+                gpus.idle_for(),
+            ]
+        });
+        section(
+            "GPUs that pods hold:",
+            ["NAMESPACE", "WORKLOAD", "HELD", "BUSY", "IDLE", "FOR AT LEAST"],
+            rows,
         )
     }
 
     /// What is idle, and then a line for each pool.
     pub(crate) fn footer(&self) -> String {
+        let gpus = self.gpus.as_ref().map(|Holding { held, idle, .. }| {
+            format!(
+                "\nPods hold {}, of which {idle} {} idle.",
+                count(*held as u64, "measured GPU"),
+                if *idle == 1 { "is" } else { "are" }
+            )
+        });
+        self.savings() + &gpus.unwrap_or_default()
+    }
+
+    fn savings(&self) -> String {
         let idle: Vec<_> = self.rows.iter().filter_map(|row| Some(row.measured.as_ref()?.idle)).collect();
         if idle.is_empty() {
             return "No pod is measured. That needs a collector with the source kubelet or prometheus: run `plimsoll doctor`.".into();

@@ -101,6 +101,10 @@ impl DisruptionTracker {
         })
     }
 
+    pub(crate) fn is_leaving(&self, pod: &Pod) -> bool {
+        self.leaves_at(pod, Time::default()).is_some()
+    }
+
     /// Follows the rules of the Eviction API. One who `may_delete` the pod is not stopped by other refusals.
     pub(crate) fn cost(&self, pod: &Pod, may_delete: bool) -> EvictionCost {
         match self.state(pod) {

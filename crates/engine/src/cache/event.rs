@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::StorageEvent;
+use super::{DeviceEvent, StorageEvent};
 use crate::model::{Name, Node, Placement, Pod};
 
 /// Something that has happened to the cluster, and might let a waiting pod in.
@@ -20,6 +20,9 @@ pub(crate) enum ClusterEvent {
     NodeMetadata,
     NamespaceLabels,
     Storage(StorageEvent),
+    Devices(DeviceEvent),
+    /// Nodes are no longer kept for a gang.
+    HoldEnded,
     DisruptionBudget,
     /// An eviction that was counted on has failed, or a refusal has run out.
     EvictionEnded,
@@ -37,6 +40,8 @@ pub(crate) enum EventKind {
     PodUpdate,
     Namespace,
     Storage,
+    Devices,
+    HoldEnded,
     DisruptionBudget,
     EvictionEnded,
     /// A node has fallen within its load limits. Such pods are let in one at a time, without a hint.
@@ -56,6 +61,8 @@ impl ClusterEvent {
             Self::NodeMetadata => EventKind::NodeMetadata,
             Self::NamespaceLabels => EventKind::Namespace,
             Self::Storage(_) => EventKind::Storage,
+            Self::Devices(_) => EventKind::Devices,
+            Self::HoldEnded => EventKind::HoldEnded,
             Self::DisruptionBudget => EventKind::DisruptionBudget,
             Self::EvictionEnded => EventKind::EvictionEnded,
         }
@@ -72,6 +79,9 @@ impl ClusterEvent {
             Self::Pod { .. } => "AssignedPodUpdate",
             Self::NamespaceLabels => "NamespaceUpdate",
             Self::Storage(_) => "StorageUpdate",
+            Self::Devices(DeviceEvent::Claim(_)) => "ResourceClaimChange",
+            Self::Devices(DeviceEvent::Supply(_)) => "DeviceChange",
+            Self::HoldEnded => "GangHoldEnded",
             Self::DisruptionBudget => "PodDisruptionBudgetChange",
             Self::EvictionEnded => "EvictionEnded",
         }

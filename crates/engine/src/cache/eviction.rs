@@ -18,6 +18,8 @@ pub struct Victim {
     pub breaks_budget: bool,
     /// Whether it is to be deleted if anything but a budget refuses its eviction.
     pub may_be_deleted: bool,
+    /// Whether it goes because the rest of its gang has found no room, and not to make room itself.
+    pub is_stranded: bool,
 }
 
 /// How an eviction has ended.

@@ -6,9 +6,11 @@
 
 mod amounts;
 mod claim_binding;
+mod devices;
 mod disruptions;
 mod event;
 mod eviction;
+mod gangs;
 mod groups;
 mod images;
 mod index;
@@ -33,10 +35,14 @@ mod txn;
 
 pub(crate) use amounts::{Amount, Amounts};
 pub use claim_binding::{Choice, ClaimBinding};
+pub(crate) use devices::{Cause, ClaimState, Demand, DeviceEvent, Devices, Misfit, Slice, Verdict};
+pub use devices::{ClaimRelease, ClaimReservation, DeviceUpdate, ExtendedClaim};
 pub(crate) use disruptions::EvictionCost;
 pub(crate) use event::{ClusterEvent, EventKind};
 pub use eviction::{Eviction, Refusal, Victim};
-pub use load::{Expected, LoadData, LoadSummary, NodeSummary, Used};
+pub use gangs::GangUpdate;
+pub(crate) use gangs::{HeldNodes, Shortfall};
+pub use load::{Expected, LoadData, LoadSummary, NodeGpus, NodeSummary, Used};
 pub(crate) use load::{Exposure, NodeLoadState, Overload, Risk};
 pub(crate) use maps::trim;
 pub(crate) use moves::RecentMove;

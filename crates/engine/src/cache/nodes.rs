@@ -6,7 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::images::Images;
 use super::{Amounts, Column, NodeId, NodeSet, Topology, trim};
-use crate::model::{Name, Node, NodeSelector, NodeSelectorTerm, Pod, Requirement, Selector, Taint};
+use crate::model::{
+    GPU_RESOURCES, Name, Node, NodeSelector, NodeSelectorTerm, Pod, Requirement, Selector, Taint,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct Nodes {
@@ -22,6 +24,8 @@ pub(crate) struct Nodes {
     /// The nodes that exist.
     pub(crate) all: NodeSet,
     pub(crate) cordoned: NodeSet,
+    /// Those on which a device plugin offers GPUs.
+    pub(crate) with_gpus: NodeSet,
     pub(crate) allocatable: Amounts,
     pub(crate) images: Images,
 }
@@ -70,6 +74,8 @@ impl Nodes {
     pub(super) fn insert(&mut self, id: NodeId, node: Arc<Node>) {
         self.all.insert(id);
         self.allocatable.reserve(id);
+        self.with_gpus
+            .set(id, GPU_RESOURCES.iter().any(|resource| node.allocatable.get(*resource) > Some(&0)));
         if node.unschedulable {
             self.cordoned.insert(id);
         }
@@ -91,6 +97,7 @@ impl Nodes {
         let node = self.objects.get_mut(id).take()?;
         self.all.remove(id);
         self.cordoned.remove(id);
+        self.with_gpus.remove(id);
         for (key, value) in node.labels.iter() {
             if let Some((users, topology)) = self.topologies.get_mut(key) {
                 *users -= 1;

@@ -6,6 +6,7 @@ use plimsoll_load::{Policy, Time};
 use rustc_hash::FxHashMap;
 
 use super::disruptions::DisruptionTracker;
+use super::gangs::Gangs;
 use super::load::{ClusterView, LoadCache};
 use super::maps::replace;
 use super::moves::RecentMoves;
@@ -16,9 +17,10 @@ use super::pods::Pods;
 use super::preemptors::Preemptors;
 use super::tally::Counts;
 use super::terms::Terms;
-use super::{ClusterEvent, NodeId, NodeSet, Storage, Sums};
+use super::{ClusterEvent, Devices, NodeId, NodeSet, Shortfall, Storage, Sums};
 use crate::model::{
-    AffinityTerm, Effect, Key, Labels, Name, Node, NodeExtras, Placement, Pod, PodExtras, Taint,
+    AffinityTerm, Effect, GangKey, Key, Labels, Membership, Name, Node, NodeExtras, Placement, Pod,
+    PodExtras, Taint,
 };
 
 #[derive(Debug, Default)]
@@ -29,14 +31,14 @@ pub(crate) struct Cache {
     pub(crate) nominees: Nominees,
     pub(crate) owners: Owners,
     pub(crate) storage: Storage,
+    pub(crate) devices: Devices,
+    pub(crate) gangs: Gangs,
     pub(crate) load: LoadCache,
     pub(crate) disruptions: DisruptionTracker,
     pub(crate) preemptors: Preemptors,
     pub(crate) moves: RecentMoves,
     /// That of Kubernetes. It is 0 until it is known.
     pub(crate) minor_version: u32,
-    /// The extended resource that each `DeviceClass` serves.
-    device_classes: FxHashMap<Name, Name>,
     /// By the node's name.
     node_extras: FxHashMap<Name, NodeExtras>,
     namespaces: FxHashMap<Name, Labels>,
@@ -60,6 +62,7 @@ impl Cache {
             self.release_if_unused(id);
             return None;
         }
+        self.devices.touch_node(name, id);
         let (old, new) = (self.nodes.remove(id), node.map(Arc::new));
         if let Some(node) = &new {
             self.nodes.insert(id, node.clone());
@@ -76,19 +79,29 @@ impl Cache {
         self.node_extras.get(node).is_some_and(|extras| extras.declared_features.contains(feature))
     }
 
-    /// Returns whether that is news.
-    pub(crate) fn set_device_class(&mut self, class: Name, resource: Option<Name>) -> bool {
-        replace(&mut self.device_classes, class, resource)
-    }
-
     /// Whether the node could have the resource only through dynamic resource allocation: a `DeviceClass` serves it,
     /// and no device plugin on the node does.
     pub(crate) fn is_dynamic(&self, resource: &str, node: NodeId) -> bool {
-        self.has_device_class(resource) && self.nodes.allocatable.of(resource).on(node) == 0
+        self.devices.class_for(resource).is_some() && self.nodes.allocatable.of(resource).on(node) == 0
     }
 
-    pub(crate) fn has_device_class(&self, resource: &str) -> bool {
-        self.device_classes.values().any(|served| served == resource)
+    /// The members of a gang that hold a node and are staying there, each with its role.
+    pub(crate) fn running_members(&self, gang: &GangKey) -> impl Iterator<Item = (&Arc<Pod>, NodeId, &Name)> {
+        let members = self.gangs.get(gang).into_iter().flat_map(|gang| &gang.members);
+        members.filter(|key| !self.nominees.contains(key)).filter_map(|key| {
+            let (pod, node) = self.pods.get(key).filter(|(pod, _)| !self.disruptions.is_leaving(pod))?;
+            Some((pod, node, &self.membership(key)?.role))
+        })
+    }
+
+    /// What a gang lacks without the members that wait. `None` while its group is not known.
+    pub(crate) fn shortfall(&self, key: &GangKey) -> Option<Shortfall> {
+        let (gang, running) = (self.gangs.get(key)?, self.running_members(key).map(|(.., role)| role));
+        Some(Shortfall::of(gang.group.as_ref()?, running.chain(gang.succeeded())))
+    }
+
+    pub(crate) fn membership(&self, pod: &Key) -> Option<&Membership> {
+        self.extras.get(pod)?.gang.as_ref()
     }
 
     pub(crate) fn set_pod(&mut self, key: &Key, new: Option<Placement>) -> Option<ClusterEvent> {
@@ -150,6 +163,8 @@ impl Cache {
     /// Returns what they were.
     pub(crate) fn set_extras(&mut self, pod: Key, extras: Option<PodExtras>) -> Option<PodExtras> {
         let old = self.extras.remove(&pod);
+        let [from, to] = [&old, &extras].map(|extras| extras.as_ref()?.gang.as_ref());
+        self.gangs.move_member(&pod, from, to);
         replace(&mut self.extras, pod, extras);
         old
     }

@@ -7,7 +7,7 @@ use plimsoll_load::{Policy, Time};
 
 use super::disruptions::Entry;
 use super::load::Touch;
-use super::{Cache, NodeId, RecentMove, Reservation, Victim};
+use super::{Cache, ClaimState, DeviceEvent, NodeId, RecentMove, Reservation, Victim};
 use crate::model::{Claim, Key, Name, Node, Pod, PodExtras};
 
 /// Changes to the cache that are taken back when it is dropped, unless it is [committed](Self::commit).
@@ -31,6 +31,10 @@ enum Undo {
     PopMove,
     RemoveNode(Name),
     SetClaim(Key, Option<Claim>),
+    SetResourceClaim(Key, Option<ClaimState>),
+    SetReservedClaims(Key, Option<Vec<Key>>),
+    AnticipateRelease(bool),
+    Nominate(Arc<Pod>, Vec<Name>),
 }
 
 impl Cache {
@@ -73,6 +77,15 @@ impl Txn<'_> {
         }
     }
 
+    /// Takes a pod's nomination away, with the room that it holds.
+    pub(crate) fn unnominate(&mut self, pod: &Key) {
+        if let Some((nominee, _)) = self.cache.pods.get(pod).filter(|_| self.cache.nominees.contains(pod)) {
+            self.undo.push(Undo::Nominate(nominee.clone(), self.cache.nominees.victims(pod).to_vec()));
+            self.cache.nominees.remove(pod);
+            self.remove_pod(pod);
+        }
+    }
+
     pub(crate) fn set_extras(&mut self, pod: &Key, extras: PodExtras) {
         let old = self.cache.set_extras(pod.clone(), Some(extras));
         self.undo.push(Undo::SetExtras(pod.clone(), old));
@@ -102,6 +115,34 @@ impl Txn<'_> {
         let old = self.cache.storage.reserved.remove(pod)?;
         self.undo.push(Undo::SetReservation(pod.clone(), Some(old.clone())));
         Some(old)
+    }
+
+    /// Returns the events by which waiting pods could gain, if this is committed.
+    pub(crate) fn set_resource_claim(&mut self, key: &Key, state: ClaimState) -> Vec<DeviceEvent> {
+        let (old, events) = self.cache.devices.set_claim(&self.cache.nodes, key, Some(state));
+        self.undo.push(Undo::SetResourceClaim(key.clone(), old));
+        events
+    }
+
+    /// Notes which ResourceClaims a pod has been placed with.
+    pub(crate) fn reserve_claims(&mut self, pod: &Key, claims: Vec<Key>) {
+        let old = self.cache.devices.reserved.insert(pod.clone(), claims);
+        self.undo.push(Undo::SetReservedClaims(pod.clone(), old));
+    }
+
+    /// Returns those claims.
+    pub(crate) fn release_claims(&mut self, pod: &Key) -> Option<Vec<Key>> {
+        let old = self.cache.devices.reserved.remove(pod)?;
+        self.undo.push(Undo::SetReservedClaims(pod.clone(), Some(old.clone())));
+        Some(old)
+    }
+
+    /// From here on, taking a pod off its node frees its devices, as the claim controller would.
+    pub(crate) fn anticipate_release(&mut self) {
+        self.undo.push(Undo::AnticipateRelease(std::mem::replace(
+            &mut self.cache.devices.anticipates_release,
+            true,
+        )));
     }
 
     /// Counts a pod as leaving, so that no other plan relies on it or spends its budget again.
@@ -146,6 +187,11 @@ impl Drop for Txn<'_> {
                 Undo::SetReservation(pod, Some(old)) => drop(cache.storage.reserved.insert(pod, old)),
                 Undo::SetReservation(pod, None) => drop(cache.storage.reserved.remove(&pod)),
                 Undo::SetEviction(pod, old) => drop(cache.disruptions.enter(&pod, old)),
+                Undo::SetResourceClaim(key, old) => drop(cache.devices.set_claim(&cache.nodes, &key, old)),
+                Undo::SetReservedClaims(pod, Some(old)) => drop(cache.devices.reserved.insert(pod, old)),
+                Undo::SetReservedClaims(pod, None) => drop(cache.devices.reserved.remove(&pod)),
+                Undo::Nominate(pod, victims) => cache.nominees.insert(&pod, victims),
+                Undo::AnticipateRelease(old) => cache.devices.anticipates_release = old,
                 Undo::PopMove => drop(cache.moves.0.pop()),
                 Undo::RemoveNode(name) => drop(cache.set_node(&name, None)),
                 Undo::SetClaim(key, Some(old)) => drop(cache.storage.claims.insert(key, old)),

@@ -10,9 +10,13 @@ use crate::queue::QueuedPod;
 /// How far an attempt has come.
 #[derive(Debug)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "the largest is the usual one")]
 pub enum Attempt {
     /// To its end.
     Decided(QueuedPod, Decision),
+    /// To its end, for several members of a gang at once. Either all are placed, or all wait. Bind none of them
+    /// before the claims of all have been written, and evict for none before all have been nominated.
+    Together(Vec<(QueuedPod, Decision)>),
     /// To a question. The pod holds no room, and stays out of the queue until the engine has this back.
     Consulting(Consultation),
 }
@@ -39,7 +43,11 @@ impl Engine {
         test: impl Fn(&Pod, &PodExtras) -> bool,
         mut lap: impl FnMut(Stage),
     ) -> Option<Attempt> {
+        self.refresh_gangs();
         let queued = self.queue.pop_if(now, |pod| test(pod, self.cache.extras(pod)))?;
+        if let Some(decided) = self.schedule_gang(&queued, now) {
+            return Some(Attempt::Together(decided));
+        }
         // A pod that yields is tried ten times a second, which its extenders should be spared.
         if self.extras(&queued.pod).extenders.are_consulted() && self.would_yield(&queued, now) {
             self.yield_turn(&queued, now);
@@ -50,6 +58,7 @@ impl Engine {
 
     /// The first pod that is ready.
     pub fn next_pod(&mut self, now: Time) -> Option<(&Pod, &PodExtras)> {
+        self.refresh_gangs();
         self.queue.peek(now).map(|pod| (pod, self.cache.extras(pod)))
     }
 

@@ -26,7 +26,9 @@ pub struct Resident {
 impl Engine {
     /// One node's load, as of the last [`advance`](Self::advance). One that is left out on purpose has a summary too.
     pub fn node_summary(&self, node: &str) -> Option<NodeSummary> {
-        self.cache.load.summarise(self.cache.view(), &self.policy, self.cache.nodes.existing(node)?)
+        let summary =
+            self.cache.load.summarise(self.cache.view(), &self.policy, self.cache.nodes.existing(node)?)?;
+        Some(NodeSummary { gpus: self.node_gpus(node), ..summary })
     }
 
     /// What is expected of each of the node's next 24 hours. It is empty if its summary has no forecast.

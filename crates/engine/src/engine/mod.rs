@@ -1,7 +1,9 @@
 //! The facade: it owns the cache, the profiles and the queue, and passes between them.
 
 mod consultation;
+mod devices;
 mod evictions;
+mod gangs;
 mod inspection;
 mod rehearsal;
 mod review;

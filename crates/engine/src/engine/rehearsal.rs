@@ -7,8 +7,12 @@ use plimsoll_load::Time;
 use super::Engine;
 use crate::cache::Txn;
 use crate::framework::{Decision, Outcome};
-use crate::model::{Claim, Life, Name, NodeSelector, NodeSelectorTerm, Operator, Pod, PodExtras, PodVolume};
+use crate::model::{
+    Claim, GangKey, Life, Name, NodeSelector, NodeSelectorTerm, Operator, Pod, PodExtras, PodGroup, PodVolume,
+};
+use crate::planners::gangs::{self, Readiness};
 use crate::planners::{Remedy, Scheduling, remedies};
+use crate::plugins::forget_allocations;
 
 /// A pod to try out, and what would come with it.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +30,8 @@ pub struct Rehearsal {
     pub claims: Vec<(Name, Claim)>,
     /// The same for claims of which each copy gets its own.
     pub claim_templates: Vec<(Name, Claim)>,
+    /// The PodGroup of its gang, if that may not exist yet.
+    pub group: Option<PodGroup>,
 }
 
 /// How many pods a workload would have.
@@ -65,25 +71,89 @@ pub struct Rehearsed {
 impl Rehearsed {
     /// Each copy takes a decision, while real pods wait.
     pub const MOST: u32 = 1000;
+
+    fn blank(decision: Decision) -> Self {
+        Self { decision, wanted: 0, replaced: 0, placed: BTreeMap::new(), stuck: None, remedies: Vec::new() }
+    }
+
+    /// That of one pod.
+    fn of(decision: Decision) -> Self {
+        let (placed, stuck) = match &decision.outcome {
+            Outcome::Place(place) => ([(place.node.clone(), 1)].into(), None),
+            Outcome::Wait(_) => (BTreeMap::new(), Some(decision.clone())),
+        };
+        Self { wanted: 1, placed, stuck, ..Self::blank(decision) }
+    }
+
+    /// Places no copy if fewer fit than their gang needs.
+    fn require(&mut self, gang: &GangKey, needed: usize) {
+        let fitted = self.placed.values().sum::<u32>() as usize;
+        let Some(stuck) = self.stuck.as_mut().filter(|_| fitted < needed) else { return };
+        if let Outcome::Wait(wait) = &mut stuck.outcome {
+            wait.message =
+                format!("{} Gang {gang} needs room for {needed} member(s), and {fitted} fit.", wait.message);
+            wait.nomination = None;
+        }
+        (self.decision, self.placed, self.remedies) = (stuck.clone(), BTreeMap::new(), Vec::new());
+    }
 }
 
 impl Engine {
     /// Nothing is charged or queued, and no extender is asked. A caller that has a clock can end it early by `has_time`,
     /// and then gets fewer copies or remedies.
     pub fn rehearse(&mut self, rehearsal: &Rehearsal, now: Time, has_time: impl Fn() -> bool) -> Rehearsed {
+        let Some(gang) = rehearsal.extras.gang.as_ref().map(|member| &member.gang) else {
+            return self.rehearse_singly(rehearsal, now, has_time);
+        };
+        let pod = &rehearsal.pod;
+        let is_real = self.queue.queued(&pod.key).is_some_and(|queued| queued.uid == pod.uid);
+        let minimum = match (is_real.then(|| self.readiness(gang, None)), &rehearsal.group) {
+            (Some(Readiness::Ready(roster)), _) => return self.rehearse_gang(&roster, pod, now),
+            (Some(Readiness::Waiting(reason)), _) => Err(format!("{reason} {}", self.census(gang))),
+            (Some(Readiness::Running), _) => Ok(0),
+            (None, Some(group)) => Ok(group.minimum),
+            (None, None) => gangs::group(&self.cache, gang).map(|group| group.minimum),
+        };
+        let minimum = match minimum {
+            Ok(minimum) => minimum,
+            Err(reason) => return Rehearsed::of(Readiness::refusal(&self.cache, pod, reason)),
+        };
+        let mut rehearsed = self.rehearse_singly(rehearsal, now, has_time);
+        let staying = self.cache.running_members(gang).count().saturating_sub(rehearsed.replaced);
+        rehearsed.require(gang, minimum.saturating_sub(staying));
+        rehearsed
+    }
+
+    fn census(&self, gang: &GangKey) -> String {
+        let members = self.cache.gangs.get(gang).into_iter().flat_map(|gang| &gang.members);
+        let waiting = members.filter(|member| self.queue.queued(member).is_some()).count();
+        format!(
+            "It has {} member(s) on nodes, and {waiting} waiting.",
+            self.cache.running_members(gang).count()
+        )
+    }
+
+    /// What would let one member run would not let the gang, so there are no remedies.
+    fn rehearse_gang(&mut self, roster: &gangs::Roster, pod: &Pod, now: Time) -> Rehearsed {
+        let Self { policy, profiles, cache, rng, .. } = self;
+        let plan = gangs::plan(&mut cache.begin(), &mut Scheduling { profiles, policy, rng, now }, roster);
+        let own =
+            plan.placed.into_iter().find(|(member, _)| member.key == pod.key).map(|(_, decision)| decision);
+        Rehearsed::of(plan.wait.or(own).unwrap_or_else(|| self.decide(pod, now)))
+    }
+
+    fn rehearse_singly(
+        &mut self,
+        rehearsal: &Rehearsal,
+        now: Time,
+        has_time: impl Fn() -> bool,
+    ) -> Rehearsed {
         let Self { policy, profiles, cache, rng, .. } = self;
         let mut stage =
             Stage { rehearsal, txn: cache.begin(), scheduling: Scheduling { profiles, policy, rng, now } };
         let replaced = stage.clear();
         let first = stage.cast(0);
-        let mut rehearsed = Rehearsed {
-            decision: stage.decide(&first),
-            wanted: 0,
-            replaced,
-            placed: BTreeMap::new(),
-            stuck: None,
-            remedies: Vec::new(),
-        };
+        let mut rehearsed = Rehearsed { replaced, ..Rehearsed::blank(stage.decide(&first)) };
         let stuck = match rehearsal.copies {
             Copies::Count(count) => stage.place_in_turn(first, count, &mut rehearsed, &has_time),
             Copies::OnePerNode => stage.place_on_each(&first, &mut rehearsed),
@@ -116,13 +186,11 @@ impl Stage<'_> {
         let siblings = nodes.flat_map(|node| cache.pods.on(node)).filter(|other| may_be_its(other));
         let itself = cache.pods.get(&pod.key).map(|(other, _)| other);
         let itself = itself.filter(|_| !replaces_workload && !cache.nominees.contains(&pod.key));
-        let own: Vec<_> = siblings
-            .chain(itself)
-            .filter(|other| other.workload() == workload)
-            .map(|other| other.key.clone())
-            .collect();
-        for key in &own {
-            self.txn.remove_pod(key);
+        let own: Vec<_> =
+            siblings.chain(itself).filter(|other| other.workload() == workload).cloned().collect();
+        for other in &own {
+            forget_allocations(&mut self.txn, other);
+            self.txn.remove_pod(&other.key);
         }
         own.len()
     }
@@ -177,7 +245,7 @@ impl Stage<'_> {
             }
             if index < count {
                 let node = self.txn.nodes.id(&place.node)?;
-                self.scheduling.profiles.of(&self.txn, &pod).reserve(&mut self.txn, &pod, node);
+                self.scheduling.profiles.of(&self.txn, &pod).reserve(&mut self.txn, &pod, node).ok()?;
                 // Under its own name the first would push out an unrelated pod that has it too.
                 let pod_on_node = if index == 1 { pod.copy(0) } else { pod };
                 let life = Life { bound_at: Some(self.scheduling.now), ..pod_on_node.life };

@@ -4,10 +4,12 @@ use plimsoll_load::Time;
 use plimsoll_load::outlook::Excess;
 
 use super::Engine;
-use crate::cache::{Cache, Replicas};
+use crate::cache::{Cache, Replicas, Txn};
 use crate::framework::{Decision, Outcome, Plugin};
 use crate::model::{Placement, Pod};
-use crate::plugins::Unsupported;
+use crate::planners::Scheduling;
+use crate::planners::gangs::{self, Readiness};
+use crate::plugins::{Unsupported, forget_allocations};
 
 /// What Plimsoll would have done with a pod, on the cluster as it was.
 #[derive(Clone, Debug)]
@@ -54,9 +56,23 @@ pub enum Verdict {
 impl Engine {
     /// Call this before the placement is applied. A pod that could run on only one node gets no review.
     pub fn review(&mut self, placement: &Placement, now: Time) -> Option<Review> {
-        let decision = (!placement.pod.is_pinned()).then(|| self.decide(&placement.pod, now))?;
+        let Self { policy, profiles, cache, rng, .. } = self;
+        let scheduling = &mut Scheduling { profiles, policy, rng, now };
+        let decision = (!placement.pod.is_pinned())
+            .then(|| decide_again(&mut cache.begin(), scheduling, &placement.pod))?;
         Some(Review::of(&self.cache, placement, decision))
     }
+}
+
+/// The decision for a pod as it was before its scheduler allocated its devices.
+pub(super) fn decide_again(txn: &mut Txn, scheduling: &mut Scheduling, pod: &Pod) -> Decision {
+    if let Some(Err(reason)) = txn.membership(&pod.key).map(|member| gangs::quorate_group(txn, &member.gang))
+    {
+        return Readiness::refusal(txn, pod, reason);
+    }
+    let txn = &mut txn.begin();
+    forget_allocations(txn, pod);
+    scheduling.decide(txn, pod)
 }
 
 impl Review {
@@ -65,8 +81,7 @@ impl Review {
         let state = |name: &str| cache.nodes.id(name).map(|node| cache.load.states.get(node));
         let best = decision.candidates.first();
         let actual = decision.candidates.iter().find(|candidate| candidate.node == *node);
-        let is_unsupported =
-            pod.has_resource_claims || decision.rejections.iter().any(|it| it.filter == Unsupported.name());
+        let is_unsupported = decision.rejections.iter().any(|it| it.filter == Unsupported.name());
         let verdict = match &decision.outcome {
             Outcome::Place(_) if best.zip(actual).is_some_and(|(best, actual)| best.ties_with(actual)) => {
                 Verdict::Agreed

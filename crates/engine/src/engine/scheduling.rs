@@ -14,12 +14,14 @@ use crate::queue::{Cause, QueuedPod};
 impl Engine {
     /// When [`schedule_next`](Self::schedule_next) next has work, if nothing happens before.
     pub fn due_at(&self) -> Option<Time> {
-        self.queue.due_at().map(|at| at.max(self.paused_until))
+        let has_work = !self.decided.is_empty() || !self.changed_gangs.is_empty();
+        if has_work { Some(Time::default()) } else { self.queue.due_at().map(|at| at.max(self.paused_until)) }
     }
 
     /// Decides for the next pod that is ready. One that is placed counts on its node from this moment,
     /// until it is reported as placed or gone, or [`bind_failed`](Self::bind_failed) is called.
     ///
+    /// The members of a gang are decided for together, and then given out one after another.
     /// There is no answer while that pod [yields](plimsoll_load::Policy::yield_for) to another scheduler.
     /// `lap` is called as each stage ends, for a caller that has a clock.
     pub fn schedule_next(&mut self, now: Time, lap: impl FnMut(Stage)) -> Option<(QueuedPod, Decision)> {
@@ -33,7 +35,15 @@ impl Engine {
         test: impl Fn(&Pod) -> bool,
         mut lap: impl FnMut(Stage),
     ) -> Option<(QueuedPod, Decision)> {
+        if let Some(decided) = self.decided.pop_front() {
+            return Some(decided);
+        }
+        self.refresh_gangs();
         let queued = self.queue.pop_if(now, test)?;
+        if let Some(decided) = self.schedule_gang(&queued, now) {
+            self.decided = decided.into();
+            return self.decided.pop_front();
+        }
         let decision = self.schedule(&queued, None, now, &mut lap)?;
         Some((queued, decision))
     }
@@ -52,18 +62,22 @@ impl Engine {
         self.paused_until = Time::default();
         match &decision.outcome {
             _ if decision.inquiry.is_some() => {}
-            Outcome::Place(place) => {
-                let pod =
-                    Pod { life: Life { bound_at: Some(now), ..queued.pod.life }, ..(*queued.pod).clone() };
-                self.place(&queued.pod.key, Some(Placement { pod: pod.into(), node: place.node.clone() }));
+            Outcome::Place(place) => self.assume(&queued.pod, &place.node, now),
+            Outcome::Wait(wait) => {
+                self.follow_nomination(&queued.pod, wait);
+                self.park(&queued.pod, wait, now);
             }
-            Outcome::Wait(wait) => self.let_wait(&queued.pod, wait, now),
         }
         if !self.load_requeue.pods.is_empty() {
             self.cache.refresh_load(&self.policy, now);
             self.requeue_one_for_load();
         }
         Some(decision)
+    }
+
+    pub(super) fn assume(&mut self, pod: &Pod, node: &Name, now: Time) {
+        let bound = Pod { life: Life { bound_at: Some(now), ..pod.life }, ..pod.clone() };
+        self.place(&pod.key, Some(Placement { pod: bound.into(), node: node.clone() }));
     }
 
     pub(super) fn yield_turn(&mut self, queued: &QueuedPod, now: Time) {
@@ -85,7 +99,8 @@ impl Engine {
         let (profile, precedent) = (profiles.of(cache, pod), dead_ends.recall(cache, pod, now, queue));
         let mut txn = cache.begin();
         let decision =
-            SchedulingCycle { profile, policy, pod, precedent, advice, now }.run(&mut txn, rng, lap);
+            SchedulingCycle { precedent, advice, ..SchedulingCycle::new(profile, policy, pod, now) }
+                .run(&mut txn, rng, lap);
         if decision.inquiry.is_none() && foreign.should_yield(&txn, queued, &decision, policy.yield_for, now)
         {
             return None;
@@ -94,7 +109,7 @@ impl Engine {
         Some(decision)
     }
 
-    fn let_wait(&mut self, pod: &Arc<Pod>, wait: &Wait, now: Time) {
+    pub(super) fn follow_nomination(&mut self, pod: &Arc<Pod>, wait: &Wait) {
         if let Some(nomination) = &wait.nomination {
             if !nomination.victims.is_empty() {
                 self.cache.preemptors.open_round(&pod.key);
@@ -106,6 +121,9 @@ impl Engine {
         } else {
             self.unnominate(&pod.key);
         }
+    }
+
+    pub(super) fn park(&mut self, pod: &Arc<Pod>, wait: &Wait, now: Time) {
         if wait.is_error {
             return self.queue.back_off(&pod.key, now);
         }
@@ -139,7 +157,11 @@ impl Engine {
         let mut txn = cache.begin();
         txn.set_extras(&pod.key, extras);
         let (profile, precedent) = (profiles.of(&txn, pod), dead_ends.recall(&txn, pod, now, queue));
-        SchedulingCycle { profile, policy, pod, precedent, advice: None, now }.run(&mut txn, rng, &mut |_| {})
+        SchedulingCycle { precedent, ..SchedulingCycle::new(profile, policy, pod, now) }.run(
+            &mut txn,
+            rng,
+            &mut |_| {},
+        )
     }
 
     /// Calls `visit` with each node that passes kube-scheduler's filters for the pod, and the total that it would

@@ -1,20 +1,34 @@
 //! The engine's parts, the passing of time, and what can be read of its state.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use fastrand::Rng;
 use plimsoll_load::{Policy, Time};
+use rustc_hash::FxHashMap;
 
-use crate::cache::{Cache, ClusterEvent, EventKind, LoadData, LoadSummary};
+use crate::cache::{Cache, ClusterEvent, DeviceEvent, EventKind, LoadData, LoadSummary};
 use crate::config::Configuration;
-use crate::framework::{Plugin, Profiles};
-use crate::model::{Placement, Pod, PodExtras};
+use crate::framework::{Decision, Plugin, Profiles};
+use crate::model::{GangKey, Placement, Pod, PodExtras};
 use crate::planners::{Consolidator, HeatWatch, Rebalancer};
 use crate::plugins::{DisruptionBudgets, LoadRequeue, registry};
-use crate::queue::{DeadEnds, ForeignPods, QueueSummary, SchedulingQueue};
+use crate::queue::{DeadEnds, ForeignPods, QueueSummary, QueuedPod, SchedulingQueue};
 
 /// How soon a pod that yields is tried again.
 pub(super) const PAUSE: Duration = Duration::from_millis(100);
+
+/// What is remembered of a gang from one attempt to the next.
+#[derive(Debug, Default)]
+pub(super) struct GangHistory {
+    /// What its members were last told, if it was not ready.
+    pub(super) reason: Option<String>,
+    pub(super) is_running: bool,
+    pub(super) partly_bound_since: Option<Time>,
+    /// When nodes may next be chosen to hold for it, and how many holds have run out.
+    pub(super) may_hold_at: Option<Time>,
+    pub(super) holds: u32,
+}
 
 /// A scheduler without its I/O: tell it what happens, and ask it what to do next.
 #[derive(Debug)]
@@ -27,6 +41,11 @@ pub struct Engine {
     pub(super) dead_ends: DeadEnds,
     pub(super) load_requeue: LoadRequeue,
     pub(super) foreign: ForeignPods,
+    /// The gangs whose members have yet to be lined up anew.
+    pub(super) changed_gangs: BTreeSet<GangKey>,
+    pub(super) gang_histories: FxHashMap<GangKey, GangHistory>,
+    /// Decisions for a gang, for a caller that takes one at a time.
+    pub(super) decided: VecDeque<(QueuedPod, Decision)>,
     pub(super) rebalancer: Rebalancer,
     pub(super) consolidator: Consolidator,
     pub(super) heat_watch: HeatWatch,
@@ -54,6 +73,9 @@ impl Engine {
             dead_ends: DeadEnds::default(),
             load_requeue: LoadRequeue::default(),
             foreign: ForeignPods::default(),
+            changed_gangs: BTreeSet::new(),
+            gang_histories: FxHashMap::default(),
+            decided: VecDeque::new(),
             rebalancer: Rebalancer::default(),
             consolidator: Consolidator::default(),
             heat_watch: HeatWatch::default(),
@@ -87,6 +109,10 @@ impl Engine {
         if self.cache.disruptions.expire(now) {
             self.notice(&ClusterEvent::EvictionEnded);
         }
+        let events = self.cache.devices.expire(&self.cache.nodes, now);
+        self.notice_devices(events);
+        self.expire_hold(now);
+        self.refresh_gangs();
         let cooled = self.cache.advance_load(&self.policy, now);
         if !cooled.is_empty() {
             let Self { profiles, cache, queue, load_requeue, .. } = self;
@@ -123,6 +149,12 @@ impl Engine {
             |waits_on| profiles.listen(waits_on, event.kind()),
             |pod, waits_on| profiles.of(cache, pod).queueing_hint(cache, pod, waits_on, event),
         );
+    }
+
+    pub(super) fn notice_devices(&mut self, events: Vec<DeviceEvent>) {
+        for event in events {
+            self.notice(&ClusterEvent::Devices(event));
+        }
     }
 
     /// Whether this very pod counts on `node`.
@@ -165,7 +197,11 @@ impl Engine {
 
     /// The state of the load data, as of the last [`advance`](Self::advance).
     pub fn load_summary(&self) -> LoadSummary {
-        self.cache.load.summary(self.cache.view(), &self.policy)
+        let mut summary = self.cache.load.summary(self.cache.view(), &self.policy);
+        for node in &mut summary.per_node {
+            node.gpus = self.node_gpus(&node.name);
+        }
+        summary
     }
 
     /// The best load data that any node has.

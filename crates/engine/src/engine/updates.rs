@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::Update;
-use crate::cache::ClusterEvent;
+use crate::cache::{ClusterEvent, DeviceUpdate};
 use crate::model::{Key, Name, Placement, Pod};
 
 impl Engine {
@@ -28,7 +28,10 @@ impl Engine {
             }
             Update::Unnominated(key) => self.unnominate(&key),
             Update::PodExtras(key, extras) => {
-                if cache.set_extras(key.clone(), extras.clone()) != extras {
+                let old = cache.set_extras(key.clone(), extras.clone());
+                if old != extras {
+                    self.changed_gangs
+                        .extend([old, extras].into_iter().filter_map(|it| Some(it?.gang?.gang)));
                     self.queue.activate(&key, "UnscheduledPodUpdate");
                 }
             }
@@ -42,15 +45,19 @@ impl Engine {
                 }
             }
             Update::DeviceClass(name, resource) => {
-                // No pod gains a node by it, but their messages change.
-                if cache.set_device_class(name, resource) {
-                    self.queue.requeue_if(
-                        "DeviceClassChange",
-                        |_| true,
-                        |pod, _| !pod.requests.other.is_empty(),
-                    );
+                if cache.devices.serve(name, resource) {
+                    self.notice_classes();
                 }
             }
+            Update::Devices(update) => {
+                let is_of_class = matches!(update, DeviceUpdate::Class(..));
+                let events = cache.devices.apply(&cache.nodes, update);
+                if is_of_class && !events.is_empty() {
+                    self.notice_classes();
+                }
+                self.notice_devices(events);
+            }
+            Update::Gangs(update) => self.changed_gangs.extend(cache.gangs.apply(update)),
             Update::Budget(key, budget) => {
                 if cache.disruptions.set_budget(&key, budget) {
                     self.notice(&ClusterEvent::DisruptionBudget);
@@ -78,9 +85,30 @@ impl Engine {
         }
     }
 
+    /// A class may serve an extended resource that `NodeResourcesFit` has found no node with.
+    fn notice_classes(&mut self) {
+        self.queue.requeue_if("DeviceClassChange", |_| true, |pod, _| !pod.requests.other.is_empty());
+    }
+
+    /// Says that a pod has begun or ceased to wait, or to hold a node.
+    fn touch_gang(&mut self, pod: &Key) {
+        if let Some(member) = self.cache.membership(pod) {
+            self.changed_gangs.insert(member.gang.clone());
+        }
+    }
+
     /// Queues a pod that is ours to place. It keeps a nomination, and loses any other claim to a node.
     fn offer(&mut self, pod: Arc<Pod>) {
         self.foreign.remove(&pod.key);
+        if self.decided.iter().any(|(queued, _)| queued.pod.key == pod.key)
+            && self.queue.is_in_flight(&pod.key)
+        {
+            self.decided.retain(|(queued, _)| queued.pod.key != pod.key);
+            self.queue.put_back(&pod.key);
+        }
+        if self.queue.queued(&pod.key).is_none() {
+            self.touch_gang(&pod.key);
+        }
         match self.cache.placement(&pod.key) {
             Some(held) if held.pod.uid == pod.uid && self.cache.nominees.contains(&pod.key) => {
                 let record = self.cache.nominees.victims(&pod.key).to_vec();
@@ -94,6 +122,10 @@ impl Engine {
 
     /// Ends a pod's wait: it has a node, or is no longer ours to place.
     fn settle(&mut self, key: &Key, placement: Option<Placement>) {
+        if placement.is_none() || self.cache.pods.get(key).is_none() {
+            self.touch_gang(key);
+        }
+        self.decided.retain(|(queued, _)| queued.pod.key != *key);
         self.queue.remove(key);
         self.foreign.remove(key);
         self.unreserve(key);

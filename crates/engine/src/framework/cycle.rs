@@ -1,20 +1,26 @@
 //! One attempt to place one pod: filter, and then rank or preempt.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 use plimsoll_load::{Policy, Time};
 
 use super::message::{refused, unavailable};
 use super::{
     Advice, Decision, Diagnosis, Inquiry, NarrowContext, NodeExcess, Outcome, Place, PostFilterResult,
-    Preemptor, Ranking, Rejection, SchedulerProfile, Wait,
+    Preemptor, Ranking, Reason, Rejection, SchedulerProfile, Wait,
 };
-use crate::cache::{Cache, NodeId, Txn};
+use crate::cache::{Cache, NodeId, NodeSet, Txn};
 use crate::model::Pod;
 
 /// How many nodes a decision shows.
 const CANDIDATES: usize = 10;
 /// How many figures over their limits a decision shows.
 const EXCESSES: usize = 10;
+/// How soon a pod is tried again whose filters have run out of steps.
+const RESUME_AFTER: Duration = Duration::from_secs(1);
+const SET_ASIDE: Reason =
+    Reason::unresolvable("node(s) were set aside to try another arrangement of the gang");
 
 /// A part of the work of deciding, named for kube-scheduler's extension point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +48,16 @@ impl Stage {
     }
 }
 
+/// How a pod is tried as one member of a gang. Room is then made for all members together, and not by the cycle.
+#[derive(Clone, Copy)]
+pub(crate) struct AsMember<'a> {
+    pub(crate) nominated: Option<NodeId>,
+    /// The only nodes that it may take.
+    pub(crate) among: Option<&'a NodeSet>,
+    /// Whether it takes a node although a soft filter would hold it.
+    pub(crate) is_unheld: bool,
+}
+
 pub(crate) struct SchedulingCycle<'a> {
     pub(crate) profile: &'a SchedulerProfile,
     pub(crate) policy: &'a Policy,
@@ -50,18 +66,27 @@ pub(crate) struct SchedulingCycle<'a> {
     pub(crate) precedent: Option<&'a PostFilterResult>,
     /// What its extenders have said so far. With `None` they are left out.
     pub(crate) advice: Option<&'a Advice>,
+    pub(crate) member: Option<AsMember<'a>>,
     pub(crate) now: Time,
 }
 
-impl SchedulingCycle<'_> {
+impl<'a> SchedulingCycle<'a> {
+    pub(crate) fn new(profile: &'a SchedulerProfile, policy: &'a Policy, pod: &'a Pod, now: Time) -> Self {
+        Self { profile, policy, pod, precedent: None, advice: None, member: None, now }
+    }
+
     /// Decides, and leaves in `txn` what the decision takes from others: the reservations of a pod that is placed,
     /// or the victims of one that is nominated. `lap` is called as each stage ends.
     pub(crate) fn run(&self, txn: &mut Txn, rng: &mut Rng, lap: &mut dyn FnMut(Stage)) -> Decision {
         let mut decision = self.select(txn, rng, lap);
         match &mut decision.outcome {
             Outcome::Place(place) => {
-                if let Some(node) = txn.nodes.id(&place.node) {
-                    place.claims = self.profile.reserve(txn, self.pod, node);
+                match txn.nodes.id(&place.node).map(|node| self.profile.reserve(txn, self.pod, node)) {
+                    Some(Ok(reserved)) => {
+                        (place.claims, place.devices) = (reserved.volumes, reserved.devices)
+                    }
+                    Some(Err(error)) => decision.outcome = Outcome::Wait(Wait::error(error)),
+                    None => {}
                 }
             }
             Outcome::Wait(wait) => {
@@ -90,10 +115,9 @@ impl SchedulingCycle<'_> {
     ) -> Result<Decision, Inquiry> {
         let Self { profile, policy, pod, advice, now, .. } = *self;
         if let Some(failure) = advice.and_then(|advice| advice.failure.clone()) {
-            let wait = Wait { is_error: true, ..Wait::new(failure, Vec::new()) };
-            return Ok(self.decision(txn, Outcome::Wait(wait), Vec::new()));
+            return Ok(self.decision(txn, Outcome::Wait(Wait::error(failure)), Vec::new()));
         }
-        let nominated = txn.nominated_node(&pod.key);
+        let nominated = self.member.map_or_else(|| txn.nominated_node(&pod.key), |member| member.nominated);
         // A nominee's own estimate must not count against its node.
         let txn = &mut txn.begin();
         if nominated.is_some() {
@@ -111,11 +135,21 @@ impl SchedulingCycle<'_> {
 
         let mut diagnosis = profile.filters.run_filters(txn, pod, txn.nodes.all.clone());
         profile.filters.run_without_nominees(txn, pod, &mut diagnosis);
+        if let Some(failure) = diagnosis.failure.take() {
+            return Ok(self.decision(txn, Outcome::Wait(Wait::error(failure)), Vec::new()));
+        }
+        if let Some(among) = self.member.and_then(|member| member.among) {
+            diagnosis.begin("Gang");
+            diagnosis.keep_only(SET_ASIDE, among);
+        }
         if let Some(advice) = advice.filter(|_| txn.extras(pod).extenders.judge_nodes) {
             advice.narrow(txn, &mut diagnosis)?;
         }
         let context = NarrowContext { cache: txn, pod, nominated, scores: &profile.scores, now };
         profile.run_soft_filters(context, &mut diagnosis);
+        if diagnosis.is_held() && self.member.is_some_and(|member| member.is_unheld) {
+            diagnosis.relent();
+        }
         lap(Stage::Filter);
 
         let ranking = Ranking { scores: &profile.scores, cache: txn, pod, advice };
@@ -126,6 +160,7 @@ impl SchedulingCycle<'_> {
             Some(node) => Outcome::Place(Place {
                 node: txn.nodes.name(node).clone(),
                 claims: Vec::new(),
+                devices: Vec::new(),
                 relaxed: diagnosis.relaxed(node),
             }),
             None => Outcome::Wait(self.wait(txn, &diagnosis, &rejections, nominated)?),
@@ -142,6 +177,7 @@ impl SchedulingCycle<'_> {
 
     fn refuse(&self, cache: &Cache, rejection: Rejection) -> Decision {
         let wait = Wait::new(refused(rejection.nodes, &rejection.reason), vec![rejection.filter]);
+        let wait = Wait { releases: self.profile.leftovers(cache, self.pod, &[]), ..wait };
         self.decision(cache, Outcome::Wait(wait), vec![rejection])
     }
 
@@ -154,9 +190,20 @@ impl SchedulingCycle<'_> {
     ) -> Result<Wait, Inquiry> {
         let Self { profile, pod, precedent, now, .. } = *self;
         let advice = self.advice.filter(|_| txn.extras(pod).extenders.judge_victims);
-        let preemptor =
-            Preemptor { pod, diagnosis, filters: &profile.filters, nominated, precedent, advice, now };
-        let result = match &profile.post_filter {
+        let (releases, recorded) =
+            (profile.leftovers(txn, pod, rejections), &txn.nominees.victims(&pod.key).to_vec());
+        let preemptor = Preemptor {
+            pod,
+            diagnosis,
+            filters: &profile.filters,
+            nominated,
+            recorded,
+            precedent,
+            advice,
+            now,
+        };
+        let may_preempt = releases.is_empty() && self.member.is_none() && !diagnosis.is_incomplete;
+        let result = match profile.post_filter.as_ref().filter(|_| may_preempt) {
             Some(plugin) => plugin.post_filter(&mut txn.begin(), preemptor),
             None => PostFilterResult::default(),
         };
@@ -169,33 +216,21 @@ impl SchedulingCycle<'_> {
         let mut waits_on: Vec<_> =
             rejections.iter().map(|rejection| rejection.filter).chain(result.waits_on).collect();
         waits_on.dedup();
+        let remark = result.remark.map(|remark| format!("preemption: {remark}"));
+        let sentences = [tally].into_iter().chain(remark).chain(diagnosis.details());
+        let resumes_at = diagnosis.is_incomplete.then(|| now + RESUME_AFTER);
         Ok(Wait {
-            message: match result.remark {
-                Some(remark) => format!("{tally} preemption: {remark}"),
-                None => tally,
-            },
-            until: diagnosis.held_until.into_iter().chain(result.until).min(),
+            until: diagnosis.held_until.into_iter().chain(result.until).chain(resumes_at).min(),
             nomination: result.nomination,
-            is_error: false,
+            releases,
             is_held: diagnosis.is_held(),
-            waits_on,
             dead_end,
+            ..Wait::new(sentences.collect::<Vec<_>>().join(" "), waits_on)
         })
     }
 
     fn decision(&self, cache: &Cache, outcome: Outcome, rejections: Vec<Rejection>) -> Decision {
-        Decision {
-            outcome,
-            nodes: cache.nodes.all.len(),
-            feasible: 0,
-            rejections,
-            candidates: Vec::new(),
-            load_data: cache.load.data,
-            estimate: cache.load.estimate(self.pod),
-            expected: None,
-            excesses: Vec::new(),
-            inquiry: None,
-        }
+        Decision { rejections, ..Decision::without_nodes(cache, self.pod, outcome) }
     }
 }
 

@@ -8,8 +8,8 @@ use plimsoll_load::outlook::Excess;
 
 use super::top_k::TIE;
 use super::{Inquiry, Tier};
-use crate::cache::{ClaimBinding, Expected, LoadData, Used, Victim};
-use crate::model::{Key, Name};
+use crate::cache::{Cache, ClaimBinding, ClaimRelease, ClaimReservation, Expected, LoadData, Used, Victim};
+use crate::model::{Key, Name, Pod};
 
 /// Where a pod should go, or why it cannot go anywhere.
 #[derive(Clone, Debug)]
@@ -57,6 +57,9 @@ pub struct Place {
     pub node: Name,
     /// The claims that must be bound before the pod is.
     pub claims: Vec<ClaimBinding>,
+    /// The ResourceClaims that must be reserved for it first. Tell the engine when each
+    /// [is written](crate::Engine::claim_write_sent).
+    pub devices: Vec<ClaimReservation>,
     /// Why the node was taken although it is over a limit, if it is.
     pub relaxed: Option<Relaxed>,
 }
@@ -101,8 +104,15 @@ pub struct Wait {
     pub until: Option<Time>,
     /// The room that is being made for it.
     pub nomination: Option<Nomination>,
-    /// Whether an extender has failed, so that nothing is known of where it fits. It is tried again after a backoff.
+    /// Whether an extender or a selector has failed, so that nothing is known of where it fits. It is tried again after
+    /// a backoff.
     pub is_error: bool,
+    /// Whether its gang is not ready to be placed, so that no node would help.
+    pub awaits_gang: bool,
+    /// The ResourceClaims that it must let go of.
+    pub releases: Vec<ClaimRelease>,
+    /// The bound members of its gang that are to be evicted, because the rest have found no room.
+    pub stranded: Vec<Victim>,
     /// Whether it fits somewhere, and only a soft filter keeps it waiting.
     pub(crate) is_held: bool,
     /// The plugins whose events should wake it.
@@ -112,15 +122,40 @@ pub struct Wait {
 }
 
 impl Wait {
-    pub(super) fn new(message: String, waits_on: Vec<&'static str>) -> Self {
+    pub(crate) fn error(message: String) -> Self {
+        Self { is_error: true, ..Self::new(message, Vec::new()) }
+    }
+
+    pub(crate) fn new(message: String, waits_on: Vec<&'static str>) -> Self {
         Self {
             message,
             until: None,
             nomination: None,
             is_error: false,
+            awaits_gang: false,
+            releases: Vec::new(),
+            stranded: Vec::new(),
             is_held: false,
             waits_on,
             dead_end: None,
+        }
+    }
+}
+
+impl Decision {
+    /// One that no node has been judged for.
+    pub(crate) fn without_nodes(cache: &Cache, pod: &Pod, outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            nodes: cache.nodes.all.len(),
+            feasible: 0,
+            rejections: Vec::new(),
+            candidates: Vec::new(),
+            load_data: cache.load.data,
+            estimate: cache.load.estimate(pod),
+            expected: None,
+            excesses: Vec::new(),
+            inquiry: None,
         }
     }
 }

@@ -45,6 +45,12 @@ pub(crate) struct Diagnosis {
     relaxed: Vec<(Relaxed, NodeSet)>,
     /// When a soft filter that holds the pod will give way.
     pub(crate) held_until: Option<Time>,
+    /// What a filter has to add to its reasons, each with the number of nodes that it holds for.
+    details: BTreeMap<String, usize>,
+    /// Why a filter could not judge the pod at all.
+    pub(super) failure: Option<String>,
+    /// Whether a filter has rejected nodes only for want of steps, and would get further in another attempt.
+    pub(crate) is_incomplete: bool,
 }
 
 impl Diagnosis {
@@ -56,6 +62,9 @@ impl Diagnosis {
             fitting: NodeSet::default(),
             relaxed: Vec::new(),
             held_until: None,
+            details: BTreeMap::new(),
+            failure: None,
+            is_incomplete: false,
         }
     }
 
@@ -105,6 +114,28 @@ impl Diagnosis {
         for rejected in &self.rejected[first..] {
             self.remaining -= &rejected.nodes;
         }
+    }
+
+    /// Ends the attempt with an error.
+    pub(crate) fn fail(&mut self, error: String) {
+        self.reject(Reason { text: error.clone().into(), is_resolvable: false }, self.remaining.clone());
+        self.failure = Some(error);
+    }
+
+    pub(crate) fn add_detail(&mut self, detail: String, nodes: usize) {
+        *self.details.entry(detail).or_default() += nodes;
+    }
+
+    /// A sentence for each of the commonest few.
+    pub(super) fn details(&self) -> impl Iterator<Item = String> {
+        let mut details: Vec<_> = self.details.iter().collect();
+        details.sort_by_key(|(_, nodes)| std::cmp::Reverse(**nodes));
+        details.into_iter().take(3).map(|(detail, nodes)| format!("On {nodes} node(s), {detail}."))
+    }
+
+    /// Takes back what the soft filters have rejected.
+    pub(super) fn relent(&mut self) {
+        self.remaining = self.fitting.clone();
     }
 
     /// Notes why a soft filter has let these nodes pass after all. The decision says so if one of them is chosen.

@@ -26,8 +26,8 @@ mod top_k;
 
 pub(crate) use advice::{Advice, EXTENDER};
 pub(crate) use blockers::{Blocker, Blockers, near};
-pub(crate) use cycle::SchedulingCycle;
 pub use cycle::Stage;
+pub(crate) use cycle::{AsMember, SchedulingCycle};
 pub(crate) use decision::PostFilterResult;
 pub use decision::{
     Candidate, Decision, NodeExcess, Nomination, Outcome, Place, Rejection, Relaxed, Term, Wait,
@@ -40,7 +40,7 @@ pub(crate) use plugin::{EventContext, Plugin};
 pub(crate) use post_filter::{PostFilter, Preemptor};
 pub(crate) use profile::{Profiles, SchedulerProfile};
 pub(crate) use ranking::Ranking;
-pub(crate) use reserve::Reserve;
+pub(crate) use reserve::{Reserve, Reserved};
 pub(crate) use score::{FINALISTS, Score, ScoreContext, Scorer, Scores};
 pub(crate) use soft_filter::{NarrowContext, SoftFilter};
 pub use tier::Tier;

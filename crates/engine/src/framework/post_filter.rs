@@ -4,7 +4,7 @@ use plimsoll_load::Time;
 
 use super::{Advice, Diagnosis, Filters, Plugin, PostFilterResult};
 use crate::cache::{NodeId, Txn};
-use crate::model::Pod;
+use crate::model::{Name, Pod};
 
 pub(crate) trait PostFilter: Plugin {
     /// Looks for a way to make room. It runs when the filters and soft filters have left no node, but not after a
@@ -23,6 +23,8 @@ pub(crate) struct Preemptor<'a> {
     pub(crate) filters: &'a Filters,
     /// The node of its standing plan.
     pub(crate) nominated: Option<NodeId>,
+    /// The UIDs of the victims of that plan.
+    pub(crate) recorded: &'a [Name],
     /// The dead end that a pod like it has just come to.
     pub(crate) precedent: Option<&'a PostFilterResult>,
     /// What extenders have said, if some must approve its plan.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::score::Reversed;
 use super::{
-    Diagnosis, EventContext, Filter, Filters, NarrowContext, Plugin, PostFilter, Reserve, Score, Scores,
-    SoftFilter, Tier,
+    Diagnosis, EventContext, Filter, Filters, NarrowContext, Plugin, PostFilter, Rejection, Reserve,
+    Reserved, Score, Scores, SoftFilter, Tier,
 };
-use crate::cache::{Cache, ClaimBinding, ClusterEvent, EventKind, NodeId, Txn};
+use crate::cache::{Cache, ClaimRelease, ClusterEvent, EventKind, NodeId, Txn};
 use crate::config::{Arguments, DefaultSpread};
 use crate::model::{Key, Name, Node, Pod, SpreadConstraint};
 
@@ -43,7 +43,7 @@ pub(crate) struct SchedulerProfile {
     pub(crate) arguments: Arc<Arguments>,
     pub(crate) filters: Filters,
     soft_filters: Vec<Arc<dyn SoftFilter>>,
-    pub(super) post_filter: Option<Arc<dyn PostFilter>>,
+    pub(crate) post_filter: Option<Arc<dyn PostFilter>>,
     pub(crate) scores: Scores,
     reserves: Vec<Arc<dyn Reserve>>,
     /// Each plugin that a pod can wait on.
@@ -103,7 +103,7 @@ impl SchedulerProfile {
         }
     }
 
-    /// Adds a score that counts only while there is load data.
+    /// Adds a score that counts only while [tiers do](Scores::with_load).
     pub(crate) fn add_load_score(&mut self, plugin: impl Score + 'static, weight: impl Into<u32>) {
         if let weight @ 1.. = weight.into() {
             self.scores.with_load.push((Arc::new(plugin), weight));
@@ -148,8 +148,20 @@ impl SchedulerProfile {
         }
     }
 
-    pub(crate) fn reserve(&self, txn: &mut Txn, pod: &Pod, node: NodeId) -> Vec<ClaimBinding> {
-        self.reserves.iter().flat_map(|plugin| plugin.reserve(txn, pod, node)).collect()
+    /// Sets aside all that the pod needs, or nothing.
+    pub(crate) fn reserve(&self, txn: &mut Txn, pod: &Pod, node: NodeId) -> Result<Reserved, String> {
+        let (mut reserved, mut txn) = (Reserved::default(), txn.begin());
+        self.reserves.iter().try_for_each(|plugin| plugin.reserve(&mut txn, pod, node, &mut reserved))?;
+        txn.commit();
+        Ok(reserved)
+    }
+
+    pub(crate) fn leftovers(&self, cache: &Cache, pod: &Pod, rejections: &[Rejection]) -> Vec<ClaimRelease> {
+        self.reserves.iter().flat_map(|plugin| plugin.leftovers(cache, pod, rejections)).collect()
+    }
+
+    pub(crate) fn reclaim(&self, txn: &mut Txn, pod: &Pod, node: NodeId) {
+        self.reserves.iter().for_each(|plugin| plugin.reclaim(txn, pod, node));
     }
 
     pub(crate) fn is_ready(&self, cache: &Cache, pod: &Key) -> Result<bool, String> {

@@ -44,8 +44,11 @@ impl<'a> Ranking<'a> {
     /// The best of `nodes`, the best first. A tie for first place is broken at random.
     pub(crate) fn best(&self, nodes: &NodeSet, shown: usize, rng: &mut Rng) -> Vec<Candidate> {
         let usage = self.cache.load.estimate(self.pod).map_or_else(Usage::default, |estimate| estimate.usage);
-        let tiers: Vec<_> =
-            if self.is_tiered() { Tier::IN_ORDER.iter().copied().map(Some).collect() } else { vec![None] };
+        let tiers: Vec<_> = if self.is_tiered(nodes) {
+            Tier::IN_ORDER.iter().copied().map(Some).collect()
+        } else {
+            vec![None]
+        };
         let (mut groups, mut all_scored) = (vec![nodes.clone()], Vec::new());
         for tier in tiers {
             let Some(leaders) = groups.first().filter(|leaders| !leaders.is_empty()) else {
@@ -101,14 +104,21 @@ impl<'a> Ranking<'a> {
         finalists
     }
 
-    fn is_tiered(&self) -> bool {
+    fn has_load(&self) -> bool {
         self.cache.load.data != LoadData::None
+    }
+
+    fn is_tiered(&self, nodes: &NodeSet) -> bool {
+        self.has_load()
+            || self.scores.with_load.iter().any(|(plugin, _)| plugin.calls_for_tiers(self.cache, nodes))
     }
 
     /// Runs the scores of one tier, or with `None` all that need no load data.
     fn score(&self, tier: Option<Tier>, context: ScoreContext) -> Vec<Scored<'a>> {
         let Scores { always, with_load, multiplier } = self.scores;
-        let with_load = if tier.is_some() { &with_load[..] } else { &[] };
+        let with_load = with_load
+            .iter()
+            .filter(|(plugin, _)| tier.is_some() && (self.has_load() || !plugin.needs_load()));
         let plugins = always.iter().chain(with_load).enumerate();
         let in_tier =
             plugins.filter(|(_, (plugin, _))| tier.is_none_or(|tier| plugin.tier(self.pod) == tier));
@@ -150,11 +160,12 @@ impl<'a> Ranking<'a> {
             }
             return top;
         }
+        let mut scores = [0.0; BLOCK];
         for (first, words) in (0..slots).step_by(BLOCK).zip(nodes.words().chunks(BLOCK / RUN)) {
             if words.iter().all(|word| *word == 0) {
                 continue;
             }
-            let (mut sums, mut scores) = ([0.0; BLOCK], [0.0; BLOCK]);
+            let mut sums = [0.0; BLOCK];
             for Scored { term, scorer, .. } in tier {
                 scorer(first, &mut scores[..BLOCK.min(slots - first)]);
                 accumulate(&mut sums, &scores, term.base_weight.into());

@@ -26,6 +26,16 @@ pub(crate) trait Score: Plugin {
     /// for each attempt that leaves a node, after the scores of the tiers above. The scorer is called many times.
     fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>>;
 
+    /// Whether it has a say among these nodes that kube-scheduler's one sum would drown, even without load data.
+    fn calls_for_tiers(&self, _: &Cache, _: &NodeSet) -> bool {
+        false
+    }
+
+    /// For one of [these](Scores::with_load): whether it is left out while there is no load data.
+    fn needs_load(&self) -> bool {
+        true
+    }
+
     /// What its weight is multiplied by at present.
     fn emphasis(&self, _: &Cache) -> u32 {
         1
@@ -87,8 +97,8 @@ impl Score for Reversed {
 #[derive(Debug)]
 pub(crate) struct Scores {
     pub(super) always: Vec<(Arc<dyn Score>, u32)>,
-    /// These count, and so do tiers, only while some node has load data. Otherwise there is one sum, as in
-    /// kube-scheduler.
+    /// These count, and so do tiers, only while some node has load data or one of them
+    /// [calls for that](Score::calls_for_tiers). Otherwise there is one sum, as in kube-scheduler.
     pub(super) with_load: Vec<(Arc<dyn Score>, u32)>,
     /// What a tier's weights are multiplied by in a [`Term`](super::Term). No rank depends on it.
     pub(super) multiplier: fn(Tier) -> i64,

@@ -12,6 +12,8 @@ pub enum Tier {
     Limits,
     /// It keeps the pod apart from its replicas.
     Spread,
+    /// It strands the fewest GPUs.
+    Devices,
     /// It is best by load, requests and images.
     Utilisation,
 }
@@ -19,7 +21,7 @@ pub enum Tier {
 impl Tier {
     /// Every tier, in the order in which they are compared.
     pub const IN_ORDER: &[Self] =
-        &[Self::Safety, Self::Preference, Self::Limits, Self::Spread, Self::Utilisation];
+        &[Self::Safety, Self::Preference, Self::Limits, Self::Spread, Self::Devices, Self::Utilisation];
 
     /// The name in decisions.
     pub fn name(self) -> &'static str {
@@ -28,6 +30,7 @@ impl Tier {
             Self::Preference => "Preference",
             Self::Limits => "Limits",
             Self::Spread => "Spread",
+            Self::Devices => "Devices",
             Self::Utilisation => "Utilisation",
         }
     }

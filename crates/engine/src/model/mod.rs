@@ -1,17 +1,25 @@
 //! Kubernetes objects, cut down to what scheduling reads.
 
 mod budget;
+mod devices;
+mod gangs;
 mod labels;
 mod node;
 mod pod;
 mod quantity;
 mod requests;
+mod resource_claims;
 mod storage;
 mod topology;
 
 use std::fmt;
 
 pub use budget::{DisruptionBudget, DisruptionBudget as Budget};
+pub use devices::{
+    Attribute, Device, DeviceClass, DeviceId, DeviceTaintRule, GPU_RESOURCES, Reach, ResourceSlice,
+    is_gpu_driver,
+};
+pub use gangs::{GangApi, GangKey, Membership, PodGroup};
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{
     Effect, Node, NodeExtras, NodeSelector, NodeSelectorTerm, NumericToleration, Taint, Toleration,
@@ -19,6 +27,10 @@ pub use node::{
 pub use pod::{Extenders, HostPort, Life, Owner, OwnerKind, Placement, Pod, PodExtras};
 pub use quantity::{BadQuantity, Quantity};
 pub use requests::{Container, ContainerKind, Requests, Resources};
+pub use resource_claims::{
+    AllocatedDevice, Allocation, Consumer, DeviceClaim, DeviceConfig, DeviceConstraint, DeviceRequest,
+    ExtendedRequest, PodClaim, ResourceClaim,
+};
 pub use storage::{
     AccessModes, Attachment, Capacity, Claim, ClaimRef, CsiVolume, InlineDisk, PodVolume, StorageClass,
     Volume,

@@ -6,8 +6,9 @@ use plimsoll_load::Time;
 use plimsoll_load::profile::{Workload, revision};
 
 use super::{
-    AffinityTerm, HOSTNAME, Key, Labels, Name, NodeSelector, NodeSelectorTerm, NumericToleration,
-    PodAffinity, PodVolume, Requests, Selector, SpreadConstraint, Taint, Toleration,
+    AffinityTerm, ExtendedRequest, HOSTNAME, Key, Labels, Membership, Name, NodeSelector, NodeSelectorTerm,
+    NumericToleration, PodAffinity, PodClaim, PodVolume, Requests, Selector, SpreadConstraint, Taint,
+    Toleration,
 };
 
 /// What scheduling reads of a Pod.
@@ -72,6 +73,12 @@ pub struct PodExtras {
     pub image_volumes: Vec<Name>,
     /// Whether it is in a pod group, which may be of no use without it.
     pub is_in_group: bool,
+    /// The gang that it is placed with. A pod that is terminating is in none.
+    pub gang: Option<Membership>,
+    /// One for each of its `resourceClaims`.
+    pub resource_claims: Vec<PodClaim>,
+    /// What its containers request of extended resources.
+    pub extended_requests: Vec<ExtendedRequest>,
     /// Whether its owner lets rebalancing move it even if no other replica serves meanwhile.
     pub may_interrupt_service: bool,
     /// Its profile, if that is one of the [other ones](crate::config::Configuration::other_profiles).
@@ -289,6 +296,11 @@ impl Pod {
     pub(crate) fn preferences(&self) -> impl Iterator<Item = (&AffinityTerm, i64)> {
         let near = self.affinity.preferred.iter().map(|(term, weight)| (term, i64::from(*weight)));
         near.chain(self.anti_affinity.preferred.iter().map(|(term, weight)| (term, -i64::from(*weight))))
+    }
+
+    /// Whether it may need devices that a scheduler allocates.
+    pub(crate) fn may_need_devices(&self) -> bool {
+        self.has_resource_claims || !self.requests.other.is_empty()
     }
 
     /// The claims that it uses.

@@ -24,12 +24,19 @@ impl Quantity {
         self.scaled(3)
     }
 
+    /// The amount in billionths, which is as exact as Kubernetes is.
+    pub(crate) fn nanos(self) -> i128 {
+        self.exactly(9).try_into().unwrap_or(i128::MAX)
+    }
+
     fn scaled(self, by: i64) -> i64 {
+        self.exactly(by).try_into().unwrap_or(i64::MAX)
+    }
+
+    fn exactly(self, by: i64) -> u128 {
         let exponent = self.exponent + by;
         let power = 10_u128.saturating_pow(exponent.unsigned_abs().min(64) as u32);
-        let value =
-            if exponent < 0 { self.mantissa.div_ceil(power) } else { self.mantissa.saturating_mul(power) };
-        value.try_into().unwrap_or(i64::MAX)
+        if exponent < 0 { self.mantissa.div_ceil(power) } else { self.mantissa.saturating_mul(power) }
     }
 
     fn parse(text: &str) -> Option<Self> {

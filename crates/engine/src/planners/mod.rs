@@ -2,6 +2,7 @@
 //!
 //! A planner tries its changes in a transaction, with the profile that will place the pods, and returns a plan.
 
+pub(crate) mod gangs;
 mod placeholders;
 mod rebalancing;
 mod remedies;

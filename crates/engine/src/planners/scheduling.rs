@@ -4,7 +4,7 @@ use fastrand::Rng;
 use plimsoll_load::{Policy, Time};
 
 use crate::cache::Txn;
-use crate::framework::{Decision, Profiles, SchedulingCycle};
+use crate::framework::{AsMember, Decision, Profiles, SchedulingCycle};
 use crate::model::Pod;
 
 pub(crate) struct Scheduling<'a> {
@@ -17,9 +17,13 @@ pub(crate) struct Scheduling<'a> {
 impl Scheduling<'_> {
     /// No extender is asked, and `txn` is left as it was.
     pub(crate) fn decide(&mut self, txn: &mut Txn, pod: &Pod) -> Decision {
+        self.decide_as(txn, pod, None)
+    }
+
+    pub(crate) fn decide_as(&mut self, txn: &mut Txn, pod: &Pod, member: Option<AsMember>) -> Decision {
         let Self { profiles, policy, now, .. } = *self;
         let profile = profiles.of(txn, pod);
-        SchedulingCycle { profile, policy, pod, precedent: None, advice: None, now }.select(
+        SchedulingCycle { member, ..SchedulingCycle::new(profile, policy, pod, now) }.select(
             txn,
             self.rng,
             &mut |_| {},

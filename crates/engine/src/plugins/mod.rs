@@ -7,6 +7,9 @@ mod dynamic_resources;
 #[cfg(test)]
 mod example;
 mod extenders;
+mod gang;
+mod gpu_load;
+mod gpu_packing;
 mod image_locality;
 mod inter_pod_affinity;
 mod load;
@@ -27,5 +30,8 @@ mod volume_restrictions;
 mod volume_zone;
 
 pub(crate) use default_preemption::DisruptionBudgets;
+pub(crate) use dynamic_resources::forget_allocations;
+pub(crate) use gang::{Gang, GangMembers};
+pub(crate) use gpu_packing::GpuCounter;
 pub(crate) use load::LoadRequeue;
 pub(crate) use unsupported::Unsupported;

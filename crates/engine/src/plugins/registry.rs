@@ -28,6 +28,7 @@ pub(crate) fn profile(given: &Profile, policy: &Policy) -> SchedulerProfile {
     let filters = |name: &PluginName| filter(*name, &arguments);
     given.pre_filters.iter().chain(implied).filter_map(filters).for_each(|each| profile.add_pre_filter(each));
     given.filters.iter().filter_map(filters).for_each(|each| profile.add_node_filter(each));
+    profile.add_filter(Gang);
     add_scores(&mut profile, given, &policy.scores, &arguments);
     profile.listen(extenders::Extenders);
     profile.add_soft_filter(nominated_node::NominatedNode);
@@ -38,6 +39,9 @@ pub(crate) fn profile(given: &Profile, policy: &Policy) -> SchedulerProfile {
     profile.add_soft_filter(rebalancing::Rebalancing);
     if given.binds_volumes {
         profile.add_reserve(volume_binding::VolumeBinding);
+    }
+    if given.filters.contains(&PluginName::DynamicResources) {
+        profile.add_reserve(dynamic_resources::DynamicResources);
     }
     if given.preempts && policy.preemption.enabled {
         profile.set_post_filter(default_preemption::DefaultPreemption(policy.preemption));
@@ -117,6 +121,7 @@ fn multiplier(preset: Preset) -> fn(Tier) -> i64 {
             Tier::Preference => 1_000_000,
             Tier::Limits => 5000,
             Tier::Spread => 1000,
+            Tier::Devices => 100,
             Tier::Utilisation => 1,
         },
         Preset::Classic => |tier| if tier == Tier::Preference { 10_000 } else { 1 },
@@ -130,6 +135,8 @@ fn add_adaptive(profile: &mut SchedulerProfile, given: &Profile, policy: &Policy
     profile.add_load_score(load::Forecast(aim), policy.scores.forecast);
     profile.add_load_score(load::Complement(aim), policy.scores.complement);
     profile.add_load_score(load::Contention::new(&policy.scores), policy.scores.contention);
+    profile.add_load_score(gpu_packing::GpuPacking, policy.scores.gpu_packing);
+    profile.add_load_score(gpu_load::GpuLoad, policy.scores.gpu_load);
     profile.add_load_score(load::WithinLimits(aim), 1_u32);
     profile.add_load_score(load::OutOfDanger, 1_u32);
     if u32::from(policy.scores.pod_topology_spread) > 0

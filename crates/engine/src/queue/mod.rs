@@ -9,6 +9,6 @@ mod unschedulable;
 
 pub(crate) use dead_ends::DeadEnds;
 pub(crate) use foreign::ForeignPods;
-pub(crate) use scheduling_queue::SchedulingQueue;
 pub use scheduling_queue::{QueueSummary, QueuedPod};
+pub(crate) use scheduling_queue::{SchedulingQueue, Standing};
 pub(crate) use unschedulable::Cause;

@@ -38,10 +38,20 @@ struct Entry {
     /// When it next becomes active by itself.
     timer: Option<Time>,
     backoff_until: Time,
+    /// Set while it is placed with its gang: before this it is not tried, whatever happens.
+    gang_rests_until: Option<Time>,
     first_tried_at: Option<Time>,
     attempts: u32,
     /// How many attempts in a row have ended in an error.
     errors: u32,
+}
+
+/// A gang's place in line.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Standing {
+    pub(crate) is_partly_bound: bool,
+    pub(crate) priority: i32,
+    pub(crate) since: Time,
 }
 
 /// A pod that has been taken from the queue.
@@ -86,6 +96,8 @@ pub(crate) struct SchedulingQueue {
     delay: Backoff,
     turns: u64,
     clock: Time,
+    /// The latest time at which any pod has joined the line.
+    latest: Time,
     incoming: BTreeMap<(&'static str, &'static str), u64>,
 }
 
@@ -106,19 +118,30 @@ impl SchedulingQueue {
             return;
         }
         self.remove(&key);
-        self.turns += 1;
         let entry = Entry {
-            order: Order { priority: Reverse(pod.priority), turn: self.turns },
+            order: self.last_in_line(&pod),
             pod,
             state: State::InFlight,
             timer: None,
             backoff_until: Time::default(),
+            gang_rests_until: None,
             first_tried_at: None,
             attempts: 0,
             errors: 0,
         };
         self.entries.insert(key.clone(), entry);
         self.set(&key, State::Active, None, "UnscheduledPodAdd");
+    }
+
+    fn last_in_line(&mut self, pod: &Pod) -> Order {
+        self.turns += 1;
+        self.latest = self.latest.max(self.clock).max(pod.life.waiting_since);
+        Order {
+            is_urgent: Reverse(false),
+            priority: Reverse(pod.priority),
+            since: self.latest,
+            turn: self.turns,
+        }
     }
 
     pub(crate) fn remove(&mut self, key: &Key) {
@@ -155,8 +178,13 @@ impl SchedulingQueue {
         self.advance(now);
         let mut ready = self.active.values().chain(self.backoff.values());
         let key = ready.find(|key| self.entries.get(*key).is_some_and(|entry| test(&entry.pod)))?.clone();
-        self.set(&key, State::InFlight, None, "");
-        let entry = self.entries.get_mut(&key)?;
+        self.take(&key, now)
+    }
+
+    /// Takes a pod, whatever it waits for.
+    pub(crate) fn take(&mut self, key: &Key, now: Time) -> Option<QueuedPod> {
+        self.set(key, State::InFlight, None, "");
+        let entry = self.entries.get_mut(key)?;
         entry.attempts = entry.attempts.saturating_add(1);
         Some(QueuedPod {
             pod: entry.pod.clone(),
@@ -173,6 +201,31 @@ impl SchedulingQueue {
 
     pub(crate) fn is_in_flight(&self, key: &Key) -> bool {
         self.entries.get(key).is_some_and(|entry| entry.state == State::InFlight)
+    }
+
+    /// A pod that has not been taken.
+    pub(crate) fn queued(&self, key: &Key) -> Option<&Arc<Pod>> {
+        self.entries.get(key).filter(|entry| entry.state != State::InFlight).map(|entry| &entry.pod)
+    }
+
+    /// Gives a member the place in line that its gang has, or with `None` one of its own again.
+    pub(crate) fn line_up(&mut self, key: &Key, standing: Option<Standing>) {
+        let Some(entry) = self.entries.get_mut(key) else { return };
+        let (old, timer) = (entry.order, entry.timer);
+        let own = Standing { is_partly_bound: false, priority: entry.pod.priority, since: old.since };
+        let Standing { is_partly_bound, priority, since } = standing.unwrap_or(own);
+        let order = Order { is_urgent: Reverse(is_partly_bound), priority: Reverse(priority), since, ..old };
+        entry.gang_rests_until = standing.map(|_| entry.gang_rests_until.unwrap_or_default());
+        if order != old {
+            let state = self.set(key, State::InFlight, None, "").unwrap_or(State::InFlight);
+            self.entries.entry(key.clone()).and_modify(|entry| entry.order = order);
+            self.set(key, state, timer, "");
+        }
+    }
+
+    /// Keeps a member that has been taken from being tried before a time.
+    pub(crate) fn rest(&mut self, key: &Key, until: Time) {
+        self.entries.entry(key.clone()).and_modify(|entry| entry.gang_rests_until = Some(until));
     }
 
     /// Undoes a `pop_if`: the pod keeps its place, and has used no attempt.
@@ -236,16 +289,22 @@ impl SchedulingQueue {
 
     /// Makes an unschedulable pod active, whatever is left of its backoff.
     pub(crate) fn activate(&mut self, key: &Key, event: &'static str) {
-        if self
+        let waiting = self
             .entries
             .get(key)
-            .is_some_and(|entry| matches!(entry.state, State::Unschedulable(_) | State::Backoff))
-        {
-            self.set(key, State::Active, None, event);
-        }
+            .filter(|entry| matches!(entry.state, State::Unschedulable(_) | State::Backoff));
+        match waiting.map(|entry| entry.gang_rests_until.filter(|until| *until > self.clock)) {
+            Some(Some(until)) => self.set(key, State::Errored, Some(until), event),
+            Some(None) => self.set(key, State::Active, None, event),
+            None => None,
+        };
     }
 
     pub(crate) fn requeue(&mut self, key: &Key, event: &'static str) {
+        // A gang that backed off would lose each place that is freed to a smaller pod.
+        if self.entries.get(key).is_some_and(|entry| entry.gang_rests_until.is_some()) {
+            return self.activate(key, event);
+        }
         match self.entries.get(key).filter(|entry| entry.backoff_until > self.clock) {
             // Every change wakes such a pod, and every attempt costs its extenders a call.
             Some(Entry { state: State::Unschedulable(cause), backoff_until, .. })
@@ -255,22 +314,28 @@ impl SchedulingQueue {
             }
             Some(entry) => self.set(key, State::Backoff, Some(entry.backoff_until), event),
             None => self.set(key, State::Active, None, event),
-        }
+        };
     }
 
-    /// A failure sends a pod to the back of its priority.
+    /// A failure sends a pod to the back of its priority. A gang keeps its place.
     fn send_back(&mut self, key: &Key, state: State, timer: Time) {
         self.set(key, State::InFlight, None, "");
-        self.turns += 1;
-        if let Some(entry) = self.entries.get_mut(key) {
-            entry.order.turn = self.turns;
+        if let Some(pod) = self
+            .entries
+            .get(key)
+            .filter(|entry| entry.gang_rests_until.is_none())
+            .map(|entry| entry.pod.clone())
+        {
+            let order = self.last_in_line(&pod);
+            self.entries.entry(key.clone()).and_modify(|entry| entry.order = order);
         }
         self.set(key, state, Some(timer), "ScheduleAttemptFailure");
     }
 
-    /// The one place where a pod changes state, so that the lists and timers always agree with it.
-    fn set(&mut self, key: &Key, state: State, timer: Option<Time>, event: &'static str) {
-        let Some(entry) = self.entries.get_mut(key) else { return };
+    /// The one place where a pod changes state, so that the lists and timers always agree with it. Returns the state
+    /// that it had. An `event` that is empty is not counted.
+    fn set(&mut self, key: &Key, state: State, timer: Option<Time>, event: &'static str) -> Option<State> {
+        let entry = self.entries.get_mut(key)?;
         for list in [&mut self.active, &mut self.backoff] {
             list.remove(&entry.order);
         }
@@ -281,7 +346,7 @@ impl SchedulingQueue {
             self.timers.remove(&(at, key.clone()));
         }
         self.timers.extend(timer.map(|at| (at, key.clone())));
-        entry.state = state;
+        let old = std::mem::replace(&mut entry.state, state);
         let (list, queue) = match &entry.state {
             State::Active => (Some(&mut self.active), "active"),
             State::Backoff => (Some(&mut self.backoff), "backoff"),
@@ -290,12 +355,15 @@ impl SchedulingQueue {
                 self.unschedulable.insert(cause, &entry.pod, entry.order);
                 (None, "unschedulable")
             }
-            State::InFlight => return,
+            State::InFlight => return Some(old),
         };
         if let Some(list) = list {
             list.insert(entry.order, key.clone());
         }
-        *self.incoming.entry((queue, event)).or_default() += 1;
+        if !event.is_empty() {
+            *self.incoming.entry((queue, event)).or_default() += 1;
+        }
+        Some(old)
     }
 
     /// The pods that have been tried, and have found no node.

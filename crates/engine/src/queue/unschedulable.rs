@@ -6,15 +6,20 @@ use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use plimsoll_load::Time;
 use rustc_hash::FxHashMap;
 
 use crate::cache::trim;
 use crate::model::{Key, NodeSelector, Pod, PodExtras};
 
-/// A pod's place in line: higher priority first, and then the earlier turn.
+/// A pod's place in line. Each part decides only between pods that are equal in those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Order {
+    /// Whether its gang is partly bound, and so holds room that is of no use until this pod has its own.
+    pub(super) is_urgent: Reverse<bool>,
     pub(super) priority: Reverse<i32>,
+    /// For a gang, when its group was made. For other pods it never falls as turns rise.
+    pub(super) since: Time,
     pub(super) turn: u64,
 }
 
@@ -33,7 +38,7 @@ struct Shape(Arc<Pod>, PodExtras);
 impl Shape {
     /// Claims are reserved for a pod by its name.
     fn name(&self) -> Option<&Key> {
-        self.0.volumes.first().map(|_| &self.0.key)
+        (self.0.has_resource_claims || !self.0.volumes.is_empty()).then_some(&self.0.key)
     }
 }
 

@@ -33,7 +33,7 @@ fn the_last_room_waits_until_the_other_scheduler_is_done_or_time_is_up() {
 }
 
 #[test]
-fn a_review_tells_agreement_from_a_hot_node_a_hold_and_an_unsupported_pod() {
+fn a_review_tells_agreement_from_a_hot_node_a_hold_and_a_pod_without_its_claims() {
     let review = |cpu: &[f64], pod: Pod| {
         let placement = Placement { pod: Arc::new(pod), node: "a".into() };
         let review = engine("relaxAfter: 1h", cpu).review(&placement, at(0)).unwrap();
@@ -44,7 +44,7 @@ fn a_review_tells_agreement_from_a_hot_node_a_hold_and_an_unsupported_pod() {
     assert_eq!(review(&[0.8, 0.8], pod("web", 100)), (Verdict::Held, true));
     assert_eq!(
         review(&[0.2], Pod { has_resource_claims: true, ..pod("gpu", 1) }),
-        (Verdict::Unsupported, false)
+        (Verdict::Unplaced, false)
     );
     assert_eq!(review(&[0.2], pod("huge", 9000)), (Verdict::Unplaced, false));
 }

@@ -123,7 +123,7 @@ fn a_device_class_changes_what_a_waiting_pod_says_and_a_device_plugin_lets_it_in
     job.requests.other.push((GPU.into(), 1));
     assert!(engine.submit(job.clone(), 0).answer().contains("Insufficient example.com/gpu"));
     engine.apply(Update::DeviceClass("gpu".into(), Some(GPU.into())));
-    assert!(woken(&mut engine)[0].contains("dynamic resource allocation"));
+    assert!(woken(&mut engine)[0].contains("cannot allocate all claims"));
 
     // Another scheduler can allocate it, and has then taken no room that is not there.
     let theirs = Placement { pod: Arc::new(Pod { key: pod("theirs", 1).key, ..job }), node: "a".into() };

@@ -3,14 +3,8 @@ use std::str::FromStr;
 
 const STORAGE_SCORING: &str = "StorageCapacityScoring";
 /// The gates that are off by default, and make kube-scheduler place pods in a way that Plimsoll cannot.
-const BEYOND_US: [&str; 6] = [
-    "AllAlpha",
-    "DRAExtendedResource",
-    "GangScheduling",
-    "GenericWorkload",
-    "InPlacePodVerticalScalingSchedulerPreemption",
-    "VolumeCapacityPriority",
-];
+const BEYOND_US: [&str; 3] =
+    ["AllAlpha", "InPlacePodVerticalScalingSchedulerPreemption", "VolumeCapacityPriority"];
 
 /// The value of `--feature-gates`, such as `A=true,B=false`.
 ///

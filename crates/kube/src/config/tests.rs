@@ -125,6 +125,6 @@ fn a_gate_is_honoured_or_noted_or_refused() {
     let config = SchedulerConfig::with_gates(&"StorageCapacityScoring=true, NodeSwap=false".parse().unwrap());
     assert!(config.rules().configuration.profile.arguments.scores_storage);
     assert_eq!(config.notes(), ["the feature gate NodeSwap is ignored"]);
-    assert!("GenericWorkload=true".parse::<FeatureGates>().unwrap_err().contains("GenericWorkload"));
+    assert!("AllAlpha=true".parse::<FeatureGates>().unwrap_err().contains("AllAlpha"));
     assert!("NodeSwap".parse::<FeatureGates>().is_err());
 }

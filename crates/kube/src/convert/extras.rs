@@ -1,36 +1,26 @@
-//! What a pod says in newer fields, of gangs, of being moved, and of what Plimsoll cannot honour.
+//! What a pod says in newer fields, of devices, of being moved, and of what Plimsoll cannot honour.
 
 use k8s_openapi::api::core::v1 as api;
-use kube_core::ResourceExt;
-use plimsoll_engine::model::PodExtras;
+use plimsoll_engine::model::{ExtendedRequest, PodClaim, PodExtras};
 
-use super::common::annotation;
+use super::common::{amount, annotation, name};
+use super::gangs::{gang_mark, membership};
 use super::parts::{containers, tagged};
 use super::requests::requested;
 use super::tolerations;
 use crate::slim::Slim;
 
-/// The labels and annotations that put a pod in a gang, for scheduler-plugins, Volcano and Koordinator.
-const GANG_MARKS: [&str; 6] = [
-    "scheduling.x-k8s.io/pod-group",
-    "pod-group.scheduling.sigs.k8s.io",
-    "pod-group.scheduling.sigs.k8s.io/name",
-    "scheduling.k8s.io/group-name",
-    "scheduling.volcano.sh/group-name",
-    "gang.scheduling.koordinator.sh/name",
-];
 const OPT_OUTS: [&str; 3] =
     ["plimsoll.dev/do-not-move", "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"];
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
-/// A request of this form is met by dynamic resource allocation.
-const DEVICE_CLASS: &str = "deviceclass.resource.kubernetes.io/";
 
 /// What the engine should know of a Pod besides [`pod`](super::pod()).
 pub fn extras(slim @ Slim { object: pod, newer }: &Slim<api::Pod>) -> PodExtras {
     let mut extras = PodExtras::default();
+    extras.unsupported = unsupported(slim);
     if pod.spec.iter().all(|spec| spec.node_name.is_none()) {
-        extras.unsupported = unsupported(slim);
+        extras.extended_requests = pod.spec.iter().flat_map(extended_requests).collect();
     }
     if let Some(spec) = &pod.spec {
         let images = spec.volumes.iter().flatten().filter_map(|volume| volume.image.as_ref());
@@ -39,18 +29,17 @@ pub fn extras(slim @ Slim { object: pod, newer }: &Slim<api::Pod>) -> PodExtras 
     }
     extras.required_features.clone_from(&newer.features);
     extras.is_in_group = newer.is_in_group;
+    extras.gang = membership(slim).filter(|_| pod.metadata.deletion_timestamp.is_none());
+    extras.resource_claims = resource_claims(pod);
     extras.may_interrupt_service = says(pod, SAFE_TO_EVICT, "true");
     extras
 }
 
 /// Why the engine must not place a pod like this one.
-pub fn unsupported(Slim { object: pod, newer }: &Slim<api::Pod>) -> Option<String> {
-    if let Some(mark) = gang_mark(pod) {
-        return Some(format!("the pod has {mark}, and gang scheduling is not supported by Plimsoll"));
-    }
-    if let Some(resource) = requested_resources(pod).find(|name| name.starts_with(DEVICE_CLASS)) {
+pub fn unsupported(slim @ Slim { object: pod, newer }: &Slim<api::Pod>) -> Option<String> {
+    if let Some(mark) = gang_mark(pod).filter(|_| membership(slim).is_none()) {
         return Some(format!(
-            "the pod has a request for {resource}, and dynamic resource allocation is not supported by Plimsoll"
+            "the pod has {mark}, and gang scheduling is not supported by Plimsoll in that form"
         ));
     }
     let field = newer.restriction.clone().or_else(|| {
@@ -66,14 +55,37 @@ pub fn requested_resources(pod: &api::Pod) -> impl Iterator<Item = &str> {
     lists.flatten().map(|(name, _)| name.as_str())
 }
 
-/// The label or annotation that puts the pod in a gang.
-pub fn gang_mark(pod: &api::Pod) -> Option<&'static str> {
-    let has = |key| {
-        [pod.labels(), pod.annotations()]
-            .iter()
-            .any(|marks| marks.get(key).is_some_and(|value| !value.is_empty()))
+fn resource_claims(pod: &api::Pod) -> Vec<PodClaim> {
+    let statuses = || pod.status.iter().flat_map(|status| status.resource_claim_statuses.iter().flatten());
+    let read = |entry: &api::PodResourceClaim| match (
+        &entry.resource_claim_name,
+        statuses().find(|it| it.name == entry.name),
+    ) {
+        (Some(claim), _) => PodClaim::Named(claim.into()),
+        (None, Some(made)) => {
+            made.resource_claim_name.as_ref().map_or(PodClaim::Unneeded, |it| PodClaim::Generated(it.into()))
+        }
+        (None, None) => PodClaim::Awaited(name(entry.resource_claim_template_name.as_ref())),
     };
-    GANG_MARKS.into_iter().find(|key| has(*key))
+    pod.spec.iter().flat_map(|spec| spec.resource_claims.iter().flatten()).map(read).collect()
+}
+
+/// They are named as kube-scheduler names them: for the container's place, and the resource's among its requests.
+fn extended_requests(spec: &api::PodSpec) -> Vec<ExtendedRequest> {
+    let mut all = Vec::new();
+    for (place, (_, container)) in containers(spec).enumerate() {
+        let requests = requested(container.resources.as_ref()).into_iter().flatten().enumerate();
+        for (index, (resource, quantity)) in requests.filter(|(_, (resource, _))| resource.contains('/')) {
+            let mut request = ExtendedRequest::default();
+            (request.name, request.resource) =
+                (format!("container-{place}-request-{index}").into(), resource.into());
+            request.container = (&container.name).into();
+            request.count =
+                amount(resource, quantity).and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX);
+            all.extend((request.count > 0).then_some(request));
+        }
+    }
+    all
 }
 
 /// Whether an annotation of the pod asks for it to be left where it is.

@@ -2,9 +2,12 @@
 //! cannot be read takes the value that places no pod.
 
 mod affinity;
+mod allocation;
 mod budget;
 mod common;
+pub(crate) mod devices;
 mod extras;
+mod gangs;
 mod migration;
 mod node;
 mod parts;
@@ -14,10 +17,15 @@ pub(crate) mod storage;
 mod tolerations;
 
 pub(crate) use affinity::{node_selector, node_term, spread_constraint};
+pub use allocation::{allocation_status, extended_claim};
 pub(crate) use budget::budget;
 pub(crate) use common::{ResourceList, amount, labels, selector};
 pub use common::{key, minor_version};
-pub use extras::{asks_to_stay, extras, gang_mark, may_move, requested_resources, unsupported};
+pub(crate) use devices::device_claim;
+pub use devices::{CLAIM_FINALIZER, resource_claim};
+pub use extras::{asks_to_stay, extras, may_move, requested_resources, unsupported};
+pub(crate) use gangs::pod_group;
+pub use gangs::{gang_mark, membership, succeeded};
 pub(crate) use node::{node, node_extras};
 pub(crate) use parts::{condition, containers, statuses};
 pub use pod::{identity, pod};

@@ -62,7 +62,7 @@ pub fn pod(Slim { object: pod, newer }: &Slim<api::Pod>, now: Time) -> Pod {
             .map(tagged)
             .collect(),
         ports: ports(spec),
-        tolerations: tolerations::plain(spec),
+        tolerations: tolerations::plain(tolerations::of(spec)),
         node_selector: spec.node_selector.iter().flatten().collect(),
         node_affinity: nodes
             .and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref())

@@ -16,8 +16,8 @@ enum Operator<'a> {
 }
 
 /// Those with the operators `Exists` and `Equal`.
-pub(super) fn plain(spec: &api::PodSpec) -> Vec<Toleration> {
-    let read = each(spec).filter_map(|(operator, toleration)| match operator {
+pub(super) fn plain(all: &[api::Toleration]) -> Vec<Toleration> {
+    let read = each(all).filter_map(|(operator, toleration)| match operator {
         Operator::Exists => with_value(toleration, None),
         Operator::Equal => with_value(toleration, Some(name(toleration.value.as_ref()))),
         Operator::Compare(_) | Operator::Unknown(_) => None,
@@ -27,7 +27,7 @@ pub(super) fn plain(spec: &api::PodSpec) -> Vec<Toleration> {
 
 /// Those with `Gt` and `Lt`.
 pub(super) fn numeric(spec: &api::PodSpec) -> Vec<NumericToleration> {
-    let read = each(spec).filter_map(|(operator, toleration)| {
+    let read = each(of(spec)).filter_map(|(operator, toleration)| {
         let Operator::Compare(ordering) = operator else { return None };
         NumericToleration::new(with_value(toleration, None)?, ordering, toleration.value.as_deref()?)
     });
@@ -36,12 +36,16 @@ pub(super) fn numeric(spec: &api::PodSpec) -> Vec<NumericToleration> {
 
 /// The first operator that is none of these.
 pub(super) fn unknown_operator(spec: &api::PodSpec) -> Option<&str> {
-    each(spec)
+    each(of(spec))
         .find_map(|(operator, _)| if let Operator::Unknown(name) = operator { Some(name) } else { None })
 }
 
-fn each(spec: &api::PodSpec) -> impl Iterator<Item = (Operator<'_>, &api::Toleration)> {
-    spec.tolerations.iter().flatten().map(|toleration| {
+pub(super) fn of(spec: &api::PodSpec) -> &[api::Toleration] {
+    spec.tolerations.as_deref().unwrap_or_default()
+}
+
+fn each(all: &[api::Toleration]) -> impl Iterator<Item = (Operator<'_>, &api::Toleration)> {
+    all.iter().map(|toleration| {
         let operator = match toleration.operator.as_deref().unwrap_or_default() {
             "Exists" => Operator::Exists,
             "Equal" | "" => Operator::Equal,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as api;
+use k8s_openapi::api::resource::v1 as resource;
 use k8s_openapi::api::storage::v1 as storage;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
@@ -57,7 +58,7 @@ impl<T: Widen> Widen for Vec<T> {
     }
 }
 
-/// A part of a pod that is all about placement, with the first of its fields that is not known.
+/// A part of an object that is all about placement, with the first of its fields that is not known.
 #[derive(Default)]
 pub(super) struct Whole<T> {
     value: T,
@@ -68,7 +69,11 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Whole<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut unknown = None;
         let value = serde_ignored::deserialize(deserializer, |path| {
-            unknown.get_or_insert_with(|| format!("{:.200}", path.to_string().replace("?.", "")));
+            let path = path.to_string().replace("?.", "");
+            // A device's attribute of a new type restricts nothing.
+            if !path.starts_with("attributes.") {
+                unknown.get_or_insert_with(|| format!("{path:.200}"));
+            }
         })?;
         Ok(Self { value, unknown_field: unknown })
     }
@@ -93,6 +98,12 @@ pub(super) struct VolumeMount {
     pub(super) bind_mount_options: List<IgnoredAny>,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SchedulingGroup {
+    pub(super) pod_group_name: Option<String>,
+}
+
 type Text = Option<String>;
 type List<T> = Option<Vec<T>>;
 type Map<T> = Option<BTreeMap<String, T>>;
@@ -114,7 +125,7 @@ slim! {
         termination_grace_period_seconds: Option<i64>,
         | containers: Vec<Container>, init_containers: List<Container>, affinity: Whole<Option<api::Affinity>>,
         topology_spread_constraints: Whole<List<api::TopologySpreadConstraint>>,
-        + workload_ref: Option<IgnoredAny>, scheduling_group: Option<IgnoredAny>,
+        + workload_ref: Option<IgnoredAny>, scheduling_group: Option<SchedulingGroup>,
         host_network: Option<bool>, host_users: Option<bool>,
     }
     Container for api::Container {
@@ -124,7 +135,7 @@ slim! {
     }
     PodStatus for api::PodStatus {
         phase: Text, qos_class: Text, nominated_node_name: Text, start_time: Option<meta::Time>,
-        conditions: List<api::PodCondition>,
+        conditions: List<api::PodCondition>, resource_claim_statuses: List<api::PodResourceClaimStatus>,
         | container_statuses: List<ContainerStatus>, init_container_statuses: List<ContainerStatus>,
         + allocated_resources: Map<Quantity>, resources: Option<api::ResourceRequirements>,
     }
@@ -145,6 +156,20 @@ slim! {
     StatefulSet for apps::StatefulSet { | metadata: Metadata, spec: Option<StatefulSetSpec>, }
     StatefulSetSpec for apps::StatefulSetSpec { selector: meta::LabelSelector, }
 
+    ResourceClaim for resource::ResourceClaim {
+        status: Option<resource::ResourceClaimStatus>,
+        | metadata: ClaimMetadata, spec: Whole<resource::ResourceClaimSpec>,
+    }
+    ClaimMetadata for meta::ObjectMeta {
+        name: Text, namespace: Text, uid: Text, resource_version: Text, annotations: Map<String>,
+        owner_references: List<meta::OwnerReference>, deletion_timestamp: Option<meta::Time>, finalizers: List<String>,
+    }
+    ResourceSlice for resource::ResourceSlice { | metadata: Metadata, spec: ResourceSliceSpec, }
+    ResourceSliceSpec for resource::ResourceSliceSpec {
+        driver: String, pool: resource::ResourcePool, node_name: Text, node_selector: Option<api::NodeSelector>,
+        all_nodes: Option<bool>,
+        | devices: List<Whole<resource::Device>>,
+    }
     CsiDriver for storage::CSIDriver { | metadata: Metadata, spec: CsiDriverSpec, }
     CsiDriverSpec for storage::CSIDriverSpec {
         storage_capacity: Option<bool>,

@@ -9,6 +9,7 @@ use std::ops::Deref;
 use fields::Widen;
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as api;
+use k8s_openapi::api::resource::v1 as resource;
 use k8s_openapi::api::storage::v1 as storage;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use kube_core::Resource;
@@ -47,6 +48,8 @@ objects! {
     Pod for api::Pod => Newer::of_pod,
     CsiDriver for storage::CSIDriver => Newer::of_driver,
     Node for api::Node => Newer::of_node,
+    ResourceClaim for resource::ResourceClaim => Newer::of_claim,
+    ResourceSlice for resource::ResourceSlice => Newer::of_slice,
     ReplicaSet for apps::ReplicaSet => |_| Newer::default(),
     StatefulSet for apps::StatefulSet => |_| Newer::default(),
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use plimsoll_engine::model::Name;
 
-use super::fields::{Container, CsiDriver, Node, Pod, PodSpec};
+use super::fields::{Container, CsiDriver, Node, Pod, PodSpec, ResourceClaim, ResourceSlice};
 
 /// Whether a pod needs a feature.
 type Need = fn(&PodSpec) -> bool;
@@ -22,9 +22,12 @@ const FEATURES: [(&str, Need); 3] = [
 /// What an object says in such fields.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Newer {
-    /// The first field of a pod that restricts its placement in a way that cannot be honoured.
+    /// The first field of a pod or a claim that restricts its placement in a way that cannot be honoured.
     pub(crate) restriction: Option<String>,
     pub(crate) is_in_group: bool,
+    pub(crate) pod_group: Option<Name>,
+    /// The indices of a slice's devices that have a field which is not known.
+    pub(crate) unknown_devices: Vec<usize>,
     /// Those of [`FEATURES`] that a pod needs, or that a node declares.
     pub(crate) features: Vec<Name>,
     /// What a pod holds as a whole: what is allocated and what is in force, as far as its status says.
@@ -45,7 +48,11 @@ impl Newer {
             held: held.flatten().collect(),
             features: features(|_, is_needed_by| pod.spec.as_ref().is_some_and(is_needed_by)),
             restriction: pod.spec.as_ref().and_then(PodSpec::restriction),
-            is_in_group: pod.spec.as_ref().and_then(PodSpec::group).is_some(),
+            is_in_group: pod
+                .spec
+                .iter()
+                .any(|spec| spec.workload_ref.is_some() || spec.scheduling_group.is_some()),
+            pod_group: pod.spec.as_ref().and_then(PodSpec::pod_group).map(Name::from),
             ..Self::default()
         }
     }
@@ -54,6 +61,19 @@ impl Newer {
         let declared =
             node.status.as_mut().and_then(|status| status.declared_features.take()).unwrap_or_default();
         Self { features: features(|name, _| declared.iter().any(|it| it == name)), ..Self::default() }
+    }
+
+    pub(super) fn of_claim(claim: &mut ResourceClaim) -> Self {
+        Self {
+            restriction: claim.spec.unknown_field.as_ref().map(|path| format!("spec.{path}")),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn of_slice(slice: &mut ResourceSlice) -> Self {
+        let devices = slice.spec.devices.iter().flatten().enumerate();
+        let unknown = devices.filter(|(_, device)| device.unknown_field.is_some());
+        Self { unknown_devices: unknown.map(|(index, _)| index).collect(), ..Self::default() }
     }
 
     pub(super) fn of_driver(driver: &mut CsiDriver) -> Self {
@@ -77,15 +97,19 @@ impl PodSpec {
         self.containers.iter().chain(self.init_containers.iter().flatten())
     }
 
-    fn group(&self) -> Option<&'static str> {
-        let fields =
-            [(self.workload_ref, "spec.workloadRef"), (self.scheduling_group, "spec.schedulingGroup")];
-        fields.into_iter().find_map(|(value, name)| value.map(|_| name))
+    fn pod_group(&self) -> Option<&str> {
+        self.scheduling_group.as_ref()?.pod_group_name.as_deref()
+    }
+
+    /// The field that puts it in a group of a kind that is not supported.
+    fn other_group(&self) -> Option<&'static str> {
+        let is_unnamed = self.scheduling_group.is_some() && self.pod_group().is_none();
+        self.workload_ref.map(|_| "spec.workloadRef").or(is_unnamed.then_some("spec.schedulingGroup"))
     }
 
     fn restriction(&self) -> Option<String> {
         let unknown = |name, field: &Option<String>| field.as_ref().map(|path| format!("spec.{name}.{path}"));
-        (self.group().map(String::from))
+        (self.other_group().map(String::from))
             .or_else(|| unknown("affinity", &self.affinity.unknown_field))
             .or_else(|| unknown("topologySpreadConstraints", &self.topology_spread_constraints.unknown_field))
     }

@@ -17,7 +17,7 @@ fn a_field_that_restricts_placement_and_cannot_be_honoured_is_named() {
         json!({"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "maxDomains": 2});
     for (spec, named) in [
         (json!({"workloadRef": {"name": "job"}}), Some("spec.workloadRef")),
-        (json!({"schedulingGroup": {"podGroupName": "job"}}), Some("spec.schedulingGroup")),
+        (json!({"schedulingGroup": {"podGroupName": "job"}}), None),
         (json!({"tolerations": [{"key": "sla", "operator": "Like", "value": "9*"}]}), Some("operator Like")),
         (
             json!({"affinity": {"nodeAffinity": {"requiredAlways": {}}}}),
@@ -26,7 +26,7 @@ fn a_field_that_restricts_placement_and_cannot_be_honoured_is_named() {
         (json!({"topologySpreadConstraints": [spread]}), Some("spec.topologySpreadConstraints.0.maxDomains")),
         (
             container(json!({"resources": {"requests": {"deviceclass.resource.kubernetes.io/gpu": "1"}}})),
-            Some("/gpu, and dynamic resource allocation"),
+            None,
         ),
         (json!({"hostNetwork": true, "hostUsers": false}), None),
         (json!({"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]}), None),

@@ -102,10 +102,7 @@ fn only_a_node_without_a_device_plugin_needs_dynamic_allocation() {
     let asking = |gpus: &str| json!({"containers": [{"resources": {"requests": {GPU: gpus}}}]});
     assert_eq!(answer("v1.37.3", &objects, &asking("1")), "plugin");
     let message = answer("v1.37.3", &objects, &asking("2"));
-    assert!(
-        message.contains("1 Insufficient example.com/gpu, 1 node(s) would need dynamic resource allocation"),
-        "{message}"
-    );
+    assert!(message.contains("1 Insufficient example.com/gpu, 1 cannot allocate all claims"), "{message}");
 }
 
 #[test]

@@ -22,6 +22,8 @@ scores:
   forecast: 100
   complement: 8
   contention: 10
+  gpuPacking: 1
+  gpuLoad: 20
 annotations: {minInterval: 60s, heartbeat: 5m, deadband: 0.02, maxPerSecond: 20}
 preemption: {enabled: true, budgets: strict, breakBudgetsAbove: 1000000000}
 taints: {overloaded: false, hysteresis: 0.05, conditions: [], maxShare: 0.3}
@@ -36,4 +38,5 @@ rebalancing:
 sizing: {mode: none, minHistory: 24h, maxPerMinute: 120}
 consolidation: {mode: none, below: 0.3, after: 30m}
 placeholders: {mode: none, after: 10m, coolFor: 30m, maxNodes: 3}
+gangs: {reserveAfter: 30s, reserveFor: 5m, evictPartial: none, replaceVolcano: false}
 pools: []

@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::values::{self, Share, Text};
 use super::{
-    Annotations, Consolidation, Mode, Placeholders, Policy, Pool, Preemption, Preset, Rebalancing, Scores,
-    SignalPolicy, Sizing, Spelling, Strategy, Taints, Windows, schema, spell,
+    Annotations, Consolidation, Gangs, Mode, Placeholders, Policy, Pool, Preemption, Preset, Rebalancing,
+    Scores, SignalPolicy, Sizing, Spelling, Strategy, Taints, Windows, schema, spell,
 };
 use crate::{Fraction, PerSignal, Signal, text};
 
@@ -72,6 +72,7 @@ struct File {
     sizing: Sizing,
     consolidation: Consolidation,
     placeholders: Placeholders,
+    gangs: Gangs,
     /// Nodes with settings of their own.
     pools: Vec<PoolFile>,
 }
@@ -174,6 +175,7 @@ impl Default for File {
             sizing: policy.sizing,
             consolidation: policy.consolidation,
             placeholders: policy.placeholders,
+            gangs: policy.gangs,
             pools: Vec::new(),
         }
     }
@@ -209,6 +211,7 @@ impl Policy {
             sizing: file.sizing,
             consolidation: file.consolidation,
             placeholders: file.placeholders,
+            gangs: file.gangs,
             pools: Vec::new(),
         }
         .checked()?;
@@ -344,7 +347,7 @@ fn document(bytes: &[u8]) -> Result<Value, Error> {
 
 /// A section whose fields are all commented out is `null` in YAML, and means what an absent one does.
 fn drop_empty_sections(value: &mut Value) {
-    const SECTIONS: [&str; 15] = [
+    const SECTIONS: [&str; 16] = [
         "windows",
         "signals",
         "limits",
@@ -360,6 +363,7 @@ fn drop_empty_sections(value: &mut Value) {
         "sizing",
         "consolidation",
         "placeholders",
+        "gangs",
     ];
     if let Value::Object(fields) = value {
         let is_section =

@@ -1,6 +1,7 @@
 //! The policy file: what counts as load, and what to do about it.
 
 mod file;
+mod gangs;
 mod pools;
 mod rebalancing;
 mod reclaiming;
@@ -16,6 +17,7 @@ use std::fmt;
 use std::time::Duration;
 
 pub use file::Error;
+pub use gangs::Gangs;
 pub use rebalancing::{MaxMoves, Rebalancing};
 pub use reclaiming::{Consolidation, Mode, Placeholders, Sizing};
 use schemars::JsonSchema;
@@ -59,6 +61,8 @@ pub struct Policy {
     pub consolidation: Consolidation,
     /// When heat adds a node.
     pub placeholders: Placeholders,
+    /// What is done for gangs.
+    pub gangs: Gangs,
     /// The node pools for which some of this is different.
     pub pools: Vec<Pool>,
     names_strategy: Spelling,
@@ -181,6 +185,8 @@ pub struct Scores {
     pub forecast: Weight,
     pub complement: Weight,
     pub contention: Weight,
+    pub gpu_packing: Weight,
+    pub gpu_load: Weight,
 }
 
 /// How often Nodes are written.
@@ -275,6 +281,7 @@ impl Default for Policy {
             sizing: Sizing::default(),
             consolidation: Consolidation::default(),
             placeholders: Placeholders::default(),
+            gangs: Gangs::default(),
             pools: Vec::new(),
             names_strategy: Spelling::default(),
         }
@@ -301,6 +308,8 @@ impl Default for Scores {
             forecast: Weight(100),
             complement: Weight(8),
             contention: Weight(10),
+            gpu_packing: Weight(1),
+            gpu_load: Weight(20),
         }
     }
 }

@@ -9,7 +9,7 @@ use plimsoll_load::estimate::Usage;
 use plimsoll_load::{Figures, Fraction, NodeLoad, PerSignal, Signal, Time};
 use rustc_hash::FxHashMap;
 
-use crate::scene::{HOT, Role, Scene, Standing, Track, pair};
+use crate::scene::{HOT, Role, Scene, Standing, Tenant, Track, pair};
 
 /// The share of the earlier history in which a node may be above its line.
 pub(super) const SELDOM: f64 = 0.005;
@@ -196,10 +196,10 @@ impl<'a> Board<'a> {
         of_resource(0) + of_resource(1)
     }
 
-    /// Places a pod that may have claims to bind, which the engine must then set volumes aside for.
+    /// Places a pod that may have claims to bind, which the engine must then set volumes and devices aside for.
     pub(super) fn bind(&mut self, tenant: usize, host: usize) {
-        let pod = &self.pods[tenant];
-        if self.scene.tenants[tenant].origin.has_run() || pod.volumes.is_empty() {
+        let (pod, Tenant { origin, needs_devices, .. }) = (&self.pods[tenant], &self.scene.tenants[tenant]);
+        if !needs_devices && (origin.has_run() || pod.volumes.is_empty()) {
             return self.put(tenant, host);
         }
         self.engine.apply(Update::Pending(pod.clone()));
@@ -222,11 +222,23 @@ impl<'a> Board<'a> {
         self.count(tenant, host);
     }
 
+    /// Has a pod wait, even if it has been placed.
+    pub(super) fn withdraw(&mut self, tenant: usize, reason: String) {
+        if let Seat::On(host) = std::mem::replace(&mut self.seats[tenant], Seat::Waits(reason)) {
+            self.engine.apply(Update::PodGone(self.pods[tenant].key.clone()));
+            self.add_load(tenant, host, -1.0);
+        }
+    }
+
     fn count(&mut self, tenant: usize, host: usize) {
-        let (track, mean) = &mut self.loads[host];
-        track.add(&self.scene.tenants[tenant].track, [1.0; 2]);
-        mean.add(self.scene.tenants[tenant].mean, 1.0);
         self.seats[tenant] = Seat::On(host);
+        self.add_load(tenant, host, 1.0);
+    }
+
+    fn add_load(&mut self, tenant: usize, host: usize, times: f32) {
+        let (track, mean) = &mut self.loads[host];
+        track.add(&self.scene.tenants[tenant].track, [times; 2]);
+        mean.add(self.scene.tenants[tenant].mean, times.into());
         self.report(host);
     }
 

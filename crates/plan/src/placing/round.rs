@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use plimsoll_engine::model::Pod;
+use plimsoll_engine::model::{GangKey, Pod};
 use plimsoll_load::profile::Workload;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attempt::Attempt;
 use super::board::{Board, Offer, Seat};
-use crate::scene::{Origin, Role, Scene, Standing};
+use crate::scene::{Gang, Origin, Role, Scene, Standing};
 
 pub(super) struct Round<'a> {
     scene: &'a Scene<'a>,
@@ -63,12 +63,19 @@ impl<'a> Round<'a> {
     }
 
     fn place_all(&mut self, order: &[usize]) {
-        let mut waiting = Vec::new();
+        let (mut waiting, mut gangs) = (Vec::new(), FxHashMap::<&GangKey, Vec<_>>::default());
+        let gang_of = |tenant: usize| self.scene.tenants[tenant].gang.as_ref();
+        for (gang, tenant) in order.iter().filter_map(|tenant| Some((gang_of(*tenant)?, *tenant))) {
+            gangs.entry(&gang.key).or_default().push(tenant);
+        }
         for (turn, &tenant) in order.iter().enumerate() {
             if turn.is_multiple_of(order.len().div_ceil(16)) {
                 self.board.advance();
             }
-            waiting.extend((!self.place(tenant)).then_some(tenant));
+            match gang_of(tenant) {
+                Some(gang) => self.place_gang(gang, &gangs.remove(&gang.key).unwrap_or_default()),
+                None => waiting.extend((!self.place(tenant)).then_some(tenant)),
+            }
         }
         // A pod may have waited for one that it must be near, or for its replicas to even out.
         loop {
@@ -82,6 +89,34 @@ impl<'a> Round<'a> {
                 return;
             }
         }
+    }
+
+    /// The members all wait, unless they reach the minimum together with those that stay.
+    fn place_gang(&mut self, Gang { key, group, .. }: &Gang, members: &[usize]) {
+        if members.is_empty() {
+            return;
+        }
+        let mut late = members.to_vec();
+        // One may have waited for another that it must be near.
+        for _ in 0..2 {
+            self.hopeless.clear();
+            late.retain(|&member| !self.place(member));
+        }
+        let seated =
+            self.scene.tenants.iter().zip(&self.board.seats).filter(|(_, seat)| matches!(seat, Seat::On(_)));
+        let seated = seated.filter_map(|(tenant, _)| tenant.gang.as_ref()).filter(|gang| gang.key == *key);
+        let roles: Vec<_> = seated.map(|gang| &gang.role).collect();
+        let has_role =
+            |(role, minimum): &(_, usize)| roles.iter().filter(|own| **own == role).count() >= *minimum;
+        let reason = match group {
+            None => format!("its gang {key} has no PodGroup"),
+            Some(group) if roles.len() >= group.minimum && group.role_minimums.iter().all(has_role) => return,
+            Some(_) => format!("its gang {key} would have only {} of the members that it needs", roles.len()),
+        };
+        for member in members.iter().filter(|member| !late.contains(member)) {
+            self.board.withdraw(*member, reason.clone());
+        }
+        self.hopeless.clear();
     }
 
     fn place(&mut self, tenant: usize) -> bool {

@@ -18,7 +18,7 @@ use super::tenant::{Origin, Tenant};
 use super::track::{Track, pair};
 use super::unaccounted::{self, Gone};
 use super::what_if::WhatIf;
-use super::{lessons, roles, sizes};
+use super::{devices, lessons, roles, sizes};
 use crate::{Error, Question, Snapshot};
 
 pub(crate) struct Scene<'a> {
@@ -71,6 +71,7 @@ impl<'a> Scene<'a> {
         roles::settle(what_if.tenants, what_if.hosts, &mut catalogue);
         let changes = what_if.change_nodes(question, pool_size)?;
         if !changes.is_empty() {
+            devices::equip(&mut updates, &hosts);
             catalogue = Catalogue::new(&hosts, &updates, question);
             roles::settle(&mut tenants, &mut hosts, &mut catalogue);
         }
@@ -83,6 +84,7 @@ impl<'a> Scene<'a> {
                     || (it.choices > 0 && it.pool.is_none_or(is_planned))
             });
         }
+        devices::release(&mut updates, &tenants);
         unaccounted::hold(&pools, &mut hosts, &tenants, &period);
         pools::put_in_order(&mut pools, &hosts);
 

@@ -3,6 +3,7 @@ use plimsoll_engine::{Engine, Update};
 use plimsoll_load::Policy;
 use rustc_hash::FxHashMap;
 
+use super::devices;
 use super::host::Host;
 use crate::Question;
 
@@ -15,7 +16,7 @@ pub(crate) struct Catalogue {
 impl Catalogue {
     pub(super) fn new(hosts: &[Host], updates: &[Update], question: &Question) -> Self {
         let mut engine = Engine::configured(question.rules.configuration.clone(), Policy::default(), 0);
-        for update in updates {
+        for update in updates.iter().filter(|update| devices::claim(update).is_none()) {
             engine.apply(update.clone());
         }
         let mut indexes = FxHashMap::default();

@@ -31,6 +31,8 @@ pub(crate) struct Host {
     pub(crate) standing: Standing,
     /// Whether only the question has added it.
     pub(crate) is_new: bool,
+    /// The node that a new one is modelled on.
+    pub(super) like: Option<Name>,
     pub(super) created_at: Time,
     pub(crate) pool: usize,
     pub(crate) capacity: Usage,
@@ -65,6 +67,7 @@ impl Host {
             extras,
             standing,
             is_new: false,
+            like: None,
             created_at: Time::default(),
             pool: 0,
             capacity,

@@ -9,15 +9,16 @@ use plimsoll_client::from_slice;
 use plimsoll_engine::Update;
 use plimsoll_engine::model::{Key, Name, Operator, OwnerKind, Pod, PodVolume};
 use plimsoll_kube::sizing::{self, Fact, VerticalPodAutoscaler};
-use plimsoll_kube::{Slim, convert};
+use plimsoll_kube::{Prospects, Slim, convert};
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::sizing::Sizer;
 use plimsoll_load::{Time, is_left_out};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
+use super::devices;
 use super::host::{Host, Standing};
-use super::tenant::{Origin, Role, Tenant, Tie};
+use super::tenant::{Gang, Origin, Role, Tenant, Tie};
 use super::track::Track;
 use crate::{Error, Question, Snapshot};
 
@@ -32,6 +33,11 @@ pub(super) struct Inventory<'a> {
     pub(super) sizer: Sizer,
     /// The claims that only one node can mount at a time.
     single_node_claims: FxHashSet<Key>,
+    prospects: Prospects,
+    /// The UIDs of the pods that claims are reserved for.
+    consumers: FxHashSet<Name>,
+    /// The extended resources that a DeviceClass serves.
+    served: FxHashSet<Name>,
     /// The objects from which the API server takes the defaults of new ones.
     pub(super) defaults: Vec<Value>,
 }
@@ -48,6 +54,9 @@ impl<'a> Inventory<'a> {
             updates: version.map(Update::MinorVersion).into_iter().collect(),
             sizer: Sizer::advising(),
             single_node_claims: FxHashSet::default(),
+            prospects: Prospects::default(),
+            consumers: FxHashSet::default(),
+            served: FxHashSet::default(),
             defaults: Vec::new(),
         };
         let unreadable = |index| move |error| Error::Object(format!("the snapshot's items[{index}]"), error);
@@ -111,7 +120,17 @@ impl<'a> Inventory<'a> {
             }
             "LimitRange" => drop(self.tell::<api::LimitRange>(json)?),
             "ResourceQuota" => drop(self.tell::<api::ResourceQuota>(json)?),
+            "ResourceClaim" | "ResourceClaimTemplate" | "PodGroup" => self.prospects.add(json)?,
             _ => {}
+        }
+        for update in &updates {
+            self.consumers.extend(
+                devices::claim(update).iter().flat_map(|claim| &claim.reserved_for).map(|it| it.uid.clone()),
+            );
+            if let Update::DeviceClass(class, resource) = update {
+                self.served.insert(format!("deviceclass.resource.kubernetes.io/{class}").into());
+                self.served.extend(resource.clone());
+            }
         }
         self.updates.extend(updates);
         Ok(())
@@ -173,10 +192,18 @@ impl<'a> Inventory<'a> {
         if pod.uid.is_empty() {
             pod.uid = pod.key.to_string().into();
         }
-        let (extras, origin) = (
+        let (mut extras, origin) = (
             self.question.rules.extras(&object),
             if containers.node.is_some() { Origin::Running } else { Origin::Waiting },
         );
+        self.prospects.imagine_claims(&pod, &mut extras);
+        let gang = extras.gang.take().map(|it| Gang {
+            group: self.prospects.group(&it.gang).cloned(),
+            key: it.gang,
+            role: it.role,
+        });
+        let needs_devices = pod.has_resource_claims
+            || pod.requests.other.iter().any(|(resource, _)| self.served.contains(resource));
         let scheduler = object.spec.as_ref().and_then(|spec| spec.scheduler_name.as_deref());
         let is_ours = |name: &str| {
             ["default-scheduler", "plimsoll"].contains(&name)
@@ -184,9 +211,11 @@ impl<'a> Inventory<'a> {
         };
         let ties = [
             (Tie::OtherScheduler, !scheduler.is_none_or(is_ours)),
-            (Tie::Unsupported, pod.has_resource_claims || convert::unsupported(&object).is_some()),
+            (Tie::Unsupported, convert::unsupported(&object).is_some()),
             (Tie::Extender, extras.extenders.are_consulted()),
             (Tie::NoController, owner.is_none() && home.is_some()),
+            (Tie::Devices, home.is_some() && (pod.has_resource_claims || self.consumers.contains(&pod.uid))),
+            (Tie::Gang, home.is_some() && gang.is_some()),
             (Tie::Asked, convert::asks_to_stay(&object) && home.is_some()),
             (
                 Tie::NodeLeftOut,
@@ -199,6 +228,8 @@ impl<'a> Inventory<'a> {
             sized: pod.clone(),
             pod,
             extras,
+            gang,
+            needs_devices,
             containers,
             unsized_for: None,
             origin,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use plimsoll_engine::model::{Pod, PodExtras};
+use plimsoll_engine::model::{GangKey, Name, Pod, PodExtras, PodGroup};
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::profile::Workload;
 use plimsoll_load::sizing;
@@ -43,6 +43,8 @@ pub(crate) enum Tie {
     OtherScheduler,
     Unsupported,
     Extender,
+    Devices,
+    Gang,
     Asked,
     OnlyNode,
     Neighbour,
@@ -55,7 +57,13 @@ impl Tie {
     pub(super) fn gives_way(self) -> bool {
         matches!(
             self,
-            Self::Asked | Self::OnlyNode | Self::Neighbour | Self::SharedVolume | Self::NodeLeftOut
+            Self::Devices
+                | Self::Gang
+                | Self::Asked
+                | Self::OnlyNode
+                | Self::Neighbour
+                | Self::SharedVolume
+                | Self::NodeLeftOut
         )
     }
 }
@@ -67,6 +75,8 @@ impl fmt::Display for Tie {
             Self::OtherScheduler => "another scheduler places it",
             Self::Unsupported => "it needs something that Plimsoll does not support",
             Self::Extender => "an extender has a say in its place, and a plan asks none",
+            Self::Devices => "it holds devices through a claim",
+            Self::Gang => "it is a member of a gang",
             Self::Asked => "it has asked not to be moved",
             Self::OnlyNode => "no other node could take it",
             Self::Neighbour => "a pod that stays must be near it",
@@ -76,12 +86,24 @@ impl fmt::Display for Tie {
     }
 }
 
+/// A pod's place in a gang. The plan keeps it from the engine, which would not place one member at a time.
+#[derive(Clone, Debug)]
+pub(crate) struct Gang {
+    pub(crate) key: GangKey,
+    pub(crate) role: Name,
+    /// `None` if the snapshot lacks it.
+    pub(crate) group: Option<PodGroup>,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Tenant {
     pub(crate) pod: Arc<Pod>,
     /// The same with the requests that sizing would give it.
     pub(crate) sized: Arc<Pod>,
     pub(crate) extras: PodExtras,
+    pub(crate) gang: Option<Gang>,
+    /// Whether the engine must allocate devices when it places it.
+    pub(crate) needs_devices: bool,
     pub(super) containers: sizing::Pod,
     /// Why sizing leaves one of its requests alone.
     pub(crate) unsized_for: Option<String>,
@@ -111,6 +133,6 @@ impl Tenant {
         pod.key.name = format!("{}+{number}", pod.key.name).into();
         pod.uid = pod.key.to_string().into();
         let pod = Arc::new(pod);
-        Self { sized: pod.clone(), pod, origin: Origin::Spare, home: None, ..self.clone() }
+        Self { sized: pod.clone(), pod, origin: Origin::Spare, home: None, gang: None, ..self.clone() }
     }
 }

@@ -163,7 +163,7 @@ impl WhatIf<'_> {
         }
         for (number, &model) in (1..=count).zip(models.iter().cycle()) {
             let mut host = Host { is_new: true, standing: Standing::Free, ..self.hosts[model].clone() };
-            host.node.name = format!("new-{number}").into();
+            host.like = Some(std::mem::replace(&mut host.node.name, format!("new-{number}").into()));
             let labels = host.node.labels.iter().filter(|(key, _)| key != HOSTNAME).cloned();
             host.node.labels = labels.chain([(HOSTNAME.into(), host.node.name.clone())]).collect();
             let daemons = self.tenants.iter().filter(|it| {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde_json::{Map, Value};
 
 /// The annotations that bear on placing or sizing, by their beginnings. Others may hold a whole manifest.
-const ANNOTATIONS: [&str; 15] = [
+const ANNOTATIONS: [&str; 17] = [
     "cluster-autoscaler.kubernetes.io/",
     "gang.scheduling.koordinator.sh/name",
     "karpenter.sh/do-not-",
@@ -15,10 +15,12 @@ const ANNOTATIONS: [&str; 15] = [
     "plimsoll.dev/sizes",
     "pod-group.scheduling.sigs.k8s.io",
     "pv.kubernetes.io/bind-completed",
+    "resource.kubernetes.io/extended-resource-claim",
     "scheduling.k8s.io/group-name",
     "scheduling.volcano.sh/group-name",
     "scheduling.x-k8s.io/pod-group",
     "storageclass.kubernetes.io/is-default-class",
+    "volcano.sh/task-spec",
     "volume.beta.kubernetes.io/storage-class",
     "volume.kubernetes.io/selected-node",
 ];

@@ -10,7 +10,7 @@ Pod:
   metadata: *metadata
   spec:
     {nodeName, schedulerName, priority, priorityClassName, preemptionPolicy, nodeSelector, affinity, tolerations,
-     topologySpreadConstraints, overhead, resources, resourceClaims: {name}, schedulingGates, schedulingGroup,
+     topologySpreadConstraints, overhead, resources, resourceClaims, schedulingGates, schedulingGroup,
      workloadRef, hostNetwork, hostUsers, os,
      containers: &container
        {name, restartPolicy, resizePolicy, resources, ports: {containerPort, hostPort, hostIP, protocol},
@@ -24,8 +24,8 @@ Pod:
         iscsi: {iqn, readOnly}, rbd: {monitors, pool, image, readOnly},
         downwardAPI: &downward {items: {resourceFieldRef}}, projected: {sources: {downwardAPI: *downward}}}}
   status:
-    {phase, qosClass, reason, startTime, allocatedResources, resources,
-     conditions: {type, status, reason, lastTransitionTime},
+    {phase, qosClass, reason, startTime, allocatedResources, resources, resourceClaimStatuses,
+    conditions: {type, status, reason, lastTransitionTime},
      containerStatuses: &status
        {name, resources, allocatedResources, lastState: {terminated: {reason, finishedAt}},
         state: {running, terminated: {reason, finishedAt}}},
@@ -52,7 +52,16 @@ CSINode: {metadata: *named, spec: {drivers: {name, allocatable}}}
 CSIDriver: {metadata: *named, spec: {storageCapacity, preventPodSchedulingIfMissing}}
 CSIStorageCapacity: {metadata: *named, capacity, maximumVolumeSize, nodeTopology, storageClassName}
 VolumeAttachment: {metadata: *named, spec: {nodeName, source: {persistentVolumeName}}}
-DeviceClass: {metadata: *named, spec: {extendedResourceName}}
+DeviceClass: {metadata: {name, creationTimestamp}, spec: {extendedResourceName, selectors}}
+ResourceSlice: {metadata: *named, spec}
+DeviceTaintRule: {metadata: *named, spec}
+# Configuration for drivers is opaque, and could hold anything.
+ResourceClaim:
+  metadata: *metadata
+  spec: &claim {devices: {requests, constraints}}
+  status: {reservedFor, allocation: {nodeSelector, devices: {results}}}
+ResourceClaimTemplate: {metadata: *named, spec: {spec: *claim}}
+PodGroup: {metadata: *metadata, spec}
 HorizontalPodAutoscaler: {metadata: *named, spec: {scaleTargetRef, metrics: {type, resource, containerResource}}}
 VerticalPodAutoscaler: {metadata: *named, spec: {targetRef, updatePolicy: {updateMode}}}
 LimitRange: {metadata: *named, spec}

@@ -12,13 +12,13 @@ use crate::Error;
 use crate::prices::INSTANCE_TYPES;
 
 /// The words of the names that mean something to Kubernetes or to a plan.
-const VOCABULARY: &str = "agentpool amazonaws arch autoscaler aws azure beta bind cinder class cloud cluster com \
+const VOCABULARY: &str = "agentpool amazonaws amd arch autoscaler aws azure beta bind cinder class cloud cluster com \
     completed compute config control controller cpu csi default dev deviceclass disabled disk disrupted disruption disrupt do domain down \
-    ebs eks ephemeral evict failure false fargate gang gce gke google group hash hostname hugepages instance io is k8s \
+    ebs eks ephemeral evict failure false fargate gang gce gke google gpu group hash hostname hugepages instance io is k8s \
     karpenter koordinator kubelet kubernetes limits linux master measure memory metadata mirror move name no node \
-    nodegroup nodepool not openstack opt os out overloaded pd plane plimsoll pod pods portworx provisioner pv pxd ready \
+    nodegroup nodepool not nvidia openstack opt os out overloaded pd plane plimsoll pod pods portworx provisioner pv pxd ready \
     region requests resource revision role rollouts safe scale scheduler scheduling selected sh sigs size storage \
-    storageclass system template to topology true type unreachable unschedulable virtual vmware volcano volume vsphere \
+    spec storageclass system task template to topology true type unreachable unschedulable virtual vmware volcano volume vsphere \
     windows x zone \
     Container ContainerResource Deferred DiskPressure Evicted Infeasible MemoryPressure NetworkUnavailable OOMKilled \
     PIDPressure Pod PodResizeInProgress PodResizePending PodScheduled Ready Resource ToBeDeletedByClusterAutoscaler";
@@ -35,6 +35,8 @@ const LABELS: [&str; 5] = ["annotations", "labels", "matchLabels", "nodeSelector
 /// The fields that hold an amount of each resource.
 const AMOUNTS: &str = "allocatable allocatedResources capacity default defaultRequest hard limits max \
     maxLimitRequestRatio min overhead requests used";
+
+const DEVICES: &str = "DeviceTaintRule ResourceClaim ResourceClaimTemplate ResourceSlice";
 
 fn is_in(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
@@ -55,14 +57,21 @@ impl Snapshot {
             let kinds = INSTANCE_TYPES.iter().filter_map(|key| object["metadata"]["labels"][key].as_str());
             kinds.for_each(|kind| names.spare(kind));
         }
-        for item in &mut self.items {
+        for item in std::mem::take(&mut self.items) {
             let mut object: Value = serde_json::from_str(item.get()).map_err(malformed)?;
+            // Selectors are programs, whose words cannot be replaced. Devices say nothing without them.
+            if object["kind"].as_str().is_some_and(|kind| is_in(DEVICES, kind)) {
+                continue;
+            }
+            if let Some(Value::Object(spec)) = object.get_mut("spec") {
+                spec.remove("selectors");
+            }
             if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
                 // It is JSON, with the names of containers inside.
                 annotations.remove(plimsoll_load::sizing::Record::KEY);
             }
             names.walk("", &mut object);
-            *item = to_raw_value(&object).map_err(malformed)?;
+            self.items.push(to_raw_value(&object).map_err(malformed)?);
         }
         self.history.nodes.iter_mut().for_each(|node| names.replace(&mut node.name));
         for pod in &mut self.history.pods {
@@ -108,7 +117,7 @@ impl Pseudonyms {
             Value::Array(items) => items.iter_mut().for_each(|item| self.walk(field, item)),
             Value::Object(fields) => {
                 let version = fields.get("apiVersion").and_then(Value::as_str).unwrap_or_default();
-                let is_custom = version.contains('.') && !version.contains(".k8s.io/");
+                let is_custom = !field.is_empty() && version.contains('.') && !version.contains(".k8s.io/");
                 let is_map = fields.values().all(Value::is_string);
                 let (has_labels, has_amounts) =
                     (is_map && LABELS.contains(&field), is_map && is_in(AMOUNTS, field));

@@ -11,7 +11,9 @@ fn a_pod_that_cannot_move_keeps_its_node_and_the_plan_says_why() {
             "it has asked not to be moved",
         ),
         (json!({"spec": {"schedulerName": "volcano"}}), "another scheduler places it"),
-        (json!({"spec": {"resourceClaims": [{"name": "gpu"}]}}), "Plimsoll does not support"),
+        (json!({"spec": {"resourceClaims": [{"name": "gpu"}]}}), "it holds devices"),
+        (json!({"metadata": {"labels": {"scheduling.x-k8s.io/pod-group": "train"}}}), "a member of a gang"),
+        (json!({"spec": {"workloadRef": {"name": "train"}}}), "Plimsoll does not support"),
         (json!({"spec": {"nodeSelector": {HOSTNAME: "n7"}}}), "no other node could take it"),
         (
             json!({"spec": {"affinity": affinity, "schedulerName": "volcano"}}),

@@ -1,3 +1,4 @@
+mod accelerators;
 mod history;
 mod keeping;
 mod stored;

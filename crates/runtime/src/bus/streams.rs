@@ -23,7 +23,7 @@ pub struct Stream {
     history: i64,
 }
 
-/// Nodes' readings.
+/// The readings of nodes and of their GPUs.
 pub const SAMPLES: Stream = Stream {
     name: "PLIMSOLL_SAMPLES",
     prefix: "plimsoll.v1.samples",
@@ -148,6 +148,11 @@ impl Stream {
     /// The filter for one shard.
     pub fn shard(&self, shard: Shard) -> String {
         format!("{}.{shard}.*", self.prefix)
+    }
+
+    /// The subject of a node's GPUs, which are in no shard, or with `None` the filter for those of all nodes.
+    pub fn gpus(&self, node: Option<&str>) -> String {
+        format!("{}.gpus.{}", self.prefix, node.map_or_else(|| "*".into(), token))
     }
 
     /// The filter for everything.

@@ -50,12 +50,18 @@ pub struct Watch<K> {
     client: Client,
     request: Request,
     fields: String,
+    labels: String,
     relist: Arc<Notify>,
     may_be_absent: bool,
     may_be_forbidden: bool,
+    absent_retry: Duration,
     is_exact: bool,
     check: Check,
     kind: PhantomData<fn() -> K>,
+}
+
+fn stated(selector: &str) -> Option<String> {
+    (!selector.is_empty()).then(|| selector.into())
 }
 
 impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
@@ -65,9 +71,11 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
             request: Request::new(api.resource_url()),
             client: api.into_client(),
             fields: String::new(),
+            labels: String::new(),
             relist: Arc::default(),
             may_be_absent: false,
             may_be_forbidden: false,
+            absent_retry: ABSENT_RETRY,
             is_exact: false,
             check,
             kind: PhantomData,
@@ -77,6 +85,12 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
     /// Watches only the objects that match a field selector.
     pub fn fields(self, fields: &str) -> Self {
         Self { fields: fields.into(), ..self }
+    }
+
+    /// Watches only the objects that match a label selector.
+    #[must_use]
+    pub fn labels(self, labels: &str) -> Self {
+        Self { labels: labels.into(), ..self }
     }
 
     /// Lists again whenever `relist` is notified.
@@ -92,6 +106,11 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
     /// Does without this API, as if it were absent, while the client may not list it.
     pub fn if_permitted(self) -> Self {
         Self { may_be_forbidden: true, ..self }
+    }
+
+    /// Looks this often for an API that is absent, in place of once a minute.
+    pub fn expected_within(self, absent_retry: Duration) -> Self {
+        Self { absent_retry, ..self }
     }
 
     /// Lists again rather than resume after a break, as only a list says when nothing is missing any more.
@@ -116,7 +135,11 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
 
     async fn page(&self, continue_token: Option<String>) -> Result<Page<Item<K>>, CallError> {
         let params = ListParams { continue_token, ..ListParams::default().limit(PAGE) };
-        let params = ListParams { field_selector: self.selector(), ..params };
+        let params = ListParams {
+            field_selector: stated(&self.fields),
+            label_selector: stated(&self.labels),
+            ..params
+        };
         let request =
             if K::metadata_api() { self.request.list_metadata(&params) } else { self.request.list(&params) };
         call_within(PAGE_DEADLINE, async {
@@ -127,8 +150,11 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
     }
 
     async fn open(&self, version: &str) -> Result<Lines, CallError> {
-        let params =
-            WatchParams { field_selector: self.selector(), ..WatchParams::default().timeout(WATCH_SECONDS) };
+        let params = WatchParams {
+            field_selector: stated(&self.fields),
+            label_selector: stated(&self.labels),
+            ..WatchParams::default().timeout(WATCH_SECONDS)
+        };
         let request = if K::metadata_api() {
             self.request.watch_metadata(&params, version)
         } else {
@@ -147,10 +173,6 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
                 .boxed())
         })
         .await
-    }
-
-    fn selector(&self) -> Option<String> {
-        Some(self.fields.clone()).filter(|fields| !fields.is_empty())
     }
 
     /// Whether discovery agrees that the API is absent. A gateway can answer 404 too.
@@ -220,7 +242,7 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
                 (Vec::new(), *next)
             }
             State::Absent => {
-                sleep(ABSENT_RETRY).await;
+                sleep(self.watch.absent_retry).await;
                 (Vec::new(), State::Listing { continue_token: None, since: Instant::now() })
             }
         }

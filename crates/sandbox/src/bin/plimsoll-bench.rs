@@ -6,11 +6,13 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use cap::Cap;
 use clap::{Parser, ValueEnum};
-use plimsoll_sandbox::parity::{Report, Trial};
+use plimsoll_sandbox::parity::{Report, Trial, compare_devices};
 use plimsoll_sandbox::placing::{SCHEDULERS, beside, four_node, reaction, rollout};
 use plimsoll_sandbox::preemption::{self, Contender, Outcome};
 use plimsoll_sandbox::speed::backlog::Backlog;
-use plimsoll_sandbox::speed::{bounds, churn, collector, console, engine, latency, pipeline, plan, vectors};
+use plimsoll_sandbox::speed::{
+    bounds, churn, collector, console, engine, gang, latency, pipeline, plan, vectors,
+};
 
 /// Compares Plimsoll with kube-scheduler.
 #[derive(Parser)]
@@ -24,7 +26,12 @@ enum Bench {
         /// The seed of the first cluster
         #[arg(long, default_value_t = 1000)]
         seed: u64,
+        /// Give the pods claims, and the nodes devices
+        #[arg(long)]
+        devices: bool,
     },
+    /// Fill the nodes of Alibaba's GPU trace, and count the GPUs that are given out before the first refusal
+    Gpus,
     /// Put both through the preemption scenarios, and print a table of the outcomes
     Preemption,
     /// Run the four-node experiment under both
@@ -54,6 +61,8 @@ enum Part {
     Plain,
     Spread,
     Bulky,
+    Claims,
+    Gang,
     Preemption,
     Latency,
     Engine,
@@ -76,7 +85,8 @@ static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 #[tokio::main]
 async fn main() -> Result<()> {
     match Bench::parse() {
-        Bench::Parity { cases, seed } => parity(&Trial::new(cases, seed)).await,
+        Bench::Parity { cases, seed, devices } => parity(&Trial::new(cases, seed), devices).await,
+        Bench::Gpus => gpus(),
         Bench::Preemption => preemption().await,
         Bench::Balance { seeds } => balance(seeds).await,
         Bench::Speed { parts, runs } => {
@@ -91,7 +101,16 @@ async fn main() -> Result<()> {
     }
 }
 
-async fn parity(trial: &Trial) -> Result<()> {
+fn gpus() -> Result<()> {
+    let packing = plimsoll_sandbox::packing::compare(&plimsoll_tools::public_data().join("openb"), 10)?;
+    println!("GPUs given out before the first refusal, of {}", packing.gpus);
+    for (name, runs) in packing.allocated {
+        println!("{name:<32} mean {:>5}   {runs:?}", runs.iter().sum::<u64>() / runs.len() as u64);
+    }
+    Ok(())
+}
+
+async fn parity(trial: &Trial, has_devices: bool) -> Result<()> {
     let mut shown = 0;
     let progress = |report: &Report| {
         for difference in &report.differences[std::mem::replace(&mut shown, report.differences.len())..] {
@@ -99,7 +118,11 @@ async fn parity(trial: &Trial) -> Result<()> {
         }
         eprintln!("{} of {} cases, {shown} differences", report.cases, trial.cases);
     };
-    let report = trial.run(progress).await?;
+    let report = if has_devices {
+        compare_devices(trial.cases, trial.seed, progress).await?
+    } else {
+        trial.run(progress).await?
+    };
     println!("\nCases in which each reason or score of kube-scheduler's had a part:");
     for (ground, cases) in &report.grounds {
         println!("{cases:>7}  {ground}");
@@ -189,6 +212,8 @@ async fn speed(parts: &[Part], runs: usize) -> Result<()> {
             Part::Plain => Backlog::Plain.compare(runs).await?,
             Part::Spread => Backlog::Spread.compare(runs).await?,
             Part::Bulky => Backlog::Bulky.compare(runs).await?,
+            Part::Claims => Backlog::Claims.compare(runs).await?,
+            Part::Gang => gang::run(runs)?,
             Part::Preemption => Backlog::Preemption.compare(runs).await?,
             Part::Latency => latency::compare(runs).await?,
             Part::Engine => engine::run(5000, runs, heap)?,

@@ -4,9 +4,11 @@
 //! stay, so that a cluster fills up. Neither may write to volumes or claims, so both see the same ones.
 
 mod configuration;
+mod devices;
 mod dice;
 mod files;
 mod pods;
+mod report;
 mod storage;
 mod verdict;
 mod vocabulary;
@@ -15,9 +17,11 @@ mod world;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+pub use devices::compare_devices;
 use dice::Dice;
 pub use files::{FileReport, compare_files};
 use futures::future::try_join_all;
+pub use report::Report;
 use serde_json::{Value, json};
 use verdict::Verdict;
 use vocabulary::NAMESPACES;
@@ -41,21 +45,6 @@ pub struct Trial {
     pub policy: &'static str,
     /// Changes each pod on its way to Plimsoll. Anything but the identity stands for a broken filter.
     pub sabotage: fn(Value) -> Value,
-}
-
-/// How it went.
-#[derive(Debug, Default)]
-pub struct Report {
-    /// How many pods were compared.
-    pub cases: usize,
-    /// How many of them fitted.
-    pub fitted: usize,
-    /// How many differed at first and agreed when tried again. kube-scheduler's caches can lag each other.
-    pub retried: usize,
-    /// Each pod that differed twice, with both verdicts.
-    pub differences: Vec<String>,
-    /// How many cases each of kube-scheduler's reasons and scores had a part in.
-    pub grounds: BTreeMap<String, usize>,
 }
 
 impl Trial {
@@ -108,9 +97,7 @@ impl Trial {
                     report.differences.push(format!("seed {seed}, case {case}\n  plimsoll: {ours:?}\n  kube-scheduler: {theirs:?}\n  {pod}\n  {}", profiles[case % 2]));
                 }
             }
-            report.cases += 1;
-            report.fitted += usize::from(matches!(theirs, Verdict::Fits { .. }));
-            theirs.grounds().into_iter().for_each(|ground| *report.grounds.entry(ground).or_default() += 1);
+            report.count(&theirs);
             cluster.delete(&pod).await?;
             // Ties are broken at random, so a pod stays on the first of the best nodes, to keep the seed's course.
             if let Some(node) = theirs.first_of_the_best().filter(|_| case % 3 == 0) {
@@ -118,21 +105,13 @@ impl Trial {
             }
         }
         drop(judges);
-        try_join_all(objects.iter().map(|object| remove(cluster, object))).await.map(drop)
+        try_join_all(objects.iter().map(|object| cluster.remove(object))).await.map(drop)
     }
 }
 
 /// Each node's weighted scores for the pod of this name, in the log of a kube-scheduler with `--vmodule=schedule_one=10`.
 pub fn logged_scores(log: &str, pod: &str) -> BTreeMap<String, BTreeMap<String, i64>> {
     Verdict::logged_scores(log, pod)
-}
-
-async fn remove(cluster: &Cluster, object: &Value) -> Result<()> {
-    cluster.delete(object).await?;
-    if cluster.get(object).await.is_ok() {
-        cluster.patch(object, json!({"metadata": {"finalizers": null}})).await?;
-    }
-    Ok(())
 }
 
 /// Both schedulers, started afresh on a cluster that is complete.

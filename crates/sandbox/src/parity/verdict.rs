@@ -28,9 +28,9 @@ impl Verdict {
         Self::Fits { node: Some(decision.node.clone()), scores: scored.map(terms).collect() }
     }
 
-    /// Drops what follows the tally, which is about preemption.
+    /// Drops what follows the tally, which is about preemption, or goes into detail.
     pub(super) fn rejected(message: &str) -> Self {
-        let ends = [". no new claims", ". preemption: ", ". not found"]
+        let ends = [". no new claims", ". preemption: ", ". not found", ". still not", ". dealloc", ". On "]
             .into_iter()
             .filter_map(|suffix| message.find(suffix));
         Self::Rejected(message[..ends.min().unwrap_or(message.len())].trim_end_matches('.').to_owned())
@@ -57,7 +57,10 @@ impl Verdict {
     /// Whether ours, `self`, agrees with theirs. With `by_score` false only the feasible nodes are compared.
     pub(super) fn agrees_with(&self, theirs: &Self, by_score: bool) -> bool {
         match (self, theirs) {
-            (Self::Rejected(ours), Self::Rejected(theirs)) => ours == theirs,
+            // kube-scheduler gives up its search for devices after ten seconds, and then has no reason to compare.
+            (Self::Rejected(ours), Self::Rejected(theirs)) => {
+                ours == theirs || theirs.contains("timed out trying to allocate")
+            }
             (Self::Fits { node, scores }, Self::Fits { node: their_node, scores: theirs })
                 if theirs.is_empty() =>
             {

@@ -14,7 +14,7 @@ use super::fleet::{self, Contender, NODES, node_name};
 use super::{median, meter, millis};
 use crate::objects::{With, container, named};
 use crate::preemption::priority_classes;
-use crate::{Cluster, Sandbox};
+use crate::{Cluster, Sandbox, devices};
 
 const PODS: usize = 5000;
 const FULL_NODES: usize = 1000;
@@ -30,6 +30,8 @@ pub enum Backlog {
     Spread,
     /// The same as plain, with managed fields, environment and image lists
     Bulky,
+    /// 500 nodes with 8 devices each, and 2,000 pods that each have a claim for one
+    Claims,
     /// 1,000 full nodes, and 1,000 pods that each need three victims
     Preemption,
 }
@@ -44,7 +46,11 @@ struct Figures {
 impl Backlog {
     /// How many nodes and how many waiting pods.
     fn size(self) -> (usize, usize) {
-        if self == Self::Preemption { (FULL_NODES, FULL_NODES) } else { (NODES, PODS) }
+        match self {
+            Self::Preemption => (FULL_NODES, FULL_NODES),
+            Self::Claims => (500, 2000),
+            _ => (NODES, PODS),
+        }
     }
 
     async fn store(self) -> Result<Sandbox> {
@@ -58,6 +64,13 @@ impl Backlog {
             Self::Plain => fleet::plain_pod,
             Self::Spread => fleet::spread_pod,
             Self::Bulky => fleet::bulky_pod,
+            Self::Claims => {
+                let slices = (0..nodes).map(|index| devices::slice(&node_name(index), 8));
+                let claims =
+                    (0..pods).map(|index| devices::claim(&format!("c{index}"), [devices::request(1)]));
+                fleet::create(&cluster, slices.chain(claims).chain([devices::class()])).await?;
+                |index| devices::claiming(fleet::plain_pod(index), &[&format!("c{index}")])
+            }
             Self::Preemption => {
                 fill(&cluster).await?;
                 |index| sized(index, "6").spec(json!({"priorityClassName": "high"}))
@@ -122,6 +135,10 @@ impl Backlog {
             ensure!(
                 is_as_shipped && events >= pods,
                 "it did not run as shipped: {events} Events, {decision:?}"
+            );
+            ensure!(
+                self != Self::Claims || cluster.allocated_devices().await? == pods,
+                "a claim has no device"
             );
         }
         let Figures { pods_per_second, cpu_millis_per_pod, peak_mebibytes } = figures;

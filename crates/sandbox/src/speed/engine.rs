@@ -122,7 +122,7 @@ fn forecast(app: usize, pod: &Pod, now: Time) -> Update {
     Update::Forecast(pod.workload(), history.forecast().map(Box::new))
 }
 
-fn cluster(nodes: usize, has_rules: bool, has_forecasts: bool) -> Engine {
+pub(super) fn cluster(nodes: usize, has_rules: bool, has_forecasts: bool) -> Engine {
     let (mut engine, now) = (Engine::new(Policy::default(), 1), at(Duration::ZERO));
     for index in 0..nodes {
         engine.apply(Update::Node(node_name(index).into(), Some(node(index))));

@@ -10,6 +10,7 @@ pub mod console;
 pub mod engine;
 mod feed;
 mod fleet;
+pub mod gang;
 pub mod latency;
 mod meter;
 pub mod pipeline;

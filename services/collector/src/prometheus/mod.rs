@@ -2,6 +2,7 @@
 
 mod cadvisor;
 mod clusters;
+mod gpus;
 mod nodes;
 mod past;
 mod queries;
@@ -22,6 +23,7 @@ use plimsoll_runtime::{Service, describe, ticker};
 use tokio::sync::watch;
 
 use crate::Settings;
+use crate::gpus::GpuSink;
 use crate::nodes::watch_nodes;
 use crate::pods::Pods;
 use crate::sink::Sink;
@@ -31,11 +33,15 @@ pub(crate) async fn start(
     service: &Service,
     sink: Sink,
     pods: Pods,
+    gpu_sink: GpuSink,
     bus: Bus,
 ) -> Result<impl Future<Output = ()> + use<>> {
     let mut poller = Poller::new(settings, service, sink)?;
     let changes = watch_nodes(settings, None, service.status.required("prometheus/nodes")).await?;
-    let mut ticker = ticker(settings.interval(15));
+    let (mut gpu_ticker, mut ticker) = (ticker(gpu_sink.period), ticker(settings.interval(15)));
+    let (mut client, selector) = (Client::new(&settings.prometheus)?, settings.prometheus.selector.clone());
+    let reads_gpus = settings.partition.is_first() && settings.dcgm.selector.is_none();
+    let gpus_check = reads_gpus.then(|| service.status.optional("prometheus/gpus"));
     let pods = read_pods(settings, service, pods, bus).await?;
     Ok(async move {
         // A slow round must not hold up the watch.
@@ -47,6 +53,21 @@ pub(crate) async fn start(
             });
             ready(())
         });
+        let with_gpus = known.clone();
+        let gpus = async {
+            let Some(check) = gpus_check else { return };
+            loop {
+                gpu_ticker.tick().await;
+                let nodes = with_gpus.borrow().clone();
+                match gpus::read(&client, &selector, &nodes).await.map(|gpus| gpu_sink.publish(gpus)) {
+                    Ok(count) => check.pass(format!("reading {}", text::count(count as u64, "GPU"))),
+                    Err(error) => {
+                        check.fail(describe(&*error));
+                        client.renew();
+                    }
+                }
+            }
+        };
         let poll = async {
             while known.wait_for(|nodes| !nodes.is_empty()).await.is_ok() {
                 ticker.tick().await;
@@ -54,7 +75,7 @@ pub(crate) async fn start(
                 poller.poll(&nodes).await;
             }
         };
-        tokio::join!(follow, poll, pods);
+        tokio::join!(follow, poll, pods, gpus);
     })
 }
 

@@ -14,7 +14,11 @@ pub(crate) struct Binder<R>(PendingPods<R>);
 
 impl<R: Clone> Binder<R> {
     pub(crate) fn new() -> Self {
-        Self(PendingPods { by_key: FxHashMap::default(), awaiting_claims: FxHashSet::default() })
+        Self(PendingPods {
+            by_key: FxHashMap::default(),
+            awaiting_claims: FxHashSet::default(),
+            companions: FxHashMap::default(),
+        })
     }
 
     /// Whether the pod is ours to place, and not yet seen with a node.
@@ -29,7 +33,8 @@ impl<R: Clone> Binder<R> {
             Event::Pending(observed) => step.observe(observed),
             Event::Placed(placement) => step.observe_placed(placement),
             Event::Gone(key) => step.observe_gone(key),
-            Event::Decided { pod, outcome, record } => step.follow(pod, outcome, record),
+            Event::Decided(decided) => step.follow(decided),
+            Event::DecidedTogether(members) => step.follow_together(members),
             Event::MayCall(kind, key) => step.call(kind, &key),
             Event::Answered(answer) => step.take_answer(answer),
             Event::Evicted { preemptor, victim, result } => step.take_eviction(preemptor, victim, result),

@@ -23,7 +23,7 @@ impl WriteError {
     }
 
     /// Whether the write was not carried out, and never will be. A conflict may be with an earlier try of its own.
-    pub(super) fn is_definite(&self) -> bool {
+    pub(crate) fn is_definite(&self) -> bool {
         match self {
             Self::NotLeader => true,
             Self::Refused { code, .. } => matches!(code, 400..=407 | 410..=499),

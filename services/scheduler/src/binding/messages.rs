@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_engine::model::{Key, Name, Placement, Pod};
-use plimsoll_engine::{ClaimBinding, Outcome, Victim};
+use plimsoll_engine::{ClaimBinding, ClaimRelease, ClaimReservation, Outcome, Victim};
 
 use super::{EvictionError, ObservedPod, Removal, Report, WriteError};
 
@@ -20,7 +20,9 @@ pub(crate) enum Event<R> {
     /// The watch shows that a pod is gone, or not ours to place.
     Gone(Key),
     /// The engine has decided for the pod as it then was.
-    Decided { pod: Arc<Pod>, outcome: Outcome, record: R },
+    Decided(Decided<R>),
+    /// It has for several members of a gang.
+    DecidedTogether(Vec<Decided<R>>),
     /// There is room for a call that was [due](Effect::Due).
     MayCall(CallKind, Key),
     /// A claim, a bind or a report has been answered.
@@ -35,6 +37,22 @@ pub(crate) enum Event<R> {
     Tick,
 }
 
+#[derive(Debug)]
+pub(crate) struct Decided<R> {
+    pub(crate) pod: Arc<Pod>,
+    pub(crate) outcome: Outcome,
+    pub(crate) record: R,
+}
+
+/// How the writes to a pod's ResourceClaims have ended.
+#[derive(Debug)]
+pub(crate) struct Reserved {
+    /// The claims whose allocations this call has certainly not written.
+    pub(crate) unwritten: Vec<Key>,
+    /// With the pod's version, if the pod was written to as well.
+    pub(crate) result: Result<Option<Name>, WriteError>,
+}
+
 /// The answer to a write for one version of a pending pod.
 #[derive(Debug)]
 pub(crate) struct Answer<R> {
@@ -45,7 +63,9 @@ pub(crate) struct Answer<R> {
 
 #[derive(Debug)]
 pub(crate) enum Reply<R> {
+    Reserve(Reserved),
     Claim(Result<(), WriteError>),
+    Release(Vec<ClaimRelease>, Result<(), WriteError>),
     /// The attempt comes back with it, because the watch may show the pod as bound first.
     Bind(Attempt<R>, Result<(), WriteError>),
     /// With the pod's new version.
@@ -88,6 +108,8 @@ impl CallKind {
 
 #[derive(Debug)]
 pub(crate) enum ApiCall<R> {
+    Reserve { pod: ObservedPod, attempt: Attempt<R>, devices: Vec<ClaimReservation> },
+    Release { pod: ObservedPod, releases: Vec<ClaimRelease> },
     Claim { pod: ObservedPod, attempt: Attempt<R>, claims: Vec<ClaimBinding> },
     Bind { pod: ObservedPod, attempt: Attempt<R> },
     Report { pod: ObservedPod, report: Report },

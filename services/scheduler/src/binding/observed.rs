@@ -52,6 +52,11 @@ impl Report {
         }
     }
 
+    /// Autoscalers add nodes only for pods that are `Unschedulable`, and no node would help this one.
+    pub(crate) fn awaiting_gang(message: String) -> Self {
+        Self { reason: "WaitingForGang".into(), ..Self::error(message) }
+    }
+
     pub(crate) fn error(message: String) -> Self {
         Self {
             reason: "SchedulerError".into(),

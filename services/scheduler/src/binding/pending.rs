@@ -1,9 +1,10 @@
 //! Where one pod stands.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use plimsoll_engine::model::{Key, Name};
-use plimsoll_engine::{ClaimBinding, Victim};
+use plimsoll_engine::{ClaimBinding, ClaimRelease, ClaimReservation, Victim};
 use plimsoll_load::Time;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,6 +16,9 @@ pub(super) struct PendingPods<R> {
     pub(super) by_key: FxHashMap<Key, Pending<R>>,
     /// At least those in [`Progress::AwaitingClaims`].
     pub(super) awaiting_claims: FxHashSet<Key>,
+    /// By a victim that is being evicted, the other victims of its gang. They are of no use without it, and so follow it
+    /// whatever becomes of their preemptor.
+    pub(super) companions: FxHashMap<Key, VecDeque<(Victim, R)>>,
 }
 
 #[derive(Debug)]
@@ -25,10 +29,23 @@ pub(super) struct Pending<R> {
     pub(super) report: Option<Report>,
     /// Those of its plan that have not been asked to go, each with the record of the attempt that chose it.
     pub(super) victims: VecDeque<(Victim, R)>,
+    /// The ResourceClaims that have been written to for it, and that it lets go of whenever it is queued.
+    pub(super) releases: Vec<ClaimRelease>,
+    pub(super) cohort: Option<Cohort>,
     pub(super) is_writing: bool,
     pub(super) is_evicting: bool,
     /// A version that the API server has moved on from.
     pub(super) superseded: Option<Name>,
+}
+
+/// The members of a gang that were decided for together.
+#[derive(Clone, Debug)]
+pub(super) enum Cohort {
+    /// None of them is bound, and nobody is evicted for them, until all are [prepared](Pending::is_prepared).
+    Preparing(Arc<[Key]>),
+    Prepared(Arc<[Key]>),
+    /// Another has failed to be, for this reason, and this one follows once its write has been answered.
+    Broken(String),
 }
 
 #[derive(Debug)]
@@ -43,6 +60,12 @@ pub(super) enum Phase<R> {
 
 #[derive(Debug)]
 pub(super) enum Progress {
+    /// Its ResourceClaims are to be written, and then its volumes seen to.
+    Reserving {
+        devices: Vec<ClaimReservation>,
+        volumes: Vec<ClaimBinding>,
+        tries: u8,
+    },
     /// It is to be nominated, and its volumes reserved or asked for.
     Claiming(Vec<ClaimBinding>),
     AwaitingClaims {
@@ -61,6 +84,13 @@ pub(super) enum Progress {
     },
 }
 
+impl Progress {
+    /// That of a pod whose devices have been seen to.
+    pub(super) fn with_volumes(volumes: Vec<ClaimBinding>) -> Self {
+        if volumes.is_empty() { Self::Binding { conflicts: 0 } } else { Self::Claiming(volumes) }
+    }
+}
+
 impl<R> Pending<R> {
     pub(super) fn new(observed: ObservedPod) -> Self {
         Self {
@@ -68,6 +98,8 @@ impl<R> Pending<R> {
             phase: Phase::Queued,
             report: None,
             victims: VecDeque::new(),
+            releases: Vec::new(),
+            cohort: None,
             is_writing: false,
             is_evicting: false,
             superseded: None,
@@ -79,14 +111,31 @@ impl<R> Pending<R> {
         if self.is_writing || self.superseded.as_ref() == Some(&self.observed.version) {
             return None;
         }
+        let is_held = matches!(self.cohort, Some(Cohort::Preparing(_)));
         match self.phase {
-            Phase::Assumed(_, Progress::Claiming(_) | Progress::Binding { .. }) => Some(CallKind::Bind),
+            Phase::Assumed(_, Progress::Reserving { .. } | Progress::Claiming(_)) => Some(CallKind::Bind),
+            Phase::Assumed(_, Progress::Binding { .. }) => (!is_held).then_some(CallKind::Bind),
             Phase::Assumed(_, Progress::Unsure { .. }) => Some(CallKind::Report),
-            Phase::Queued if self.report.is_some() && self.report != self.observed.report => {
+            Phase::Queued if self.has_unwritten_report() || !self.releases.is_empty() => {
                 Some(CallKind::Report)
             }
-            Phase::Queued if !self.is_evicting && !self.victims.is_empty() => Some(CallKind::Evict),
+            Phase::Queued if !is_held && !self.is_evicting && !self.victims.is_empty() => {
+                Some(CallKind::Evict)
+            }
             Phase::Queued | Phase::Assumed(_, Progress::AwaitingClaims { .. }) | Phase::Bound => None,
+        }
+    }
+
+    pub(super) fn has_unwritten_report(&self) -> bool {
+        self.report.is_some() && self.report != self.observed.report
+    }
+
+    /// Whether only its bind is left to do, or if it waits, whether its nomination is on the pod.
+    pub(super) fn is_prepared(&self) -> bool {
+        match self.phase {
+            Phase::Queued => !self.has_unwritten_report(),
+            Phase::Assumed(_, Progress::Binding { .. }) | Phase::Bound => true,
+            Phase::Assumed(..) => false,
         }
     }
 

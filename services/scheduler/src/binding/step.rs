@@ -4,7 +4,7 @@ use plimsoll_engine::model::Key;
 use plimsoll_engine::{Engine, Eviction, Victim};
 use plimsoll_load::Time;
 
-use super::pending::{Pending, PendingPods, Phase, Progress};
+use super::pending::{Cohort, Pending, PendingPods, Phase, Progress};
 use super::{Effect, Notice, Report};
 
 pub(super) struct Step<'a, R> {
@@ -21,7 +21,37 @@ impl<R> Step<'_, R> {
 
     /// Puts a pod in line, if a call is due for it.
     pub(super) fn list(&mut self, key: &Key) {
-        self.effects.extend(self.pods.by_key.get(key).and_then(due));
+        let Some(pending) = self.pods.by_key.get(key) else { return };
+        let is_prepared = |member: &Key| self.pods.by_key.get(member).is_none_or(Pending::is_prepared);
+        match &pending.cohort {
+            // Members are prepared roughly in order, so the last is the likeliest not to be.
+            Some(Cohort::Preparing(members)) if members.iter().rev().all(is_prepared) => {
+                let members = members.clone();
+                for member in &*members {
+                    let Some(pending) = self.pods.by_key.get_mut(member) else { continue };
+                    pending.cohort = Some(Cohort::Prepared(members.clone()));
+                    self.effects.extend(due(pending));
+                }
+            }
+            _ => self.effects.extend(due(pending)),
+        }
+    }
+
+    /// Takes a pod out of its cohort. If that was still preparing, the others give up their nodes or their victims.
+    pub(super) fn leave_cohort(&mut self, key: &Key, why: &str) {
+        let cohort = self.pods.by_key.get_mut(key).and_then(|pending| pending.cohort.take());
+        let Some(Cohort::Preparing(members)) = cohort else { return };
+        let message = format!("its gang cannot go on without {}: {why}", key.name);
+        let others = || members.iter().filter(|member| *member != key);
+        for member in others() {
+            let Some(pending) = self.pods.by_key.get_mut(member) else { continue };
+            pending.cohort =
+                matches!(pending.phase, Phase::Assumed(..)).then(|| Cohort::Broken(message.clone()));
+        }
+        for member in others() {
+            self.spare(member, |_| true);
+            self.release_if_changed(member);
+        }
     }
 
     pub(super) fn list_all(&mut self) {
@@ -39,6 +69,7 @@ impl<R> Step<'_, R> {
 
     /// Gives up a placement that is known not to have happened.
     pub(super) fn release(&mut self, key: &Key, message: String) {
+        self.leave_cohort(key, &message);
         let Some(pending) = self.pods.by_key.get_mut(key) else { return };
         self.engine.bind_failed(pending.observed.pod.clone(), self.now);
         if let Phase::Assumed(attempt, _) = std::mem::replace(&mut pending.phase, Phase::Queued) {
@@ -47,13 +78,16 @@ impl<R> Step<'_, R> {
         self.report(key, Report::error(message));
     }
 
-    /// Gives up a placement that was decided for another pod than this has become, once no write is under way.
+    /// Gives up a placement that was decided for another pod than this has become, or for a gang that has failed,
+    /// once no write is under way.
     pub(super) fn release_if_changed(&mut self, key: &Key) {
-        if let Some(pending) = self.pods.by_key.get(key).filter(|pending| pending.is_unsent())
-            && let Phase::Assumed(attempt, _) = &pending.phase
-            && attempt.pod.differs_from(&pending.observed.pod)
-        {
-            self.release(key, "the pod changed before it was bound".into());
+        let Some(pending) = self.pods.by_key.get(key).filter(|pending| pending.is_unsent()) else { return };
+        match (&pending.cohort, &pending.phase) {
+            (Some(Cohort::Broken(message)), _) => self.release(key, message.clone()),
+            (_, Phase::Assumed(attempt, _)) if attempt.pod.differs_from(&pending.observed.pod) => {
+                self.release(key, "the pod changed before it was bound".into())
+            }
+            _ => {}
         }
     }
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use plimsoll_engine::model::{Key, Placement, Pod};
+use plimsoll_engine::model::{Key, Placement};
 use plimsoll_engine::{Outcome, Update};
 use plimsoll_kube::config::GoDuration;
 
 use super::pending::{Pending, Phase, Progress};
 use super::step::Step;
-use super::{Attempt, Notice, ObservedPod, Report};
+use super::{Attempt, Decided, Notice, ObservedPod, Report};
 
 impl<R: Clone> Step<'_, R> {
     pub(super) fn observe(&mut self, mut observed: ObservedPod) {
@@ -62,6 +62,7 @@ impl<R: Clone> Step<'_, R> {
 
     /// Stops following a pod, which now has this placement or is no longer ours.
     fn forget(&mut self, key: &Key, placement: Option<&Placement>) {
+        self.leave_cohort(key, "it no longer waits");
         self.spare(key, |_| true);
         self.pods.awaiting_claims.remove(key);
         let Some(pending) = self.pods.by_key.remove(key) else { return };
@@ -74,16 +75,18 @@ impl<R: Clone> Step<'_, R> {
         self.notify(Notice::Forgotten(key.clone()));
     }
 
-    pub(super) fn follow(&mut self, pod: Arc<Pod>, outcome: Outcome, record: R) {
+    pub(super) fn follow(&mut self, Decided { pod, outcome, record }: Decided<R>) {
         let key = pod.key.clone();
         let Some(pending) = self.pods.by_key.get_mut(&key) else { return };
+        pending.cohort = None;
         match outcome {
             Outcome::Place(place) => {
-                let progress = if place.claims.is_empty() {
-                    Progress::Binding { conflicts: 0 }
+                let progress = if place.devices.is_empty() {
+                    Progress::with_volumes(place.claims)
                 } else {
-                    Progress::Claiming(place.claims)
+                    Progress::Reserving { devices: place.devices, volumes: place.claims, tries: 0 }
                 };
+                pending.releases.clear();
                 pending.phase = Phase::Assumed(Attempt { pod, node: place.node, record }, progress);
                 self.spare(&key, |_| true);
                 self.list(&key);
@@ -94,9 +97,16 @@ impl<R: Clone> Step<'_, R> {
                 self.report(&key, Report::error(wait.message));
             }
             Outcome::Wait(wait) => {
-                let report = Report::unschedulable(wait.message, wait.nomination.as_ref());
+                if !wait.releases.is_empty() {
+                    pending.releases = wait.releases;
+                }
+                let report = if wait.awaits_gang {
+                    Report::awaiting_gang(wait.message)
+                } else {
+                    Report::unschedulable(wait.message, wait.nomination.as_ref())
+                };
                 let victims = wait.nomination.as_ref().map_or(0, |plan| plan.victims.len());
-                self.replan(&key, wait.nomination, &record);
+                self.replan(&key, wait.nomination, wait.stranded, &record);
                 self.notify(Notice::Unschedulable { record, victims });
                 self.report(&key, report);
             }
@@ -145,6 +155,12 @@ impl<R: Clone> Step<'_, R> {
                 _ => {}
             }
         }
+        // The next leader may be about to bind with them, and otherwise finds them left over.
+        self.pods
+            .by_key
+            .values_mut()
+            .filter(|it| matches!(it.phase, Phase::Queued))
+            .for_each(|it| it.releases.clear());
     }
 
     pub(super) fn tick(&mut self) {

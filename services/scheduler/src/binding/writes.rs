@@ -1,5 +1,6 @@
 //! The calls for a pending pod, and what their answers mean.
 
+use plimsoll_engine::ClaimReservation;
 use plimsoll_engine::model::{Key, Name};
 
 use super::pending::{Pending, Phase, Progress};
@@ -18,6 +19,17 @@ impl<R: Clone> Step<'_, R> {
         let pod = pending.observed.clone();
         let call = match (kind, &pending.phase) {
             (CallKind::Evict, _) => return self.evict_next(key),
+            (CallKind::Bind, Phase::Assumed(attempt, Progress::Reserving { devices, .. })) => {
+                for reservation in devices.iter().filter(|reservation| reservation.allocates) {
+                    self.engine.claim_write_sent(&reservation.claim, self.now);
+                }
+                pending.releases = devices.iter().map(ClaimReservation::release).collect();
+                ApiCall::Reserve { pod, attempt: attempt.clone(), devices: devices.clone() }
+            }
+            // The report goes first, as it fences off any bind that an earlier leader has sent.
+            (CallKind::Report, Phase::Queued) if !pending.has_unwritten_report() => {
+                ApiCall::Release { pod, releases: pending.releases.clone() }
+            }
             (CallKind::Bind, Phase::Assumed(attempt, Progress::Claiming(claims))) => {
                 ApiCall::Claim { pod, attempt: attempt.clone(), claims: claims.clone() }
             }
@@ -33,6 +45,9 @@ impl<R: Clone> Step<'_, R> {
 
     pub(super) fn take_answer(&mut self, Answer { pod, version, reply }: Answer<R>) {
         let key = &pod.key;
+        if let Reply::Reserve(reserved) = &reply {
+            reserved.unwritten.iter().for_each(|claim| self.engine.claim_write_refused(claim));
+        }
         if let Reply::Bind(attempt, result) = &reply {
             // An answer can be lost although the bind has happened, and the watch may have said so already.
             let was_seen_bound =
@@ -51,6 +66,8 @@ impl<R: Clone> Step<'_, R> {
         match reply {
             Reply::Bind(_, Ok(())) => pending.phase = Phase::Bound,
             Reply::Bind(attempt, Err(error)) => self.take_failed_bind(&attempt, version, &error),
+            Reply::Reserve(reserved) => awaits_tick = self.take_reservation(key, version, reserved.result),
+            Reply::Release(released, result) => awaits_tick = self.take_release(key, &released, result),
             Reply::Claim(Ok(())) => {
                 if let Phase::Assumed(_, progress) = &mut pending.phase {
                     *progress = Progress::AwaitingClaims { since: self.now };

@@ -21,6 +21,9 @@ impl Writer {
         if victim.breaks_budget {
             return self.mark_and_delete(pod).await;
         }
+        if victim.is_stranded {
+            return self.evict(victim, None).await.map(|()| Removal::Evicted);
+        }
         // An eviction writes a reason of its own, and a pod without a grace period would be gone before ours.
         let is_sudden = pod.life.grace_period.is_zero();
         match self.evict(victim, is_sudden.then_some(1)).await {

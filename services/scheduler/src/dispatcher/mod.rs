@@ -1,6 +1,7 @@
 //! Makes every write to the API server, each kind within its own limit, beside the scheduler's task.
 
 mod deletions;
+mod devices;
 mod evict;
 mod rate_limit;
 mod slots;
@@ -21,7 +22,7 @@ use slots::{Flow, Saturated, Slots};
 use tokio::task::JoinSet;
 use tracing::{Instrument, info_span};
 pub(crate) use write_health::WriteHealth;
-pub(crate) use writer::{BASIC_RIGHTS, EVICT, FURTHER_RIGHTS, Writer};
+pub(crate) use writer::{BASIC_RIGHTS, DEVICE_RIGHTS, EVICT, FURTHER_RIGHTS, Writer};
 
 use crate::binding::{Answer, ApiCall, CallKind, Event, EvictionError, ObservedPod, Removal, Reply};
 use crate::recorders::AttemptRecord;
@@ -30,6 +31,7 @@ type Record = Arc<AttemptRecord>;
 
 /// A call that has ended.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "the largest is the usual one")]
 pub(crate) enum Completed {
     /// One for a pending pod, with the time that it took.
     ForPod(Event<Record>, Duration),
@@ -116,8 +118,12 @@ impl Dispatcher {
 
     pub(crate) fn send(&mut self, call: ApiCall<Record>) {
         let (kind, flow) = match &call {
-            ApiCall::Claim { pod, .. } | ApiCall::Bind { pod, .. } => (CallKind::Bind, Flow::of(&pod.pod)),
-            ApiCall::Report { pod, .. } => (CallKind::Report, Flow::of(&pod.pod)),
+            ApiCall::Reserve { pod, .. } | ApiCall::Claim { pod, .. } | ApiCall::Bind { pod, .. } => {
+                (CallKind::Bind, Flow::of(&pod.pod))
+            }
+            ApiCall::Report { pod, .. } | ApiCall::Release { pod, .. } => {
+                (CallKind::Report, Flow::of(&pod.pod))
+            }
             ApiCall::Evict { victim, .. } => (CallKind::Evict, Flow::of(&victim.pod)),
         };
         let (writer, wait) = (self.writer.clone(), self.limit.as_mut().and_then(RateLimit::reserve));
@@ -159,6 +165,18 @@ impl Dispatcher {
 async fn perform(writer: &Writer, call: ApiCall<Record>) -> Event<Record> {
     let answered = |ObservedPod { pod, version, .. }, reply| Event::Answered(Answer { pod, version, reply });
     match call {
+        ApiCall::Reserve { pod, attempt, devices } => {
+            let span = info_span!(parent: &attempt.record.span, "reserve devices");
+            let reserved = writer.reserve_devices(&pod, &devices).instrument(span).await;
+            answered(pod, Reply::Reserve(reserved))
+        }
+        ApiCall::Release { pod, releases } => {
+            let result = writer.release_devices(&pod.pod, &releases).await;
+            if let Err(error) = &result {
+                tracing::warn!(pod = %pod.pod.key, %error, "the pod's ResourceClaims were not released");
+            }
+            answered(pod, Reply::Release(releases, result))
+        }
         ApiCall::Claim { pod, attempt, claims } => {
             let span = info_span!(parent: &attempt.record.span, "claim volumes");
             writer.nominate(&pod, &attempt.node).instrument(span.clone()).await;

@@ -23,7 +23,7 @@ impl WriteHealth {
                 self.set(failure(result).map(ToString::to_string), self.has_report_failed && result.is_err());
             }
             Reply::Report(result) => self.set(self.bind_failure.clone(), failure(result).is_some()),
-            Reply::Claim(_) => {}
+            Reply::Reserve(_) | Reply::Claim(_) | Reply::Release(..) => {}
         }
     }
 

@@ -43,6 +43,17 @@ pub(crate) const FURTHER_RIGHTS: &[Right] = &[
     ["patch", "events.k8s.io", "events"],
 ];
 
+/// Those of dynamic resource allocation.
+pub(crate) const DEVICE_RIGHTS: &[Right] = &[
+    ["list", DEVICES, "deviceclasses"],
+    ["list", DEVICES, "resourceslices"],
+    ["list", DEVICES, "resourceclaims"],
+    ["get", DEVICES, "resourceclaims"],
+    ["patch", DEVICES, "resourceclaims"],
+    ["patch", DEVICES, "resourceclaims/status"],
+];
+const DEVICES: &str = "resource.k8s.io";
+
 #[derive(Clone)]
 pub(crate) struct Writer {
     /// For binds, and for the claims and evictions that lead to them. Its pause holds up every other write too.

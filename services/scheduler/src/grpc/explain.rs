@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 use plimsoll_engine::model::{Claim, Name};
 use plimsoll_engine::{Copies, Rehearsal};
-use plimsoll_kube::{Slim, convert};
+use plimsoll_kube::{Prospects, Slim, convert};
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::explain_service_server::ExplainService;
 use tonic::{Request, Response, Result, Status};
@@ -42,7 +42,7 @@ impl Inspector {
     ) -> Result<v1::ExplainResponse> {
         let object: Slim<Pod> = plimsoll_client::from_slice(json)
             .map_err(|error| Status::invalid_argument(format!("not a Pod: {error}")))?;
-        let mut rehearsal = Rehearsal::default();
+        let (mut rehearsal, mut prospects) = (Rehearsal::default(), Prospects::default());
         rehearsal.copies = Copies::Count(0);
         if let Some(company) = &company {
             rehearsal.copies =
@@ -50,10 +50,18 @@ impl Inspector {
             rehearsal.replaces_workload = company.replaces_workload;
             rehearsal.claims = claims(&company.claims)?;
             rehearsal.claim_templates = claims(&company.claim_templates)?;
+            for object in &company.prospects {
+                prospects
+                    .add(object)
+                    .map_err(|error| Status::invalid_argument(format!("prospects: {error}")))?;
+            }
         }
         let wants_fit = company.is_some();
         let question = move |View { engine, rules, now, .. }: View| {
             (rehearsal.pod, rehearsal.extras) = (convert::pod(&object, now), rules.extras(&object));
+            prospects.imagine_claims(&rehearsal.pod, &mut rehearsal.extras);
+            rehearsal.group =
+                rehearsal.extras.gang.as_ref().and_then(|member| prospects.group(&member.gang)).cloned();
             if !wants_fit {
                 rehearsal.pod.life.waiting_since = now;
             }

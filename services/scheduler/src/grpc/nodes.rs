@@ -125,6 +125,11 @@ fn facts(node: &NodeSummary, policy: &Policy) -> v1::NodeFacts {
     facts.forecast = forecast(node);
     facts.over_since = node.over_since.map(timestamp);
     facts.cordoned = node.object.unschedulable;
+    facts.gpus = node.gpus.map(|own| {
+        let mut gpus = v1::NodeGpus::default();
+        (gpus.offered, gpus.held, gpus.busy, gpus.memory) = (own.offered, own.held, own.busy, own.memory);
+        gpus
+    });
     facts
 }
 

@@ -162,6 +162,18 @@ impl Events {
     }
 
     pub(crate) fn preempted(&self, by: &'static str, victim: &Victim, preemptor: &Pod) {
+        if victim.is_stranded {
+            let text = format!(
+                "Evicted because the rest of its gang, with pod {}, has found no room",
+                preemptor.key.name
+            );
+            return self.send(note(
+                by,
+                &victim.pod,
+                Kind { type_: "Warning", reason: "GangStranded", action: "Evicting" },
+                text,
+            ));
+        }
         let text = format!("Preempted by pod {} on node {}", preemptor.uid, victim.node);
         let note = match victim.budget.as_ref().filter(|_| victim.breaks_budget) {
             Some(budget) => {

@@ -8,7 +8,7 @@ use plimsoll_runtime::telemetry::{is_traced, trace_id};
 
 use super::Scheduler;
 use super::stopwatch::Stopwatch;
-use crate::binding::Event;
+use crate::binding::{Decided, Event};
 use crate::grpc::{Question, View};
 use crate::recorders::{AttemptRecord, record, spans};
 use crate::watches::SampleTraces;
@@ -52,21 +52,30 @@ impl Scheduler {
     fn go_on(&mut self, attempt: Option<Attempt>, stopwatch: Stopwatch, now: Time, traces: &SampleTraces) {
         match attempt {
             Some(Attempt::Decided(queued, decision)) => {
-                self.take_decision(queued, decision, stopwatch, now, traces)
+                let decided = self.record(queued, decision, stopwatch, now, traces);
+                self.step(Event::Decided(decided));
+            }
+            Some(Attempt::Together(members)) => {
+                // The first member's record has the time that the whole gang took.
+                let stopwatches = [stopwatch].into_iter().chain(std::iter::repeat_with(Stopwatch::start));
+                let record =
+                    |((queued, decision), stopwatch)| self.record(queued, decision, stopwatch, now, traces);
+                let members = members.into_iter().zip(stopwatches).map(record).collect();
+                self.step(Event::DecidedTogether(members));
             }
             Some(Attempt::Consulting(consultation)) => self.consulting.open(consultation, stopwatch),
             _ => drop(stopwatch.span.record("outcome", "YIELDED")),
         }
     }
 
-    fn take_decision(
+    fn record(
         &mut self,
         queued: QueuedPod,
         decision: Decision,
         stopwatch: Stopwatch,
         now: Time,
         traces: &SampleTraces,
-    ) {
+    ) -> Decided<Arc<AttemptRecord>> {
         let pod = queued.pod.clone();
         let (scheduler, metrics) = (self.scheduler_of(&pod), &self.recorders.metrics);
         metrics.decided(stopwatch.started.elapsed());
@@ -97,7 +106,7 @@ impl Scheduler {
         }
         let record = AttemptRecord::new(queued, described, &ranking, started, span, scheduler)
             .bound_by_extender(self.engine.extras(&pod).extenders.bind);
-        self.step(Event::Decided { pod, outcome: decision.outcome, record: Arc::new(record) });
+        Decided { pod, outcome: decision.outcome, record: Arc::new(record) }
     }
 
     pub(super) fn reply(&mut self, question: Question) {

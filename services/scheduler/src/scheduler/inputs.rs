@@ -98,6 +98,15 @@ impl Scheduler {
         );
     }
 
+    pub(super) fn report_devices(&self, check: &Check) {
+        let name = |(device, claims): (_, &[Key])| {
+            format!("{device} to {}", claims.iter().map(Key::to_string).collect::<Vec<_>>().join(" and "))
+        };
+        let mut duplicates: Vec<_> = self.engine.duplicate_devices().map(name).collect();
+        duplicates.sort_unstable();
+        check.list("two schedulers may have given", duplicates, "no device is in two claims");
+    }
+
     /// Another scheduler has placed a pod that was seen waiting for it.
     fn see_foreign_bound(&mut self, placement: &Placement, is_synced: bool) {
         if let Some(reviewer) = self.reviewer.as_mut().filter(|_| is_synced) {

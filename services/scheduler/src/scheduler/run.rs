@@ -34,12 +34,14 @@ pub(crate) struct Sources {
     pub(crate) questions: mpsc::Receiver<Question>,
     pub(crate) freshness: Freshness,
     pub(crate) relist_pods: Arc<Notify>,
+    pub(crate) relist_claims: Arc<Notify>,
     pub(crate) relist_nodes: Arc<Notify>,
     pub(crate) policy: watch::Receiver<Policy>,
     pub(crate) traces: SampleTraces,
     pub(crate) load_check: Check,
     pub(crate) rebalancing_check: Check,
     pub(crate) rules_check: Check,
+    pub(crate) devices_check: Check,
 }
 
 impl Scheduler {
@@ -52,6 +54,7 @@ impl Scheduler {
                 if leads {
                     sources.freshness.take_over(Instant::now());
                     sources.relist_pods.notify_one();
+                    sources.relist_claims.notify_one();
                 }
                 self.step(Event::LeaderChanged);
             }
@@ -185,6 +188,7 @@ impl Scheduler {
         });
         self.recorders.metrics.set_queue(&self.engine.queue_summary(), self.gated.len());
         self.report_rules(&sources.rules_check);
+        self.report_devices(&sources.devices_check);
         match self.engine.load_data() {
             _ if !sources.freshness.has_synced() => {}
             LoadData::Live => sources.load_check.pass("placing by live load"),

@@ -59,6 +59,10 @@ impl Duties {
             (SchedulerNames::new(&rules.configuration.profile.name, others), rules)
         } else {
             let name = settings.scheduler_name.as_deref().unwrap_or("plimsoll");
+            ensure!(
+                settings.scheduler_alias.iter().all(|alias| alias != name && alias != "default-scheduler"),
+                "--scheduler-alias can be neither the scheduler's own name nor default-scheduler"
+            );
             let rules = match &settings.scheduler_config {
                 Some(path) => read("--scheduler-config", path, |text| Rules::read_for(name, text))?,
                 None => config.rules().clone(),
@@ -72,7 +76,7 @@ impl Duties {
             config.leader_election.resource_name =
                 if settings.shadow { format!("{name}-shadow") } else { name.into() };
             config.leader_election.resource_namespace.clear();
-            (SchedulerNames::new(name, []), rules)
+            (SchedulerNames::new(name, settings.scheduler_alias.iter().map(String::as_str)), rules)
         };
         settings.election.override_in(&mut config.leader_election);
         Ok(Self {
@@ -158,6 +162,7 @@ fn refuse_own_flags(settings: &Settings) -> Result<()> {
             settings.scheduler_name.is_some(),
             "its names are those of the profiles in --config",
         ),
+        ("--scheduler-alias", !settings.scheduler_alias.is_empty(), "give each name a profile in --config"),
         ("--scheduler-config", settings.scheduler_config.is_some(), "give the file with --config"),
         ("--shadow", settings.shadow, "it would hold kube-scheduler's Lease and place nothing"),
         ("--webhook-addr", settings.webhook_addr.is_some(), "every pod is its own already"),

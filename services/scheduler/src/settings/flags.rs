@@ -27,6 +27,9 @@ pub struct Settings {
     /// The `schedulerName` of the pods to place. The Lease is named after it [default: plimsoll]
     #[arg(long, env = "PLIMSOLL_SCHEDULER_NAME", value_name = "NAME", value_parser = object_name)]
     pub(super) scheduler_name: Option<String>,
+    /// Further names that its pods may have as `schedulerName`, such as the one that an operator always sets
+    #[arg(long, env = "PLIMSOLL_SCHEDULER_ALIAS", value_name = "NAME", value_parser = object_name, value_delimiter = ',')]
+    pub(super) scheduler_alias: Vec<String>,
     /// The configuration file of the kube-scheduler that runs beside this one, for its rules of placement
     #[arg(long, env = "PLIMSOLL_SCHEDULER_CONFIG", value_name = "FILE")]
     pub(super) scheduler_config: Option<PathBuf>,
@@ -42,6 +45,9 @@ pub struct Settings {
     /// A folder with the webhook's tls.crt, tls.key and ca.crt
     #[arg(long, env = "PLIMSOLL_WEBHOOK_TLS_DIR", value_name = "FOLDER")]
     pub(crate) webhook_tls_dir: Option<TlsFolder>,
+    /// The kinds of pod that the webhook routes besides the plain ones
+    #[arg(long, env = "PLIMSOLL_WEBHOOK_ROUTES", value_name = "KIND", value_delimiter = ',')]
+    pub(crate) webhook_routes: Vec<Routed>,
     /// A PodTemplate in the scheduler's namespace, from which placeholders and markers are made
     #[arg(long, env = "PLIMSOLL_PLACEHOLDER_TEMPLATE", value_name = "NAME", value_parser = object_name)]
     pub(crate) placeholder_template: Option<String>,
@@ -61,6 +67,15 @@ pub struct Settings {
     pub(crate) secure: secure_port::Flags,
     #[arg(skip)]
     is_named_kube_scheduler: bool,
+}
+
+/// Pods that two schedulers cannot safely share between them.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub(crate) enum Routed {
+    /// Those that need dynamic resource allocation
+    Devices,
+    /// The members of gangs
+    Gangs,
 }
 
 impl Settings {

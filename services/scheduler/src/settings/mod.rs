@@ -6,4 +6,5 @@ mod flags;
 mod kube_flags;
 
 pub(crate) use duties::{Duties, SchedulerNames};
+pub(crate) use flags::Routed;
 pub use flags::Settings;

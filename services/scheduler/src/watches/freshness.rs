@@ -5,20 +5,20 @@ use std::time::Instant;
 
 use plimsoll_engine::model::Name;
 
-use super::objects::PODS;
+use super::objects::{CLAIMS, PODS};
 
 pub(crate) struct Freshness {
     /// The sources that have yet to report all that they had at their start.
     unsynced: BTreeSet<Name>,
     /// The watches that are broken, or in the middle of a list.
     behind: BTreeSet<Name>,
-    /// A list of pods that began no earlier than this is awaited.
-    awaited_list: Option<Instant>,
+    /// Of each of these, a list is awaited that began no earlier than this.
+    awaited_lists: Vec<(&'static str, Instant)>,
 }
 
 impl Freshness {
     pub(crate) fn new(sources: impl IntoIterator<Item = Name>) -> Self {
-        Self { unsynced: sources.into_iter().collect(), behind: BTreeSet::new(), awaited_list: None }
+        Self { unsynced: sources.into_iter().collect(), behind: BTreeSet::new(), awaited_lists: Vec::new() }
     }
 
     /// Whether the cluster has been read once. That is enough to answer questions.
@@ -27,12 +27,12 @@ impl Freshness {
     }
 
     pub(crate) fn is_current(&self) -> bool {
-        self.has_synced() && self.behind.is_empty() && self.awaited_list.is_none()
+        self.has_synced() && self.behind.is_empty() && self.awaited_lists.is_empty()
     }
 
-    /// Our watch may not yet show the last leader's last bindings.
+    /// Our watches may not yet show the last leader's last bindings and allocations.
     pub(crate) fn take_over(&mut self, now: Instant) {
-        self.awaited_list = Some(now);
+        self.awaited_lists = vec![(PODS, now), (CLAIMS, now)];
     }
 
     pub(crate) fn fall_behind(&mut self, source: Name) {
@@ -42,7 +42,7 @@ impl Freshness {
     pub(crate) fn sync(&mut self, source: &Name, as_of: Instant) {
         self.unsynced.remove(source);
         self.behind.remove(source);
-        self.awaited_list.take_if(|awaited| source == PODS && as_of >= *awaited);
+        self.awaited_lists.retain(|(awaited, since)| source != awaited || as_of < *since);
     }
 }
 
@@ -62,6 +62,8 @@ mod tests {
         freshness.sync(&aggregator, later);
         assert!(freshness.has_synced() && !freshness.is_current());
         freshness.sync(&pods, later);
+        assert!(!freshness.is_current());
+        freshness.sync(&Name::from(CLAIMS), later);
         assert!(freshness.is_current());
         freshness.fall_behind(pods);
         assert!(freshness.has_synced() && !freshness.is_current());

@@ -2,6 +2,7 @@
 
 mod devices;
 mod freshness;
+mod gangs;
 mod input;
 mod objects;
 mod stream;

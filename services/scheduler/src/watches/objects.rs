@@ -4,13 +4,12 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::{
     self as api, Namespace, PersistentVolume, PersistentVolumeClaim, ReplicationController,
 };
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::api::resource::v1::DeviceClass;
 use k8s_openapi::api::storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment};
 use kube::{Api, Client, Resource, ResourceExt};
 use plimsoll_engine::Update;
@@ -21,13 +20,13 @@ use plimsoll_load::annotations::Format;
 use plimsoll_runtime::metrics::Counter;
 use plimsoll_runtime::rights::Right;
 use plimsoll_runtime::watch::{Event, Watch};
-use plimsoll_runtime::{Clock, Service, Status, Tasks};
+use plimsoll_runtime::{Check, Clock, Service, Status, Tasks};
 use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, mpsc, watch};
 
+use super::Input;
 use super::version::{self, VERSION};
-use super::{DeviceResources, Input};
 use crate::extenders::{WholeNode, WholeNodes};
 use crate::settings::SchedulerNames;
 use plimsoll_kube::config::Rules;
@@ -36,8 +35,7 @@ pub(crate) const PODS: &str = "pods";
 const NODES: &str = "nodes";
 /// A server that Plimsoll supports may lack this API.
 const CAPACITIES: &str = "csistoragecapacities";
-/// It may lack this one too, and so may the scheduler's role. No placement depends on it, so nothing waits for it.
-const DEVICE_CLASSES: &str = "deviceclasses";
+pub(super) const CLAIMS: &str = "resourceclaims";
 
 /// kube-scheduler counts these, and its role may read them, only since Kubernetes 1.32.
 pub(crate) const ATTACHMENTS: &str = "volumeattachments";
@@ -70,7 +68,7 @@ pub(crate) fn rights() -> impl Iterator<Item = Right> {
 pub(crate) struct Watches {
     client: Client,
     pub(crate) clock: Clock,
-    status: Status,
+    pub(super) status: Status,
     tasks: Tasks,
     /// Whether the rights are those of kube-scheduler.
     stands_in: bool,
@@ -79,16 +77,18 @@ pub(crate) struct Watches {
     pub(crate) names: Vec<Name>,
     /// Makes the watch of pods list them again.
     pub(crate) relist_pods: Arc<Notify>,
+    /// Likewise for ResourceClaims.
+    pub(crate) relist_claims: Arc<Notify>,
     /// Likewise for Nodes.
     pub(crate) relist_nodes: Arc<Notify>,
 }
 
 /// What can be watched.
-trait Object: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {}
+pub(super) trait Object: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {}
 impl<K> Object for K where K: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {}
 
 /// An object's new state.
-enum State<K> {
+pub(super) enum State<K> {
     Read(K),
     /// With its JSON.
     Unreadable(String),
@@ -97,7 +97,7 @@ enum State<K> {
 
 impl<K> State<K> {
     /// A node, claim or volume that cannot be read counts as absent, so that no pod is placed by it.
-    fn read(self) -> Option<K> {
+    pub(super) fn read(self) -> Option<K> {
         if let Self::Read(object) = self { Some(object) } else { None }
     }
 }
@@ -119,6 +119,7 @@ impl Watches {
             stands_in,
             names: Vec::new(),
             relist_pods: Arc::default(),
+            relist_claims: Arc::default(),
             relist_nodes: Arc::default(),
         }
     }
@@ -171,12 +172,11 @@ impl Watches {
         }
     }
 
-    /// Starts every watch but those of pods and Nodes.
-    pub(crate) fn others(&mut self, devices: DeviceResources) {
+    /// Starts every watch but those of pods, Nodes, devices and gangs.
+    pub(crate) fn others(&mut self) {
         self.selectors();
         self.budgets();
         self.storage();
-        self.device_classes(devices);
         self.version();
     }
 
@@ -214,42 +214,54 @@ impl Watches {
         self.tasks.spawn(VERSION, version::follow(self.client.clone(), self.inputs.clone()));
     }
 
-    fn device_classes(&mut self, served: DeviceResources) {
-        self.spawn(move |key, state| {
-            let updates = DeviceClass::updates(key, state.read());
-            for update in &updates {
-                served.note(update);
-            }
-            updates.into_iter().map(Input::Update)
-        });
-    }
-
     fn each<K: Convert>(&mut self) {
         self.spawn(|key, state: State<K>| K::updates(key, state.read()).into_iter().map(Input::Update));
     }
 
     fn spawn<K: Object, I: IntoIterator<Item = Input>>(
         &mut self,
-        mut convert: impl FnMut(Key, State<K>) -> I + Send + 'static,
+        convert: impl FnMut(Key, State<K>) -> I + Send + 'static,
     ) {
-        let (name, inputs) = (Name::from(K::plural(&())), self.inputs.clone());
-        let is_needed = name != DEVICE_CLASSES;
-        self.names.extend(is_needed.then(|| name.clone()));
-        let check = if is_needed { self.status.required(&name) } else { self.status.optional(&name) };
-        let watch = Watch::new(Api::<K>::all(self.client.clone()), check).exact();
+        let name = Name::from(K::plural(&()));
+        let watch = self.watch::<K>(self.status.required(&name));
         let watch = match name.as_str() {
             PODS => watch
                 .fields("status.phase!=Succeeded,status.phase!=Failed")
                 .relist_on(self.relist_pods.clone()),
             NODES => watch.relist_on(self.relist_nodes.clone()),
-            CAPACITIES | DEVICE_CLASSES => watch.optional(),
+            CAPACITIES => watch.optional(),
             ATTACHMENTS if self.stands_in => watch.if_permitted(),
             _ => watch,
         };
+        let is_served = (name == CAPACITIES).then_some(Update::HasCapacityApi as fn(bool) -> Update);
+        self.follow(name, Need::Current, watch.events(), move |has| is_served.map(|tell| tell(has)), convert);
+    }
+
+    pub(super) fn watch<K: Object>(&self, check: Check) -> Watch<K> {
+        Watch::new(Api::all(self.client.clone()), check).exact()
+    }
+
+    /// Passes on a watch's events. `availability` is told whether its API can be read.
+    pub(super) fn follow<K: Object, I: IntoIterator<Item = Input>>(
+        &mut self,
+        name: Name,
+        need: Need,
+        events: impl Stream<Item = Event<K>> + Send + 'static,
+        availability: impl Fn(bool) -> Option<Update> + Send + Sync + 'static,
+        mut convert: impl FnMut(Key, State<K>) -> I + Send + 'static,
+    ) {
+        let inputs = self.inputs.clone();
+        self.names.extend((need != Need::None).then(|| name.clone()));
         self.tasks.spawn(&name.clone(), async move {
-            let (mut events, mut converted) = (pin!(watch.events()), Vec::new());
+            let (mut events, mut converted, mut has_begun) = (pin!(events), Vec::new(), false);
             while let Some(event) = events.next().await {
                 let key = |(namespace, name)| Key::new(namespace, name);
+                let synced = |is_served, since| {
+                    availability(is_served)
+                        .map(Input::Update)
+                        .into_iter()
+                        .chain([Input::Synced(name.clone(), since)])
+                };
                 match event {
                     Event::Applied(object) => {
                         converted.extend(convert(convert::key(object.meta()), State::Read(object)))
@@ -258,9 +270,13 @@ impl Watches {
                         converted.extend(convert(key(id), State::Unreadable(json)))
                     }
                     Event::Deleted(id) => converted.extend(convert(key(id), State::Gone)),
-                    Event::Behind if is_needed => converted.push(Input::Behind(name.clone())),
-                    Event::Listed(since) => converted.extend(synced(&name, true, since)),
-                    Event::Absent => converted.extend(synced(&name, false, Instant::now())),
+                    Event::Behind if need == Need::Current => converted.push(Input::Behind(name.clone())),
+                    // Only the first comes before anything has failed.
+                    Event::Behind if std::mem::replace(&mut has_begun, true) => {
+                        converted.push(Input::Synced(name.clone(), Instant::now()))
+                    }
+                    Event::Listed(since) => converted.extend(synced(true, since)),
+                    Event::Absent => converted.extend(synced(false, Instant::now())),
                     _ => {}
                 }
                 for input in converted.drain(..) {
@@ -273,7 +289,12 @@ impl Watches {
     }
 }
 
-fn synced(name: &Name, is_served: bool, since: Instant) -> impl Iterator<Item = Input> {
-    let has_capacities = (name == CAPACITIES).then_some(Input::Update(Update::HasCapacityApi(is_served)));
-    has_capacities.into_iter().chain([Input::Synced(name.clone(), since)])
+/// What decisions need of a watch.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Need {
+    /// They stop while it is behind.
+    Current,
+    /// They wait at the start until it has listed or failed. Only some pods depend on it, and those wait.
+    Tried,
+    None,
 }

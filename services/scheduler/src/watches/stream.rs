@@ -1,4 +1,4 @@
-//! Follows the aggregator's streams of load, profiles, forecasts and containers, for ever.
+//! Follows the aggregator's streams of load, profiles, forecasts, GPUs and containers, for ever.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
-use plimsoll_engine::Update;
 use plimsoll_engine::model::Name;
+use plimsoll_engine::{DeviceUpdate, Update};
 use plimsoll_load::profile::Workload;
 use plimsoll_load::sizing::Histories;
 use plimsoll_load::{NodeLoad, Time};
 use plimsoll_protos::v1::container_service_client::ContainerServiceClient;
+use plimsoll_protos::v1::gpu_service_client::GpuServiceClient;
 use plimsoll_protos::v1::history_service_client::HistoryServiceClient;
 use plimsoll_protos::v1::load_service_client::LoadServiceClient;
 use plimsoll_protos::v1::profile_service_client::ProfileServiceClient;
@@ -37,6 +38,7 @@ pub(crate) enum Feed {
     Load,
     Profiles,
     Forecasts,
+    Gpus,
     /// It goes to the sizer, and not to the engine.
     Containers(SharedFacts),
 }
@@ -48,6 +50,7 @@ impl Feed {
             Self::Load => "aggregator",
             Self::Profiles => "profiles",
             Self::Forecasts => "forecasts",
+            Self::Gpus => "gpus",
             Self::Containers(_) => "containers",
         }
     }
@@ -150,6 +153,7 @@ impl Follower {
                 Feed::Load => self.read_loads(channel.clone(), backoff).await,
                 Feed::Profiles => self.read_profiles(channel.clone(), backoff).await,
                 Feed::Forecasts => self.read_forecasts(channel.clone(), backoff).await,
+                Feed::Gpus => self.read_gpus(channel.clone(), backoff).await,
             }
         };
         let keep_time = async {
@@ -233,6 +237,22 @@ impl Follower {
                 message.restore().map(|(workload, history)| (workload, history.forecast().map(Box::new)))
             });
             self.take_workloads(kept, &response.forgotten, Update::Forecast, updates);
+            response.snapshot_complete
+        })
+        .await
+    }
+
+    async fn read_gpus(&self, channel: Channel, backoff: &mut Backoff) -> Result<Infallible> {
+        let mut client = GpuServiceClient::new(channel);
+        let stream = timeout(DEADLINE, client.watch_gpus(v1::WatchGpusRequest::default())).await??;
+        self.read(stream.into_inner(), backoff, |response, updates| {
+            for (messages, is_kept) in [(&response.loads, true), (&response.forgotten, false)] {
+                for (latest, mut load) in messages.iter().filter_map(|message| message.restore().ok()) {
+                    load.expires_at = self.on_our_clock(load.expires_at);
+                    let (node, gpu) = (latest.node.as_str().into(), latest.gpu.as_str().into());
+                    updates.push(Update::Devices(DeviceUpdate::Load(node, gpu, is_kept.then_some(load))));
+                }
+            }
             response.snapshot_complete
         })
         .await

@@ -10,6 +10,7 @@ use plimsoll_runtime::metrics::{Counter, Labelled};
 use plimsoll_runtime::{Check, Status};
 
 use super::set;
+use crate::settings::Routed;
 use crate::watches::DeviceResources;
 
 const OPT_OUT: &str = "plimsoll.dev/opt-out";
@@ -22,6 +23,7 @@ pub(crate) struct Route {
     pub(crate) status: Status,
     pub(crate) permissions: Check,
     pub(crate) devices: DeviceResources,
+    pub(crate) also: Vec<Routed>,
     pub(crate) results: Labelled<Counter>,
 }
 
@@ -43,7 +45,11 @@ impl Route {
         let opts_out = [pod.labels(), pod.annotations()]
             .iter()
             .any(|marks| marks.get(OPT_OUT).is_some_and(|value| value != "false"));
-        let needs_devices = convert::requested_resources(pod).any(|resource| self.devices.contains(resource));
+        let (skips_devices, skips_gangs) =
+            (!self.also.contains(&Routed::Devices), !self.also.contains(&Routed::Gangs));
+        let needs_devices = skips_devices
+            && convert::requested_resources(pod).any(|resource| self.devices.contains(resource));
+        let is_member = convert::membership(pod).is_some();
         let reasons = [
             ("system_namespace", ["kube-system", &self.own_namespace].contains(&namespace)),
             ("opted_out", opts_out),
@@ -53,8 +59,8 @@ impl Route {
             ),
             ("has_a_node", spec.node_name.is_some()),
             ("daemon_set", pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet")),
-            ("resource_claims", spec.resource_claims.iter().flatten().next().is_some()),
-            ("gang", convert::gang_mark(pod).is_some()),
+            ("resource_claims", skips_devices && spec.resource_claims.iter().flatten().next().is_some()),
+            ("gang", if is_member { skips_gangs } else { convert::gang_mark(pod).is_some() }),
             ("unsupported", needs_devices || convert::extras(pod).unsupported.is_some()),
             ("no_leader", !(self.leader.beats() && self.status.is_ready() && self.permissions.passes())),
         ];

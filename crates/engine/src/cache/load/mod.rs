@@ -23,5 +23,5 @@ pub use node_state::Used;
 pub(crate) use overload::Overload;
 pub use reports::LoadData;
 pub(crate) use state::{LoadCache, Touch};
-pub use summary::{LoadSummary, NodeSummary};
+pub use summary::{LoadSummary, NodeGpus, NodeSummary};
 pub(crate) use view::ClusterView;

@@ -62,6 +62,22 @@ pub struct NodeSummary {
     pub pods: usize,
     /// Its labels and taints.
     pub object: Arc<Node>,
+    /// `None` if it offers none.
+    pub gpus: Option<NodeGpus>,
+}
+
+/// A node's GPUs together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct NodeGpus {
+    /// How many it has, through a device plugin or in slices of its own.
+    pub offered: u32,
+    /// How many of those pods hold.
+    pub held: u32,
+    /// The mean share of the time in which those that are measured work.
+    pub busy: Option<f64>,
+    /// The mean share of their memory that is in use.
+    pub memory: Option<f64>,
 }
 
 impl LoadCache {
@@ -114,6 +130,7 @@ impl LoadCache {
         let is_lacking = |signal: &Signal| load.as_ref().is_some_and(|load| load.signals[*signal].is_none());
         Some(NodeSummary {
             name: object.name.clone(),
+            gpus: None,
             gaps: weighted.filter(is_lacking).collect(),
             forecast: state
                 .coming_day

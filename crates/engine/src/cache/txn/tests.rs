@@ -61,6 +61,7 @@ fn change(txn: &mut Txn, rng: &mut Rng, depth: u32) {
                 node: name.into(),
                 budget: Some(budget()),
                 breaks_budget: false,
+                is_stranded: false,
                 may_be_deleted: false,
             }),
             6 => txn.record_move(RecentMove {

@@ -79,6 +79,11 @@ impl RuleWatch {
         let is_telling = !pod.is_pinned()
             && pod.volumes.is_empty()
             && !pod.has_resource_claims
+            && pod
+                .requests
+                .other
+                .iter()
+                .all(|(resource, _)| engine.cache.devices.class_for(resource).is_none())
             && !engine.extras(pod).extenders.judge_nodes;
         let sighting = (is_telling && turn >= self.undisturbed_from)
             .then(|| Sighting::of(&self.profiles, &mut engine.cache.begin(), placement))

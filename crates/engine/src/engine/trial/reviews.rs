@@ -14,7 +14,7 @@ use super::diversions::Diversions;
 use super::site::View;
 use super::survey::Survey;
 use crate::cache::LoadData;
-use crate::engine::review::{Review, Verdict};
+use crate::engine::review::{Review, Verdict, decide_again};
 use crate::engine::state::Engine;
 use crate::framework::Outcome;
 use crate::model::{Key, OwnerKind, Placement, Pod};
@@ -81,7 +81,7 @@ impl Trial {
         let mut reviews = Vec::new();
         for placement in batch.iter().rev() {
             txn.remove_pod(&placement.pod.key);
-            let decision = scheduling.decide(&mut txn, &placement.pod);
+            let decision = decide_again(&mut txn, &mut scheduling, &placement.pod);
             reviews.push((placement.clone(), Review::of(&txn, placement, decision)));
         }
         reviews.reverse();

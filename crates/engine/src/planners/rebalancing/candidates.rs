@@ -52,7 +52,7 @@ pub(super) fn victim(cache: &Cache, pod: Arc<Pod>, node: NodeId, now: Time) -> R
         EvictionCost::Budget(_) | EvictionCost::Barred(_) => return Err(Obstacle::NothingToMove),
     };
     let node = cache.nodes.name(node).clone();
-    Ok(Victim { pod, node, budget, breaks_budget: false, may_be_deleted: false })
+    Ok(Victim { pod, node, budget, breaks_budget: false, may_be_deleted: false, is_stranded: false })
 }
 
 /// Whether `maxMoves` allows one more.
@@ -85,7 +85,7 @@ pub(super) fn fixed_by(pod: &Pod, extras: &PodExtras) -> Option<Mobility> {
         (pod.is_owned_by(OwnerKind::DaemonSet) || pod.is_owned_by(OwnerKind::Node), Mobility::OfTheNode),
         (pod.is_system_critical(), Mobility::SystemCritical),
         (!pod.is_replica(), Mobility::NoReplica),
-        (extras.is_in_group, Mobility::InGroup),
+        (extras.is_in_group || extras.gang.is_some(), Mobility::InGroup),
         (!pod.may_move, Mobility::Kept),
         (extras.extenders.judge_nodes, Mobility::Extended),
     ];

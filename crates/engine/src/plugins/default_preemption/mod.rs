@@ -1,5 +1,6 @@
 //! Makes room for a pod that fits nowhere, at the cost of pods of lower priority.
 
+mod gangs;
 mod planner;
 mod proposals;
 mod search;
@@ -66,6 +67,9 @@ impl PostFilter for DefaultPreemption {
         {
             return PostFilterResult { is_dead_end: false, ..precedent.clone() };
         }
+        if pod.may_need_devices() {
+            txn.anticipate_release();
+        }
         let mut result = self.plan(txn, preemptor, &nodes, pause);
         result.waits_on.insert(0, self.name());
         result
@@ -80,13 +84,12 @@ impl DefaultPreemption {
         nodes: &NodeSet,
         pause: Option<Pause>,
     ) -> PostFilterResult {
-        let Preemptor { pod, diagnosis, filters, nominated, advice, now, .. } = preemptor;
+        let Preemptor { pod, diagnosis, filters, nominated, recorded, advice, now, .. } = preemptor;
         let is_insistent = pod.priority > self.0.break_budgets_above;
-        let recorded = txn.nominees.victims(&pod.key).to_vec();
         let rules = Rules {
             pod,
             filters,
-            recorded: &recorded,
+            recorded,
             now,
             horizon: Time::MAX,
             may_evict: !diagnosis.is_held() && pause.is_none(),
@@ -152,6 +155,7 @@ fn nominate(cache: &Cache, plan: &Plan, rules: &Rules) -> Nomination {
         budget: removal.budget(),
         breaks_budget: removal.breaks_budget,
         may_be_deleted: rules.may_delete,
+        is_stranded: false,
     };
     let mut victims: Vec<_> = plan.victims().map(victim).collect();
     // Those that may be refused go first, so that a refusal finds the fewest gone for nothing.

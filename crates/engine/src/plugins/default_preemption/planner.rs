@@ -162,7 +162,11 @@ impl Planner<'_> {
                 if self.txn.disruptions.leaves_at(other, now).is_some() {
                     is_emptying = true;
                 } else if self.rules.may_be_victim(&self.txn, other) && !is_nominee {
-                    cheapest = cheapest.into_iter().chain([(other.priority, other.life.grace_period)]).min();
+                    let is_member = self.txn.membership(&other.key).is_some();
+                    cheapest = cheapest
+                        .into_iter()
+                        .chain([(other.priority, is_member, other.life.grace_period)])
+                        .min();
                 } else {
                     cpu = cpu.saturating_add(other.requests.cpu);
                     memory = memory.saturating_add(other.requests.memory);

@@ -5,18 +5,21 @@
 //! missed, and it makes no difference on which node they are.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_load::Time;
 
+use super::gangs;
 use crate::cache::{Cache, EvictionCost, NodeId, NodeSet, Refusal, Txn};
 use crate::framework::{Blocker, Blockers, Diagnosis, Filters, Reason};
 use crate::model::{Key, Name, OwnerKind, Pod};
 
 /// How many sets of pods are tried for one node. That is all of them when nine pods or fewer could go.
 pub(super) const MAX_STEPS: usize = 512;
+/// Pricing so many members of a gang costs about as much as a step.
+const COMPANIONS_PER_STEP: usize = 4;
 /// How long after its grace period a pod that is still there counts as stuck.
 pub(super) const STUCK_AFTER: Duration = Duration::from_secs(10);
 
@@ -42,13 +45,12 @@ pub(super) struct Rules<'a> {
 }
 
 impl Rules<'_> {
-    /// A mirror pod only stands for one that its kubelet would go on running, and a group may be of no use
-    /// without one of its members.
+    /// A mirror pod only stands for one that its kubelet would go on running.
     pub(super) fn may_be_victim(&self, cache: &Cache, pod: &Pod) -> bool {
         pod.priority < self.pod.priority
             && !pod.is_system_critical()
             && !pod.is_owned_by(OwnerKind::Node)
-            && !cache.extras(pod).is_in_group
+            && gangs::may_lose(cache, pod, self.pod)
             && (self.is_desperate || !is_last_resort(pod))
     }
 }
@@ -68,6 +70,8 @@ pub(super) struct Removal {
     pub(super) breaks_budget: bool,
     /// Whether some running pod has required affinity to it.
     pub(super) is_needed: bool,
+    /// How many members of its gang would have to go with it.
+    companions: usize,
 }
 
 impl Removal {
@@ -105,6 +109,8 @@ struct Search<'a> {
     /// Pods whose removal has been tried in an earlier branch.
     spared: Vec<Key>,
     steps: usize,
+    /// How many members of gangs have been priced along with others.
+    companions: usize,
     failure: Failure,
 }
 
@@ -118,11 +124,14 @@ pub(super) fn search(
     let mut search = Search::new(rules, node);
     let txn = &mut txn.begin();
     let is_found = search.descend(txn);
-    *steps += search.steps;
+    if is_found {
+        search.reprieve(txn);
+    }
+    let is_found = is_found && search.complete_gangs(txn);
+    *steps += search.steps + search.companions / COMPANIONS_PER_STEP;
     if !is_found {
         return Err(search.failure);
     }
-    search.reprieve(txn);
     let mut diagnosis = Diagnosis::new(NodeSet::only(node));
     rules.filters.run_without_nominees(txn, rules.pod, &mut diagnosis);
     if diagnosis.remaining().is_empty() { Err(search.failure) } else { Ok(search.removed) }
@@ -143,6 +152,7 @@ pub(super) fn search_within(
             txn.remove_pod(&wanted.key);
         }
     }
+    chosen.complete_gangs(txn).then_some(())?;
     let awaited = search(txn, Rules { may_evict: false, ..rules }, node, &mut 0).ok()?;
     chosen.removed.extend(awaited);
     Some(chosen.removed)
@@ -150,12 +160,20 @@ pub(super) fn search_within(
 
 impl<'a> Search<'a> {
     fn new(rules: Rules<'a>, node: NodeId) -> Self {
-        Self { rules, node, removed: Vec::new(), spared: Vec::new(), steps: 0, failure: Failure::default() }
+        Self {
+            rules,
+            node,
+            removed: Vec::new(),
+            spared: Vec::new(),
+            steps: 0,
+            companions: 0,
+            failure: Failure::default(),
+        }
     }
 
     /// Returns whether the pod fits. If so, `txn` lacks the pods that it took.
     fn descend(&mut self, txn: &mut Txn) -> bool {
-        if self.steps == MAX_STEPS {
+        if self.steps + self.companions / (COMPANIONS_PER_STEP * 16) >= MAX_STEPS {
             self.failure.is_exhausted = true;
             return false;
         }
@@ -174,7 +192,8 @@ impl<'a> Search<'a> {
     }
 
     fn try_each(&mut self, txn: &mut Txn, Blockers { pods, needed }: Blockers) -> bool {
-        let mut options: Vec<_> = pods.into_iter().filter_map(|blocker| self.price(txn, blocker)).collect();
+        let mut options: Vec<_> =
+            pods.into_iter().filter_map(|blocker| self.price_with_gang(txn, blocker)).collect();
         if self.is_beyond_budgets(txn, &options, needed) {
             self.failure.met_budget = true;
             return false;
@@ -221,6 +240,40 @@ impl<'a> Search<'a> {
         (all - withheld.sum::<i128>()..all).contains(&(i128::from(needed) - 1))
     }
 
+    /// The same as [`price`](Self::price), but not for a member that would take along others which may not go.
+    fn price_with_gang(&mut self, cache: &Cache, blocker: Blocker) -> Option<Removal> {
+        let removal = self.price(cache, blocker)?;
+        let pod = &removal.blocker.pod;
+        let Some(member) = cache.membership(&pod.key).filter(|_| removal.cost.is_some()) else {
+            return Some(removal);
+        };
+        let (companions, before) =
+            (gangs::companions(cache, &member.gang, Some(&pod.key)), self.removed.len());
+        self.removed.push(Removal { companions: companions.len(), ..removal });
+        let may_go = self.add_all(cache, companions);
+        self.removed.drain(before..).next().filter(|_| may_go)
+    }
+
+    /// Adds pods to the plan, and returns whether they may all go.
+    fn add_all(&mut self, cache: &Cache, pods: Vec<Blocker>) -> bool {
+        self.companions += pods.len();
+        pods.into_iter().all(|pod| self.price(cache, pod).map(|removal| self.removed.push(removal)).is_some())
+    }
+
+    /// Adds the rest of each gang that the plan takes below its minimum. Returns whether the plan still stands.
+    fn complete_gangs(&mut self, txn: &mut Txn) -> bool {
+        let victims = self.removed.iter().filter(|removal| removal.cost.is_some());
+        let hurt: BTreeSet<_> =
+            victims.filter_map(|it| Some(txn.membership(&it.blocker.pod.key)?.gang.clone())).collect();
+        let before = self.removed.len();
+        self.spared.clear();
+        if !hurt.iter().all(|gang| self.add_all(txn, gangs::companions(txn, gang, None))) {
+            return false;
+        }
+        self.removed[before..].iter().for_each(|removal| txn.remove_pod(&removal.blocker.pod.key));
+        self.removed.len() == before || self.rules.filters.fits(txn, self.rules.pod, NodeSet::only(self.node))
+    }
+
     /// What it would mean to do without a pod; `None` if that may not be.
     fn price(&mut self, cache: &Cache, blocker: Blocker) -> Option<Removal> {
         let (now, pod) = (self.rules.now, &blocker.pod.clone());
@@ -236,6 +289,7 @@ impl<'a> Search<'a> {
                 cost: None,
                 breaks_budget: false,
                 is_needed: false,
+                companions: 0,
             });
         }
         if !self.rules.may_evict || !self.rules.may_be_victim(cache, pod) {
@@ -255,6 +309,7 @@ impl<'a> Search<'a> {
             cost: Some(cost),
             breaks_budget,
             is_needed: cache.is_needed(pod, blocker.node),
+            companions: 0,
             blocker,
         })
     }
@@ -264,7 +319,7 @@ impl<'a> Search<'a> {
         let Blocker { pod, amount, .. } = &option.blocker;
         let as_victim = option.cost.as_ref().map(|_| {
             let harm = (is_last_resort(pod), option.breaks_budget);
-            (harm, !self.rules.recorded.contains(&pod.uid), pod.priority, *amount < needed)
+            (harm, !self.rules.recorded.contains(&pod.uid), pod.priority, option.companions, *amount < needed)
         });
         (
             as_victim,

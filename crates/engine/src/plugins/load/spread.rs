@@ -24,6 +24,10 @@ impl Score for SpreadByNode {
         Tier::Spread
     }
 
+    fn needs_load(&self) -> bool {
+        false
+    }
+
     #[expect(clippy::redundant_closure_for_method_calls, reason = "the path is not general over lifetimes")]
     fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>> {
         full_marks(cache, self.0, context, |replicas, leaders| replicas.fewest_by_node(leaders))
@@ -43,6 +47,10 @@ impl Plugin for SpreadByZone {
 impl Score for SpreadByZone {
     fn tier(&self, _: &Pod) -> Tier {
         Tier::Spread
+    }
+
+    fn needs_load(&self) -> bool {
+        false
     }
 
     fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>> {

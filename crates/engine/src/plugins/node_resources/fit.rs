@@ -19,12 +19,26 @@ impl NodeResourcesFit {
         pod.needs().filter(|(resource, _)| !self.0.ignores(resource))
     }
 
+    /// The same, without what the node would give through dynamic resource allocation.
+    fn needs_on<'a>(
+        &self,
+        cache: &Cache,
+        pod: &'a Pod,
+        node: NodeId,
+    ) -> impl Iterator<Item = (&'a str, i64)> {
+        self.needs(pod).filter(move |(resource, _)| !cache.is_dynamic(resource, node))
+    }
+
     /// Whether the pod fits on the node, if need be in place of pods that it outranks.
     fn has_room(&self, cache: &Cache, pod: &Pod, node: &str) -> bool {
         let Some(node) = cache.nodes.id(node) else { return false };
         let staying =
             cache.pods.on(node).iter().filter(|other| pod.never_preempts || other.priority >= pod.priority);
-        cache.nodes.has_room(node, self.needs(pod), staying.map(|other| &**other).chain([pod]))
+        cache.nodes.has_room(
+            node,
+            self.needs_on(cache, pod, node),
+            staying.map(|other| &**other).chain([pod]),
+        )
     }
 }
 
@@ -61,11 +75,14 @@ impl Filter for NodeResourcesFit {
         for (resource, amount) in self.needs(pod) {
             let (allocatable, requested) =
                 (cache.nodes.allocatable.of(resource), cache.pods.requested.of(resource));
-            let mut full = match (allocatable, requested) {
-                (Amount::Dense(all), Amount::Dense(taken)) => diagnosis
-                    .remaining()
-                    .filter_runs(|first| lacking(amount, all.from(first), taken.from(first))),
-                _ => diagnosis.remaining().filter(|node| amount > allocatable.on(node) - requested.on(node)),
+            let mut full = if let (Amount::Dense(all), Amount::Dense(taken)) = (allocatable, requested) {
+                diagnosis.remaining().filter_runs(|first| lacking(amount, all.from(first), taken.from(first)))
+            } else {
+                let is_served = cache.devices.class_for(resource).is_some();
+                diagnosis.remaining().filter(|node| match allocatable.on(node) {
+                    0 if is_served => false,
+                    all => amount > all - requested.on(node),
+                })
             };
             if full.is_empty() {
                 continue;
@@ -80,13 +97,15 @@ impl Filter for NodeResourcesFit {
         diagnosis.reject_each(reasons);
     }
 
-    fn admits_node(&self, _: &Cache, pod: &Pod, node: &Node) -> bool {
-        self.needs(pod)
-            .all(|(resource, amount)| node.allocatable.get(resource).is_some_and(|all| amount <= *all))
+    fn admits_node(&self, cache: &Cache, pod: &Pod, node: &Node) -> bool {
+        self.needs(pod).all(|(resource, amount)| match node.allocatable.get(resource) {
+            Some(all @ 1..) => amount <= *all,
+            _ => cache.devices.class_for(resource).is_some(),
+        })
     }
 
     fn blockers(&self, cache: &Cache, pod: &Pod, node: NodeId) -> Option<Blockers> {
-        self.needs(pod).find_map(|(resource, amount)| {
+        self.needs_on(cache, pod, node).find_map(|(resource, amount)| {
             let free = cache.free(resource, node);
             (amount > free).then(|| {
                 Blockers::new(cache, [node], amount.saturating_sub(free), |other| takes(other, resource))

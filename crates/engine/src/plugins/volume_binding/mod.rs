@@ -8,9 +8,9 @@ use matcher::{Matcher, Unmet};
 pub(crate) use score::StorageCapacity;
 
 use crate::cache::{
-    Cache, ClaimBinding, ClusterEvent, EventKind, NodeId, NodeSet, Reservation, Storage, StorageEvent, Txn,
+    Cache, ClusterEvent, EventKind, NodeId, NodeSet, Reservation, Storage, StorageEvent, Txn,
 };
-use crate::framework::{Diagnosis, EventContext, Filter, Plugin, Reason, Reserve};
+use crate::framework::{Diagnosis, EventContext, Filter, Plugin, Reason, Reserve, Reserved};
 use crate::model::{Key, Pod, PodVolume};
 
 const UNREACHABLE: Reason = Reason::unresolvable("node(s) didn't match PersistentVolume's node affinity");
@@ -103,13 +103,14 @@ impl Filter for VolumeBinding {
 }
 
 impl Reserve for VolumeBinding {
-    fn reserve(&self, txn: &mut Txn, pod: &Pod, node: NodeId) -> Vec<ClaimBinding> {
+    fn reserve(&self, txn: &mut Txn, pod: &Pod, node: NodeId, reserved: &mut Reserved) -> Result<(), String> {
         let bindings = Matcher::new(txn, pod, &NodeSet::only(node)).bindings(node).unwrap_or_default();
         if !bindings.is_empty() {
             let node = txn.nodes.name(node).clone();
             txn.reserve_volumes(&pod.key, Reservation { node, bindings: bindings.clone() });
         }
-        bindings
+        reserved.volumes = bindings;
+        Ok(())
     }
 
     fn is_ready(&self, cache: &Cache, pod: &Key) -> Result<bool, String> {

@@ -11,7 +11,7 @@ use plimsoll_load::{Policy, Time};
 
 use super::server::{MILLICORES, NODES, Server};
 use crate::binding::{
-    Answer, ApiCall, Binder, CallKind, Effect, Event, Notice, ObservedPod, Reply, WriteError,
+    Answer, ApiCall, Binder, CallKind, Decided, Effect, Event, Notice, ObservedPod, Reply, WriteError,
 };
 
 /// How an attempt has ended.
@@ -119,7 +119,11 @@ impl World {
             return false;
         };
         self.attempts += 1;
-        self.step(Event::Decided { pod: queued.pod, outcome: decision.outcome, record: self.attempts });
+        self.step(Event::Decided(Decided {
+            pod: queued.pod,
+            outcome: decision.outcome,
+            record: self.attempts,
+        }));
         true
     }
 
@@ -161,6 +165,7 @@ impl World {
         let Call { request, answer } = self.calls.remove(call);
         let failure = match &request {
             ApiCall::Bind { pod, attempt } => answered(pod, Reply::Bind(attempt.clone(), Err(error))),
+            ApiCall::Reserve { .. } | ApiCall::Release { .. } => unreachable!("no pod here has devices"),
             ApiCall::Claim { pod, .. } => answered(pod, Reply::Claim(Err(error))),
             ApiCall::Report { pod, .. } => answered(pod, Reply::Report(Err(error))),
             ApiCall::Evict { preemptor, victim, .. } => Event::Evicted {
@@ -195,6 +200,7 @@ impl World {
                 }
                 answered(pod, Reply::Bind(attempt.clone(), result))
             }
+            ApiCall::Reserve { .. } | ApiCall::Release { .. } => unreachable!("no pod here has devices"),
             ApiCall::Claim { pod, .. } => answered(pod, Reply::Claim(Ok(()))),
             ApiCall::Report { pod, report } => {
                 let result = self.server.report(pod, report);
@@ -230,7 +236,7 @@ fn written(request: &ApiCall<u32>) -> Option<&Name> {
         ApiCall::Claim { pod, .. } | ApiCall::Bind { pod, .. } | ApiCall::Report { pod, .. } => {
             Some(&pod.pod.uid)
         }
-        ApiCall::Evict { .. } => None,
+        ApiCall::Reserve { .. } | ApiCall::Release { .. } | ApiCall::Evict { .. } => None,
     }
 }
 

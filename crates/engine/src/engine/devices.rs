@@ -1,0 +1,40 @@
+//! Keeps devices charged while a write of their allocation may still take effect.
+
+use plimsoll_load::Time;
+
+use super::Engine;
+use crate::NodeGpus;
+use crate::model::{DeviceId, Key};
+use crate::plugins::GpuCounter;
+
+impl Engine {
+    /// Says that an allocation is about to be written. Its devices then stay charged until the claim has been seen
+    /// with it or is gone, whatever becomes of the pod.
+    pub fn claim_write_sent(&mut self, claim: &Key, now: Time) {
+        self.cache.devices.count_write(&self.cache.nodes, claim, Some(now));
+    }
+
+    /// Says that such a write has been refused, or was not made after all.
+    pub fn claim_write_refused(&mut self, claim: &Key) {
+        let events = self.cache.devices.count_write(&self.cache.nodes, claim, None);
+        self.notice_devices(events);
+    }
+
+    pub(super) fn node_gpus(&self, node: &str) -> Option<NodeGpus> {
+        let ((all, free), loads) = (
+            GpuCounter::new(&self.cache).on(self.cache.nodes.existing(node)?),
+            &self.cache.devices.gpu_loads,
+        );
+        (all > 0).then(|| NodeGpus {
+            offered: all as u32,
+            held: (all - free) as u32,
+            busy: loads.mean(node, |load| Some(load.busy)),
+            memory: loads.mean(node, |load| load.memory),
+        })
+    }
+
+    /// The devices that have been given to several claims, each with those claims. Two schedulers can do that.
+    pub fn duplicate_devices(&self) -> impl Iterator<Item = (&DeviceId, &[Key])> {
+        self.cache.devices.claims.duplicates()
+    }
+}

@@ -1,0 +1,98 @@
+use std::sync::Arc;
+
+use proptest::prelude::*;
+
+use crate::model::{
+    Attribute, Device, DeviceClaim, DeviceClass, DeviceConstraint, DeviceRequest, Pod, PodClaim, PodExtras,
+    Reach, ResourceSlice,
+};
+use crate::testing::{at, node, pod, seeded};
+use crate::{Decision, DeviceUpdate, Engine, Update};
+
+const SIDE: &str = "example.com/side";
+
+/// One node, whose devices are on these sides.
+fn engine(sides: &[i64]) -> Engine {
+    let device = |(index, side): (usize, &i64)| Device {
+        name: format!("d{index}").into(),
+        attributes: vec![(SIDE.into(), Attribute::Int(*side))],
+        ..Device::default()
+    };
+    let (reach, devices) = (Reach::Node("a".into()), sides.iter().enumerate().map(device).collect());
+    let slice = ResourceSlice {
+        driver: "example.com".into(),
+        slice_count: 1,
+        reach,
+        devices,
+        ..ResourceSlice::default()
+    };
+    let mut engine = Engine::with("", [node("a", &[])]);
+    engine.apply(Update::Devices(DeviceUpdate::Class("any".into(), Some(DeviceClass::default()))));
+    engine.apply(Update::Devices(DeviceUpdate::Slice("a".into(), Some(slice))));
+    engine
+}
+
+/// Each request is for so many devices, on sides up to the one given. Those in `together` must share a side.
+fn decide(sides: &[i64], requests: &[(usize, i64)], together: &[usize]) -> Decision {
+    let request = |(index, (count, side)): (usize, &(usize, i64))| {
+        let selectors = vec![format!("device.attributes['example.com'].side <= {side}").into()];
+        vec![DeviceRequest {
+            name: index.to_string().into(),
+            class: "any".into(),
+            selectors,
+            count: Some(*count),
+            ..DeviceRequest::default()
+        }]
+    };
+    let names = together.iter().map(|index| index.to_string().into()).collect();
+    let constraint = DeviceConstraint { requests: names, attribute: SIDE.into(), is_distinct: false };
+    let claim = DeviceClaim {
+        requests: requests.iter().enumerate().map(request).collect(),
+        constraints: (!together.is_empty()).then_some(constraint).into_iter().collect(),
+        ..DeviceClaim::default()
+    };
+    let extras =
+        PodExtras { resource_claims: vec![PodClaim::Imagined(Arc::new(claim))], ..PodExtras::default() };
+    engine(sides).decide_with(&Pod { has_resource_claims: true, ..pod("job", 0) }, extras, at(0))
+}
+
+/// Tries every way to give each device to a request, or to none.
+fn can_be_met(sides: &[i64], requests: &[(usize, i64)], together: &[usize]) -> bool {
+    let owners = requests.len() + 1;
+    (0..owners.pow(sides.len() as u32)).any(|way| {
+        let of = |request: usize| {
+            let own = sides
+                .iter()
+                .enumerate()
+                .filter(move |(device, _)| way / owners.pow(*device as u32) % owners == request);
+            own.map(|(_, side)| *side)
+        };
+        let shared: Vec<_> =
+            together.iter().filter(|it| **it < requests.len()).flat_map(|request| of(*request)).collect();
+        shared.iter().all(|side| *side == shared[0])
+            && requests.iter().enumerate().all(|(index, (count, most))| {
+                of(index).count() == *count && of(index).all(|side| side <= *most)
+            })
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn the_search_finds_devices_exactly_when_there_is_a_way(
+        sides in prop::collection::vec(0..3_i64, 1..7),
+        requests in prop::collection::vec((1..3_usize, 0..3_i64), 1..4),
+        together in prop::sample::subsequence(vec![0, 1, 2], 0..3),
+    ) {
+        prop_assert_eq!(decide(&sides, &requests, &together).answer() == "a", can_be_met(&sides, &requests, &together));
+    }
+}
+
+#[test]
+fn a_hopeless_constraint_on_the_last_request_ends_within_the_bound() {
+    let (sides, mut requests) = ((0..64).collect::<Vec<_>>(), vec![(1, 64); 20]);
+    requests.push((2, 64));
+    let decision = decide(&sides, &requests, &[20]);
+    assert!(decision.answer().contains("timed out trying to allocate devices"), "{}", decision.answer());
+}

@@ -1,0 +1,124 @@
+//! A leader dies while it allocates and binds.
+
+use anyhow::{Context, Result, ensure};
+use plimsoll_sandbox::devices::{from_template, slice};
+use plimsoll_sandbox::objects::{With, node, pod};
+use plimsoll_sandbox::{Service, User, until};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::{Site, gang, group, joining, large, member};
+use crate::support::{Meddle, Proxy, scheduler_with};
+
+/// Has a leader die once it has bound the first two of a gang of four.
+async fn bind_half(site: &Site) -> Result<()> {
+    site.create_all(gang("job", 4, |_, member| member)).await?;
+    let is_late = |line: &str| ["job-2/binding", "job-3/binding"].iter().any(|it| line.contains(it));
+    let proxy =
+        Proxy::start(site, move |line| is_late(line).then(|| Meddle::Hold(CancellationToken::new()))).await?;
+    let mut leader = scheduler_with(site, &proxy.kubeconfig, &[]).await?;
+    site.comes_to_run("job", 2).await?;
+    leader.process.kill();
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_successor_binds_the_rest_of_a_gang_before_older_pods() -> Result<()> {
+    let site = Site::start(4).await?;
+    let older = large("a-single").spec(json!({"schedulingGates": [{"name": "example.com/later"}]}));
+    site.create(&older).await?;
+    bind_half(&site).await?;
+    site.patch(&older, json!({"spec": {"schedulingGates": null}})).await?;
+    let _successor = site.scheduler("").await?;
+    site.comes_to_run("job", 4).await?;
+    site.waits_with(&older, "4 Insufficient cpu").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_gang_whose_rest_no_longer_fits_is_reported_and_evicted_only_on_request() -> Result<()> {
+    let site = Site::start(4).await?;
+    bind_half(&site).await?;
+    site.patch(&group("job", 4), json!({"spec": {"scheduleTimeoutSeconds": 1}})).await?;
+    for index in 0..4 {
+        site.patch(&node(&format!("n{index}")), json!({"spec": {"unschedulable": true}})).await?;
+    }
+    let successor = site.scheduler("").await?;
+    site.waits_with(&member("job", 2), "partly bound for over 1s: 2 member(s) hold nodes").await?;
+    assert_eq!(site.running("job").await?, 2);
+    drop(successor);
+    for index in 0..2 {
+        let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        site.patch(&member("job", index), json!({"status": status})).await?;
+    }
+    let _evicting = site.scheduler("gangs: {evictPartial: apply}").await?;
+    site.comes_to_run("job", 0).await
+}
+
+async fn leader(replicas: &[Service]) -> Result<usize> {
+    until(async || {
+        for (index, replica) in replicas.iter().enumerate() {
+            if replica
+                .status()
+                .await?
+                .checks
+                .iter()
+                .any(|it| it.name == "lease" && it.detail.starts_with("leading"))
+            {
+                return Ok(index);
+            }
+        }
+        anyhow::bail!("none leads")
+    })
+    .await
+}
+
+#[tokio::test]
+async fn twenty_killed_leaders_give_no_device_twice_and_leave_no_gang_in_part() -> Result<()> {
+    const KILLS: usize = 20;
+    const MEMBERS: usize = 6;
+    let site = Site::start(KILLS).await?;
+    site.create_all((0..KILLS).map(|index| slice(&format!("n{index}"), MEMBERS + 2))).await?;
+    let args = [
+        "--kubeconfig",
+        &site.kubeconfig(User::Scheduler),
+        "--kube-api-qps=40",
+        "--kube-api-burst=1",
+        "--leader-elect-lease-duration=3s",
+        "--leader-elect-renew-deadline=2500ms",
+        "--leader-elect-retry-period=300ms",
+    ];
+    let mut replicas = [
+        Service::start(&site.sandbox, "scheduler", &args).await?,
+        Service::start(&site.sandbox, "scheduler", &args).await?,
+    ];
+    let (with_device, mut cut_short) = (|name: String| from_template(pod(&name, "0"), "one"), 0);
+    for round in 0..KILLS {
+        let name = format!("job{round:02}");
+        site.create_all((0..MEMBERS).map(|index| joining(&name, with_device(format!("{name}-{index}")))))
+            .await?;
+        site.create_all(
+            [group(&name, MEMBERS)]
+                .into_iter()
+                .chain(["a", "b"].map(|it| with_device(format!("single{round}{it}")))),
+        )
+        .await?;
+        let leader = &mut replicas[leader(&replicas).await?];
+        // In turns it dies among the claims, and among the bindings.
+        until(async || {
+            let has_begun = if round % 2 == 0 {
+                site.allocated_devices().await? > round * (MEMBERS + 2)
+            } else {
+                site.running(&name).await? > 0
+            };
+            has_begun.then_some(()).context("it has not begun")
+        })
+        .await?;
+        leader.process.kill();
+        cut_short += usize::from(site.running(&name).await? < MEMBERS);
+        leader.restart().await?;
+    }
+    site.comes_to_run("", KILLS * (MEMBERS + 2)).await?;
+    assert_eq!(site.allocated_devices().await?, KILLS * (MEMBERS + 2));
+    ensure!(cut_short >= KILLS / 2, "only {cut_short} leaders died before they had finished");
+    Ok(())
+}
