@@ -10,7 +10,7 @@ use crate::{Cluster, Process};
 
 /// The group and version of these objects.
 pub const API: &str = "resource.k8s.io/v1";
-/// The driver of every [`slice`].
+/// The driver of every [`slice()`].
 pub const DRIVER: &str = "gpu.example.com";
 
 /// The class `gpu`, of all that driver's devices.

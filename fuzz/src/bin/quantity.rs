@@ -39,4 +39,7 @@ fn exact(text: &str, scale: i64) -> Option<i64> {
 fuzz_target!(|text: &str| {
     let parsed = text.parse::<Quantity>().ok().map(|quantity| (quantity.units(), quantity.millis()));
     assert_eq!(parsed, exact(text, 0).zip(exact(text, 3)), "{text:?}");
+    if let (Ok(quantity), Some(nanos)) = (text.parse::<Quantity>(), exact(text, 9)) {
+        assert_eq!(quantity.nanos().min(i64::MAX.into()), i128::from(nanos), "{text:?}");
+    }
 });

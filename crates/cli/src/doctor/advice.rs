@@ -68,16 +68,6 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
         "forecasts" => {
             "See that an aggregator is ready, and that NATS allows the stream PLIMSOLL_HISTORIES. Until then pods are placed by typical use."
         }
-        "gpus" => {
-            "See that an aggregator of this release is ready. Until then the load of GPUs is not known."
-        }
-        "dcgm-exporter" => {
-            "See that the collector can reach those pods, and that collector.dcgmSelector selects no others."
-        }
-        "devices" => {
-            "Delete the pod of one of those claims, and let only one scheduler place pods that need devices."
-        }
-        "volcano" => "Let the scheduler patch Volcano's podgroups and their status.",
         "load" => "Mend the findings about the collectors, NATS and the aggregator, in that order.",
         "rules" => GIVE_RULES,
         "budget" => "Raise annotations.maxPerSecond or annotations.heartbeat in the policy.",
@@ -100,8 +90,24 @@ pub(super) fn for_check(name: &str, detail: &str) -> &'static str {
         "rebalancing" => {
             "Add nodes, spread those pods' work over more replicas, or raise rebalancing.maxMoves."
         }
-        _ => "If it lasts, read the service's log.",
+        _ => for_accelerators(name).unwrap_or("If it lasts, read the service's log."),
     }
+}
+
+fn for_accelerators(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "gpus" => {
+            "See that an aggregator of this release is ready. Until then the load of GPUs is not known."
+        }
+        "dcgm-exporter" => {
+            "See that the collector can reach those pods, and that collector.dcgmSelector selects no others."
+        }
+        "devices" => {
+            "Delete the pod of one of those claims, and let only one scheduler place pods that need devices."
+        }
+        "volcano" => "Let the scheduler patch Volcano's podgroups and their status.",
+        _ => return None,
+    })
 }
 
 pub(crate) const GIVE_RULES: &str = "Before any pod opts in, give Plimsoll kube-scheduler's configuration file: \
