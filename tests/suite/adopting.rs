@@ -203,6 +203,28 @@ async fn the_webhook_skips_what_it_should_fails_open_and_stops_while_nobody_lead
     new_pods_go_to(&cluster, "plimsoll").await
 }
 
+#[tokio::test]
+async fn the_webhook_routes_devices_or_gangs_only_as_it_is_told() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let args = install_webhook(&cluster).await?;
+    let patches = [
+        json!({"spec": {"resourceClaims": [{"name": "a", "resourceClaimName": "a"}]}}),
+        json!({"metadata": {"labels": {"scheduling.x-k8s.io/pod-group": "job"}}}),
+        json!({"metadata": {"annotations": {"gang.scheduling.koordinator.sh/name": "job"}}}),
+    ];
+    for (routes, expected) in [("devices", [true, false, false]), ("gangs", [false, true, false])] {
+        let mut scheduler =
+            start(&cluster, &[&args[..], &[format!("--webhook-routes={routes}")]].concat()).await?;
+        new_pods_go_to(&cluster, "plimsoll").await?;
+        for (patch, is_routed) in patches.iter().zip(expected) {
+            let named = cluster.scheduler_for(&within("shop", plain("web", "0")).with(patch.clone())).await?;
+            assert_eq!(named == "plimsoll", is_routed, "{routes}: {patch}");
+        }
+        scheduler.process.stop().await?;
+    }
+    Ok(())
+}
+
 /// Waits until `shop` has exactly so many pods, which all run and pass `test`.
 async fn shop_runs(cluster: &Cluster, count: usize, test: impl Fn(&Value) -> bool) -> Result<()> {
     until(async || {

@@ -53,6 +53,7 @@ async fn follow_the_console(browser: &mut Browser, url: &str) -> Result<()> {
         browser.emulate(scheme, width).await?;
         for (page, text) in [
             ("", "Pool gpu"),
+            ("", "GPUs"),
             ("node?name=busy", "Moves"),
             ("pod?namespace=default&name=trainer", "What would let it run"),
             ("workload?namespace=shop&kind=Deployment&name=catalog", "It would be sized to"),
