@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use plimsoll_load::Time;
 use plimsoll_plan::{Plan, Question};
+use plimsoll_sandbox::devices::items;
 use plimsoll_sandbox::objects::With;
 use plimsoll_sandbox::planning::{Estate, Resident};
 use serde_json::{Value, json};
@@ -21,10 +22,6 @@ struct Seated<'a> {
     pod: &'a Value,
     node: &'a Value,
     entry: &'a Value,
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn label<'a>(object: &'a Value, key: &Value) -> &'a Value {
