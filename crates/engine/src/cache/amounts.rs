@@ -5,6 +5,9 @@ use super::tally::Tally;
 use super::{Column, NodeId};
 use crate::model::Name;
 
+/// The resources that every node has.
+pub(super) const COMMON: [&str; 3] = ["cpu", "memory", "pods"];
+
 /// An amount of each resource on each node: columns for those that every node has, and maps for the rest.
 ///
 /// Any one amount may be the largest `i64`, so sums are kept wider, and read as at most that.
@@ -45,7 +48,7 @@ impl Amounts {
 
     /// Makes the columns reach a node, so that loops over them need no check.
     pub(super) fn reserve(&mut self, node: NodeId) {
-        for resource in ["cpu", "memory", "pods"] {
+        for resource in COMMON {
             self.add(resource, node, 0);
         }
     }

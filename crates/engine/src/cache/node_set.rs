@@ -21,6 +21,11 @@ pub(crate) const RUN: usize = usize::BITS as usize;
 pub(crate) struct NodeSet(FixedBitSet);
 
 impl NodeSet {
+    /// An empty one that need not grow for the indices below this.
+    pub(crate) fn with_slots(slots: usize) -> Self {
+        Self(FixedBitSet::with_capacity(slots))
+    }
+
     pub(crate) fn only(node: NodeId) -> Self {
         [node].into_iter().collect()
     }
@@ -41,6 +46,14 @@ impl NodeSet {
 
     pub(crate) fn len(&self) -> usize {
         self.0.count_ones(..)
+    }
+
+    /// Like [`len`](Self::len), but it counts no further than `most`.
+    pub(crate) fn len_up_to(&self, most: usize) -> usize {
+        let mut words = self.words().iter().filter(|word| **word != 0);
+        let len =
+            words.try_fold(0, |len, word| Some(len + word.count_ones() as usize).filter(|len| *len < most));
+        len.unwrap_or(most)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -75,9 +88,11 @@ impl NodeSet {
 
     /// Like [`filter`](Self::filter), a word at a time. `test` is given the index at which the word begins.
     pub(crate) fn filter_runs(&self, test: impl Fn(usize) -> usize) -> Self {
-        let words = self.words().iter().enumerate();
-        let passed = words.map(|(index, word)| if *word == 0 { 0 } else { word & test(index * RUN) });
-        Self(FixedBitSet::with_capacity_and_blocks(self.slots(), passed))
+        let mut passed = self.clone();
+        for (index, word) in passed.0.as_mut_slice().iter_mut().enumerate().filter(|(_, word)| **word != 0) {
+            *word &= test(index * RUN);
+        }
+        passed
     }
 
     pub(crate) fn intersection(&self, other: &Self) -> Self {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::amounts::COMMON;
 use super::groups::Groups;
 use super::tally::Tally;
 use super::terms::Terms;
-use super::{Amounts, Column, NodeId, trim};
+use super::{Amounts, Column, Margins, NodeId, trim};
 use crate::model::{HostPort, InlineDisk, Key, Pod, PodVolume};
 
 #[derive(Debug, Default)]
@@ -18,6 +19,9 @@ pub(crate) struct Pods {
     /// How many pods have each priority.
     priorities: BTreeMap<i32, i64>,
     pub(crate) requested: Amounts,
+    /// Of each of the [`COMMON`] resources: what nodes have, and how much of that is not requested.
+    allocatable: Column<[i64; 3]>,
+    free: [Margins<i64>; 3],
     /// With a default for each container that states no request.
     pub(crate) nonzero: Amounts,
     pub(crate) containers: Column<i64>,
@@ -47,9 +51,23 @@ impl Pods {
         self.priorities.keys().next().copied()
     }
 
-    pub(super) fn reserve(&mut self, node: NodeId) {
+    /// `None` for a resource that only some nodes have.
+    pub(crate) fn free(&self, resource: &str) -> Option<&Margins<i64>> {
+        COMMON.iter().position(|common| *common == resource).map(|index| &self.free[index])
+    }
+
+    pub(super) fn set_allocatable(&mut self, node: NodeId, allocatable: &Amounts) {
         self.requested.reserve(node);
         self.nonzero.reserve(node);
+        *self.allocatable.get_mut(node) = COMMON.map(|resource| allocatable.of(resource).on(node));
+        self.count_free(node);
+    }
+
+    fn count_free(&mut self, node: NodeId) {
+        for ((resource, all), free) in COMMON.into_iter().zip(self.allocatable.get(node)).zip(&mut self.free)
+        {
+            free.set(node, all - self.requested.of(resource).on(node));
+        }
     }
 
     /// No pod of the same key may be placed already.
@@ -72,6 +90,7 @@ impl Pods {
         for (resource, amount) in pod.needs() {
             self.requested.add(resource, node, sign * amount);
         }
+        self.count_free(node);
         self.nonzero.add("cpu", node, sign * pod.requests.nonzero_cpu);
         self.nonzero.add("memory", node, sign * pod.requests.nonzero_memory);
         *self.containers.get_mut(node) += sign * pod.images.len() as i64;

@@ -18,8 +18,10 @@ impl<'a> Replicas<'a> {
         let counts: Vec<_> =
             groups.filter(|(group, _)| !group.is_terminating).flat_map(|(_, counts)| counts.iter()).collect();
         let zones = cache.nodes.topology(ZONE);
-        let mut in_zones = zones.sum(counts.iter().copied()).sums;
-        in_zones[0] = counts.iter().map(|(_, count)| count).sum::<i64>() - in_zones.iter().sum::<i64>();
+        let mut in_zones = vec![0; zones.slots()];
+        for (node, count) in &counts {
+            in_zones[*zones.domains.get(*node) as usize] += count;
+        }
         (!counts.is_empty()).then_some(Self { counts, zones, in_zones })
     }
 

@@ -51,7 +51,7 @@ pub(crate) struct Cache {
 impl Cache {
     pub(crate) fn set_node(&mut self, name: &Name, mut node: Option<Node>) -> Option<ClusterEvent> {
         let id = self.nodes.intern(name);
-        self.pods.reserve(id);
+
         if node.is_none() {
             self.load.forget_node(id);
         }
@@ -67,6 +67,7 @@ impl Cache {
         if let Some(node) = &new {
             self.nodes.insert(id, node.clone());
         }
+        self.pods.set_allocatable(id, &self.nodes.allocatable);
         self.release_if_unused(id);
         Some(self.account_for(ClusterEvent::Node { old, new }))
     }
@@ -149,6 +150,27 @@ impl Cache {
     pub(crate) fn nominated_node(&self, pod: &Key) -> Option<NodeId> {
         let (_, node) = self.pods.get(pod)?;
         self.nominees.contains(pod).then_some(node)
+    }
+
+    /// Whether the event is one of a nominee's victims taking a step that another has yet to take, so that the nominee
+    /// would only be told the same again.
+    pub(crate) fn goes_by_plan(&self, nominee: &Pod, event: &ClusterEvent) -> bool {
+        let ClusterEvent::Pod { old: Some(old), new } = event else { return false };
+        let (victims, Some(node)) = (self.nominees.victims(&nominee.key), self.nominated_node(&nominee.key))
+        else {
+            return false;
+        };
+        let bound =
+            || self.pods.on(node).iter().filter(|pod| !self.nominees.contains(&pod.key)).map(AsRef::as_ref);
+        let mut others = bound().filter(|pod| victims.contains(&pod.uid));
+        let is_not_last = match new {
+            Some(new) => new.pod.is_terminating() && others.any(|other| !other.is_terminating()),
+            None => others.next().is_some(),
+        };
+        let needs = nominee.needs().filter(|(resource, _)| self.pods.free(resource).is_some());
+        victims.contains(&old.pod.uid)
+            && is_not_last
+            && !self.nodes.has_room(node, needs, bound().chain([nominee]))
     }
 
     /// How much of a resource is not requested. It is negative on a node that is overcommitted.

@@ -8,6 +8,10 @@ use crate::model::{Name, Operator};
 /// One value of the label, as a small number. 0 stands for none, so that a table by domain needs no branch.
 pub(crate) type Domain = u32;
 
+/// So many domains have a set of their nodes, which is enough for zones and pools. One for each host would take the
+/// square of their number.
+const FEW: usize = 16;
+
 #[derive(Debug)]
 pub(crate) struct Topology {
     /// The nodes that have the label.
@@ -15,6 +19,8 @@ pub(crate) struct Topology {
     pub(crate) domains: Column<Domain>,
     values: FxHashMap<Name, Domain>,
     members: Vec<Vec<NodeId>>,
+    /// The same for the first few domains.
+    sets: [NodeSet; FEW],
     /// Where each node is among the members of its domain.
     positions: Column<u32>,
     unused: Vec<Domain>,
@@ -28,6 +34,7 @@ impl Default for Topology {
             values: FxHashMap::default(),
             // The domain 0 stays empty.
             members: vec![Vec::new()],
+            sets: Default::default(),
             positions: Column::default(),
             unused: Vec::new(),
         }
@@ -45,6 +52,9 @@ impl Topology {
         let members = &mut self.members[domain as usize];
         (*self.domains.get_mut(node), *self.positions.get_mut(node)) = (domain, members.len() as u32);
         members.push(node);
+        if let Some(set) = self.sets.get_mut(domain as usize) {
+            set.insert(node);
+        }
         self.nodes.insert(node);
     }
 
@@ -60,12 +70,29 @@ impl Topology {
             self.values.remove(value);
             trim(&mut self.values);
         }
+        if let Some(set) = self.sets.get_mut(domain as usize) {
+            set.remove(node);
+        }
         *self.domains.get_mut(node) = 0;
         self.nodes.remove(node);
     }
 
     pub(crate) fn domain(&self, node: NodeId) -> Option<Domain> {
         Some(*self.domains.get(node)).filter(|domain| *domain != 0)
+    }
+
+    /// Every domain is below this.
+    pub(crate) fn slots(&self) -> usize {
+        self.members.len()
+    }
+
+    pub(crate) fn members(&self, domain: Domain) -> &[NodeId] {
+        &self.members[domain as usize]
+    }
+
+    /// The nodes of each domain, if there are few.
+    pub(crate) fn sets(&self) -> Option<&[NodeSet]> {
+        self.sets.get(..self.slots())
     }
 
     /// Those of `nodes` whose value of the label passes `operator`.
@@ -88,6 +115,14 @@ impl Topology {
 
     /// Those of `nodes` whose domains pass `test`.
     pub(crate) fn filter(&self, nodes: &NodeSet, test: impl Fn(Domain) -> bool) -> NodeSet {
+        if let Some(sets) = self.sets() {
+            let mut passed = nodes.clone();
+            if !test(0) {
+                passed &= &self.nodes;
+            }
+            (0..).zip(sets).skip(1).filter(|(domain, _)| !test(*domain)).for_each(|(_, set)| passed -= set);
+            return passed;
+        }
         let if_absent = if test(0) { usize::MAX } else { 0 };
         nodes.filter_runs(|first| {
             let run = self.domains.from(first).iter().take(RUN).enumerate();
@@ -97,42 +132,53 @@ impl Topology {
 
     /// Adds up amounts on nodes by domain. What is on a node without the label is left out.
     pub(crate) fn sum(&self, amounts: impl IntoIterator<Item = (NodeId, i64)>) -> Sums<'_> {
-        let mut sums = vec![0; self.members.len()];
+        let mut sums = FxHashMap::default();
         for (node, amount) in amounts {
-            sums[*self.domains.get(node) as usize] += amount;
+            *sums.entry(*self.domains.get(node)).or_default() += amount;
         }
-        sums[0] = 0;
+        sums.retain(|domain, sum| *domain != 0 && *sum != 0);
         Sums { topology: self, sums }
     }
 
     /// The domains that `nodes` are in.
     pub(crate) fn occupied(&self, nodes: &NodeSet) -> impl Iterator<Item = usize> {
-        let domains = self.members.iter().enumerate();
-        domains
-            .filter(|(_, members)| members.iter().any(|node| nodes.contains(*node)))
-            .map(|(domain, _)| domain)
+        (1..self.slots()).filter(|domain| match self.sets.get(*domain) {
+            Some(set) => set.overlaps(nodes),
+            None => self.members[*domain].iter().any(|node| nodes.contains(*node)),
+        })
     }
 }
 
 /// An amount for each domain.
 pub(crate) struct Sums<'a> {
     pub(crate) topology: &'a Topology,
-    /// By domain.
-    pub(crate) sums: Vec<i64>,
+    /// Those that are not 0.
+    pub(crate) sums: FxHashMap<Domain, i64>,
 }
 
 impl Sums<'_> {
     /// The amount in the domain of `node`, if it has the label.
     pub(crate) fn around(&self, node: NodeId) -> Option<i64> {
-        Some(self.sums[self.topology.domain(node)? as usize])
+        self.topology.domain(node).map(|domain| self.get(domain))
+    }
+
+    pub(crate) fn get(&self, domain: Domain) -> i64 {
+        self.sums.get(&domain).copied().unwrap_or(0)
     }
 
     /// Those of `nodes` in whose domains the amount is above `most`.
     pub(crate) fn above(&self, most: i64, nodes: &NodeSet) -> NodeSet {
-        self.topology.filter(nodes, |domain| domain != 0 && self.sums[domain as usize] > most)
+        if most < 0 || self.topology.sets().is_some() {
+            return self.topology.filter(nodes, |domain| domain != 0 && self.get(domain) > most);
+        }
+        let above = self.sums.iter().filter(|(_, sum)| **sum > most);
+        let mut members = NodeSet::with_slots(nodes.slots());
+        members.extend(above.flat_map(|(domain, _)| self.topology.members(*domain)).copied());
+        members &= nodes;
+        members
     }
 
     pub(crate) fn is_zero(&self) -> bool {
-        self.sums.iter().all(|sum| *sum == 0)
+        self.sums.is_empty()
     }
 }

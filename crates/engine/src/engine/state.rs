@@ -137,10 +137,10 @@ impl Engine {
     pub(super) fn notice(&mut self, event: &ClusterEvent) {
         self.changes += 1;
         let Self { profiles, cache, queue, .. } = self;
-        // Whatever happens on a nominee's node may complete its plan, or spoil it.
+        // What happens on a nominee's node may complete its plan, or spoil it.
         for pod in event.nodes().filter_map(|name| cache.nodes.id(name)).flat_map(|node| cache.pods.on(node))
         {
-            if cache.nominees.contains(&pod.key) {
+            if cache.nominees.contains(&pod.key) && !cache.goes_by_plan(pod, event) {
                 queue.activate(&pod.key, event.label());
             }
         }

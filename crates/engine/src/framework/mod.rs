@@ -20,7 +20,9 @@ mod profile;
 mod ranking;
 mod reserve;
 mod score;
+mod scorer;
 mod soft_filter;
+mod sums;
 mod tier;
 mod top_k;
 
@@ -41,6 +43,7 @@ pub(crate) use post_filter::{PostFilter, Preemptor};
 pub(crate) use profile::{Profiles, SchedulerProfile};
 pub(crate) use ranking::Ranking;
 pub(crate) use reserve::{Reserve, Reserved};
-pub(crate) use score::{FINALISTS, Score, ScoreContext, Scorer, Scores};
+pub(crate) use score::{FINALISTS, Score, ScoreContext, Scores, are_finalists};
+pub(crate) use scorer::Scorer;
 pub(crate) use soft_filter::{NarrowContext, SoftFilter};
 pub use tier::Tier;

@@ -2,7 +2,8 @@
 
 use multiversion::multiversion;
 
-use crate::cache::{Cache, NodeId, NodeSet, RUN, Topology};
+use super::Scorer;
+use crate::cache::{Cache, NodeId, NodeSet, RUN};
 
 /// By the node's index.
 pub(crate) struct PerNode(pub(crate) Vec<f64>);
@@ -26,13 +27,6 @@ impl PerNode {
     pub(crate) fn add(&mut self, node: NodeId, amount: f64) {
         if let Some(value) = self.0.get_mut(node.index()) {
             *value += amount;
-        }
-    }
-
-    /// Adds to each node the amount for its domain.
-    pub(crate) fn add_by_domain(&mut self, topology: &Topology, amounts: &[f64]) {
-        for (value, domain) in self.0.iter_mut().zip(topology.domains.from(0)) {
-            *value += amounts[*domain as usize];
         }
     }
 
@@ -60,8 +54,8 @@ impl PerNode {
     }
 
     /// The numbers as they are.
-    pub(crate) fn into_scorer(self) -> impl Fn(usize, &mut [f64]) {
-        move |first, scores| scores.copy_from_slice(&self.0[first..][..scores.len()])
+    pub(crate) fn into_scorer(self) -> Scorer<'static> {
+        Scorer::open(move |first, scores| scores.copy_from_slice(&self.0[first..][..scores.len()]))
     }
 }
 

@@ -1,18 +1,15 @@
 //! Orders the nodes: by the first tier's sum, those that tie by the next, and so on.
 
 use fastrand::Rng;
-use multiversion::multiversion;
+
 use plimsoll_load::estimate::Usage;
 
-use super::top_k::TopK;
-use super::{Advice, Candidate, FINALISTS, Score, ScoreContext, Scorer, Scores, Term, Tier};
-use crate::cache::{Cache, LoadData, NodeId, NodeSet, RUN};
+use super::sums::{BLOCK, Weighted, best_groups, top};
+use super::{Advice, Candidate, Score, ScoreContext, Scorer, Scores, Term, Tier, are_finalists};
+use crate::cache::{Cache, LoadData, NodeId, NodeSet};
 use crate::model::Pod;
 
-/// How many nodes are scored at a time, so that their sums stay in the fastest cache.
-const BLOCK: usize = 4 * RUN;
-
-/// How many go on to the final where more than [`FINALISTS`] lead. It is as many as a decision shows.
+/// How many go on to the final where more than [`FINALISTS`](super::FINALISTS) lead. It is as many as a decision shows.
 const SHORTLIST: usize = 10;
 
 /// A score that has something to say of the pod.
@@ -25,12 +22,8 @@ struct Scored<'a> {
     scorer: Scorer<'a>,
 }
 
-impl Scored<'_> {
-    fn of(&self, node: NodeId) -> f64 {
-        let mut score = [0.0];
-        (self.scorer)(node.index(), &mut score);
-        score[0]
-    }
+fn weighted<'a>(tier: &'a [Scored]) -> Vec<Weighted<'a>> {
+    tier.iter().map(|scored| (&scored.scorer, scored.term.base_weight)).collect()
 }
 
 pub(crate) struct Ranking<'a> {
@@ -56,7 +49,7 @@ impl<'a> Ranking<'a> {
             };
             let context = ScoreContext { pod: self.pod, usage, nodes, leaders, advice: self.advice };
             let mut scored = self.score(tier, context);
-            if leaders.len() > FINALISTS && scored.iter().any(|scored| scored.plugin.is_costly()) {
+            if !are_finalists(leaders) && scored.iter().any(|scored| scored.plugin.is_costly()) {
                 let finalists = self.hold_final(&mut scored, context, rng);
                 groups[0] -= &finalists;
                 groups.insert(0, finalists);
@@ -83,7 +76,7 @@ impl<'a> Ranking<'a> {
             scores
                 .chunks_mut(BLOCK)
                 .zip((0..).step_by(BLOCK))
-                .for_each(|(block, first)| scorer(first, block));
+                .for_each(|(block, first)| scorer.fill(first, block));
             for sums in [Some(&mut with), (term.name != name).then_some(&mut without)].into_iter().flatten() {
                 sums.iter_mut()
                     .zip(&scores)
@@ -95,7 +88,8 @@ impl<'a> Ranking<'a> {
 
     /// Chooses the best leaders by a tier's rough sums, and makes its costly scores exact for them.
     fn hold_final(&self, tier: &mut [Scored<'a>], context: ScoreContext, rng: &mut Rng) -> NodeSet {
-        let finalists = self.top(context.leaders, tier, SHORTLIST).draw(rng);
+        let finalists =
+            top(context.leaders, &weighted(tier), self.cache.nodes.all.slots(), SHORTLIST).draw(rng);
         for Scored { plugin, scorer, .. } in tier.iter_mut().filter(|scored| scored.plugin.is_costly()) {
             if let Some(exact) = plugin.score(self.cache, ScoreContext { leaders: &finalists, ..context }) {
                 *scorer = exact;
@@ -133,53 +127,25 @@ impl<'a> Ranking<'a> {
 
     /// Splits each group of nodes that have tied so far by one more tier, until there are enough to show.
     fn split(&self, groups: Vec<NodeSet>, tier: &[Scored], mut wanted: usize) -> Vec<NodeSet> {
-        let mut parts = Vec::new();
+        let (mut parts, terms) = (Vec::new(), weighted(tier));
         for group in groups {
             if wanted == 0 {
                 break;
             }
-            let len = group.len();
+            let len = group.len_up_to(wanted.max(2));
             if len == 1 {
                 parts.push(group);
             } else {
-                parts.extend(self.top(&group, tier, wanted).into_groups());
+                parts.extend(best_groups(group, &terms, self.cache.nodes.all.slots(), wanted));
             }
             wanted = wanted.saturating_sub(len);
         }
         parts
     }
 
-    fn top(&self, nodes: &NodeSet, tier: &[Scored], wanted: usize) -> TopK {
-        let (mut top, slots) = (TopK::new(wanted), self.cache.nodes.all.slots());
-        if nodes.len() <= FINALISTS {
-            // A block would be scored for the sake of one node.
-            for node in nodes.iter() {
-                let sum =
-                    tier.iter().map(|scored| f64::from(scored.term.base_weight) * scored.of(node)).sum();
-                top.offer(node.index() / RUN * RUN, 1 << (node.index() % RUN), &[sum; RUN]);
-            }
-            return top;
-        }
-        let mut scores = [0.0; BLOCK];
-        for (first, words) in (0..slots).step_by(BLOCK).zip(nodes.words().chunks(BLOCK / RUN)) {
-            if words.iter().all(|word| *word == 0) {
-                continue;
-            }
-            let mut sums = [0.0; BLOCK];
-            for Scored { term, scorer, .. } in tier {
-                scorer(first, &mut scores[..BLOCK.min(slots - first)]);
-                accumulate(&mut sums, &scores, term.base_weight.into());
-            }
-            for ((first, word), sums) in (first..).step_by(RUN).zip(words).zip(sums.as_chunks().0) {
-                top.offer(first, *word, sums);
-            }
-        }
-        top
-    }
-
     fn candidate(&self, node: NodeId, scored: &[Scored]) -> Candidate {
         let terms: Vec<_> =
-            scored.iter().map(|scored| Term { score: scored.of(node), ..scored.term }).collect();
+            scored.iter().map(|scored| Term { score: scored.scorer.of(node), ..scored.term }).collect();
         let total = terms.iter().fold(0.0, |total, term| total + term.weight as f64 * term.score);
         Candidate {
             node: self.cache.nodes.name(node).clone(),
@@ -187,12 +153,5 @@ impl<'a> Ranking<'a> {
             terms,
             used: self.cache.load.states.get(node).used,
         }
-    }
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-fn accumulate(sums: &mut [f64; BLOCK], scores: &[f64; BLOCK], weight: f64) {
-    for (sum, score) in sums.iter_mut().zip(scores) {
-        *sum += weight * score;
     }
 }

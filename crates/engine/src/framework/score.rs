@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use plimsoll_load::estimate::Usage;
 
-use super::{Advice, PerNode, Plugin, Tier};
+use super::{Advice, PerNode, Plugin, Scorer, Tier};
 use crate::cache::{Cache, NodeSet};
 use crate::model::Pod;
 
-/// Fills a slice with the scores of the nodes from an index on. What it gives for a node that is not being
-/// ranked means nothing. Its loop should be one that the compiler can vectorise.
-pub(crate) type Scorer<'a> = Box<dyn Fn(usize, &mut [f64]) + 'a>;
-
 /// How many nodes a [costly](Score::is_costly) score judges exactly.
 pub(crate) const FINALISTS: usize = 16;
+
+/// Whether so few nodes are left that each can be judged by itself.
+pub(crate) fn are_finalists(nodes: &NodeSet) -> bool {
+    nodes.len_up_to(FINALISTS + 1) <= FINALISTS
+}
 
 /// A preference among nodes. Every method is a question, and so there is nothing to undo.
 pub(crate) trait Score: Plugin {
@@ -84,8 +85,8 @@ impl Score for Reversed {
 
     fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>> {
         let scorer = self.0.score(cache, context)?;
-        Some(Box::new(move |first, scores| {
-            scorer(first, scores);
+        Some(Scorer::open(move |first, scores| {
+            scorer.fill(first, scores);
             for score in scores {
                 *score = 0.0 - *score;
             }

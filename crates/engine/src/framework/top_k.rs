@@ -12,20 +12,22 @@ pub(super) const TIE: f64 = 1e-6;
 pub(super) struct TopK {
     /// The best first.
     groups: Vec<Group>,
+    /// Each word that has joined a group, after that group's sum and the index at which the word begins. Most groups are
+    /// dropped again, and so get no set of their own.
+    words: Vec<(f64, usize, usize)>,
     wanted: usize,
     held: usize,
 }
 
 struct Group {
     sum: f64,
-    /// Each with the index at which it begins. Most groups are dropped before they could fill a whole set.
-    words: Vec<(usize, usize)>,
+
     len: usize,
 }
 
 impl TopK {
     pub(super) fn new(wanted: usize) -> Self {
-        Self { groups: Vec::new(), wanted, held: 0 }
+        Self { groups: Vec::with_capacity(RUN), words: Vec::with_capacity(2 * RUN), wanted, held: 0 }
     }
 
     /// Offers the nodes whose bits are set in the word that begins at the index `first`.
@@ -49,22 +51,30 @@ impl TopK {
         }
     }
 
-    pub(super) fn into_groups(self) -> impl Iterator<Item = NodeSet> {
-        self.groups.into_iter().map(|group| {
-            let mut nodes = NodeSet::default();
-            // The last word first, so that the set grows once.
-            group.words.into_iter().rev().for_each(|(first, word)| nodes.insert_word(first, word));
-            nodes
-        })
+    /// A bit for each of these sums that could get a place, were so much `more` added to it.
+    pub(super) fn within_reach(&self, sums: &[f64; RUN], more: f64) -> usize {
+        at_least(sums, self.bar() - more - 2.0 * TIE)
+    }
+
+    pub(super) fn into_groups(self) -> Vec<NodeSet> {
+        let mut sets = vec![NodeSet::default(); self.groups.len()];
+        // The last word first, so that each set grows once.
+        for (sum, first, word) in self.words.iter().rev() {
+            if let Some(set) = sets.get_mut(self.groups.partition_point(|group| group.sum > *sum)) {
+                set.insert_word(*first, *word);
+            }
+        }
+        sets
     }
 
     /// No more nodes than are wanted. A tie for the last places is broken at random.
     pub(super) fn draw(self, rng: &mut Rng) -> NodeSet {
         let mut drawn = Vec::with_capacity(self.wanted);
-        for Group { words, len, .. } in &self.groups {
+        for Group { sum, len } in &self.groups {
             let room = self.wanted - drawn.len();
             let start = if *len > room { rng.usize(..*len) } else { 0 };
-            let tied = words.iter().flat_map(|(first, word)| NodeSet::unpack(*first, *word));
+            let words = self.words.iter().filter(|(of, ..)| of.to_bits() == sum.to_bits());
+            let tied = words.flat_map(|(_, first, word)| NodeSet::unpack(*first, *word));
             drawn.extend(tied.clone().chain(tied).skip(start).take(room.min(*len)));
         }
         // The last first, so that the set grows once.
@@ -83,10 +93,10 @@ impl TopK {
     fn insert(&mut self, sum: f64, first: usize, word: usize) {
         let place = self.groups.partition_point(|group| group.sum > sum + TIE);
         if self.groups.get(place).is_none_or(|group| group.sum < sum - TIE) {
-            self.groups.insert(place, Group { sum, words: Vec::new(), len: 0 });
+            self.groups.insert(place, Group { sum, len: 0 });
         }
         let (group, added) = (&mut self.groups[place], word.count_ones() as usize);
-        group.words.push((first, word));
+        self.words.push((group.sum, first, word));
         group.len += added;
         self.held += added;
         while let Some(last) = self.groups.pop_if(|last| self.held - last.len >= self.wanted) {
@@ -130,7 +140,7 @@ mod tests {
                     expected.push(group);
                 }
             }
-            prop_assert_eq!(top.into_groups().map(|group| group.iter().collect()).collect::<Vec<Vec<_>>>(), expected);
+            prop_assert_eq!(top.into_groups().iter().map(|group| group.iter().collect()).collect::<Vec<Vec<_>>>(), expected);
         }
     }
 }

@@ -34,6 +34,9 @@ impl fmt::Display for DeviceId {
 /// The extended resources under which device plugins offer whole GPUs.
 pub const GPU_RESOURCES: [&str; 2] = ["nvidia.com/gpu", "amd.com/gpu"];
 
+/// A pod can ask for devices of any class by an extended resource whose name is this and then the class's.
+pub const CLASS_RESOURCE_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
+
 /// Whether a driver's devices are GPUs. Nothing but its name says so, as in `gpu.nvidia.com`.
 pub fn is_gpu_driver(driver: &str) -> bool {
     driver.contains("gpu")

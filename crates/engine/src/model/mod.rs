@@ -16,8 +16,8 @@ use std::fmt;
 
 pub use budget::{DisruptionBudget, DisruptionBudget as Budget};
 pub use devices::{
-    Attribute, Device, DeviceClass, DeviceId, DeviceTaintRule, GPU_RESOURCES, Reach, ResourceSlice,
-    is_gpu_driver,
+    Attribute, CLASS_RESOURCE_PREFIX, Device, DeviceClass, DeviceId, DeviceTaintRule, GPU_RESOURCES, Reach,
+    ResourceSlice, is_gpu_driver,
 };
 pub use gangs::{GangApi, GangKey, Membership, PodGroup};
 pub use labels::{Labels, Operator, Requirement, Selector};

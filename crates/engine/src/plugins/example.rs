@@ -32,7 +32,7 @@ impl Filter for SpotNodes {
 impl Score for SpotNodes {
     fn score<'a>(&self, cache: &'a Cache, _: ScoreContext) -> Option<Scorer<'a>> {
         let marks = cache.nodes.topology(SPOT).nodes.iter().map(|node| (node, 100));
-        Some(Box::new(PerNode::of(cache, marks).into_scorer()))
+        Some(PerNode::of(cache, marks).into_scorer())
     }
 }
 

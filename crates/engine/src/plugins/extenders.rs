@@ -28,6 +28,6 @@ impl Score for Extenders {
     fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>> {
         let scores = Some(&context.advice?.nodes.as_ref()?.scores).filter(|scores| !scores.is_empty())?;
         let known = scores.iter().filter_map(|(node, score)| Some((cache.nodes.id(node)?, *score)));
-        Some(Box::new(PerNode::of(cache, known).into_scorer()))
+        Some(PerNode::of(cache, known).into_scorer())
     }
 }

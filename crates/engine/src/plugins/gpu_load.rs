@@ -37,6 +37,6 @@ impl Score for GpuLoad {
         for (node, busy) in nodes {
             scores.add(node, 100.0 * (1.0 - busy.unwrap_or(busiest)));
         }
-        Some(Box::new(scores.into_scorer()))
+        Some(scores.into_scorer())
     }
 }

@@ -66,7 +66,7 @@ impl Score for GpuPacking {
         costs.keep_only(leaders);
         let least = costs.range().0;
         costs.0.iter_mut().for_each(|cost| *cost = 100.0 / (1.0 + *cost - least));
-        Some(Box::new(costs.into_scorer()))
+        Some(costs.into_scorer())
     }
 }
 

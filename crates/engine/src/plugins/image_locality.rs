@@ -36,7 +36,7 @@ impl Score for ImageLocality {
             }
         }
         let (PerNode(bytes), most) = (bytes?, MOST * (pod.images.len() + of_volumes.len()) as f64);
-        Some(Box::new(move |first, scores| locality(scores, &bytes[first..], most)))
+        Some(Scorer::capped(move |first, scores| locality(scores, &bytes[first..], most)))
     }
 }
 

@@ -107,7 +107,8 @@ fn alone(cache: &Cache, pod: &Pod, nodes: &NodeSet) -> NodeSet {
         .collect();
     // The first of a set of pods that want each other has to start somewhere.
     let is_first = near.iter().all(Sums::is_zero) && is_partner(cache, pod, pod);
-    nodes.filter(|node| !near.iter().all(|sums| sums.around(node).is_some_and(|count| count > 0 || is_first)))
+    let most = if is_first { -1 } else { 0 };
+    nodes.difference(&near.iter().fold(nodes.clone(), |accompanied, sums| sums.above(most, &accompanied)))
 }
 
 /// Prefers nodes near the pods that this one likes or that like it, and far from the opposite.
@@ -130,7 +131,7 @@ impl Score for InterPodAffinity {
         let mut sums = weigh(own.chain(preferred).chain(required), cache)?;
         sums.keep_only(nodes);
         let (min, max) = sums.range();
-        Some(Box::new(move |first, scores| nearness(scores, &sums.0[first..], min, max)))
+        Some(Scorer::capped(move |first, scores| nearness(scores, &sums.0[first..], min, max)))
     }
 
     fn tier(&self, _: &Pod) -> Tier {
@@ -147,8 +148,10 @@ impl Score for InterPodAffinity {
 fn weigh<'a>(amounts: impl Iterator<Item = (Sums<'a>, i64)>, cache: &Cache) -> Option<PerNode> {
     let mut totals = None;
     for (Sums { topology, sums }, weight) in amounts.filter(|(sums, _)| !sums.is_zero()) {
-        let amounts: Vec<_> = sums.into_iter().map(|sum| (sum * weight) as f64).collect();
-        totals.get_or_insert_with(|| PerNode::zeros(cache)).add_by_domain(topology, &amounts);
+        let totals = totals.get_or_insert_with(|| PerNode::zeros(cache));
+        for (domain, sum) in sums {
+            topology.members(domain).iter().for_each(|node| totals.add(*node, (sum * weight) as f64));
+        }
     }
     totals
 }

@@ -57,7 +57,9 @@ impl Filter for NodeAffinity {
         if let added @ Some(_) = self.0.added_affinity.as_ref() {
             diagnosis.keep_only(ENFORCED, &cache.nodes.matching(diagnosis.remaining(), added));
         }
-        diagnosis.keep_only(MISMATCH, &selected(cache, pod, diagnosis.remaining()));
+        if !pod.node_selector.is_empty() || pod.node_affinity.is_some() {
+            diagnosis.keep_only(MISMATCH, &selected(cache, pod, diagnosis.remaining()));
+        }
     }
 
     fn admits_node(&self, _: &Cache, pod: &Pod, node: &Node) -> bool {
@@ -89,7 +91,7 @@ impl Score for NodeAffinity {
         for (term, weight) in pod.preferred_nodes.iter().chain(&self.0.added_preferences) {
             cache.nodes.matching_term(nodes, term).iter().for_each(|node| sums.add(node, (*weight).into()));
         }
-        Some(Box::new(sums.share_of_greatest(nodes)))
+        Some(Scorer::capped(sums.share_of_greatest(nodes)))
     }
 
     fn tier(&self, _: &Pod) -> Tier {

@@ -51,9 +51,9 @@ impl Score for TaintToleration {
                 tainted.iter().for_each(|node| counts.add(node, 1.0));
             }
         }
-        let Some(counts) = counts else { return Some(Box::new(|_, scores| scores.fill(100.0))) };
+        let Some(counts) = counts else { return Some(Scorer::Marks(nodes.clone())) };
         let shares = counts.share_of_greatest(nodes);
-        Some(Box::new(move |first, scores| {
+        Some(Scorer::capped(move |first, scores| {
             shares(first, scores);
             for score in scores {
                 *score = 100.0 - *score;

@@ -374,20 +374,16 @@ impl SchedulingQueue {
 
     pub(crate) fn summary(&self) -> QueueSummary {
         let mut summary = QueueSummary { incoming: self.incoming.clone(), ..QueueSummary::default() };
-        for entry in self.entries.values() {
-            match &entry.state {
-                State::Active => summary.active += 1,
-                State::Backoff | State::Errored => summary.backoff += 1,
-                State::Unschedulable(cause) => {
-                    summary.unschedulable += 1;
-                    for filter in &cause.rejected_by {
-                        *summary.rejected_by.entry(filter).or_default() += 1;
-                        *summary.rejected_in.entry((cause.extras.profile.clone(), filter)).or_default() += 1;
-                    }
-                }
-                State::InFlight => {}
+        for (rejected_by, extras, pods) in self.unschedulable.counts() {
+            summary.unschedulable += pods;
+            for filter in rejected_by {
+                *summary.rejected_by.entry(filter).or_default() += pods;
+                *summary.rejected_in.entry((extras.profile.clone(), filter)).or_default() += pods;
             }
         }
+        // A pod has a timer just while it backs off or is unschedulable.
+        (summary.active, summary.backoff) =
+            (self.active.len(), self.timers.len().saturating_sub(summary.unschedulable));
         summary
     }
 }

@@ -86,6 +86,13 @@ impl UnschedulablePods {
         }
     }
 
+    /// How many pods there are of each shape, with the plugins that have rejected them and their extras.
+    pub(super) fn counts(&self) -> impl Iterator<Item = (&[&'static str], &PodExtras, usize)> {
+        self.0.iter().flat_map(|(rejected_by, shapes)| {
+            shapes.iter().map(|(Shape(_, extras), pods)| (&rejected_by[..], extras, pods.len()))
+        })
+    }
+
     /// The pods whose rejections pass `concerns` and that then pass `test`, in the order of the queue.
     pub(super) fn select(
         &self,

@@ -13,3 +13,4 @@ mod spread;
 mod strategies;
 mod volumes;
 mod wake_ups;
+mod worked_score;

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1 as api;
 use kube_core::{ResourceExt, TypeMeta};
 use plimsoll_client::from_slice;
 use plimsoll_engine::Update;
-use plimsoll_engine::model::{Key, Name, Operator, OwnerKind, Pod, PodVolume};
+use plimsoll_engine::model::{CLASS_RESOURCE_PREFIX, Key, Name, Operator, OwnerKind, Pod, PodVolume};
 use plimsoll_kube::sizing::{self, Fact, VerticalPodAutoscaler};
 use plimsoll_kube::{Prospects, Slim, convert};
 use plimsoll_load::estimate::Usage;
@@ -128,7 +128,7 @@ impl<'a> Inventory<'a> {
                 devices::claim(update).iter().flat_map(|claim| &claim.reserved_for).map(|it| it.uid.clone()),
             );
             if let Update::DeviceClass(class, resource) = update {
-                self.served.insert(format!("deviceclass.resource.kubernetes.io/{class}").into());
+                self.served.insert(format!("{CLASS_RESOURCE_PREFIX}{class}").into());
                 self.served.extend(resource.clone());
             }
         }

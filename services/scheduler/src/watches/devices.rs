@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceSlice};
 use parking_lot::RwLock;
-use plimsoll_engine::model::Name;
+use plimsoll_engine::model::{CLASS_RESOURCE_PREFIX, Name};
 use plimsoll_engine::{DeviceUpdate, Update};
 use plimsoll_kube::{AlphaDeviceTaintRule, BetaDeviceTaintRule, Convert, DeviceTaintRule, Slim};
 use rustc_hash::FxHashMap;
@@ -18,8 +18,7 @@ pub(crate) struct DeviceResources(Arc<RwLock<FxHashMap<Name, Name>>>);
 
 impl DeviceResources {
     pub(crate) fn contains(&self, resource: &str) -> bool {
-        resource.starts_with("deviceclass.resource.kubernetes.io/")
-            || self.0.read().values().any(|served| served == resource)
+        resource.starts_with(CLASS_RESOURCE_PREFIX) || self.0.read().values().any(|served| served == resource)
     }
 
     fn note(&self, update: &Update) {

@@ -16,10 +16,10 @@ use super::verdicts::Verdicts;
 use crate::cache::maps::replace;
 use crate::cache::nodes::Nodes;
 use crate::cache::{Column, NodeId, NodeSet};
-use crate::model::{DeviceClass, DeviceTaintRule, Key, Name, ResourceClaim, ResourceSlice, is_gpu_driver};
-
-/// A request of this form is served by the class that it names.
-const IMPLICIT: &str = "deviceclass.resource.kubernetes.io/";
+use crate::model::{
+    CLASS_RESOURCE_PREFIX, DeviceClass, DeviceTaintRule, Key, Name, ResourceClaim, ResourceSlice,
+    is_gpu_driver,
+};
 
 /// The new state of an object of `resource.k8s.io`, which is `None` once it is gone.
 #[derive(Clone, Debug)]
@@ -162,7 +162,7 @@ impl Devices {
 
     /// The class that serves an extended resource.
     pub(crate) fn class_for(&self, resource: &str) -> Option<&Name> {
-        if let Some(class) = resource.strip_prefix(IMPLICIT) {
+        if let Some(class) = resource.strip_prefix(CLASS_RESOURCE_PREFIX) {
             return self.classes.get_key_value(class).map(|(name, _)| name);
         }
         let serving = self.served.iter().filter(|(_, served)| *served == resource).map(|(class, _)| class);

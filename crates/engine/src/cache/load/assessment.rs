@@ -31,8 +31,7 @@ impl LoadCache {
         } else {
             let pods = if self.is_estimating { cluster.pods.on(node) } else { &[] };
             let mut sum = self.is_forecasting.then(|| self.forecasts.sum(pods, node, now));
-            // In a loop of their own, these lookups wait for memory together.
-            let readings: Vec<_> = pods.iter().map(|pod| self.profiles.measured(pod, sampled_at)).collect();
+            let readings = self.profiles.all_measured(pods, sampled_at);
             for (index, (pod, measured)) in pods.iter().zip(readings).enumerate() {
                 let counted = in_flight.add(pod, measured, &self.profiles, policy, sampled_at);
                 if let Some(sum) = &mut sum {

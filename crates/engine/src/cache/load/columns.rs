@@ -7,7 +7,7 @@ use plimsoll_load::estimate::Usage;
 use plimsoll_load::policy::Strategy;
 
 use super::NodeLoadState;
-use crate::cache::{Column, NodeId, NodeSet};
+use crate::cache::{Column, Margins, NodeId, NodeSet};
 
 /// One node's entries.
 pub(super) struct Row {
@@ -44,11 +44,13 @@ impl UsageColumns {
 pub(crate) struct Columns {
     pub(crate) score: Column<f64>,
     cost: UsageColumns,
-    headroom: UsageColumns,
+    /// Of the CPU, and of memory.
+    headroom: [Margins<f64>; 2],
     slack: UsageColumns,
     calm: Column<f64>,
     forecast: Column<f64>,
-    safety: Column<f64>,
+    /// The nodes whose kubelets are close to evicting pods.
+    pub(crate) in_danger: NodeSet,
     /// The nodes whose contention is known.
     pub(crate) contended: NodeSet,
     /// Those with another strategy than `balance`.
@@ -65,11 +67,13 @@ impl Columns {
         let is_balanced = state.strategy.unwrap_or_default() == Strategy::Balance;
         *self.score.get_mut(node) = row.score;
         self.cost.set(node, row.cost);
-        self.headroom.set(node, if state.seems_over { NO_ROOM } else { row.headroom });
+        let headroom = if state.seems_over { NO_ROOM } else { row.headroom };
+        self.headroom[0].set(node, headroom.cpu);
+        self.headroom[1].set(node, headroom.memory);
         self.slack.set(node, if is_balanced { row.slack } else { Usage::default() });
         *self.calm.get_mut(node) = 100.0 * (1.0 - row.contention.unwrap_or(0.0));
         *self.forecast.get_mut(node) = state.coming_day.map_or(0.0, |day| 100.0 * (1.0 - day.level));
-        *self.safety.get_mut(node) = if state.is_in_danger { 0.0 } else { 100.0 };
+        self.in_danger.set(node, state.is_in_danger);
         self.contended.set(node, row.contention.is_some());
         self.unbalanced.set(node, !is_balanced);
         self.packing.set(node, state.strategy == Some(Strategy::Pack));
@@ -88,15 +92,15 @@ impl Columns {
         subtract(scores, first, &self.slack, slack);
     }
 
-    /// 100 where a pod that uses `usage` passes no limit, and 0 elsewhere.
-    pub(crate) fn within_limits(&self, usage: Usage, first: usize, scores: &mut [f64]) {
-        within(scores, first, &self.headroom, usage);
+    /// Those of `nodes` on which a pod that uses `usage` passes no limit.
+    pub(crate) fn within_limits(&self, usage: Usage, nodes: &NodeSet) -> NodeSet {
+        let mut within = nodes.difference(&self.headroom[0].lacking(usage.cpu, nodes));
+        within -= &self.headroom[1].lacking(usage.memory, nodes);
+        within
     }
 
     pub(crate) fn stays_within_limits(&self, usage: Usage, node: NodeId) -> bool {
-        let mut score = [0.0];
-        self.within_limits(usage, node.index(), &mut score);
-        score[0] > 0.0
+        usage.cpu <= self.headroom[0].get(node) && usage.memory <= self.headroom[1].get(node)
     }
 
     /// 100 where no device is busy, and 0 where one is saturated.
@@ -112,11 +116,6 @@ impl Columns {
     pub(crate) fn coming_day_of(&self, node: NodeId) -> f64 {
         *self.forecast.get(node)
     }
-
-    /// 0 where the kubelet is close to evicting pods, and 100 elsewhere.
-    pub(crate) fn out_of_danger(&self, first: usize, scores: &mut [f64]) {
-        copy(scores, self.safety.from(first));
-    }
 }
 
 fn copy(scores: &mut [f64], values: &[f64]) {
@@ -128,12 +127,5 @@ fn copy(scores: &mut [f64], values: &[f64]) {
 fn subtract(scores: &mut [f64], first: usize, rates: &UsageColumns, amounts: Usage) {
     for (score, (cpu, memory)) in scores.iter_mut().zip(rates.from(first)) {
         *score = *score - amounts.cpu * cpu - amounts.memory * memory;
-    }
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-fn within(scores: &mut [f64], first: usize, headroom: &UsageColumns, usage: Usage) {
-    for (score, (cpu, memory)) in scores.iter_mut().zip(headroom.from(first)) {
-        *score = if usage.cpu <= *cpu && usage.memory <= *memory { 100.0 } else { 0.0 };
     }
 }

@@ -1,6 +1,7 @@
 //! What pods use: as they have been measured, and as they are expected to.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_load::Time;
@@ -93,6 +94,14 @@ impl Profiles {
 
     pub(super) fn measured(&self, pod: &Pod, now: Time) -> Option<&Measured> {
         self.measured.get(&UidHash::of(&pod.uid)).filter(|reading| now <= reading.expires_at)
+    }
+
+    /// The same for each of a node's pods. In loops of their own, the steps of these lookups wait for memory together.
+    pub(super) fn all_measured(&self, pods: &[Arc<Pod>], now: Time) -> Vec<Option<&Measured>> {
+        let uids: Vec<&str> = pods.iter().map(|pod| pod.uid.as_str()).collect();
+        let hashes: Vec<_> = uids.into_iter().map(UidHash::of).collect();
+        let readings: Vec<_> = hashes.iter().map(|hash| self.measured.get(hash)).collect();
+        readings.into_iter().map(|reading| reading.filter(|reading| now <= reading.expires_at)).collect()
     }
 
     pub(super) fn expect(&self, pod: &Pod) -> Expectation {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Aim, pack};
 use crate::cache::{Cache, NodeSet};
-use crate::framework::{FINALISTS, Plugin, Score, ScoreContext, Scorer};
+use crate::framework::{Plugin, Score, ScoreContext, Scorer, are_finalists};
 
 /// The score of a node whose strategy goes by something else.
 const NO_SAY: f64 = 50.0;
@@ -39,7 +39,7 @@ impl Score for Forecast {
             return None;
         }
         let (horizon, run) = (&load.forecasts.horizon, forecast.remaining(Duration::ZERO));
-        let finalists = if leaders.len() <= FINALISTS { leaders.clone() } else { NodeSet::default() };
+        let finalists = if are_finalists(leaders) { leaders.clone() } else { NodeSet::default() };
         let balanced = |node| {
             if !finalists.contains(node) {
                 return load.columns.coming_day_of(node);
@@ -57,7 +57,7 @@ impl Score for Forecast {
         let mut exceptions: Vec<_> =
             unbalanced.iter().chain(exact.iter()).map(|node| (node.index(), score(node))).collect();
         exceptions.sort_by_key(|(index, _)| *index);
-        Some(Box::new(move |first, scores| {
+        Some(Scorer::open(move |first, scores| {
             load.columns.coming_day(first, scores);
             let (from, end) = (exceptions.partition_point(|(index, _)| *index < first), first + scores.len());
             for (index, score) in exceptions[from..].iter().take_while(|(index, _)| *index < end) {

@@ -23,8 +23,8 @@ impl Score for OutOfDanger {
         Tier::Safety
     }
 
-    fn score<'a>(&self, cache: &'a Cache, _: ScoreContext) -> Option<Scorer<'a>> {
-        Some(Box::new(|first, scores| cache.load.columns.out_of_danger(first, scores)))
+    fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>> {
+        Some(Scorer::Marks(context.nodes.difference(&cache.load.columns.in_danger)))
     }
 }
 
@@ -45,7 +45,7 @@ impl Score for WithinLimits {
     }
 
     fn score<'a>(&self, cache: &'a Cache, context: ScoreContext) -> Option<Scorer<'a>> {
-        let (ScoreContext { pod, usage, leaders, .. }, load) = (context, &cache.load);
+        let (ScoreContext { pod, usage, nodes, leaders, .. }, load) = (context, &cache.load);
         if let Some(peak) = load.forecast(pod).map(|forecast| forecast.peak()) {
             let lasts = |node| {
                 let day = load
@@ -57,7 +57,7 @@ impl Score for WithinLimits {
             };
             leaders.iter().find(|node| lasts(*node) && load.columns.stays_within_limits(usage, *node))?;
         }
-        Some(Box::new(move |first, scores| load.columns.within_limits(usage, first, scores)))
+        Some(Scorer::Marks(load.columns.within_limits(usage, nodes)))
     }
 }
 
@@ -83,7 +83,7 @@ impl Score for Complement {
         let own = Usage { cpu: slack(promised.cpu, usage.cpu), memory: slack(promised.memory, usage.memory) };
         let columns = &cache.load.columns;
         if self.0 == Aim::Balance {
-            return Some(Box::new(move |first, scores| columns.complement(own, first, scores)));
+            return Some(Scorer::open(move |first, scores| columns.complement(own, first, scores)));
         }
         // It has no say where pods are packed.
         let mut scores = PerNode::zeros(cache);
@@ -91,7 +91,7 @@ impl Score for Complement {
         for node in columns.undirected.intersection(&cache.nodes.all).iter() {
             scores.0[node.index()] = 50.0;
         }
-        Some(Box::new(scores.into_scorer()))
+        Some(scores.into_scorer())
     }
 }
 
@@ -125,6 +125,6 @@ impl Score for Contention {
         if !columns.contended.overlaps(nodes) {
             return None;
         }
-        Some(Box::new(|first, scores| columns.calm(first, scores)))
+        Some(Scorer::open(|first, scores| columns.calm(first, scores)))
     }
 }

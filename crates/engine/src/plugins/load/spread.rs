@@ -2,10 +2,8 @@
 //!
 //! It judges only the nodes that lead in the tiers above it, so each of its scores is all or nothing.
 
-use multiversion::multiversion;
-
 use super::Aim;
-use crate::cache::{Cache, NodeSet, RUN, Replicas};
+use crate::cache::{Cache, NodeSet, Replicas};
 use crate::framework::{Plugin, Score, ScoreContext, Scorer, Tier};
 use crate::model::Pod;
 
@@ -74,17 +72,5 @@ fn full_marks(
     let mut winners = choose(&Replicas::of(cache, pod)?, &leaders.difference(packing));
     // A pool that packs has asked for stacking, and loses nothing by it.
     winners |= packing;
-    Some(Box::new(move |first, scores| marks(scores, first, winners.words())))
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-fn marks(scores: &mut [f64], first: usize, words: &[usize]) {
-    let word = |index: usize| words.get(index).copied().unwrap_or(0);
-    for (start, run) in (first..).step_by(RUN).zip(scores.chunks_mut(RUN)) {
-        let pair = (word(start / RUN + 1) as u128) << RUN | word(start / RUN) as u128;
-        let bits = (pair >> (start % RUN)) as usize;
-        for (bit, score) in run.iter_mut().enumerate() {
-            *score = if bits >> bit & 1 == 1 { 100.0 } else { 0.0 };
-        }
-    }
+    Some(Scorer::Marks(winners))
 }

@@ -32,7 +32,7 @@ impl Score for Load {
         let (columns, states) = (&cache.load.columns, &cache.load.states);
         let unbalanced = nodes.intersection(&self.1.extend(cache, &columns.unbalanced));
         if unbalanced.is_empty() {
-            return Some(Box::new(move |first, scores| columns.free_with(usage, first, scores)));
+            return Some(Scorer::open(move |first, scores| columns.free_with(usage, first, scores)));
         }
         let mut scores = PerNode::zeros(cache);
         columns.free_with(usage, 0, &mut scores.0);
@@ -51,7 +51,7 @@ impl Score for Load {
             };
             scores.0[node.index()] = score;
         }
-        Some(Box::new(scores.into_scorer()))
+        Some(scores.into_scorer())
     }
 }
 

@@ -32,7 +32,7 @@ impl Score for BalancedAllocation {
         let rewards_change = cache.minor_version >= REWARDS_CHANGE_SINCE;
         if are_cpu_and_memory(resources.iter()) {
             let own = (requests.cpu, requests.memory);
-            return Some(Box::new(move |first, scores| {
+            return Some(Scorer::capped(move |first, scores| {
                 pairs(scores, first, all, taken, own, rewards_change)
             }));
         }
@@ -45,7 +45,7 @@ impl Score for BalancedAllocation {
             if rewards_change { change(evenness_on(node, &allocations, |_| 0), after) } else { after }
         };
         let scores = context.nodes.iter().map(|node| (node, score(node) as i64));
-        Some(Box::new(PerNode::of(cache, scores).into_scorer()))
+        Some(PerNode::of(cache, scores).into_scorer())
     }
 }
 

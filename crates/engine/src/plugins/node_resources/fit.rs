@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use multiversion::multiversion;
-
-use crate::cache::{Amount, Cache, ClusterEvent, EventKind, NodeId, RUN};
+use crate::cache::{Cache, ClusterEvent, EventKind, NodeId};
 use crate::config::Arguments;
 use crate::framework::{Blockers, Diagnosis, EventContext, Filter, Plugin, Reason};
 use crate::model::{Node, Pod};
@@ -75,8 +73,8 @@ impl Filter for NodeResourcesFit {
         for (resource, amount) in self.needs(pod) {
             let (allocatable, requested) =
                 (cache.nodes.allocatable.of(resource), cache.pods.requested.of(resource));
-            let mut full = if let (Amount::Dense(all), Amount::Dense(taken)) = (allocatable, requested) {
-                diagnosis.remaining().filter_runs(|first| lacking(amount, all.from(first), taken.from(first)))
+            let mut full = if let Some(free) = cache.pods.free(resource) {
+                free.lacking(amount, diagnosis.remaining())
             } else {
                 let is_served = cache.devices.class_for(resource).is_some();
                 diagnosis.remaining().filter(|node| match allocatable.on(node) {
@@ -112,13 +110,6 @@ impl Filter for NodeResourcesFit {
             })
         })
     }
-}
-
-/// A bit for each of the first nodes that has less than `amount` left.
-#[multiversion(targets("x86_64+avx2"))]
-fn lacking(amount: i64, all: &[i64], taken: &[i64]) -> usize {
-    let nodes = all.iter().zip(taken).take(RUN).enumerate();
-    nodes.fold(0, |word, (bit, (all, taken))| word | usize::from(amount > all.wrapping_sub(*taken)) << bit)
 }
 
 fn takes(pod: &Pod, resource: &str) -> i64 {

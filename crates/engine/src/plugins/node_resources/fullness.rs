@@ -18,7 +18,7 @@ impl Score for NodeResourcesFit {
             && resources.iter().all(|(_, weight)| *weight == 1)
         {
             let own = (requests.nonzero_cpu, requests.nonzero_memory);
-            return Some(Box::new(move |first, scores| {
+            return Some(Scorer::capped(move |first, scores| {
                 unrequested(scores, first, &cache.nodes.allocatable, &pods.nonzero, own)
             }));
         }
@@ -32,7 +32,7 @@ impl Score for NodeResourcesFit {
         });
         let allocations: Vec<_> = allocations.collect();
         let scores = context.nodes.iter().map(|node| (node, weighted_mean(strategy, &allocations, node)));
-        Some(Box::new(PerNode::of(cache, scores).into_scorer()))
+        Some(PerNode::of(cache, scores).into_scorer())
     }
 }
 

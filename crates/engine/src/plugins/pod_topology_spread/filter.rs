@@ -109,10 +109,9 @@ impl<'a> Skew<'a> {
         let topology = cache.nodes.topology(&constraint.topology_key);
         let nodes = contributing(cache, pod, constraint, eligible);
         let counts = topology.sum(counted(cache, pod, constraint).filter(|(node, _)| nodes.contains(*node)));
-        let (domains, least) = topology
-            .occupied(&nodes)
-            .fold((0, i64::MAX), |(domains, least), domain| (domains + 1, least.min(counts.sums[domain])));
-        let emptiest = if domains >= constraint.min_domains.max(1) { least } else { 0 };
+        let domains = topology.occupied(&nodes).count();
+        let is_everywhere = domains == counts.sums.len() && domains >= constraint.min_domains.max(1) as usize;
+        let emptiest = counts.sums.values().min().filter(|_| is_everywhere).copied().unwrap_or(0);
         Self { nodes, counts, most: emptiest + i64::from(constraint.max_skew) }
     }
 

@@ -1,5 +1,6 @@
 //! Topology spread constraints, and the default spread of a workload.
 
+mod crowding;
 mod filter;
 mod score;
 

@@ -38,7 +38,7 @@ impl Score for StorageCapacity {
             let uses = uses(cache, &matcher.bindings(node).ok()?, &free, node);
             Some((node, mean(&self.0.storage_shape, uses.into_values())?))
         });
-        Some(Box::new(PerNode::of(cache, scores).into_scorer()))
+        Some(PerNode::of(cache, scores).into_scorer())
     }
 }
 
