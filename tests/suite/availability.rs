@@ -10,9 +10,10 @@ use plimsoll_sandbox::{faults, until};
 use crate::support::{HOLD, Suite, cpu_is};
 
 #[tokio::test]
-async fn one_fault_of_each_kind_breaks_nothing() -> Result<()> {
-    let report = faults::run(16, 7, |_, _| {}).await?;
-    assert!(report.faults.len() == 16 && report.placed > 50, "{report:?}");
+async fn a_short_series_of_overlapping_faults_breaks_nothing() -> Result<()> {
+    let report =
+        faults::Series { count: 12, seed: 7, only: Vec::new(), release: None }.run(|_, _| {}).await?;
+    assert!(report.faults.len() == 12 && report.pods.bound > 100 && report.pods.preempted > 0, "{report:?}");
     Ok(())
 }
 

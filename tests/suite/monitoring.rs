@@ -16,9 +16,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Suite, has_nodes, lone_scheduler, tunnel};
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
+use plimsoll_sandbox::devices::items;
 
 /// The trace that a query finds, once it has exactly these spans.
 async fn trace_with(jaeger: &Jaeger, query: &str, spans: &[&str]) -> Result<Value> {

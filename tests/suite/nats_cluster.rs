@@ -3,36 +3,20 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
+
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_protos::{timestamp, v1};
 use plimsoll_runtime::bus::{Bus, DECISIONS, PROFILES, USAGE};
-use plimsoll_runtime::{Status, now};
-use plimsoll_sandbox::chart::{ADMIN, nats_config, parse, render};
-use plimsoll_sandbox::objects::{With, node, pod};
-use plimsoll_sandbox::{Cluster, Nats, Service, StandIns, User, free_port, until};
+use plimsoll_runtime::now;
+
+use plimsoll_sandbox::objects::{node, pod};
+use plimsoll_sandbox::{Cluster, Nats, NatsCluster, Service, StandIns, User, until};
 use plimsoll_tools::Tool;
 use prost::Message;
 use serde_json::{Value, json};
 
-use crate::support::credentials::{mount, run_job};
 use crate::support::{has_nodes, lone_scheduler};
-
-/// The chart's configuration with these values of `nats`, on the Job's certificate, and a client's flags for that.
-async fn secured(cluster: &Cluster, values: Value) -> Result<(String, [String; 2])> {
-    until(async || run_job(cluster, &["--nats-host=plimsoll-nats,localhost"]).await).await?;
-    let folder = mount(cluster, "nats").await?;
-    let chart = parse(&render(&json!({"nats": values.with(json!({"extraUsers": [ADMIN]}))}))?)?;
-    let flags = [format!("--nats-ca-file={folder}/ca.crt"), "--nats-server-name=plimsoll-nats".into()];
-    Ok((nats_config(&chart)?.replace("/etc/nats-tls", &folder), flags))
-}
-
-async fn admin(cluster: &Cluster, flags: &[&str]) -> Result<Bus> {
-    let login = ["admin", "--nats-user=admin", "--nats-password", &cluster.sandbox.password("admin")];
-    let settings = plimsoll_collector::Settings::try_parse_from([&login, flags].concat())?;
-    Bus::of(&settings.common, Status::default().optional("nats")).await
-}
 
 #[tokio::test]
 async fn a_store_outlasts_turning_tls_on_and_plain_clients_are_let_in_only_if_asked() -> Result<()> {
@@ -43,9 +27,9 @@ async fn a_store_outlasts_turning_tls_on_and_plain_clients_are_let_in_only_if_as
     plain.process.stop().await?;
 
     for (required, takes_plaintext) in [(json!(false), true), (Value::Null, false)] {
-        let (config, [ca, name]) = secured(&cluster, json!({"tls": {"required": required}})).await?;
+        let (config, [ca, name]) = Nats::secured(&cluster, json!({"tls": {"required": required}})).await?;
         let mut nats = Nats::start_with(Tool::NATS_SERVER, &cluster.sandbox, "nats", &config).await?;
-        let bus = admin(&cluster, &["--nats-url", &nats.url, &ca, &name]).await?;
+        let bus = Nats::admin(&cluster.sandbox, &[format!("--nats-url={}", nats.url), ca, name]).await?;
         assert_eq!(until(async || bus.last(DECISIONS, &subject).await).await?, Some("why".into()));
         let old = Service::spawn(&cluster.sandbox, "collector", &["--nats-url", &nats.url, "--node-name=a"])?;
         old.reports("nats", takes_plaintext, if takes_plaintext { "connected" } else { "UnknownIssuer" })
@@ -53,40 +37,6 @@ async fn a_store_outlasts_turning_tls_on_and_plain_clients_are_let_in_only_if_as
         nats.process.stop().await?;
     }
     Ok(())
-}
-
-/// Three servers, each with the address of its monitoring pages.
-async fn three_servers(cluster: &Cluster, config: &str) -> Result<Vec<(Nats, String)>> {
-    let (ports, mut config, mut servers) =
-        ([free_port()?, free_port()?, free_port()?], config.to_owned(), Vec::new());
-    for (index, port) in ports.iter().enumerate() {
-        let route = format!("plimsoll-nats-ha-local-{index}.plimsoll-nats-peers.default.svc:6222");
-        config = config.replace(&route, &format!("localhost:{port}"));
-    }
-    for (index, port) in ports.iter().enumerate() {
-        let http = format!("127.0.0.1:{}", free_port()?);
-        let own = config.replace("port: 6222", &format!("listen: \"127.0.0.1:{port}\""))
-            + &format!("\nhttp: {http:?}\n");
-        let nats =
-            Nats::start_with(Tool::NATS_SERVER, &cluster.sandbox, &format!("nats-{index}"), &own).await?;
-        servers.push((nats, format!("http://{http}")));
-    }
-    Ok(servers)
-}
-
-/// Waits until each server holds every stream, and has caught up.
-async fn are_whole(servers: &[(Nats, String)]) -> Result<()> {
-    let client = reqwest::Client::builder().no_proxy().build()?;
-    until(async || {
-        for (_, http) in servers {
-            let health = client.get(format!("{http}/healthz")).send().await?;
-            ensure!(health.status().is_success(), "{}", health.text().await?);
-            let state: Value = client.get(format!("{http}/jsz")).send().await?.text().await?.parse()?;
-            ensure!(state["streams"] == 11, "{state}");
-        }
-        Ok(())
-    })
-    .await
 }
 
 /// Has an aggregator store a profile of the pod `web`, and returns that profile's subject.
@@ -107,15 +57,15 @@ async fn report_use(bus: &Bus, usage: Usage) -> Result<String> {
 #[tokio::test]
 async fn each_of_three_servers_can_be_killed_and_nothing_that_is_stored_is_lost() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let (config, [ca, name]) = secured(&cluster, json!({"replicas": 3})).await?;
-    let mut servers = three_servers(&cluster, &config).await?;
-    let urls = servers.iter().map(|(nats, _)| nats.url.as_str()).collect::<Vec<_>>().join(",");
-    let flags = ["--nats-url", &urls, &ca, &name, "--nats-replicas=3"];
+    let mut nats = NatsCluster::start(&cluster, json!({})).await?;
+    let own = nats.flags.clone();
+    let flags = own.each_ref().map(String::as_str);
 
     // A stream that was made before the flag was given gains its replicas.
-    let (single, decision) = (admin(&cluster, &flags[..4]).await?, DECISIONS.subject(&["default", "web"]));
+    let (single, decision) =
+        (Nats::admin(&cluster.sandbox, &own[..3]).await?, DECISIONS.subject(&["default", "web"]));
     until(async || single.last(DECISIONS, &decision).await).await?;
-    let bus = admin(&cluster, &flags).await?;
+    let bus = Nats::admin(&cluster.sandbox, &own).await?;
     until(async || bus.last(DECISIONS, &decision).await).await?;
 
     let (mut stand_ins, nodes) = (StandIns::start(&cluster)?, (0..20).map(|index| format!("n{index}")));
@@ -143,9 +93,9 @@ async fn each_of_three_servers_can_be_killed_and_nothing_that_is_stored_is_lost(
         Ok(())
     };
     until(is_stored).await?;
-    for index in 0..servers.len() {
-        are_whole(&servers).await?;
-        servers[index].0.process.kill();
+    for index in 0..nats.servers.len() {
+        until(async || nats.is_whole().await).await?;
+        nats.servers[index].process.kill();
         let (killed_at, since) = (now(), Instant::now());
         until(async || {
             for (aggregator, name) in
@@ -159,7 +109,7 @@ async fn each_of_three_servers_can_be_killed_and_nothing_that_is_stored_is_lost(
         .await?;
         println!("Without server {index}, every node had new load after {:.1?}", since.elapsed());
         until(is_stored).await?;
-        servers[index].0.process.restart()?;
+        nats.servers[index].process.restart()?;
     }
     Ok(())
 }

@@ -102,8 +102,8 @@ fn sentence(sized: usize, given_back: Amount, moves: usize) -> String {
         change(given_back.memory_bytes, given_back.gibibytes()),
     ];
     let changes = changes.into_iter().flatten().collect::<Vec<_>>().join(" and ");
-    let changes =
-        if changes.matches("less").count() == 2 { changes.replacen(" less", "", 1) } else { changes };
+    let are_both_less = given_back.cpu_millicores > 0.0 && given_back.memory_bytes > 0.0;
+    let changes = if are_both_less { changes.replacen(" less", "", 1) } else { changes };
     let sizing = match sized {
         0 => "No pod that runs has been sized".into(),
         _ if changes.is_empty() => "Sizing has raised as much as it has lowered".into(),

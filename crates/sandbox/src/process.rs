@@ -160,6 +160,12 @@ impl Process {
         Ok(kill_process(Pid::from_child(&self.child), if frozen { Signal::STOP } else { Signal::CONT })?)
     }
 
+    /// Makes its every write to a file fail, until it is restarted.
+    pub(crate) fn deny_writes(&self) -> Result<()> {
+        let none = Rlimit { current: Some(0), maximum: Some(0) };
+        Ok(rustix::process::prlimit(Some(Pid::from_child(&self.child)), Resource::Fsize, none).map(drop)?)
+    }
+
     /// Sends SIGTERM.
     pub fn terminate(&self) -> Result<()> {
         Ok(kill_process(Pid::from_child(&self.child), Signal::TERM)?)

@@ -2,6 +2,7 @@
 
 use std::future::ready;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::body::{Body, to_bytes};
@@ -36,6 +37,10 @@ pub enum Meddle {
     Divert(&'static str, &'static str),
     /// It is answered as by a server of this version, whose objects have their [newer fields](newer::fields).
     Upgrade(&'static str),
+    /// It waits for this long on its way there, and its answer as long again.
+    Delay(Duration),
+    /// Its answer breaks off in the middle of the first piece.
+    CutShort,
     /// It takes effect, but is answered with a timeout.
     LoseAnswer,
     /// It is passed on once the token is cancelled.
@@ -175,6 +180,13 @@ impl Shared {
             Some(Meddle::Throttle(seconds)) => Ok(([("retry-after", seconds)], failure(429)).into_response()),
             Some(Meddle::Rewrite(texts)) => forward.await.map(|answer| rewrite(answer, texts)),
             Some(Meddle::Upgrade(version)) => forward.await.map(|answer| upgrade(answer, version)),
+            Some(Meddle::Delay(delay)) => {
+                tokio::time::sleep(delay).await;
+                let answer = forward.await;
+                tokio::time::sleep(delay).await;
+                answer
+            }
+            Some(Meddle::CutShort) => forward.await.map(cut_short),
             Some(Meddle::LoseAnswer) => forward.await.map(|_| failure(504)),
             Some(Meddle::Hold(token)) => {
                 token.cancelled().await;
@@ -189,6 +201,14 @@ impl Shared {
             }
         }
     }
+}
+
+/// The answer ends as if it were whole, so only its text shows that it is not.
+fn cut_short(mut answer: Response) -> Response {
+    answer.headers_mut().remove("content-length");
+    answer.map(|body| {
+        Body::from_stream(body.into_data_stream().take(1).map_ok(|piece| piece.slice(..piece.len() / 2)))
+    })
 }
 
 fn rewrite(mut answer: Response, texts: &'static [(&str, &str)]) -> Response {

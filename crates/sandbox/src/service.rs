@@ -71,6 +71,15 @@ impl Service {
         })
     }
 
+    /// Kills it if it runs, and starts this command on the same ports.
+    pub(crate) fn replace(&mut self, mut command: Command, sandbox: &Sandbox) -> Result<()> {
+        let [grpc, http] = [&self.grpc, &self.http].map(|url| url.trim_start_matches("http://"));
+        command.args(["--grpc-addr", grpc, "--http-addr", http]);
+        self.process.kill();
+        self.process = sandbox.spawn(command)?;
+        Ok(())
+    }
+
     /// Starts it, and waits until it is ready.
     pub async fn start(sandbox: &Sandbox, name: &str, args: &[&str]) -> Result<Self> {
         let mut service = Self::spawn(sandbox, name, args)?;

@@ -121,6 +121,24 @@ impl Objects {
         self.patch(&stored, json!({"webhooks": stored["webhooks"]})).await
     }
 
+    /// Adds a CRD for PodGroups, which takes any fields.
+    pub async fn install_pod_groups(&self, group: &str, version: &str) -> Result<()> {
+        let schema =
+            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let crd = named("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("podgroups.{group}"))
+            .with(json!({"metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}}}))
+            .spec(json!({
+                "group": group, "scope": "Namespaced", "names": {"kind": "PodGroup", "plural": "podgroups"},
+                "versions": [{"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
+            }));
+        self.create(&crd).await?;
+        until(async || {
+            let request = http::Request::get(format!("/apis/{group}/{version}/podgroups")).body(Vec::new())?;
+            Ok(self.client().request_text(request).await.map(drop)?)
+        })
+        .await
+    }
+
     /// Creates objects, in order.
     pub async fn create_all(&self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
         for object in objects {

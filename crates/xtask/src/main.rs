@@ -58,14 +58,14 @@ enum Task {
     },
     /// Run every linter
     Lint,
-    /// Compare Plimsoll with kube-scheduler: `parity`, `preemption`, `balance`, `rollout`, `reaction`, `beside` or `speed`
+    /// Compare Plimsoll with kube-scheduler: `parity`, `preemption`, `balance`, `rollout`, `reaction`, `beside`, `gpus` or `speed`
     #[command(disable_help_flag = true)]
     Bench {
         /// The benchmark, and its flags
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
-    /// Run Plimsoll for real: `compose`, `kubelet` or `faults`
+    /// Run Plimsoll for real: `compose`, `kubelet`, `faults`, `planted` or `soak`
     #[command(disable_help_flag = true)]
     E2e {
         /// The run, and its flags
@@ -119,7 +119,12 @@ fn main() -> Result<()> {
         Task::E2e { args } => {
             install(&[DEMO, PEERS, &[Tool::COMPOSE]].concat())?;
             build("--bins")?;
-            replace_process(Command::new(built("debug", "plimsoll-e2e")?).args(args))
+            let mut command = Command::new(built("debug", "plimsoll-e2e")?);
+            command.args(&args);
+            if args.first().is_some_and(|run| run == "faults") && !args.iter().any(|arg| arg == "--help") {
+                command.arg("--release").arg(compat::released_binaries()?);
+            }
+            replace_process(&mut command)
         }
         Task::Compat { parts } => compat::check(&parts),
         Task::Fuzz(args) => fuzz::run_targets(&args),

@@ -218,7 +218,8 @@ impl Annotator {
     }
 
     fn report(&self) {
-        self.waiting.set(self.planner.waiting() as i64);
+        // A standby does not plan, so its count is from when it last led.
+        self.waiting.set(if self.leader.holds() { self.planner.waiting() as i64 } else { 0 });
         let (nodes, allowed) = (self.planner.nodes(), self.policy.borrow().annotations.max_per_second);
         match self.planner.shortfall() {
             Some(needed) => self.checks.budget.fail(format!(

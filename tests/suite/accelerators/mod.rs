@@ -45,26 +45,8 @@ impl Site {
         )
         .await?;
         site.create_all((0..nodes).map(|index| node(&format!("n{index}")))).await?;
-        site.install(PLUGINS, "v1alpha1").await?;
+        site.install_pod_groups(PLUGINS, "v1alpha1").await?;
         Ok(site)
-    }
-
-    /// Adds a CRD for PodGroups, which takes any fields.
-    async fn install(&self, group: &str, version: &str) -> Result<()> {
-        let schema =
-            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let crd = named("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("podgroups.{group}"))
-            .with(json!({"metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}}}))
-            .spec(json!({
-                "group": group, "scope": "Namespaced", "names": {"kind": "PodGroup", "plural": "podgroups"},
-                "versions": [{"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
-            }));
-        self.create(&crd).await?;
-        until(async || {
-            let request = http::Request::get(format!("/apis/{group}/{version}/podgroups")).body(Vec::new())?;
-            Ok(self.client().request_text(request).await.map(drop)?)
-        })
-        .await
     }
 
     async fn scheduler(&self, policy: &str) -> Result<Service> {

@@ -71,7 +71,7 @@ async fn volcanos_groups_are_admitted_and_placed_under_its_name_when_its_crd_com
     let workers = ["ray-0", "ray-1", "ray-2"].map(|name| member(name, "worker"));
     site.create_all(workers.clone()).await?;
     site.waits_with(&workers[0], "the API server has none in scheduling.volcano.sh").await?;
-    site.install("scheduling.volcano.sh", "v1beta1").await?;
+    site.install_pod_groups("scheduling.volcano.sh", "v1beta1").await?;
     let group = named("scheduling.volcano.sh/v1beta1", "PodGroup", "ray")
         .spec(json!({"minMember": 3, "minTaskMember": {"head": 1, "worker": 2}}));
     site.create(&group).await?;
@@ -93,7 +93,7 @@ async fn a_newer_servers_own_pod_groups_make_gangs() -> Result<()> {
         Some(if line.contains(own) { Meddle::Divert(own, stand_in) } else { Meddle::Upgrade("v1.37.0") })
     };
     let proxy = Proxy::start_as(&site, User::Admin, rule).await?;
-    site.install("newer.example.com", "v1beta1").await?;
+    site.install_pod_groups("newer.example.com", "v1beta1").await?;
     let group =
         named(stand_in, "PodGroup", "job").spec(json!({"schedulingPolicy": {"gang": {"minCount": 2}}}));
     let members = ["job-0", "job-1"]

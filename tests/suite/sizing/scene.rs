@@ -1,7 +1,6 @@
 //! A cluster with its real controllers, and a scheduler that has the chart's rights and webhook for sizing.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
@@ -9,13 +8,12 @@ use k8s_openapi::api::events::v1::Event;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use plimsoll_load::estimate::Usage;
-use plimsoll_load::profile::{Reading, Workload};
-use plimsoll_protos::{timestamp, v1};
-use plimsoll_runtime::bus::USAGE;
-use plimsoll_runtime::now;
+use plimsoll_load::profile::Workload;
+
 use plimsoll_sandbox::objects::{RESIZES, With, controller, named, pod};
+use plimsoll_sandbox::samples::publish_use;
 use plimsoll_sandbox::{Cluster, Service, StandIn, User, reclaiming, until};
-use prost::Message;
+
 use serde_json::{Value, json};
 
 use crate::support::{QUICK, Suite};
@@ -118,26 +116,8 @@ impl Scene {
             .iter()
             .map(|&(name, cpu, memory)| (name.to_owned(), Usage { cpu, memory: memory * MIB }))
             .collect();
-        let reading = |hours: &u64| Reading {
-            uid: format!("{hours}"),
-            revision: pods[0].labels()["pod-template-hash"].clone(),
-            at: now() - Duration::from_hours(*hours),
-            period: Duration::from_secs(30),
-            usage: parts.iter().map(|(_, usage)| *usage).sum(),
-            ..Reading::default()
-        };
-        let readings: Vec<_> = hours.iter().map(reading).collect();
-        let pods = readings.iter().map(Into::into).collect();
-        let usage = v1::Usage { workload: Some((&workload).into()), pods, sent_at: Some(timestamp(now())) };
-        let mut containers = v1::ContainerUsage::default();
-        containers.pods =
-            readings.iter().map(|reading| v1::PodContainers::new(&reading.uid, &parts)).collect();
-        let (bus, subject) = (self.suite.nats.bus().await?, USAGE.sharded_subject(&workload.to_string()));
-        let payload = [usage.encode_to_vec(), containers.encode_to_vec()].concat();
-        until(async || {
-            bus.publish(USAGE, subject.clone(), payload.clone().into(), None).await?.stored().await
-        })
-        .await
+        let (bus, revision) = (self.suite.nats.bus().await?, &pods[0].labels()["pod-template-hash"]);
+        publish_use(&bus, &workload, revision, hours, &parts).await
     }
 
     /// Waits until it has as many pods as it should, and their kubelet has reported on each.

@@ -94,7 +94,7 @@ fn import(
     let mut draft = place(&source, &nodes, &mut report)?;
     rebalance(&sources, &mut draft, &mut report)?;
     others::examine(&rest, &mut report);
-    advise(source.plugin, &mut report);
+    advise(source.plugin, &draft, &mut report);
     Ok((draft, report))
 }
 
@@ -125,14 +125,18 @@ fn rebalance(sources: &Sources, draft: &mut Draft, report: &mut Report) -> Resul
     Ok(())
 }
 
-fn advise(plugin: Plugin, report: &mut Report) {
-    if matches!(plugin, Plugin::Dynamic | Plugin::LoadAwareScheduling) {
+fn advise(plugin: Plugin, draft: &Draft, report: &mut Report) {
+    let is_classic = draft.preset == "classic";
+    if !is_classic && matches!(plugin, Plugin::Dynamic | Plugin::LoadAwareScheduling) {
         report.step(
             "When every node is hot, the old scheduler leaves a pod Pending, and Plimsoll places it at once. To have \
              it wait, set relaxAfter.",
         );
     }
-    report.step("Run Plimsoll in shadow beside the old scheduler first.");
+    report.step(if is_classic {
+"Run Plimsoll in shadow beside the old scheduler first. Use the preset adaptive for that, since classic reads \
+             annotations and none is written in shadow."
+} else { "Run Plimsoll in shadow beside the old scheduler first." });
     report.step(
         "The webhook passes over pods that name another scheduler. Either stop the old one and take its name with \
          --scheduler-name, or remove that name from the pods' templates. Two schedulers must never share a name.",

@@ -97,7 +97,7 @@ impl PodPlace {
 impl Outcome {
     /// As it was measured. Nodes that are gone have been hot too, and count unless one pool is asked about.
     pub(super) fn today(scene: &Scene) -> Result<Self, Error> {
-        let counts = |host: &Host| host.standing != Standing::Outside && !host.is_new;
+        let counts = |host: &Host| host.standing != Standing::Outside && !host.is_new();
         let nodes = scene.measured.nodes.iter();
         let nodes = nodes
             .filter(|it| it.host.map_or(scene.question.pool.is_none(), |host| counts(&scene.hosts[host])));

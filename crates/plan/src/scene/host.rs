@@ -29,8 +29,7 @@ pub(crate) struct Host {
     pub(crate) node: Node,
     pub(crate) extras: Option<NodeExtras>,
     pub(crate) standing: Standing,
-    /// Whether only the question has added it.
-    pub(crate) is_new: bool,
+
     /// The node that a new one is modelled on.
     pub(super) like: Option<Name>,
     pub(super) created_at: Time,
@@ -46,6 +45,11 @@ pub(crate) struct Host {
 }
 
 impl Host {
+    /// Whether only the question has added it.
+    pub(crate) fn is_new(&self) -> bool {
+        self.like.is_some()
+    }
+
     pub(super) fn new(node: Node, extras: Option<NodeExtras>, standing: Standing, policy: &Policy) -> Self {
         let amounts = |all: &Resources| {
             let [cpu, memory] = ["cpu", "memory"].map(|name| all.get(name).map_or(0.0, |it| *it as f64));
@@ -66,7 +70,7 @@ impl Host {
             node,
             extras,
             standing,
-            is_new: false,
+
             like: None,
             created_at: Time::default(),
             pool: 0,

@@ -140,7 +140,7 @@ impl Measured {
             let share = |(step, node, amounts): (usize, Option<usize>, [f32; 2])| {
                 let (node, host) = (
                     &self.nodes[node?],
-                    hosts.get(node?).filter(|it| !it.is_new && it.standing != Standing::Outside)?,
+                    hosts.get(node?).filter(|it| !it.is_new() && it.standing != Standing::Outside)?,
                 );
                 let load = node.load.at(step);
                 let short = usize::from(load[1] > load[0]);

@@ -162,7 +162,7 @@ impl WhatIf<'_> {
             )));
         }
         for (number, &model) in (1..=count).zip(models.iter().cycle()) {
-            let mut host = Host { is_new: true, standing: Standing::Free, ..self.hosts[model].clone() };
+            let mut host = Host { standing: Standing::Free, ..self.hosts[model].clone() };
             host.like = Some(std::mem::replace(&mut host.node.name, format!("new-{number}").into()));
             let labels = host.node.labels.iter().filter(|(key, _)| key != HOSTNAME).cloned();
             host.node.labels = labels.chain([(HOSTNAME.into(), host.node.name.clone())]).collect();

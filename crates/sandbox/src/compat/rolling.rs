@@ -13,11 +13,10 @@ use plimsoll_protos::v1;
 use plimsoll_runtime::bus::DECISIONS;
 use plimsoll_runtime::ticker;
 use prost::Message;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
 
 use super::stage::{Build, Stage, stop};
 use crate::objects::{hoarder, idle, node, pod};
+use crate::relay::{Relay, Route};
 use crate::{Service, StandIn, until};
 
 /// Windows that follow a change within seconds.
@@ -30,29 +29,21 @@ struct Rollout {
     /// They take turns at being the cooler, and are in the shards of different aggregators.
     nodes: [StandIn; 2],
     /// Plays the aggregators' Service.
-    front: TcpListener,
-    /// The address of the newest aggregator.
-    aggregator: Mutex<String>,
+    front: Relay,
     /// The node of each pod that has been placed.
     placed: Mutex<Vec<String>>,
 }
 
 pub(super) async fn check(release: &Build, today: &Build) -> Result<()> {
     let rollout = Rollout::new().await?;
-    let roll = async {
-        let mut running = Vec::new();
-        for name in SERVICES {
-            running.push(rollout.start(release, name).await?);
-        }
-        running[3].metric_reaches("plimsoll_scheduler_nodes", &[("data", "live")], |it| it == 3).await?;
-        tokio::select! {
-            result = rollout.there_and_back(running, release, today) => result,
-            Err(error) = rollout.place_pods() => Err(error),
-        }
-    };
+    let mut running = Vec::new();
+    for name in SERVICES {
+        running.push(rollout.start(release, name).await?);
+    }
+    running[3].metric_reaches("plimsoll_scheduler_nodes", &[("data", "live")], |it| it == 3).await?;
     tokio::select! {
-        result = roll => result?,
-        Err(error) = rollout.forward() => return Err(error),
+                result = rollout.there_and_back(running, release, today) => result?,
+                Err(error) = rollout.place_pods() => return Err(error),
     }
     println!("all {} pods were placed by live load meanwhile", rollout.placed.lock().len());
     Ok(())
@@ -66,19 +57,19 @@ impl Rollout {
         let mut add = async |name, cpu| stage.stand_ins.add(&stage.cluster, node(name), cpu).await;
         let (nodes, _hot) = ([add("a", 0.1).await?, add("b", 0.5).await?], add("hot", 0.9).await?);
         stage.cluster.create_all([hoarder("a", "4"), hoarder("b", "4")]).await?;
-        let front = TcpListener::bind("127.0.0.1:0").await?;
-        Ok(Self { stage, nodes, front, aggregator: Mutex::default(), placed: Mutex::default() })
+        let front = Relay::start("127.0.0.1:0").await?;
+        Ok(Self { stage, nodes, front, placed: Mutex::default() })
     }
 
     async fn start(&self, build: &Build, name: &str) -> Result<Service> {
-        let url = format!("--aggregator-url=http://{}", self.front.local_addr()?);
+        let url = format!("--aggregator-url=http://{}", self.front.address);
         let service = match name {
             "collector" => self.stage.collector(build).await?,
             "scheduler" => self.stage.start(build, name, &[&url]).await?,
             _ => self.stage.start(build, name, &[]).await?,
         };
         if name == "aggregator" {
-            *self.aggregator.lock() = service.grpc.replace("http://", "");
+            self.front.route(Route::To(vec![service.grpc.replace("http://", "")]));
         }
         Ok(service)
     }
@@ -154,18 +145,6 @@ impl Rollout {
             ensure!(node != "hot" && data == v1::LoadData::Live, "{name} went to {node}, by {data:?}");
             cluster.delete(&pod).await?;
             self.placed.lock().push(node);
-        }
-    }
-
-    /// Joins each connection to the newest aggregator.
-    async fn forward(&self) -> Result<Infallible> {
-        let mut connections = JoinSet::new();
-        loop {
-            let (mut client, _) = self.front.accept().await?;
-            let address = self.aggregator.lock().clone();
-            connections.spawn(async move {
-                tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(address).await?).await
-            });
         }
     }
 }

@@ -1,197 +1,194 @@
-//! The whole of Plimsoll with two replicas where it matters, and the ways to hurt it.
+//! The whole of Plimsoll, with two replicas where it matters, and everything around it.
 
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result};
-use fastrand::Rng;
+use anyhow::{Result, bail};
+use plimsoll_runtime::bus::Bus;
+use plimsoll_tools::Tool;
 use serde_json::json;
-use tokio_util::sync::CancellationToken;
 
-use super::checker::NODES;
-use crate::objects::{With, node};
-use crate::preemption::priority_classes;
-use crate::{Cluster, Meddle, Nats, Proxy, Service, StandIns, User, until};
+use super::site::{self, Host};
+use crate::relay::{Relay, Route};
+use crate::{
+    Cluster, Meddle, Nats, NatsCluster, Process, Proxy, Sandbox, Service, StandIns, User, free_port,
+    reclaiming,
+};
 
-/// Something that goes wrong, and is then put right.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[expect(missing_docs, reason = "each is named for what happens")]
-pub enum Fault {
-    CollectorKilled,
-    AggregatorKilled,
-    AnnotatorKilled,
-    LeaderKilled,
-    LeaderStopped,
-    LeaderFrozenPastItsLease,
-    LeaderCutOff,
-    NatsKilled,
-    NatsCutOff,
-    NatsWiped,
-    ApiServerKilled,
-    WatchesExpire,
-    BindsConflict,
-    BindsThrottled,
-    BindAnswersLost,
-    BindsTimeOutAndLandLate,
-}
+const CONTROLLERS: &str = "--controllers=resourceclaim-controller,disruption-controller,deployment-controller,replicaset-controller";
+/// A fault that must outlast a Lease of 15 s would make the series three times as long.
+const ELECTION: [&str; 3] = [
+    "--leader-elect-lease-duration=4s",
+    "--leader-elect-renew-deadline=2s",
+    "--leader-elect-retry-period=400ms",
+];
 
-impl Fault {
-    pub(super) const ALL: [Self; 16] = [
-        Self::CollectorKilled,
-        Self::AggregatorKilled,
-        Self::AnnotatorKilled,
-        Self::LeaderKilled,
-        Self::LeaderStopped,
-        Self::LeaderFrozenPastItsLease,
-        Self::LeaderCutOff,
-        Self::NatsKilled,
-        Self::NatsCutOff,
-        Self::NatsWiped,
-        Self::ApiServerKilled,
-        Self::WatchesExpire,
-        Self::BindsConflict,
-        Self::BindsThrottled,
-        Self::BindAnswersLost,
-        Self::BindsTimeOutAndLandLate,
-    ];
+/// Which requests of a scheduler are meddled with, and how.
+pub(super) type Meddling = (fn(&str) -> bool, Meddle);
+
+/// One process of one of the services.
+pub(super) struct Replica {
+    pub(super) name: &'static str,
+    pub(super) service: Service,
+    /// The flags of any release, and those that only today's takes.
+    flags: [Vec<String>; 2],
+    /// The file that says how far off its clock is.
+    clock: String,
 }
 
 pub(super) struct System {
     pub(super) cluster: Cluster,
-    pub(super) nats: Nats,
-    collector: Service,
-    pub(super) aggregators: [Service; 2],
-    annotator: Service,
-    /// Each reaches the API server through a proxy of its own.
-    schedulers: Vec<(Service, Proxy)>,
-    _stand_ins: StandIns,
+    pub(super) nats: NatsCluster,
+    pub(super) bus: Bus,
+    /// In the order in which load flows: the collector, two aggregators, the annotator and two schedulers.
+    pub(super) replicas: Vec<Replica>,
+    /// Each scheduler reaches the API server through its own.
+    pub(super) proxies: Vec<Proxy>,
+    /// The Service of the webhook, and where that leads while all is well.
+    pub(super) webhook: (Relay, Route),
+    pub(super) stand_ins: StandIns,
+    _controllers: Process,
+}
+
+pub(super) const COLLECTOR: usize = 0;
+pub(super) const AGGREGATORS: [usize; 2] = [1, 2];
+pub(super) const ANNOTATOR: usize = 3;
+pub(super) const SCHEDULERS: [usize; 2] = [4, 5];
+
+impl Replica {
+    fn start(sandbox: &Sandbox, name: &'static str, flags: [Vec<String>; 2]) -> Result<Self> {
+        let clock = format!("clock-{}", free_port()?);
+        sandbox.write(&clock, "+0")?;
+        let command =
+            command(sandbox, name, &Service::binary(&format!("plimsoll-{name}"))?, &clock, &flags.concat())?;
+        Ok(Self { name, service: Service::spawn_without_user(command, sandbox, &[])?, flags, clock })
+    }
+
+    /// Kills it if it runs, and starts the program of a release, or else today's.
+    pub(super) fn start_again(
+        &mut self,
+        sandbox: &Sandbox,
+        release: Option<&Path>,
+        plain_nats: &str,
+    ) -> Result<()> {
+        let (file, [common, newer]) = (format!("plimsoll-{}", self.name), self.flags.clone());
+        let (program, own) = match release {
+            Some(folder) => (folder.join(file), vec![format!("--nats-url={plain_nats}")]),
+            None => (Service::binary(&file)?, newer),
+        };
+        self.service
+            .replace(command(sandbox, self.name, &program, &self.clock, &[common, own].concat())?, sandbox)
+    }
+
+    /// It takes effect within a second.
+    pub(super) fn set_clock(&self, sandbox: &Sandbox, minutes_ahead: i64) -> Result<()> {
+        sandbox.write(&self.clock, format!("{minutes_ahead:+}m")).map(drop)
+    }
+}
+
+fn command(sandbox: &Sandbox, name: &str, program: &Path, clock: &str, flags: &[String]) -> Result<Command> {
+    let mut command = Command::new(program);
+    command.args(flags).env("PLIMSOLL_NATS_USER", name).env("PLIMSOLL_NATS_PASSWORD", sandbox.password(name));
+    command
+        .env("LD_PRELOAD", Tool::FAKETIME.path()?)
+        .env("FAKETIME_TIMESTAMP_FILE", sandbox.folder().join(clock));
+    command.env("FAKETIME_CACHE_DURATION", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    Ok(command)
 }
 
 impl System {
-    pub(super) async fn start() -> Result<Self> {
+    /// `policy` is added to that of sizing, and the schedulers are meddled with from their first request.
+    pub(super) async fn start(policy: &str, meddling: &[Meddling]) -> Result<Self> {
         let cluster = Cluster::start().await?;
-        let (nats, mut stand_ins) = (Nats::start(&cluster.sandbox).await?, StandIns::start(&cluster)?);
-        cluster.create_all(priority_classes()).await?;
-        for name in NODES {
-            stand_ins
-                .add(&cluster, node(name).labels(json!({"disk": name.rsplit('-').next()})), 0.05)
-                .await?;
+        let (sandbox, mut stand_ins) = (&cluster.sandbox, StandIns::start(&cluster)?);
+        let [webhook, certificates] =
+            reclaiming::install(&cluster, &json!({"sizing": {"mode": "apply"}})).await?;
+        // The last release cannot speak TLS to NATS.
+        let nats = NatsCluster::start(&cluster, json!({"tls": {"required": false}})).await?;
+        for host in Host::all() {
+            stand_ins.add(&cluster, host.node(), 0.05).await?;
         }
-        let start = async |name, args: &[&str]| {
-            Service::start(&cluster.sandbox, name, &[&["--nats-url", &nats.url], args].concat()).await
+        site::furnish(&cluster).await?;
+        let controllers = cluster.controller_manager(&[CONTROLLERS])?;
+
+        let start = |name, common: &[String], newer: &[String]| {
+            Replica::start(sandbox, name, [common.to_vec(), [&nats.flags[..], newer].concat()])
         };
-        let (port, kubeconfig) = (stand_ins.exporter_port.to_string(), cluster.kubeconfig(User::Collector));
-        let collector = start(
-            "collector",
-            &[
-                "--source=node-exporter",
-                "--interval=1s",
-                "--exporter-port",
-                &port,
-                "--kubeconfig",
-                &kubeconfig,
-            ],
-        )
-        .await?;
-        let aggregators = [start("aggregator", &[]).await?, start("aggregator", &[]).await?];
-        let annotator = start("annotator", &["--kubeconfig", &cluster.kubeconfig(User::Annotator)]).await?;
-        let mut schedulers = Vec::new();
-        for aggregator in &aggregators {
-            let proxy = Proxy::start(&cluster, |_| None).await?;
-            schedulers.push((
-                start(
-                    "scheduler",
-                    &["--kubeconfig", &proxy.kubeconfig, "--aggregator-url", &aggregator.grpc],
-                )
-                .await?,
-                proxy,
-            ));
+        let kubeconfig = |path: &str| format!("--kubeconfig={path}");
+        let source = [
+            "--source=node-exporter".into(),
+            "--interval=5s".into(),
+            format!("--exporter-port={}", stand_ins.exporter_port),
+            kubeconfig(&cluster.kubeconfig(User::Collector)),
+        ];
+        let mut replicas = vec![
+            start("collector", &source, &[])?,
+            start("aggregator", &[], &[])?,
+            start("aggregator", &[], &[])?,
+            start("annotator", &[kubeconfig(&cluster.kubeconfig(User::Annotator))], &[])?,
+        ];
+        let policy = sandbox.write("policy.yaml", format!("sizing: {{mode: apply}}\n{policy}"))?;
+        let (mut proxies, mut webhooks) = (Vec::new(), Vec::new());
+        for aggregator in AGGREGATORS {
+            let (proxy, address) =
+                (Proxy::start(&cluster, rule(meddling)).await?, format!("127.0.0.1:{}", free_port()?));
+            let common = [
+                kubeconfig(&proxy.kubeconfig),
+                format!("--aggregator-url={}", replicas[aggregator].service.grpc),
+            ];
+            let newer =
+                [format!("--policy={policy}"), format!("--webhook-addr={address}"), certificates.clone()];
+            replicas.push(start("scheduler", &common, &[newer, ELECTION.map(String::from)].concat())?);
+            proxies.push(proxy);
+            webhooks.push(address);
         }
-        Ok(Self { cluster, nats, collector, aggregators, annotator, schedulers, _stand_ins: stand_ins })
+        let (relay, route) =
+            (Relay::start(webhook.trim_start_matches("--webhook-addr=")).await?, Route::To(webhooks));
+        relay.route(route.clone());
+        let bus = Nats::admin(sandbox, &nats.flags).await?;
+        Ok(Self {
+            cluster,
+            nats,
+            bus,
+            replicas,
+            proxies,
+            webhook: (relay, route),
+            stand_ins,
+            _controllers: controllers,
+        })
     }
 
-    async fn leads(&self, index: usize) -> bool {
-        self.schedulers[index].0.metric("plimsoll_leader", &[]).await.is_ok_and(|leads| leads > 0.0)
-    }
-
-    /// Waits until both replicas have got over the last fault, so that a takeover is timed from a ready standby.
-    async fn leader(&self) -> Result<usize> {
-        for (scheduler, _) in &self.schedulers {
-            scheduler.reports("lease", true, "").await?;
+    /// Which scheduler leads, as 0 or 1. It fails unless every service is ready, and just one scheduler leads.
+    pub(super) async fn leader(&self) -> Result<usize> {
+        for Replica { name, service, .. } in &self.replicas {
+            if let Err(error) = service.get("/readyz").await {
+                bail!("a {name} is not ready: {error:#}\n{}", service.process.last_words());
+            }
         }
-        until(async || match [self.leads(0).await, self.leads(1).await] {
+        let leads = async |index: usize| {
+            self.replicas[index].service.metric("plimsoll_leader", &[]).await.map(|it| it > 0.0)
+        };
+        match [leads(SCHEDULERS[0]).await?, leads(SCHEDULERS[1]).await?] {
             [true, false] => Ok(0),
             [false, true] => Ok(1),
-            both => anyhow::bail!("the schedulers lead: {both:?}"),
-        })
-        .await
-    }
-
-    /// Waits until the other scheduler leads, and returns how long that took.
-    async fn takeover(&self, from: usize, since: Instant) -> Result<Option<Duration>> {
-        until(async || {
-            self.leads(1 - from)
-                .await
-                .then(|| Some(since.elapsed()))
-                .context("the standby has not taken over")
-        })
-        .await
-    }
-
-    /// Returns how long a standby took to lead, if one had to.
-    pub(super) async fn suffer(&mut self, fault: Fault, rng: &mut Rng) -> Result<Option<Duration>> {
-        let (leader, began, healed) = (self.leader().await?, Instant::now(), CancellationToken::new());
-        let _heal = healed.clone().drop_guard();
-        let mut takeover = None;
-        match fault {
-            Fault::CollectorKilled => self.collector.restart().await?,
-            Fault::AggregatorKilled => self.aggregators[rng.usize(..2)].restart().await?,
-            Fault::AnnotatorKilled => self.annotator.restart().await?,
-            Fault::LeaderKilled | Fault::LeaderStopped => {
-                let process = &mut self.schedulers[leader].0.process;
-                if fault == Fault::LeaderKilled {
-                    process.kill()
-                } else {
-                    process.terminate()?
-                }
-                takeover = self.takeover(leader, began).await?;
-                self.schedulers[leader].0.restart().await?;
-            }
-            Fault::LeaderFrozenPastItsLease => {
-                self.schedulers[leader].0.process.freeze(true)?;
-                takeover = self.takeover(leader, began).await?;
-                self.schedulers[leader].0.process.freeze(false)?;
-            }
-            Fault::LeaderCutOff => {
-                let proxy = &self.schedulers[leader].1;
-                proxy.set_rule(|_| Some(Meddle::Hold(CancellationToken::new())));
-                proxy.stall_watches(healed);
-                takeover = self.takeover(leader, began).await?;
-                proxy.set_rule(|_| None);
-            }
-            Fault::NatsKilled => self.nats.process.restart()?,
-            Fault::NatsWiped => self.nats.wipe()?,
-            Fault::NatsCutOff => {
-                self.nats.process.freeze(true)?;
-                self.aggregators[0].reports("replicas", false, "do not come back").await?;
-                self.nats.process.freeze(false)?;
-            }
-            Fault::ApiServerKilled => self.cluster.restart_api_server().await?,
-            Fault::WatchesExpire => self.schedulers.iter().for_each(|(_, proxy)| proxy.expire_watches()),
-            Fault::BindsConflict => self.spoil_binds(leader, Meddle::Refuse(409)).await?,
-            Fault::BindsThrottled => self.spoil_binds(leader, Meddle::Refuse(429)).await?,
-            Fault::BindAnswersLost => self.spoil_binds(leader, Meddle::LoseAnswer).await?,
-            Fault::BindsTimeOutAndLandLate => self.spoil_binds(leader, Meddle::Linger(healed)).await?,
+            both => bail!("the schedulers lead: {both:?}"),
         }
-        Ok(takeover)
     }
 
-    async fn spoil_binds(&self, leader: usize, meddle: Meddle) -> Result<()> {
-        let proxy = &self.schedulers[leader].1;
-        let before = proxy.count("/binding");
-        proxy.set_rule(move |line| line.contains("/binding").then(|| meddle.clone()));
-        until(async || (proxy.count("/binding") >= before + 5).then_some(()).context("too few binds"))
-            .await?;
-        proxy.set_rule(|_| None);
-        Ok(())
+    /// Copies every process's log to a folder that outlasts the sandbox.
+    pub(super) fn keep_logs(&self) -> Result<PathBuf> {
+        let folder = tempfile::Builder::new().prefix("plimsoll-logs-").tempdir()?.keep();
+        for entry in std::fs::read_dir(self.cluster.sandbox.folder())?.flatten() {
+            if entry.path().extension().is_some_and(|it| it == "log") {
+                std::fs::copy(entry.path(), folder.join(entry.file_name()))?;
+            }
+        }
+        Ok(folder)
     }
+}
+
+/// The first that is about a request decides.
+pub(super) fn rule(meddling: &[Meddling]) -> impl FnMut(&str) -> Option<Meddle> + use<> {
+    let meddling = meddling.to_vec();
+    move |line| meddling.iter().find(|(is_about, _)| is_about(line)).map(|(_, meddle)| meddle.clone())
 }

@@ -89,7 +89,7 @@ impl Backlog {
                 self.run(&store, async |cluster| Contender::plimsoll(cluster, self.size().0).await).await?,
             );
             theirs.push(self.run(&store, async |cluster| Contender::peer(cluster)).await?);
-            if self == Self::Plain {
+            if matches!(self, Self::Plain | Self::Spread) {
                 ceiling.push(only_bind(&store).await?);
             }
         }
@@ -105,7 +105,11 @@ impl Backlog {
         show("CPU per pod, ms", |it| it.cpu_millis_per_pod);
         show("Peak memory, MiB", |it| it.peak_mebibytes);
         if !ceiling.is_empty() {
-            println!("A client that only binds reaches {:.0} pods/s.", median(ceiling));
+            let ceiling = median(ceiling);
+            let share = 100.0 * median(ours.iter().map(|it| it.pods_per_second)) / ceiling;
+            println!(
+                "A client that only binds reaches {ceiling:.0} pods/s, and Plimsoll {share:.0}% of that."
+            );
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use super::{feed, median, meter, millis, quantile};
 use crate::objects::{With, container};
 use crate::{Cluster, Sandbox, until_within};
 
-const PODS: usize = 500;
+const PODS: usize = 1000;
 const PARKED: usize = 10_000;
 /// The first pods wait for the scheduler's start, and are not counted.
 const WARM_UP: usize = 20;

@@ -15,8 +15,17 @@ pub(super) fn cpu(process: u32) -> Result<Duration> {
 
 /// The most MiB that have been resident.
 pub(super) fn peak_memory(process: u32) -> Result<f64> {
+    mebibytes(process, "VmHWM:")
+}
+
+/// The MiB that are resident, and are no file's.
+pub(crate) fn own_memory(process: u32) -> Result<f64> {
+    mebibytes(process, "RssAnon:")
+}
+
+fn mebibytes(process: u32, key: &str) -> Result<f64> {
     let status = read_to_string(format!("/proc/{process}/status"))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
+    let line = status.lines().find_map(|line| line.strip_prefix(key)).with_context(|| format!("no {key}"))?;
     Ok(line.trim().trim_end_matches(" kB").parse::<f64>()? / 1024.0)
 }
 

@@ -12,7 +12,7 @@ mod feed;
 mod fleet;
 pub mod gang;
 pub mod latency;
-mod meter;
+pub(crate) mod meter;
 pub mod pipeline;
 pub mod plan;
 pub mod vectors;
@@ -26,7 +26,7 @@ fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     values.get(((values.len() as f64 * share).ceil() as usize).saturating_sub(1)).copied().unwrap_or(f64::NAN)
 }
 
-fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     quantile(values, 0.5)
 }
 

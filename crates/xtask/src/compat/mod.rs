@@ -11,6 +11,7 @@ use clap::ValueEnum;
 pub(crate) use crates::RUSTDOC;
 use plimsoll_tools::{Tool, install, run};
 use release::RELEASE;
+pub(crate) use release::binaries as released_binaries;
 
 use crate::workspace::{build, built, root};
 

@@ -53,7 +53,7 @@ pub(super) fn source() -> Result<PathBuf> {
 }
 
 /// The folder of its programs.
-pub(super) fn binaries() -> Result<PathBuf> {
+pub(crate) fn binaries() -> Result<PathBuf> {
     let target = cached("programs", |target| {
         let programs = PROGRAMS.map(|name| format!("--bin={name}"));
         run(cargo()?.args(["build", "--workspace", "--locked", "--target-dir"]).arg(target).args(programs))

@@ -17,6 +17,7 @@ impl<R: Clone> Binder<R> {
         Self(PendingPods {
             by_key: FxHashMap::default(),
             awaiting_claims: FxHashSet::default(),
+            awaiting_tick: FxHashSet::default(),
             companions: FxHashMap::default(),
         })
     }

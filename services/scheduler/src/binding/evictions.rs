@@ -1,4 +1,4 @@
-//! Evicts a nominee's victims: one at a time, once the plan is on the pod, and never twice.
+//! Evicts a nominee's victims: once the plan is on the pod, and never twice.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -18,7 +18,9 @@ impl<R: Clone> Step<'_, R> {
         self.spare(key, |victim| !victim.is_stranded && !is_awaited(victim));
         if let Some(pending) = self.pods.by_key.get_mut(key) {
             let victims = plan.into_iter().flat_map(|plan| plan.victims).chain(stranded);
+            let standing = pending.victims.len();
             pending.victims.extend(victims.map(|victim| (victim, record.clone())));
+            pending.evictions.may_overlap &= pending.victims.len() == standing;
         }
     }
 
@@ -29,9 +31,12 @@ impl<R: Clone> Step<'_, R> {
         let is_companion =
             |(other, _): &(Victim, R)| gang.is_some() && self.engine.gang_of(&other.pod.key) == gang;
         let (companions, others) = pending.victims.drain(..).partition(is_companion);
-        (pending.victims, pending.is_evicting) = (others, true);
+        pending.victims = others;
+        pending.evictions.under_way += 1;
+        pending.evictions.may_overlap &= victim.budget.is_none();
         let preemptor = pending.observed.pod.clone();
         self.evict(preemptor, (victim, record), companions);
+        self.list(key);
     }
 
     fn evict(
@@ -80,7 +85,9 @@ impl<R: Clone> Step<'_, R> {
         if let Some(pending) =
             self.pods.by_key.get_mut(key).filter(|pending| pending.observed.pod.uid == preemptor.uid)
         {
-            pending.is_evicting = goes_on;
+            let evictions = &mut pending.evictions;
+            evictions.under_way = evictions.under_way.saturating_sub((!goes_on).into());
+            evictions.may_overlap |= result.is_ok() && evictions.under_way == 0;
             if !has_gone {
                 // Room for the other members is of no use without this one's.
                 let members = match &pending.cohort {

@@ -16,6 +16,8 @@ pub(super) struct PendingPods<R> {
     pub(super) by_key: FxHashMap<Key, Pending<R>>,
     /// At least those in [`Progress::AwaitingClaims`].
     pub(super) awaiting_claims: FxHashSet<Key>,
+    /// Those whose last write has failed, or has changed nothing. It is tried again at the next tick.
+    pub(super) awaiting_tick: FxHashSet<Key>,
     /// By a victim that is being evicted, the other victims of its gang. They are of no use without it, and so follow it
     /// whatever becomes of their preemptor.
     pub(super) companions: FxHashMap<Key, VecDeque<(Victim, R)>>,
@@ -33,9 +35,25 @@ pub(super) struct Pending<R> {
     pub(super) releases: Vec<ClaimRelease>,
     pub(super) cohort: Option<Cohort>,
     pub(super) is_writing: bool,
-    pub(super) is_evicting: bool,
+    pub(super) evictions: Evictions,
     /// A version that the API server has moved on from.
     pub(super) superseded: Option<Name>,
+}
+
+/// The evictions that are under way for one pod.
+///
+/// A refusal should find few victims gone for nothing. So the first goes alone, as does each that a budget covers.
+#[derive(Debug, Default)]
+pub(super) struct Evictions {
+    pub(super) under_way: usize,
+    /// Whether one of the plan has been accepted, and none that a budget covers has been sent since.
+    pub(super) may_overlap: bool,
+}
+
+impl Evictions {
+    fn admit(&self, next: &Victim) -> bool {
+        self.under_way == 0 || (self.may_overlap && next.budget.is_none())
+    }
 }
 
 /// The members of a gang that were decided for together.
@@ -101,7 +119,7 @@ impl<R> Pending<R> {
             releases: Vec::new(),
             cohort: None,
             is_writing: false,
-            is_evicting: false,
+            evictions: Evictions::default(),
             superseded: None,
         }
     }
@@ -119,7 +137,9 @@ impl<R> Pending<R> {
             Phase::Queued if self.has_unwritten_report() || !self.releases.is_empty() => {
                 Some(CallKind::Report)
             }
-            Phase::Queued if !is_held && !self.is_evicting && !self.victims.is_empty() => {
+            Phase::Queued
+                if !is_held && self.victims.front().is_some_and(|(next, _)| self.evictions.admit(next)) =>
+            {
                 Some(CallKind::Evict)
             }
             Phase::Queued | Phase::Assumed(_, Progress::AwaitingClaims { .. }) | Phase::Bound => None,

@@ -161,6 +161,7 @@ impl<R: Clone> Step<'_, R> {
             .values_mut()
             .filter(|it| matches!(it.phase, Phase::Queued))
             .for_each(|it| it.releases.clear());
+        self.list_all();
     }
 
     pub(super) fn tick(&mut self) {
@@ -168,7 +169,8 @@ impl<R: Clone> Step<'_, R> {
         if self.pods.by_key.capacity() > 1024 + 8 * self.pods.by_key.len() {
             self.pods.by_key.shrink_to_fit();
         }
-        // This is what tries a report again after it has failed.
-        self.list_all();
+        for key in std::mem::take(&mut self.pods.awaiting_tick) {
+            self.list(&key);
+        }
     }
 }

@@ -84,7 +84,9 @@ impl<R: Clone> Step<'_, R> {
             Reply::Report(Err(_)) => awaits_tick = true,
         }
         self.release_if_changed(key);
-        if !awaits_tick {
+        if awaits_tick {
+            self.pods.awaiting_tick.insert(key.clone());
+        } else {
             self.list(key);
         }
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use plimsoll_engine::QueuedPod;
 use plimsoll_protos::{Comparison, v1};
 use plimsoll_runtime::telemetry::is_traced;
-use prost::Message;
+
 use tracing::Span;
 
 #[derive(Debug)]
@@ -30,15 +30,13 @@ impl AttemptRecord {
         queued: QueuedPod,
         mut decision: v1::Decision,
         ranking: &v1::Ranking,
+        scores: Vec<u8>,
         started: Instant,
         span: Span,
         scheduler: &'static str,
     ) -> Self {
         let choice = is_traced(&span).then(|| Comparison::new(&decision, ranking).choice());
-        let candidates =
-            v1::Decision { candidates: std::mem::take(&mut decision.candidates), ..Default::default() };
-        let mut scores = candidates.encode_to_vec();
-        scores.extend(ranking.encode_to_vec());
+        decision.candidates = Vec::new();
         Self { queued, decision, scores, started, span, choice, scheduler, is_bound_by_extender: false }
     }
 

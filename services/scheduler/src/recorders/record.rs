@@ -1,7 +1,7 @@
 //! The engine's decisions as messages.
 
 use plimsoll_engine::model::{Key, Pod};
-use plimsoll_engine::{Decision, LoadData, Outcome, Tier, Used, Victim};
+use plimsoll_engine::{Candidate, Decision, LoadData, Outcome, Tier, Used, Victim};
 use plimsoll_load::Time;
 use plimsoll_load::outlook::Excess;
 use plimsoll_protos::{timestamp, v1};
@@ -29,7 +29,8 @@ pub(crate) fn shortened(mut record: v1::Decision) -> v1::Decision {
     record
 }
 
-/// The record of a decision. That of a placement says that the pod is bound, until it is told otherwise.
+/// The record of a decision, without its [`candidates`]. That of a placement says that the pod is bound, until it is told
+/// otherwise.
 pub(crate) fn describe(
     pod: &Pod,
     attempt: u32,
@@ -52,15 +53,7 @@ pub(crate) fn describe(
         reason: rejection.reason.clone(),
         nodes: rejection.nodes as u32,
     });
-    let candidates = decision.candidates.iter().map(|candidate| v1::Candidate {
-        node: candidate.node.to_string(),
-        total: candidate.total,
-        terms: candidate
-            .terms
-            .iter()
-            .map(|term| v1::Term { name: term.name.into(), score: term.score, weight: term.weight })
-            .collect(),
-    });
+
     let excesses = decision.excesses.iter().map(|(node, over, sampled_at)| excess(node, over, *sampled_at));
     let nomination =
         if let Outcome::Wait(wait) = &decision.outcome { wait.nomination.as_ref() } else { None };
@@ -78,7 +71,7 @@ pub(crate) fn describe(
         nodes: decision.nodes as u32,
         feasible: decision.feasible as u32,
         rejections: rejections.collect(),
-        candidates: candidates.collect(),
+        candidates: Vec::new(),
         estimate: decision.estimate.map(|estimate| v1::Estimate {
             cpu_millicores: estimate.usage.cpu.ceil() as i64,
             memory_bytes: estimate.usage.memory.ceil() as i64,
@@ -99,6 +92,36 @@ pub(crate) fn describe(
             .map(Key::to_string)
             .collect(),
     }
+}
+
+pub(crate) fn candidates(decision: &Decision) -> Vec<v1::Candidate> {
+    decision.candidates.iter().map(candidate).collect()
+}
+
+fn candidate(Candidate { node, total, terms, .. }: &Candidate) -> v1::Candidate {
+    let terms =
+        terms.iter().map(|term| v1::Term { name: term.name.into(), score: term.score, weight: term.weight });
+    v1::Candidate { node: node.to_string(), total: *total, terms: terms.collect() }
+}
+
+/// The candidates and the ranking, encoded. All candidates have the same terms, so one message serves for each in turn.
+pub(crate) fn encoded_scores(decision: &Decision, ranking: &v1::Ranking) -> Vec<u8> {
+    let mut message = v1::Decision {
+        candidates: decision.candidates.iter().take(1).map(candidate).collect(),
+        ..Default::default()
+    };
+    let mut encoded =
+        Vec::with_capacity(message.encoded_len() * decision.candidates.len() + ranking.encoded_len());
+    for Candidate { node, total, terms, .. } in &decision.candidates {
+        let own = &mut message.candidates[0];
+        node.as_str().clone_into(&mut own.node);
+        own.total = *total;
+        own.terms.iter_mut().zip(terms).for_each(|(own, term)| own.score = term.score);
+        // A `Vec` has room for anything.
+        let _ = message.encode(&mut encoded);
+    }
+    let _ = ranking.encode(&mut encoded);
+    encoded
 }
 
 /// The tier and base weight of each term, the candidates' load and the forecast, which [`v1::Decision`] has no fields for.
@@ -126,7 +149,8 @@ pub(crate) fn ranking(decision: &Decision) -> v1::Ranking {
 
 /// The record of a decision that is not carried out.
 pub(crate) fn propose(pod: &Pod, decision: &Decision, now: Time) -> v1::Decision {
-    let mut record = describe(pod, 1, decision, String::new(), now);
+    let mut record =
+        v1::Decision { candidates: candidates(decision), ..describe(pod, 1, decision, String::new(), now) };
     if record.outcome() == v1::Outcome::Bound {
         record.set_outcome(v1::Outcome::Proposed);
     }

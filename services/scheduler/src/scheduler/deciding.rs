@@ -93,7 +93,9 @@ impl Scheduler {
             std::mem::replace(&mut history.queued_at, decided_at)
         });
         let ranking = record::ranking(&decision);
+        let scores = record::encoded_scores(&decision, &ranking);
         if is_traced(&span) {
+            described.candidates = record::candidates(&decision);
             let node = if described.node.is_empty() { &described.nominated_node } else { &described.node };
             span.record("namespace", &described.namespace)
                 .record("pod", &described.pod)
@@ -104,7 +106,7 @@ impl Scheduler {
             }
             spans::record_stages(&span, &described, &ranking, queued_at, resumed, &laps);
         }
-        let record = AttemptRecord::new(queued, described, &ranking, started, span, scheduler)
+        let record = AttemptRecord::new(queued, described, &ranking, scores, started, span, scheduler)
             .bound_by_extender(self.engine.extras(&pod).extenders.bind);
         Decided { pod, outcome: decision.outcome, record: Arc::new(record) }
     }

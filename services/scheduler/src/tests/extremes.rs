@@ -173,7 +173,10 @@ impl World {
         let (_, decision) = self.engine.schedule_next_if(now(), |next| next.key == pod.key, drop).unwrap();
         assert!(decision.candidates.iter().all(|candidate| candidate.total.is_finite()), "{decision:?}");
         assert_eq!(decision.candidates.len(), decision.feasible);
-        assert!(record::propose(&pod, &decision, now()).encoded_len() <= record::MAX_BYTES);
+        let proposal = record::propose(&pod, &decision, now());
+        assert!(proposal.encoded_len() <= record::MAX_BYTES);
+        let scores = record::encoded_scores(&decision, &record::ranking(&decision));
+        assert_eq!(plimsoll_protos::v1::Decision::decode(&*scores).unwrap().candidates, proposal.candidates);
         let Outcome::Place(place) = decision.outcome else { return None };
         let wanted = [pod.requests.cpu, pod.requests.memory];
         let left = self.charge(&Placement { pod, node: place.node.clone() });
