@@ -23,7 +23,11 @@ enum Run {
     /// Suffer a seeded series of faults under a steady flow of pods
     Faults(faults::Series),
     /// Plant a bug for each rule of that series' checker, and see that it is found
-    Planted,
+    Planted {
+        /// Only for the rules whose names hold this
+        #[arg(default_value = "")]
+        rule: String,
+    },
     /// Run that flow without faults, and see that no service's memory keeps growing
     Soak {
         /// For how long
@@ -48,7 +52,9 @@ async fn main() -> Result<()> {
         Run::Kubelet { images: None } => kubelet::run(),
         Run::Kubelet { images: Some(images) } => kubelet::run_isolated(&images).await,
         Run::Faults(series) => suffer(&series).await,
-        Run::Planted => faults::planted::run(|bug, verdict| println!("When {bug}, {verdict:.160}")).await,
+        Run::Planted { rule } => {
+            faults::planted::run(&rule, |bug, verdict| println!("When {bug}, {verdict:.160}")).await
+        }
         Run::Soak { minutes } => soak(Duration::from_mins(minutes)).await,
         Run::Flags { binaries } => compat::flags::check(&binaries),
         Run::Chart { released } => compat::chart::check(&released).await,

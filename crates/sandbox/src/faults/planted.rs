@@ -31,7 +31,11 @@ fn bugs() -> Vec<Bug> {
         Bug(Rule::Requests, "nodes seem larger", in_nodes(&[(r#""cpu":"8""#, r#""cpu":"9""#)])),
         Bug(Rule::NodeSelector, "node selectors are ignored", in_pods(&[("nodeSelector", "ignored")])),
         Bug(Rule::HostPorts, "host ports are ignored", in_pods(&[("hostPort", "ignored")])),
-        Bug(Rule::AntiAffinity, "anti-affinity is ignored", in_pods(&[("podAntiAffinity", "ignored")])),
+        Bug(
+            Rule::AntiAffinity,
+            "anti-affinity is about a label that no node has",
+            in_pods(&[(r#""topologyKey":"kubernetes.io/"#, r#""topologyKey":"example.com/"#)]),
+        ),
         Bug(Rule::Spread, "a skew of 1 is taken for 9", in_pods(&[(r#""maxSkew":1"#, r#""maxSkew":9"#)])),
         Bug(
             Rule::Budget,
@@ -90,9 +94,12 @@ fn bugs() -> Vec<Bug> {
     ]
 }
 
-/// Plants each bug in a system of its own. `found` is told of the bug, and of what the checker has said.
-pub async fn run(mut found: impl FnMut(&str, &str)) -> Result<()> {
-    for Bug(rule, bug, meddling) in bugs() {
+/// Plants each bug whose rule has `name` in its own, in a system of its own.
+/// `found` is told of the bug, and of what the checker has said.
+pub async fn run(name: &str, mut found: impl FnMut(&str, &str)) -> Result<()> {
+    for Bug(rule, bug, meddling) in
+        bugs().into_iter().filter(|Bug(rule, ..)| format!("{rule:?}").contains(name))
+    {
         // With this, a victim whose eviction is refused is deleted.
         let policy = if rule == Rule::Budget { "preemption: {breakBudgetsAbove: 0}" } else { "" };
         let mut run = Run::new(System::start(policy, &meddling).await?, Rng::with_seed(1));

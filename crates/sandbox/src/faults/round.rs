@@ -91,7 +91,10 @@ impl<'a> Round<'a> {
             Fault::NatsServerWiped => return Ok(Cure::WipeNats(self.kill_nats(server, 1))),
             Fault::NatsWiped => return Ok(Cure::WipeNats(self.kill_nats(server, 3))),
             Fault::NatsServerFrozen => {
-                return self.system.nats.servers[server].process.freeze(true).map(|()| Cure::ThawNats(server));
+                return self.system.nats.servers[server]
+                    .process
+                    .freeze(true)
+                    .map(|()| Cure::ThawNats(server));
             }
             // As an operator would, the cure gives the server a new volume.
             Fault::NatsDiskFull => {

@@ -38,15 +38,15 @@ impl Run {
     }
 
     /// Waits until `check` succeeds, and says what for if that takes long.
-pub(super) async fn comes_to_hold<T>(&self, mut check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-match until_within(SLOW, &mut check).await {
-Err(error) => eprintln!("        {:.300}", format!("{error:#}")),
-held => return held,
-}
-until_within(self.patience, check).await
-}
+    pub(super) async fn comes_to_hold<T>(&self, mut check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+        match until_within(SLOW, &mut check).await {
+            Err(error) => eprintln!("        {:.300}", format!("{error:#}")),
+            held => return held,
+        }
+        until_within(self.patience, check).await
+    }
 
-/// Does `work`, unless the checker finds a violation first.
+    /// Does `work`, unless the checker finds a violation first.
     pub(super) async fn watched<T>(&mut self, work: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (objects, bus) = ((*self.system.cluster).clone(), self.system.bus.clone());
         let (flow, tally) = (self.flow.clone(), self.tally.clone());
@@ -89,12 +89,13 @@ until_within(self.patience, check).await
         let sent_at = now() - Duration::from_millis(1);
         publish(&self.system.bus, steady(node, 0.1, 1, 0)).await?;
         for aggregator in AGGREGATORS.map(|index| &self.system.replicas[index].service) {
-            let load = self.comes_to_hold(async || {
-                Some(aggregator.load(node).await?)
-                    .filter(|it| it.sampled_at >= sent_at)
-                    .context("the load is old")
-            })
-            .await?;
+            let load = self
+                .comes_to_hold(async || {
+                    Some(aggregator.load(node).await?)
+                        .filter(|it| it.sampled_at >= sent_at)
+                        .context("the load is old")
+                })
+                .await?;
             let has_peak = load.signals[Signal::Cpu].is_some_and(|cpu| cpu.peak.get() > 0.89);
             ensure!(has_peak, Violation(Rule::LoadRemembered, format!("{node} has lost its peak: {load:?}")));
         }

@@ -95,7 +95,7 @@ impl Series {
             faults.iter().for_each(|fault| *report.faults.entry(*fault).or_default() += 1);
             (suffered, report.rounds) = (suffered + faults.len(), report.rounds + 1);
         }
-        let lease = named("coordination.k8s.io/v1", "Lease", "plimsoll-scheduler");
+        let lease = named("coordination.k8s.io/v1", "Lease", "plimsoll");
         let takeovers =
             run.system.cluster.get(&lease).await?["spec"]["leaseTransitions"].as_u64().unwrap_or(0);
         Ok(Report { takeovers, pods: run.tally(), ..report })
