@@ -1,15 +1,15 @@
 //! The aggregator, on the newest NATS and on the oldest that is supported.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use plimsoll_load::Signal;
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::profile::{Reading, UsageProfile, Workload};
+use plimsoll_load::{Shard, Signal};
 use plimsoll_protos::v1::load_service_client::LoadServiceClient;
 use plimsoll_protos::{timestamp, v1};
-use plimsoll_runtime::bus::{Bus, LOAD, PROFILES, SAMPLES};
+use plimsoll_runtime::bus::{Bus, LOAD, MEMBERS, PROFILES, SAMPLES};
 use plimsoll_runtime::now;
 use plimsoll_sandbox::{Nats, Sandbox, Service, until};
 use plimsoll_tools::Tool;
@@ -283,3 +283,37 @@ on_each!({newest: NATS_SERVER, oldest: OLDEST_NATS_SERVER} [
     a_profile_that_an_earlier_owner_writes_late_is_dropped,
     profiles_outlast_an_upgrade_that_replaces_the_store_and_the_aggregators_at_once,
 ]);
+
+#[tokio::test]
+async fn a_replica_that_has_lost_touch_lets_go_of_the_shards_that_have_become_anothers() -> Result<()> {
+    let sandbox = Sandbox::new()?;
+    let nats = Nats::start(&sandbox).await?;
+    let (bus, aggregator) =
+        (nats.bus().await?, Service::start(&sandbox, "aggregator", &["--nats-url", &nats.url]).await?);
+    aggregator.metric_reaches("plimsoll_aggregator_shards", &[], |it| it == 64).await?;
+    let newcomer_beats = async || {
+        bus.publish(MEMBERS, MEMBERS.subject(&["newcomer"]), "newcomer".into(), None).await?.stored().await
+    };
+
+    // It misses the newcomer's arrival, and so hands nothing over in good order.
+    aggregator.process.freeze(true)?;
+    let lapses_at = Instant::now() + Duration::from_secs(6);
+    until(async || {
+        newcomer_beats()
+            .await
+            .and_then(|()| (Instant::now() > lapses_at).then_some(()).context("it is alive"))
+    })
+    .await?;
+    aggregator.process.freeze(false)?;
+    until(async || {
+        newcomer_beats().await?;
+        let (leases, mut free) = (bus.shard_leases().await?, 0);
+        for shard in Shard::all() {
+            let lease = leases.get(shard.to_string()).await?.context("no lease")?;
+            free += usize::from(v1::ShardLease::decode(lease)?.holder.is_empty());
+        }
+        ensure!(free == 32, "{free} leases are free");
+        Ok(())
+    })
+    .await
+}

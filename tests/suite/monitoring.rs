@@ -23,7 +23,7 @@ async fn trace_with(jaeger: &Jaeger, query: &str, spans: &[&str]) -> Result<Valu
     until(async || {
         let trace = find_trace(&jaeger.url, query).await?;
         let names: BTreeSet<_> =
-            items(&trace["spans"]).filter_map(|span| span["operationName"].as_str()).collect();
+            items(&trace["spans"]).iter().filter_map(|span| span["operationName"].as_str()).collect();
         ensure!(names == spans.iter().copied().collect(), "{query} has {names:?}");
         Ok(trace)
     })
@@ -31,11 +31,11 @@ async fn trace_with(jaeger: &Jaeger, query: &str, spans: &[&str]) -> Result<Valu
 }
 
 fn span<'a>(trace: &'a Value, name: &str) -> &'a Value {
-    items(&trace["spans"]).find(|span| span["operationName"] == name).unwrap_or(&Value::Null)
+    items(&trace["spans"]).iter().find(|span| span["operationName"] == name).unwrap_or(&Value::Null)
 }
 
 fn tag<'a>(span: &'a Value, key: &str) -> Option<&'a str> {
-    items(&span["tags"]).find(|tag| tag["key"] == key)?["value"].as_str()
+    items(&span["tags"]).iter().find(|tag| tag["key"] == key)?["value"].as_str()
 }
 
 #[tokio::test]
@@ -184,13 +184,14 @@ async fn every_panel_has_data_and_nodes_that_are_left_out_raise_no_alarm() -> Re
 
     let dashboard: Value =
         serde_json::from_slice(&std::fs::read(repository("k8s/plimsoll/files/dashboard.json"))?)?;
-    let queries: Vec<_> = items(&dashboard["panels"]).flat_map(|panel| items(&panel["targets"])).collect();
+    let queries: Vec<_> =
+        items(&dashboard["panels"]).iter().flat_map(|panel| items(&panel["targets"])).collect();
     assert_eq!(queries.len(), 13);
     for query in queries {
         finds(&query["expr"], true).await?;
     }
     let groups = parse(&std::fs::read_to_string(rules)?)?;
-    let alerts: Vec<_> = items(&groups[0]["groups"][0]["rules"]).map(|rule| &rule["expr"]).collect();
+    let alerts: Vec<_> = items(&groups[0]["groups"][0]["rules"]).iter().map(|rule| &rule["expr"]).collect();
     for alert in &alerts {
         finds(alert, false).await?;
         // Without its threshold, it must find the series that it is about.

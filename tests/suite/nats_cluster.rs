@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_protos::{timestamp, v1};
-use plimsoll_runtime::bus::{Bus, DECISIONS, PROFILES, USAGE};
+use plimsoll_runtime::bus::{Bus, DECISIONS, LOAD, MOVES, PROFILES, SAMPLES, USAGE};
 use plimsoll_runtime::now;
 
 use plimsoll_sandbox::objects::{node, pod};
@@ -61,12 +61,13 @@ async fn each_of_three_servers_can_be_killed_and_nothing_that_is_stored_is_lost(
     let own = nats.flags.clone();
     let flags = own.each_ref().map(String::as_str);
 
-    // A stream that was made before the flag was given gains its replicas.
+    // A stream that was made before the flag was given gains its replicas, under the rights that the chart gives.
     let (single, decision) =
         (Nats::admin(&cluster.sandbox, &own[..3]).await?, DECISIONS.subject(&["default", "web"]));
-    until(async || single.last(DECISIONS, &decision).await).await?;
+    for stream in [DECISIONS, SAMPLES, LOAD, MOVES] {
+        until(async || single.readers(stream).await).await?;
+    }
     let bus = Nats::admin(&cluster.sandbox, &own).await?;
-    until(async || bus.last(DECISIONS, &decision).await).await?;
 
     let (mut stand_ins, nodes) = (StandIns::start(&cluster)?, (0..20).map(|index| format!("n{index}")));
     for name in nodes.clone() {

@@ -7,12 +7,13 @@ use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{ListParams, WatchEvent, WatchParams};
-use plimsoll_sandbox::objects::{With, condition, named};
-use plimsoll_sandbox::{Cluster, free_port, until};
+use plimsoll_sandbox::objects::{With, condition, named, pod};
+use plimsoll_sandbox::{Cluster, Meddle, Proxy, free_port, until};
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use crate::preemption::{budget, high, is_terminating, low, ranked, start, until_terminating};
-use crate::support::{lone_scheduler, revoke};
+use crate::support::{lone_scheduler, revoke, scheduler_with};
 
 fn evictions() -> Value {
     json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]}])
@@ -127,4 +128,28 @@ async fn a_victim_without_a_grace_period_is_last_seen_as_preempted() -> Result<(
     let last = json!(pin!(deletions).next().await.context("it was not deleted")??);
     assert_eq!(condition(&last, "DisruptionTarget")["reason"], "PreemptionByScheduler");
     Ok(())
+}
+
+#[tokio::test]
+async fn the_first_victim_goes_alone_and_the_others_side_by_side() -> Result<()> {
+    let victims = ["a", "b", "c"].map(|name| low(name, "2500m"));
+    let cluster = start(&victims).await?;
+    let (first, others) = (CancellationToken::new(), CancellationToken::new());
+    let mut holds = [first.clone()].into_iter().chain(std::iter::repeat(others.clone()));
+    let proxy = Proxy::start(&cluster, move |line| {
+        line.contains("/eviction").then(|| holds.next().map(Meddle::Hold))?
+    })
+    .await?;
+    let scheduler = scheduler_with(&cluster, &proxy.kubeconfig, &[]).await?;
+    cluster.create(&high()).await?;
+    proxy.has_received("/eviction").await?;
+    // Whatever was due before this pod came has been sent once it is bound.
+    cluster.place(&pod("witness", "0")).await?;
+    assert_eq!(proxy.count("/eviction"), 1);
+    first.cancel();
+    until(async || (proxy.count("/eviction") == 3).then_some(()).context("they go one at a time")).await?;
+    // An eviction that got no answer in time would have been sent again, and is logged.
+    assert!(!scheduler.process.log().contains("an eviction has failed"));
+    others.cancel();
+    until_terminating(&cluster, &victims[2]).await
 }

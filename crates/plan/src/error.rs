@@ -37,7 +37,7 @@ pub enum Error {
         running: usize,
     },
     /// The history covers only so many hours.
-    #[error("the history covers only {0:.1} hours. A plan needs 6, and two days to remove a node")]
+    #[error("the history covers only {0:.1} hours. A plan needs 6, and 31 to remove a node")]
     TooShort(f64),
     /// The question is about something that the cluster does not have.
     #[error("{0}")]

@@ -97,6 +97,15 @@ authorization {
           "$JS.API.CONSUMER.MSG.NEXT.PLIMSOLL_{{ upper . }}.*"
           {{- end }}
           {{- end }}
+          {{- /* A pod that is still to be replaced makes streams with one replica. A collector, which runs on every node, may change none. */}}
+          {{- if and (include "plimsoll.natsIsCluster" $) (has $user (list "aggregator" "scheduler")) }}
+          {{- range $rights.reads }}
+          "$JS.API.STREAM.UPDATE.PLIMSOLL_{{ upper . }}"
+          {{- end }}
+          {{- if eq $user "aggregator" }}
+          "$JS.API.STREAM.UPDATE.KV_plimsoll-shards"
+          {{- end }}
+          {{- end }}
           {{- if eq $user "aggregator" }}
           "$JS.API.STREAM.PURGE.PLIMSOLL_LOAD"
           "$JS.API.STREAM.PURGE.PLIMSOLL_CHECKPOINTS"

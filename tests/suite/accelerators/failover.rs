@@ -1,6 +1,12 @@
-//! A leader dies while it allocates and binds.
+//! A leader dies while it allocates and binds, or the API server starts again.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::events::v1::Event;
+use kube::Api;
+use kube::api::ListParams;
 use plimsoll_sandbox::devices::{from_template, slice};
 use plimsoll_sandbox::objects::{With, node, pod};
 use plimsoll_sandbox::{Service, User, until};
@@ -120,5 +126,30 @@ async fn twenty_killed_leaders_give_no_device_twice_and_leave_no_gang_in_part() 
     site.comes_to_run("", KILLS * (MEMBERS + 2)).await?;
     assert_eq!(site.allocated_devices().await?, KILLS * (MEMBERS + 2));
     ensure!(cut_short >= KILLS / 2, "only {cut_short} leaders died before they had finished");
+    Ok(())
+}
+
+/// An API server that has just started does this, until it has read its roles.
+#[tokio::test]
+async fn a_moment_in_which_lists_are_forbidden_does_not_turn_devices_off() -> Result<()> {
+    let site = Site::start(1).await?;
+    site.create(&slice("n0", 1)).await?;
+    let proxy = Proxy::start(&site, |_| None).await?;
+    let _scheduler = scheduler_with(&site, &proxy.kubeconfig, &[]).await?;
+    let refused = Arc::new(AtomicBool::new(false));
+    let (own, web) = (refused.clone(), from_template(pod("web", "1"), "one"));
+    proxy.set_rule(move |line| {
+        let is_list = line.contains("/deviceclasses?") && !line.contains("watch=true");
+        (is_list && !own.swap(true, Ordering::Relaxed)).then_some(Meddle::Refuse(403))
+    });
+    until(async || {
+        proxy.expire_watches();
+        refused.load(Ordering::Relaxed).then_some(()).context("it has not listed again")
+    })
+    .await?;
+    site.place(&web).await?;
+    let events = Api::<Event>::all(site.client()).list(&ListParams::default()).await?;
+    let notes: Vec<_> = events.into_iter().filter_map(|event| event.note).collect();
+    assert!(notes.iter().all(|note| !note.contains("cannot read")), "{notes:?}");
     Ok(())
 }

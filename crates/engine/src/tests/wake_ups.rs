@@ -177,3 +177,15 @@ fn spread() {
         [&|it| it.run(pod("db", 1), "b"), &|it| it.set_node(node("a", &[(ZONE, "1"), ("colour", "red")]))];
     check(setup, &Pod { spread: vec![spread], ..pod("web", 1) }, &idle, &helpful);
 }
+
+#[test]
+fn a_nominee_sleeps_until_the_last_of_its_victims_has_gone() {
+    let (mut engine, victims) = (Engine::with("", [node("a", &[])]), ["x", "y", "z"]);
+    victims.iter().for_each(|name| engine.run(pod(name, 2500), "a"));
+    engine.submit(Pod { priority: 10, ..pod("high", 8000) }, 0);
+    let decisions = victims.map(|name| {
+        engine.delete(name);
+        engine.schedule_next(at(1), drop).map(|(_, decision)| decision.answer().to_owned())
+    });
+    assert_eq!(decisions, [None, None, Some("a".into())]);
+}

@@ -42,6 +42,9 @@ const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 const PROBATION: Duration = Duration::from_secs(1);
 /// How often an API that the server lacks is looked for again.
 const ABSENT_RETRY: Duration = Duration::from_mins(1);
+/// A server that has just started refuses everyone until it has read its roles, and may lack custom resources. So an API
+/// that has been listed counts as absent only once it has seemed so for this long.
+const DOUBT: Duration = Duration::from_secs(5);
 const GONE: u16 = 410;
 const BUSY: u16 = 429;
 
@@ -121,7 +124,14 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
     /// Its events, of which the first is [`Behind`](Event::Behind).
     pub fn events(self) -> impl Stream<Item = Event<K>> + Send + use<K> {
         let (known, backoff) = (Known::new(self.check.clone()), Backoff::default());
-        let watcher = Watcher { watch: self, known, version: String::new(), is_broken: false, backoff };
+        let watcher = Watcher {
+            watch: self,
+            known,
+            version: String::new(),
+            is_broken: false,
+            backoff,
+            presence: Presence::Unknown,
+        };
         stream::unfold((watcher, State::Starting), async |(mut watcher, state)| {
             let relist = watcher.watch.relist.clone();
             let (events, state) = tokio::select! {
@@ -209,6 +219,15 @@ enum State {
     Absent,
 }
 
+/// What the lists so far say of whether the API can be had.
+#[derive(Clone, Copy)]
+enum Presence {
+    Unknown,
+    Listed,
+    DoubtedSince(Instant),
+    AbsentSince(Instant),
+}
+
 struct Watcher<K> {
     watch: Watch<K>,
     known: Known,
@@ -217,6 +236,7 @@ struct Watcher<K> {
     /// Whether watching has failed, and has not been seen to work since. A list proves nothing of that.
     is_broken: bool,
     backoff: Backoff,
+    presence: Presence,
 }
 
 impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
@@ -242,7 +262,10 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
                 (Vec::new(), *next)
             }
             State::Absent => {
-                sleep(self.watch.absent_retry).await;
+                // The longer it has been absent, the less likely it is that the server was only starting.
+                let absent_for =
+                    if let Presence::AbsentSince(since) = self.presence { since.elapsed() } else { DOUBT };
+                sleep(absent_for.max(DOUBT).min(self.watch.absent_retry)).await;
                 (Vec::new(), State::Listing { continue_token: None, since: Instant::now() })
             }
         }
@@ -263,10 +286,14 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
                 return self.do_without("its role may not list this API");
             }
             Err(error) => {
-                self.watch.check.fail(format!("cannot list: {error}"));
-                return (Vec::new(), State::BackingOff(State::Starting.into()));
+                // The server may be starting once more.
+                if let Presence::DoubtedSince(_) = self.presence {
+                    self.presence = Presence::Listed;
+                }
+                return self.list_again(error);
             }
         };
+        self.presence = Presence::Listed;
         let mut events: Vec<_> = items.into_iter().flatten().map(|item| self.known.apply(item)).collect();
         if let continue_token @ Some(_) = metadata.continue_.filter(|token| !token.is_empty()) {
             return (events, State::Listing { continue_token, since });
@@ -279,7 +306,21 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
         (events, State::Opening)
     }
 
+    fn list_again(&self, why: impl std::fmt::Display) -> Step<K> {
+        self.watch.check.fail(format!("cannot list: {why}"));
+        (Vec::new(), State::BackingOff(State::Starting.into()))
+    }
+
     fn do_without(&mut self, why: &str) -> Step<K> {
+        self.presence = match self.presence {
+            Presence::Listed => Presence::DoubtedSince(Instant::now()),
+            Presence::Unknown => Presence::AbsentSince(Instant::now()),
+            Presence::DoubtedSince(since) if since.elapsed() >= DOUBT => Presence::AbsentSince(since),
+            unchanged => unchanged,
+        };
+        if let Presence::DoubtedSince(_) = self.presence {
+            return self.list_again(why);
+        }
         self.watch.check.pass(format_args!("{why}, so what needs it is turned off"));
         let gone = self.known.end_list().into_iter().map(Event::Deleted);
         (gone.chain([Event::Absent]).collect(), State::Absent)

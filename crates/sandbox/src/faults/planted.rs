@@ -118,7 +118,9 @@ async fn provoke(run: &mut Run, rule: Rule) -> Result<std::convert::Infallible> 
     if rule == Rule::LoadRemembered {
         run.give_a_peak("witness").await?;
         let System { nats, replicas, .. } = &mut run.system;
-        AGGREGATORS.iter().for_each(|index| replicas[*index].service.process.kill());
+        for index in AGGREGATORS {
+            replicas[index].service.process.kill();
+        }
         nats.servers.iter_mut().for_each(|server| server.process.kill());
         nats.servers.iter_mut().try_for_each(crate::Nats::wipe)?;
         AGGREGATORS.iter().try_for_each(|index| replicas[*index].service.process.restart())?;

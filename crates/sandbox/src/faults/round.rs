@@ -169,7 +169,9 @@ impl<'a> Round<'a> {
 
     fn kill_nats(&mut self, first: usize, count: usize) -> Vec<usize> {
         let killed: Vec<_> = (first..first + count).map(|server| server % 3).collect();
-        killed.iter().for_each(|server| self.system.nats.servers[*server].process.kill());
+        for server in &killed {
+            self.system.nats.servers[*server].process.kill();
+        }
         killed
     }
 

@@ -92,7 +92,9 @@ impl Series {
             round
                 .await
                 .with_context(|| format!("after {suffered} faults of seed {}, {faults:?}", self.seed))?;
-            faults.iter().for_each(|fault| *report.faults.entry(*fault).or_default() += 1);
+            for fault in &faults {
+                *report.faults.entry(*fault).or_default() += 1;
+            }
             (suffered, report.rounds) = (suffered + faults.len(), report.rounds + 1);
         }
         let lease = named("coordination.k8s.io/v1", "Lease", "plimsoll");

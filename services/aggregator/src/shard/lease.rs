@@ -18,6 +18,15 @@ pub(super) struct Lease {
 }
 
 impl Lease {
+    async fn read(bus: &Bus, shard: Shard) -> Result<Self> {
+        let (store, key) = (bus.shard_leases().await?, shard.to_string());
+        let entry = within(store.entry(&key)).await?;
+        let revision = entry.as_ref().map_or(0, |entry| entry.revision);
+        // An unreadable lease costs no more than a replay from the stream's start.
+        let value = entry.and_then(|entry| v1::ShardLease::decode(entry.value).ok()).unwrap_or_default();
+        Ok(Self { store, key, revision, value })
+    }
+
     /// Takes the lease, unless another replica that is alive still holds it.
     pub(super) async fn acquire(
         bus: &Bus,
@@ -25,20 +34,22 @@ impl Lease {
         identity: &str,
         roster: &Roster,
     ) -> Result<Option<Self>> {
-        let (store, key) = (bus.shard_leases().await?, shard.to_string());
-        let entry = within(store.entry(&key)).await?;
-        let revision = entry.as_ref().map_or(0, |entry| entry.revision);
-        // An unreadable lease costs no more than a replay from the stream's start.
-        let old = entry.and_then(|entry| v1::ShardLease::decode(entry.value).ok()).unwrap_or_default();
-        if old.holder != identity && roster.is_alive(&old.holder) {
+        let mut lease = Self::read(bus, shard).await?;
+        if lease.value.holder != identity && roster.is_alive(&lease.value.holder) {
             return Ok(None);
         }
         // The clock keeps epochs rising even if the bucket is lost.
-        let epoch = old.epoch.saturating_add(1).max(now().millis() as u64);
-        let mut lease =
-            Self { store, key, revision, value: v1::ShardLease { holder: identity.into(), epoch, ..old } };
+        lease.value.epoch = lease.value.epoch.saturating_add(1).max(now().millis() as u64);
+        lease.value.holder = identity.into();
         lease.write().await?;
         Ok(Some(lease))
+    }
+
+    /// Releases the lease if it is still in our name, as after a handover that has failed. While we are alive, its next
+    /// owner would wait for ever.
+    pub(super) async fn disown(bus: &Bus, shard: Shard, identity: &str) -> Result<()> {
+        let lease = Self::read(bus, shard).await?;
+        if lease.value.holder == identity { lease.release().await } else { Ok(()) }
     }
 
     pub(super) fn epoch(&self) -> u64 {

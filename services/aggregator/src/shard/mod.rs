@@ -31,6 +31,8 @@ struct Task {
     roster: watch::Receiver<Roster>,
     nodes: Nodes,
     workloads: Workloads,
+    /// Whether the lease may be in our name.
+    may_hold: bool,
 }
 
 /// Runs until shutdown.
@@ -42,6 +44,7 @@ pub(crate) async fn run(shard: Shard, context: Arc<Context>, roster: watch::Rece
         workloads: Workloads::new(context.clone()),
         context,
         roster,
+        may_hold: false,
     };
     while let Some(lease) = shutdown.run_until_cancelled(task.take_over()).await {
         task.context.metrics.shards.inc();
@@ -60,19 +63,23 @@ impl Task {
             let roster = self.roster.borrow_and_update().clone();
             let Context { bus, identity, .. } = &*self.context;
             match roster.owner(self.shard) {
-                Some(owner) if owner == identity => match Lease::acquire(bus, self.shard, identity, &roster)
-                    .await
-                {
-                    Ok(Some(lease)) => {
-                        self.nodes.restore(self.shard).await;
-                        return lease;
+                Some(owner) if owner == identity => {
+                    self.may_hold = true;
+                    match Lease::acquire(bus, self.shard, identity, &roster).await {
+                        Ok(Some(lease)) => {
+                            self.nodes.restore(self.shard).await;
+                            return lease;
+                        }
+                        Ok(None) => {}
+                        Err(error) => {
+                            tracing::debug!(shard = %self.shard, "cannot take the lease: {error:#}")
+                        }
                     }
-                    Ok(None) => {}
-                    Err(error) => tracing::debug!(shard = %self.shard, "cannot take the lease: {error:#}"),
-                },
+                }
                 Some(_) => {
                     self.nodes.clear();
                     self.workloads.clear();
+                    self.may_hold = self.may_hold && Lease::disown(bus, self.shard, identity).await.is_err();
                 }
                 None => {}
             }
