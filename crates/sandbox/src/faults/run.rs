@@ -84,13 +84,14 @@ impl Run {
         self.has_its_peak(node).await
     }
 
-    /// Sends one more sample, so that the answer has to come from the windows.
+    /// Sends further samples, so that the answer has to come from the windows. One would not do: the load that follows
+    /// from a sample is published once, and is lost if its stream has no leader just then.
     pub(super) async fn has_its_peak(&self, node: &str) -> Result<()> {
         let sent_at = now() - Duration::from_millis(1);
-        publish(&self.system.bus, steady(node, 0.1, 1, 0)).await?;
         for aggregator in AGGREGATORS.map(|index| &self.system.replicas[index].service) {
             let load = self
                 .comes_to_hold(async || {
+                    publish(&self.system.bus, steady(node, 0.1, 1, 0)).await?;
                     Some(aggregator.load(node).await?)
                         .filter(|it| it.sampled_at >= sent_at)
                         .context("the load is old")

@@ -39,7 +39,10 @@ impl Course {
 
 /// Returns the course of each process, and what has happened to pods.
 pub async fn run(length: Duration) -> Result<(Vec<Course>, Tally)> {
-    let mut run = Run::new(System::start("", &[]).await?, Rng::with_seed(1));
+    // A node that has gone is remembered for as long as the window of the peak, which must be short beside the run.
+    let policy =
+        format!("windows: {{average: 1m, peak: {}m}}", (length.as_secs() / 60 / PARTS as u64).max(1));
+    let mut run = Run::new(System::start(&policy, &[]).await?, Rng::with_seed(1));
     let readings = run.watched(async |run| churn(run, length).await).await?;
     let courses = run.system.replicas.iter().enumerate().map(|(index, replica)| {
         let part =

@@ -121,13 +121,17 @@ impl System {
             format!("--exporter-port={}", stand_ins.exporter_port),
             kubeconfig(&cluster.kubeconfig(User::Collector)),
         ];
+        let policy = [format!(
+            "--policy={}",
+            sandbox.write("policy.yaml", format!("sizing: {{mode: apply}}\n{policy}"))?
+        )];
         let mut replicas = vec![
             start("collector", &source, &[])?,
-            start("aggregator", &[], &[])?,
-            start("aggregator", &[], &[])?,
-            start("annotator", &[kubeconfig(&cluster.kubeconfig(User::Annotator))], &[])?,
+            start("aggregator", &[], &policy)?,
+            start("aggregator", &[], &policy)?,
+            start("annotator", &[kubeconfig(&cluster.kubeconfig(User::Annotator))], &policy)?,
         ];
-        let policy = sandbox.write("policy.yaml", format!("sizing: {{mode: apply}}\n{policy}"))?;
+
         let (mut proxies, mut webhooks) = (Vec::new(), Vec::new());
         for aggregator in AGGREGATORS {
             let (proxy, address) =
@@ -136,8 +140,7 @@ impl System {
                 kubeconfig(&proxy.kubeconfig),
                 format!("--aggregator-url={}", replicas[aggregator].service.grpc),
             ];
-            let newer =
-                [format!("--policy={policy}"), format!("--webhook-addr={address}"), certificates.clone()];
+            let newer = [policy[0].clone(), format!("--webhook-addr={address}"), certificates.clone()];
             replicas.push(start("scheduler", &common, &[newer, ELECTION.map(String::from)].concat())?);
             proxies.push(proxy);
             webhooks.push(address);
