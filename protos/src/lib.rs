@@ -34,6 +34,9 @@ pub mod v1 {
 /// The encoded descriptors of every file, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
+/// The most moves that `ListMoves` answers with.
+pub const MAX_MOVES: usize = 1000;
+
 #[cfg(test)]
 mod tests {
     use prost::Message;

@@ -1,8 +1,6 @@
 //! Real workloads, made by the real controller manager.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -10,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
 use plimsoll_engine::model::Quantity;
 use plimsoll_sandbox::objects::{With, container, controller, hoarder, named, node, pod};
+use plimsoll_sandbox::packing::{self, Row};
 use plimsoll_sandbox::{Cluster, StandIns, until, until_within};
 use plimsoll_tools::Tool;
 use serde_json::{Value, json};
@@ -76,25 +75,18 @@ async fn the_main_job_passes_on_an_older_api_server(api_server: Tool) -> Result<
 }
 
 /// Each row's name, and its CPU, memory and whole GPUs as a resource list.
-fn openb(path: &Path) -> Result<Vec<(String, Value)>> {
-    let row = |line: &str| match line.split(',').collect::<Vec<_>>()[..] {
-        [name, cpu, memory, gpus, ..] => Ok((
-            name.into(),
-            json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi"), "example.com/gpu": gpus}),
-        )),
-        _ => anyhow::bail!("a short row: {line}"),
+fn resource_lists(rows: Vec<Row>) -> Vec<(String, Value)> {
+    let list = |Row { name, millicores, mebibytes, gpus, .. }| {
+        let (cpu, memory) = (format!("{millicores}m"), format!("{mebibytes}Mi"));
+        (name, json!({"cpu": cpu, "memory": memory, "example.com/gpu": gpus.to_string()}))
     };
-    fs::read_to_string(path)?.lines().skip(1).map(row).collect()
+    rows.into_iter().map(list).collect()
 }
 
 #[tokio::test]
 #[ignore = "reads public data: see PLIMSOLL_DATA in docs/contributing.md"]
 async fn a_production_clusters_pods_fill_it_with_no_node_overcommitted() -> Result<()> {
-    let folder = public_data("openb")?;
-    let (nodes, pods) = (
-        openb(&folder.join("openb_node_list_all_node.csv"))?,
-        openb(&folder.join("openb_pod_list_default.csv"))?,
-    );
+    let [nodes, pods] = packing::read(&public_data("openb")?)?.map(resource_lists);
     let cluster = Cluster::start().await?;
     let objects = nodes.iter().map(|(name, all)| node(name).with(json!({"status": {"allocatable": all, "capacity": all}}))).chain(
         pods.iter().map(|(name, wanted)| pod(name, "0").spec(json!({"containers": [container(wanted.clone()).with(json!({"resources": {"limits": wanted}}))]}))),

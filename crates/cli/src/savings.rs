@@ -1,6 +1,7 @@
 //! `plimsoll savings`.
 
 use anyhow::Result;
+use plimsoll_protos::MAX_MOVES;
 use serde::Serialize;
 
 use crate::moves::{self, Move};
@@ -115,7 +116,7 @@ fn sentence(sized: usize, given_back: Amount, moves: usize) -> String {
     let moved = match moves {
         0 => "no pod has".into(),
         1 => "1 pod has".into(),
-        1000.. => format!("at least {moves} pods have"),
+        MAX_MOVES.. => format!("at least {moves} pods have"),
         _ => format!("{moves} pods have"),
     };
     format!("{sizing}, and {moved} been moved in the last week.")

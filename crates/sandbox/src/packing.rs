@@ -18,10 +18,24 @@ pub struct Packing {
     pub allocated: Vec<(&'static str, Vec<u64>)>,
 }
 
+/// What a node of the trace offers, or a pod requests.
+#[non_exhaustive]
+pub struct Row {
+    /// The node's or the pod's.
+    pub name: String,
+    /// Of CPU.
+    pub millicores: u32,
+    /// Of memory.
+    pub mebibytes: u32,
+    /// How many whole GPUs.
+    pub gpus: u32,
+}
+
 /// A pod that asks for part of a GPU takes a whole one.
 pub fn compare(openb: &Path, seeds: u64) -> Result<Packing> {
-    let nodes = shapes(&openb.join("openb_node_list_all_node.csv"))?;
-    let pods = shapes(&openb.join("openb_pod_list_default.csv"))?;
+    let shape =
+        |row: Row| Shape::new(row.millicores.into(), f64::from(row.mebibytes) * 1_048_576.0, row.gpus);
+    let [nodes, pods] = read(openb)?.map(|rows| rows.into_iter().map(shape).collect::<Vec<_>>());
     let most_allocated = |resources: Value| {
         let strategy = json!({"scoringStrategy": {"type": "MostAllocated", "resources": resources}});
         json!({"pluginConfig": [{"name": "NodeResourcesFit", "args": strategy}]})
@@ -49,14 +63,22 @@ pub fn compare(openb: &Path, seeds: u64) -> Result<Packing> {
     Ok(Packing { gpus: nodes.iter().map(|node| u64::from(node.gpus)).sum(), allocated })
 }
 
-fn shapes(path: &Path) -> Result<Vec<Shape>> {
-    let shape = |line: &str| match line.split(',').collect::<Vec<_>>()[..] {
-        [_, cpu, mebibytes, gpus, ..] => {
-            Ok(Shape::new(cpu.parse()?, mebibytes.parse::<f64>()? * 1_048_576.0, gpus.parse()?))
-        }
+/// The trace's nodes, and its pods.
+pub fn read(openb: &Path) -> Result<[Vec<Row>; 2]> {
+    Ok([rows(&openb.join("openb_node_list_all_node.csv"))?, rows(&openb.join("openb_pod_list_default.csv"))?])
+}
+
+fn rows(path: &Path) -> Result<Vec<Row>> {
+    let row = |line: &str| match line.split(',').collect::<Vec<_>>()[..] {
+        [name, cpu, memory, gpus, ..] => Ok(Row {
+            name: name.into(),
+            millicores: cpu.parse()?,
+            mebibytes: memory.parse()?,
+            gpus: gpus.parse()?,
+        }),
         _ => bail!("a short row: {line}"),
     };
     let text = std::fs::read_to_string(path)
         .with_context(|| format!("cannot read {}: set PLIMSOLL_DATA", path.display()))?;
-    text.lines().skip(1).map(shape).collect()
+    text.lines().skip(1).map(row).collect()
 }

@@ -11,7 +11,7 @@ use plimsoll_engine::{Move, Purpose};
 use plimsoll_load::Time;
 use plimsoll_load::profile::Workload;
 use plimsoll_protos::v1::move_service_server::MoveService;
-use plimsoll_protos::{timestamp, v1};
+use plimsoll_protos::{MAX_MOVES, timestamp, v1};
 use plimsoll_runtime::bus::{Bus, Followed, Letter, MOVES, Outbox, Position, Stream};
 use plimsoll_runtime::metrics::Registry;
 use prost::Message;
@@ -19,7 +19,6 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Result};
 
 const VERSION: u32 = 1;
-const REMEMBERED: usize = 1000;
 const KEPT_FOR: Duration = Duration::from_hours(168);
 /// A pod that is made later than this after its predecessor's end is not taken for its replacement.
 const REPLACED_WITHIN: Duration = Duration::from_mins(2);
@@ -51,7 +50,7 @@ pub(crate) struct Moves {
 impl Moves {
     pub(crate) fn new(bus: Option<Bus>, registry: &mut Registry) -> Self {
         let durable =
-            bus.map(|bus| (bus, Outbox::new(registry, "plimsoll_scheduler_move_records", REMEMBERED)));
+            bus.map(|bus| (bus, Outbox::new(registry, "plimsoll_scheduler_move_records", MAX_MOVES)));
         Self { made: Mutex::default(), durable }
     }
 
@@ -82,7 +81,7 @@ impl Moves {
             Some(known) => known.replacement = moved.replacement.or(known.replacement.take()),
             None => made.push_back(moved),
         }
-        if made.len() > REMEMBERED {
+        if made.len() > MAX_MOVES {
             made.pop_front();
         }
     }
@@ -148,7 +147,7 @@ impl Successions {
         record.destination = destination.to_string();
         let made = now - ROUNDING..now + pod.life.grace_period.min(KEPT_FOR) + REPLACED_WITHIN;
         self.open.retain(|open| now < open.made.end + BOUND_WITHIN);
-        self.open.truncate(REMEMBERED);
+        self.open.truncate(MAX_MOVES);
         self.open.push(Open {
             record,
             keeps_its_name: workload.kind == "StatefulSet",
