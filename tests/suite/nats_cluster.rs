@@ -3,11 +3,14 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-
+use futures::StreamExt;
+use futures::future::join_all;
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_protos::{timestamp, v1};
-use plimsoll_runtime::bus::{Bus, DECISIONS, LOAD, MOVES, PROFILES, SAMPLES, USAGE};
+use plimsoll_runtime::bus::{
+    Bus, CHECKPOINTS, DECISIONS, Followed, LOAD, MOVES, PROFILES, Position, SAMPLES, USAGE,
+};
 use plimsoll_runtime::now;
 
 use plimsoll_sandbox::objects::{node, pod};
@@ -111,6 +114,37 @@ async fn each_of_three_servers_can_be_killed_and_nothing_that_is_stored_is_lost(
         println!("Without server {index}, every node had new load after {:.1?}", since.elapsed());
         until(is_stored).await?;
         nats.servers[index].process.restart()?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_is_stored_is_found_while_a_server_that_has_lost_its_disk_catches_up() -> Result<()> {
+    const STORED: u64 = 1000;
+    let cluster = Cluster::start().await?;
+    let mut nats = NatsCluster::start(&cluster, json!({})).await?;
+    let bus = Nats::admin(&cluster.sandbox, &nats.flags).await?;
+    let subject = |node: u64| CHECKPOINTS.sharded_subject(&node.to_string());
+    for node in 1..=STORED {
+        until(async || {
+            bus.publish(CHECKPOINTS, subject(node), vec![0; 30_000].into(), None).await?.stored().await
+        })
+        .await?;
+    }
+    let finds_the_last = async || {
+        let first = bus.follow(CHECKPOINTS, subject(STORED), Position::default()).next().await;
+        matches!(first, Some(Followed::Message(_)))
+    };
+    for server in 0..nats.servers.len() {
+        nats.servers[server].process.kill();
+        nats.servers[server].wipe()?;
+        until(async || {
+            let found = join_all((0..8).map(|_| finds_the_last())).await;
+            assert_eq!(found, [true; 8], "while server {server} catches up");
+            ensure!(nats.messages(server).await? >= Some(STORED), "server {server} is behind");
+            Ok(())
+        })
+        .await?;
     }
     Ok(())
 }

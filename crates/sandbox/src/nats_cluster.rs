@@ -76,6 +76,11 @@ impl NatsCluster {
         })
     }
 
+    /// How many messages one of the servers has stored.
+    pub async fn messages(&self, server: usize) -> Result<Option<u64>> {
+        Ok(get(&format!("{}/jsz", self.pages[server])).await?.parse::<Value>()?["messages"].as_u64())
+    }
+
     /// Fails unless each server holds every stream, and has caught up.
     pub async fn is_whole(&self) -> Result<()> {
         for page in &self.pages {

@@ -19,6 +19,8 @@ use crate::{Backoff, Clock, now};
 
 /// How many messages may be on their way to one reader.
 const BATCH: usize = 256;
+/// How many consumers are made in the hope that one lands on its stream's leader. One in three does, among three servers.
+const PLACEMENTS: usize = 32;
 /// The server's clock is not read more often than this for messages that belie it.
 const DOUBT_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -113,6 +115,27 @@ impl Bus {
         Ok(consumer)
     }
 
+    /// The same, on the server that leads the stream. A cluster puts a consumer on any of the stream's servers, and one
+    /// that has just come back gives out the little that it has so far as all there is.
+    async fn consume_at_leader(
+        &self,
+        stream: &OpenStream,
+        filter: &str,
+        from: DeliverPolicy,
+    ) -> Result<PullConsumer> {
+        let Some(cluster) = stream.cached_info().cluster.as_ref().filter(|it| !it.replicas.is_empty()) else {
+            return self.consume(stream, filter, from).await;
+        };
+        ensure!(cluster.leader.is_some(), "the stream has no leader");
+        for _ in 1..PLACEMENTS {
+            let consumer = self.consume(stream, filter, from).await?;
+            if consumer.cached_info().cluster.as_ref().is_none_or(|it| it.leader == cluster.leader) {
+                return Ok(consumer);
+            }
+        }
+        self.consume(stream, filter, from).await
+    }
+
     /// Reads the server's clock again if a message that has just been stored disagrees with it.
     async fn check_clock(&self, stream: Stream, stored_at: Time) {
         let now = self.clock.now();
@@ -199,7 +222,11 @@ impl Follower {
             self.position = Position { stream_created_at, sequence: 0 };
         }
         let from = DeliverPolicy::ByStartSequence { start_sequence: self.position.sequence + 1 };
-        let consumer = self.bus.consume(&stream, &self.filter, from).await?;
+        let consumer = if self.stream.is_memory() {
+            self.bus.consume_at_leader(&stream, &self.filter, from).await?
+        } else {
+            self.bus.consume(&stream, &self.filter, from).await?
+        };
         let backlog = Some(consumer.cached_info().num_pending);
         let messages = within(
             consumer

@@ -165,6 +165,11 @@ impl Stream {
         [USAGE.name, PROFILES.name, HISTORIES.name, MOVES.name, TRIALS.name].contains(&self.name)
     }
 
+    /// Whether it holds what nobody would send again, so that a reader who starts must find all of it.
+    pub(super) fn is_memory(&self) -> bool {
+        [CHECKPOINTS.name, PROFILES.name, HISTORIES.name, MOVES.name].contains(&self.name)
+    }
+
     pub(super) fn config(&self, replicas: usize) -> Config {
         let is_bucket = self.name.starts_with("KV_");
         Config {

@@ -58,6 +58,8 @@ impl<'a> Round<'a> {
         }
         sleep(faults.iter().map(|fault| fault.lasts()).max().unwrap_or_default()).await;
         self.rng.shuffle(&mut cures);
+        // The last release may restore nothing from a NATS server that is catching up, so it is gone before one returns.
+        cures.sort_by_key(|cure| !matches!(cure, Cure::Upgrade));
         for cure in cures {
             self.apply(cure).await?;
             sleep(Duration::from_millis(self.rng.u64(..200))).await;
