@@ -97,8 +97,8 @@ fn check_types() -> Result<()> {
 /// Runs the tests whose names hold one of `filters`, or else all.
 pub(crate) fn test(filters: &[String]) -> Result<()> {
     build("--all-targets")?;
-    // Most tests start an API server, and each of those takes several hundred MiB.
-    let threads = format!("--test-threads={}", std::thread::available_parallelism()?.get().min(6));
+    // Most tests spend half of their time waiting. They also start an API server, which takes several hundred MiB.
+    let threads = format!("--test-threads={}", (2 * std::thread::available_parallelism()?.get()).min(6));
     let with_data = public_data().is_dir().then_some("--include-ignored");
     run(cargo()?
         .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", &threads])
