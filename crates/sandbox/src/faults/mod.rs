@@ -3,6 +3,7 @@
 
 mod audit;
 mod checker;
+mod evidence;
 mod fault;
 mod flow;
 pub mod planted;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use fastrand::Rng;
 
 use super::audit::Tally;
+use super::evidence;
 use super::fault::{Deck, Fault, Part};
 use super::round::Round;
 use super::run::Run;
@@ -57,7 +58,8 @@ impl Series {
         };
         match result.await {
             Err(error) => {
-                Err(error.context(format!("the logs are in {}", run.system.keep_logs()?.display())))
+                let folder = evidence::keep(&run.system).await?;
+                Err(error.context(format!("the logs and the last state are in {}", folder.display())))
             }
             report => report,
         }

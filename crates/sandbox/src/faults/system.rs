@@ -1,6 +1,6 @@
 //! The whole of Plimsoll, with two replicas where it matters, and everything around it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, bail};
@@ -176,17 +176,6 @@ impl System {
             [false, true] => Ok(1),
             both => bail!("the schedulers lead: {both:?}"),
         }
-    }
-
-    /// Copies every process's log to a folder that outlasts the sandbox.
-    pub(super) fn keep_logs(&self) -> Result<PathBuf> {
-        let folder = tempfile::Builder::new().prefix("plimsoll-logs-").tempdir()?.keep();
-        for entry in std::fs::read_dir(self.cluster.sandbox.folder())?.flatten() {
-            if entry.path().extension().is_some_and(|it| it == "log") {
-                std::fs::copy(entry.path(), folder.join(entry.file_name()))?;
-            }
-        }
-        Ok(folder)
     }
 }
 
