@@ -213,6 +213,25 @@ async fn devices_stay_charged_while_the_answer_to_their_write_is_lost() -> Resul
 }
 
 #[tokio::test]
+async fn a_device_is_free_again_if_its_claim_is_seen_cleared_before_its_pod_is_seen_gone() -> Result<()> {
+    let (site, [claim, first], next) = (Site::start(1).await?, user("first", 1), user("next", 1));
+    site.create_all([slice("n0", 1), claim, ranked("high", first.clone())]).await?;
+    site.create_all(next.clone()).await?;
+    let caught_up = CancellationToken::new();
+    let lags = Meddle::Hold(caught_up.clone());
+    let is_watch_of_pods = |line: &str| line.contains("/pods?") && line.contains("watch=true");
+    let proxy = Proxy::start(&site, move |line| is_watch_of_pods(line).then(|| lags.clone())).await?;
+    let _scheduler = scheduler_with(&site, &proxy.kubeconfig, &[]).await?;
+    site.node_of(&first).await?;
+    site.waits_with(&next[1], "too few are free").await?;
+    site.delete(&first).await?;
+    until(async || site.allocated_devices().await?.eq(&0).then_some(()).context("it is still allocated"))
+        .await?;
+    caught_up.cancel();
+    site.node_of(&next[1]).await.map(drop)
+}
+
+#[tokio::test]
 async fn a_higher_priority_evicts_the_holder_of_a_device_but_nobody_for_a_claim_that_would_still_fail()
 -> Result<()> {
     let (site, [claim, holder]) = (Site::start(1).await?, user("holder", 1));

@@ -36,7 +36,9 @@ mod txn;
 
 pub(crate) use amounts::{Amount, Amounts};
 pub use claim_binding::{Choice, ClaimBinding};
-pub(crate) use devices::{Cause, ClaimState, Demand, DeviceEvent, Devices, Misfit, Slice, Verdict};
+pub(crate) use devices::{
+    Cause, ClaimState, ClaimWrite, Demand, DeviceEvent, Devices, Misfit, Slice, Verdict,
+};
 pub use devices::{ClaimRelease, ClaimReservation, DeviceUpdate, ExtendedClaim};
 pub(crate) use disruptions::EvictionCost;
 pub(crate) use event::{ClusterEvent, EventKind};

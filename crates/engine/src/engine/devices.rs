@@ -4,6 +4,7 @@ use plimsoll_load::Time;
 
 use super::Engine;
 use crate::NodeGpus;
+use crate::cache::ClaimWrite;
 use crate::model::{DeviceId, Key};
 use crate::plugins::GpuCounter;
 
@@ -11,12 +12,25 @@ impl Engine {
     /// Says that an allocation is about to be written. Its devices then stay charged until the claim has been seen
     /// with it or is gone, whatever becomes of the pod.
     pub fn claim_write_sent(&mut self, claim: &Key, now: Time) {
-        self.cache.devices.count_write(&self.cache.nodes, claim, Some(now));
+        self.count_write(claim, ClaimWrite::Sent(now));
     }
 
     /// Says that such a write has been refused, or was not made after all.
     pub fn claim_write_refused(&mut self, claim: &Key) {
-        let events = self.cache.devices.count_write(&self.cache.nodes, claim, None);
+        self.count_write(claim, ClaimWrite::Refused);
+    }
+
+    /// Says that such a write has given the claim this resourceVersion. Once the claim has been seen at that version or
+    /// a later one, it is believed even if it has no allocation.
+    pub fn claim_write_accepted(&mut self, claim: &Key, version: &str) {
+        // Versions that are not numbers have no order, and leave the write in doubt.
+        if let Ok(version) = version.parse() {
+            self.count_write(claim, ClaimWrite::Accepted(version));
+        }
+    }
+
+    fn count_write(&mut self, claim: &Key, write: ClaimWrite) {
+        let events = self.cache.devices.count_write(&self.cache.nodes, claim, write);
         self.notice_devices(events);
     }
 

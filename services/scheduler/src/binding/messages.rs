@@ -47,6 +47,8 @@ pub(crate) struct Decided<R> {
 /// How the writes to a pod's ResourceClaims have ended.
 #[derive(Debug)]
 pub(crate) struct Reserved {
+    /// The claims that have been allocated, each with its version afterwards.
+    pub(crate) written: Vec<(Key, Name)>,
     /// The claims whose allocations this call has certainly not written.
     pub(crate) unwritten: Vec<Key>,
     /// With the pod's version, if the pod was written to as well.

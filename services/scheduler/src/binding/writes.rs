@@ -46,6 +46,9 @@ impl<R: Clone> Step<'_, R> {
     pub(super) fn take_answer(&mut self, Answer { pod, version, reply }: Answer<R>) {
         let key = &pod.key;
         if let Reply::Reserve(reserved) = &reply {
+            for (claim, version) in &reserved.written {
+                self.engine.claim_write_accepted(claim, version);
+            }
             reserved.unwritten.iter().for_each(|claim| self.engine.claim_write_refused(claim));
         }
         if let Reply::Bind(attempt, result) = &reply {

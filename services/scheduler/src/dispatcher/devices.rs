@@ -49,34 +49,35 @@ impl Writer {
         observed: &ObservedPod,
         reservations: &[ClaimReservation],
     ) -> Reserved {
-        let mut pod_version = None;
+        let (mut written, mut pod_version) = (Vec::new(), None);
         for (index, reservation) in reservations.iter().enumerate() {
-            let (mut may_be_written, mut result) = (false, Ok(()));
-            if let Err(error) = self.reserve(&observed.pod, reservation, &mut may_be_written).await {
-                result = Err(error);
-            } else if let Some(extended) = &reservation.extended {
-                let [_, status] = convert::extended_claim(&reservation.claim, &observed.pod, extended);
-                result = self
-                    .name_extended_claim(&observed.pod, status)
-                    .await
-                    .map(|version| pod_version = Some(version));
-            }
-            if let Err(error) = result {
+            let mut may_be_written = false;
+            let result = async {
+                let version = self.reserve(&observed.pod, reservation, &mut may_be_written).await?;
+                written.extend(reservation.allocates.then(|| (reservation.claim.clone(), version)));
+                if let Some(extended) = &reservation.extended {
+                    let [_, status] = convert::extended_claim(&reservation.claim, &observed.pod, extended);
+                    pod_version = Some(self.name_extended_claim(&observed.pod, status).await?);
+                }
+                Ok(())
+            };
+            if let Err(error) = result.await {
                 let rest =
                     reservations[index + usize::from(may_be_written)..].iter().filter(|it| it.allocates);
-                return Reserved { unwritten: rest.map(|it| it.claim.clone()).collect(), result: Err(error) };
+                let unwritten = rest.map(|it| it.claim.clone()).collect();
+                return Reserved { written, unwritten, result: Err(error) };
             }
         }
-        Reserved { unwritten: Vec::new(), result: Ok(pod_version) }
+        Reserved { written, unwritten: Vec::new(), result: Ok(pod_version) }
     }
 
-    /// `may_be_written` is set unless it is certain that the allocation was not.
+    /// Returns the claim's version afterwards. `may_be_written` is set unless it is certain that the allocation was not.
     async fn reserve(
         &self,
         pod: &Pod,
         wanted: &ClaimReservation,
         may_be_written: &mut bool,
-    ) -> Result<(), WriteError> {
+    ) -> Result<Name, WriteError> {
         let (key, mut known) = (&wanted.claim, ResourceClaim::default());
         (known.uid, known.version, known.is_protected) =
             (wanted.uid.clone(), wanted.version.clone(), wanted.is_protected);
@@ -100,7 +101,7 @@ impl Writer {
             known = self.get_claim(key).await?;
         };
         let is_as_decided = written.allocation.is_some_and(|own| is_same(&own, &wanted.allocation));
-        is_as_decided.then_some(()).ok_or_else(|| overtaken(key, "has been given other devices"))
+        is_as_decided.then_some(written.version).ok_or_else(|| overtaken(key, "has been given other devices"))
     }
 
     async fn write_reservation(

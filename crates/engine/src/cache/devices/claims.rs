@@ -12,6 +12,15 @@ use crate::model::{Allocation, Consumer, DeviceId, Key, Name, ResourceClaim};
 /// By then the API server has given up on a write, and a watch has either shown it or been found broken.
 const DOUBT: Duration = Duration::from_mins(3);
 
+/// What has become of a write of the allocation that is assumed for a claim.
+#[derive(Clone, Copy)]
+pub(crate) enum ClaimWrite {
+    Sent(Time),
+    Refused,
+    /// With the resourceVersion that it has given the claim.
+    Accepted(u64),
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ClaimState {
     /// `None` for one that is yet to be made.
@@ -23,6 +32,8 @@ pub(crate) struct ClaimState {
     /// How many writes of `assumed` have been sent and not refused, and when the last was.
     pub(crate) sent: u32,
     pub(crate) sent_at: Time,
+    /// The resourceVersion that the claim had after the last of those, if its answer has come.
+    pub(crate) written_version: Option<u64>,
 }
 
 impl ClaimState {
@@ -49,8 +60,13 @@ impl ClaimState {
 
     /// Without what no longer holds. An assumption ends only when no write can still make it true unseen.
     fn settled(mut self) -> Option<Self> {
+        // The allocation may have been cleared again before the pod is seen to be gone, or without being seen at all.
+        let seen = self.observed.as_ref().and_then(|claim| claim.version.parse().ok());
+        if self.written_version.take_if(|version| Some(*version) <= seen).is_some() {
+            self.sent = 0;
+        }
         if self.users.is_empty() && (self.sent == 0 || self.written().is_some()) {
-            (self.assumed, self.sent) = (None, 0);
+            (self.assumed, self.sent, self.written_version) = (None, 0, None);
         }
         (self.observed.is_some() || self.assumed.is_some()).then_some(self)
     }

@@ -8,7 +8,7 @@ mod state;
 mod verdicts;
 mod writes;
 
-pub(crate) use claims::ClaimState;
+pub(crate) use claims::{ClaimState, ClaimWrite};
 pub(crate) use inventory::Slice;
 pub use state::DeviceUpdate;
 pub(crate) use state::{DeviceEvent, Devices};

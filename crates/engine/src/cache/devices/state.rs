@@ -8,7 +8,7 @@ use plimsoll_load::Time;
 use plimsoll_load::gpu::GpuLoad;
 use rustc_hash::FxHashMap;
 
-use super::claims::{ClaimState, Claims};
+use super::claims::{ClaimState, ClaimWrite, Claims};
 use super::inventory::{Extent, Inventory, Pool, Slice};
 use super::load::GpuLoads;
 use super::selection::Selectors;
@@ -129,19 +129,16 @@ impl Devices {
         (old, events)
     }
 
-    /// Notes that a write of what was assumed for a claim has been sent, or with `None` that one was refused.
-    pub(crate) fn count_write(
-        &mut self,
-        nodes: &Nodes,
-        key: &Key,
-        sent_at: Option<Time>,
-    ) -> Vec<DeviceEvent> {
+    pub(crate) fn count_write(&mut self, nodes: &Nodes, key: &Key, write: ClaimWrite) -> Vec<DeviceEvent> {
         let Some(mut state) = self.claims.get(key).filter(|state| state.assumed.is_some()).cloned() else {
             return Vec::new();
         };
-        match sent_at {
-            Some(at) => (state.sent, state.sent_at) = (state.sent.saturating_add(1), at),
-            None => state.sent = state.sent.saturating_sub(1),
+        match write {
+            ClaimWrite::Sent(at) => {
+                (state.sent, state.sent_at, state.written_version) = (state.sent.saturating_add(1), at, None)
+            }
+            ClaimWrite::Refused => state.sent = state.sent.saturating_sub(1),
+            ClaimWrite::Accepted(version) => state.written_version = Some(version),
         }
         self.set_claim(nodes, key, Some(state)).1
     }

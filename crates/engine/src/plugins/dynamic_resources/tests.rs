@@ -3,11 +3,11 @@ use std::sync::Arc;
 use proptest::prelude::*;
 
 use crate::model::{
-    Attribute, Device, DeviceClaim, DeviceClass, DeviceConstraint, DeviceRequest, Pod, PodClaim, PodExtras,
-    Reach, ResourceSlice,
+    Attribute, Device, DeviceClaim, DeviceClass, DeviceConstraint, DeviceRequest, Key, Pod, PodClaim,
+    PodExtras, Reach, ResourceClaim, ResourceSlice,
 };
 use crate::testing::{at, node, pod, seeded};
-use crate::{Decision, DeviceUpdate, Engine, Update};
+use crate::{Decision, DeviceUpdate, Engine, Outcome, Update};
 
 const SIDE: &str = "example.com/side";
 
@@ -95,4 +95,34 @@ fn a_hopeless_constraint_on_the_last_request_ends_within_the_bound() {
     requests.push((2, 64));
     let decision = decide(&sides, &requests, &[20]);
     assert!(decision.answer().contains("timed out trying to allocate devices"), "{}", decision.answer());
+}
+
+#[test]
+fn a_device_is_charged_until_its_claim_is_seen_past_the_write_in_whatever_order_the_news_comes() {
+    let request = DeviceRequest { class: "any".into(), count: Some(1), ..DeviceRequest::default() };
+    let devices = Arc::new(DeviceClaim { requests: vec![vec![request]], ..DeviceClaim::default() });
+    let (key, user) = (Key::new("default", "job"), |name| Pod { has_resource_claims: true, ..pod(name, 0) });
+    let extras = |claim| PodExtras { resource_claims: vec![claim], ..PodExtras::default() };
+    let see_unallocated = |engine: &mut Engine, version: &str| {
+        let claim = ResourceClaim { version: version.into(), devices: devices.clone(), ..Default::default() };
+        engine.apply(Update::Devices(DeviceUpdate::Claim(key.clone(), Some(claim.into()))));
+    };
+    let is_free = |engine: &mut Engine| {
+        engine.decide_with(&user("next"), extras(PodClaim::Imagined(devices.clone())), at(1)).answer() == "a"
+    };
+    let news: [&dyn Fn(&mut Engine); 3] =
+        [&|it| it.claim_write_accepted(&key, "10"), &|it| it.delete("job"), &|it| see_unallocated(it, "11")];
+    for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+        let mut engine = engine(&[0]);
+        see_unallocated(&mut engine, "8");
+        engine.apply(Update::PodExtras(key.clone(), Some(extras(PodClaim::Named("job".into())).into())));
+        assert!(matches!(engine.submit(user("job"), 0).outcome, Outcome::Place(_)));
+        engine.claim_write_sent(&key, at(0));
+        see_unallocated(&mut engine, "9");
+        let freed = order.map(|index| {
+            news[index](&mut engine);
+            is_free(&mut engine)
+        });
+        assert_eq!(freed, [false, false, true], "{order:?}");
+    }
 }
