@@ -74,6 +74,38 @@ async fn a_leader_that_steps_down_keeps_the_lease_until_its_binds_have_ended() -
 }
 
 #[tokio::test]
+async fn a_bind_of_the_last_leader_cannot_land_once_the_next_has_begun_to_place() -> Result<()> {
+    let (cluster, late, next_may_bind) =
+        (Cluster::start().await?, CancellationToken::new(), CancellationToken::new());
+    let (lingers, waits) = (Meddle::Linger(late.clone()), Meddle::Hold(next_may_bind.clone()));
+    cluster.create_all([node("a"), pod("web", "1")]).await?;
+    // It must not void the bind itself.
+    let last = Proxy::start(&cluster, move |line| {
+        let refusal = line.contains("web/status").then_some(Meddle::Refuse(500));
+        refusal.or_else(|| line.contains("web/binding").then(|| lingers.clone()))
+    })
+    .await?;
+    let mut fails_once = once("web/status", Meddle::Refuse(500));
+    let next = Proxy::start(&cluster, move |line| {
+        fails_once(line).or_else(|| line.contains("web/binding").then(|| waits.clone()))
+    })
+    .await?;
+    let start = async |proxy: &Proxy| {
+        Service::start(&cluster.sandbox, "scheduler", &["--kubeconfig", &proxy.kubeconfig]).await
+    };
+    let leader = start(&last).await?;
+    last.has_received("web/binding").await?;
+    assert_eq!(cluster.get(&pod("web", "1")).await?["metadata"]["annotations"], json!(null));
+    let _standby = start(&next).await?;
+    leader.process.terminate()?;
+    next.has_received("web/binding").await?;
+    late.cancel();
+    last.has_answered("web/binding", 409).await?;
+    next_may_bind.cancel();
+    cluster.node_of(&pod("web", "1")).await.map(drop)
+}
+
+#[tokio::test]
 async fn a_leader_whose_writes_to_pods_all_fail_makes_way() -> Result<()> {
     let cluster = Cluster::start().await?;
     let (proxy, leader, _standby) = two_schedulers(&cluster).await?;

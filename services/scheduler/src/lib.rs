@@ -14,6 +14,7 @@
 mod binding;
 mod dispatcher;
 mod extenders;
+mod fence;
 mod grpc;
 mod pflag;
 mod placeholders;
@@ -47,6 +48,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::dispatcher::{BASIC_RIGHTS, DEVICE_RIGHTS, EVICT, FURTHER_RIGHTS, WriteHealth, Writer};
 use crate::extenders::Extenders;
+use crate::fence::Fence;
 use crate::grpc::{Inspector, Question};
 use crate::placeholders::Placeholders;
 use crate::recorders::{Decisions, Events, Metrics, Moves, Recorders};
@@ -146,6 +148,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let recorders = Recorders::new(decisions.clone(), moves.clone(), events, metrics, duties.names);
     let reviewer =
         trial.clone().map(|keeper| Reviewer::new(keeper, decisions.clone(), &mut service.registry));
+    let fence = (!settings.shadow).then(|| Fence::new(&duties, writer.clone()));
     let scheduler =
         Scheduler::new(&duties, policy.borrow().clone(), writer, recorders, reviewer, write_health);
     secure_port.map(|port| port.serve(&duties.config, client, leadership.mandate(), &service)).transpose()?;
@@ -156,7 +159,7 @@ pub async fn run(settings: &Settings, mut service: Service) -> Result<()> {
     let work = async {
         let schedule = async {
             // On a worker it shares a thread with the requests that it makes, and need not wake another.
-            let result = tokio::spawn(scheduler.run(sources, shutdown)).await;
+            let result = tokio::spawn(scheduler.run(sources, fence, shutdown)).await;
             stopped.cancel();
             tokio::join!(OptionFuture::from(trial.as_deref().map(Keeper::finish)), leadership.resign());
             let _ = tokio::time::timeout(FLUSH, write_events).await;

@@ -181,7 +181,9 @@ fn spread() {
 #[test]
 fn a_nominee_sleeps_until_the_last_of_its_victims_has_gone() {
     let (mut engine, victims) = (Engine::with("", [node("a", &[])]), ["x", "y", "z"]);
-    victims.iter().for_each(|name| engine.run(pod(name, 2500), "a"));
+    for name in victims {
+        engine.run(pod(name, 2500), "a");
+    }
     engine.submit(Pod { priority: 10, ..pod("high", 8000) }, 0);
     let decisions = victims.map(|name| {
         engine.delete(name);

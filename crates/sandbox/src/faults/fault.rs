@@ -59,6 +59,8 @@ pub(super) enum Part {
     Binds,
     Webhook,
     Clocks,
+    /// A new leader's defence against the last one's bindings, which the last release lacks.
+    Fence,
 }
 
 impl Fault {
@@ -69,13 +71,19 @@ impl Fault {
             AnnotatorKilled => &[Part::Annotator],
             LeaderKilled | LeaderStopped | LeaderFrozen | LeaderCutOff => &[Part::Leader],
             StandbyKilled => &[Part::Standby],
-            RollingUpgrade => {
-                &[Part::Collector, Part::Aggregator, Part::Annotator, Part::Leader, Part::Standby]
-            }
+            RollingUpgrade => &[
+                Part::Collector,
+                Part::Aggregator,
+                Part::Annotator,
+                Part::Leader,
+                Part::Standby,
+                Part::Fence,
+            ],
             NatsServerKilled | NatsServerFrozen | NatsServerWiped | NatsQuorumLost | NatsDiskFull
             | NatsWiped => &[Part::Nats],
             WatchesStall | WatchesRefused | ReadsCutShort => &[Part::Reads],
-            BindsConflict | BindsThrottled | BindAnswersLost | BindsLandLate => &[Part::Binds],
+            BindsConflict | BindsThrottled | BindAnswersLost => &[Part::Binds],
+            BindsLandLate => &[Part::Binds, Part::Fence],
             WebhookRefuses | WebhookHangs => &[Part::Webhook],
             ClocksStepForward | ClocksStepBack => &[Part::Clocks],
             ApiServerKilled | AnswersSlow | WatchesExpire | EvictionAnswersLost | ClaimAnswersCutShort

@@ -71,7 +71,7 @@ pub(crate) struct Writer {
 
 impl Writer {
     /// Makes a call, unless the Lease is lost.
-    pub(super) async fn call<T>(
+    pub(crate) async fn call<T>(
         &self,
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, WriteError> {

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::StreamExt;
+use futures::future::OptionFuture;
+use futures::stream::FuturesUnordered;
 use plimsoll_engine::LoadData;
 use plimsoll_load::Policy;
 use plimsoll_runtime::{Check, ticker};
@@ -12,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::Scheduler;
 use crate::binding::{CallKind, Event, Reply};
 use crate::dispatcher::{Completed, STALLED_AFTER};
+use crate::fence::Fence;
 use crate::grpc::Question;
 use crate::watches::{Freshness, Input, SampleTraces};
 
@@ -45,20 +49,26 @@ pub(crate) struct Sources {
 }
 
 impl Scheduler {
-    pub(crate) async fn run(mut self, mut sources: Sources, shutdown: CancellationToken) {
+    pub(crate) async fn run(
+        mut self,
+        mut sources: Sources,
+        fence: Option<Fence>,
+        shutdown: CancellationToken,
+    ) {
         let (mut ticker, mut batch) = (ticker(Duration::from_secs(1)), Vec::new());
         let (mut led, mut quiet_until) = (!self.leader.is_elected(), Instant::now());
+        let mut fencing = FuturesUnordered::new();
         loop {
             let leads = self.leader.holds();
             if std::mem::replace(&mut led, leads) != leads {
+                fencing.clear();
                 if leads {
-                    sources.freshness.take_over(Instant::now());
-                    sources.relist_pods.notify_one();
-                    sources.relist_claims.notify_one();
+                    fencing.push(OptionFuture::from(fence.as_ref().map(Fence::raise)));
                 }
                 self.step(Event::LeaderChanged);
             }
-            let (is_working, mut decided) = (leads && sources.freshness.is_current(), 0);
+            let (is_working, mut decided) =
+                (leads && fencing.is_empty() && sources.freshness.is_current(), 0);
             if is_working && self.dispatcher.pause().is_none() {
                 while decided < DECISIONS && self.schedule_one(&sources.traces) {
                     decided += 1;
@@ -76,6 +86,11 @@ impl Scheduler {
             let due_in = due_in.into_iter().chain(review_in).min();
             tokio::select! {
                 () = shutdown.cancelled() => break,
+                Some(_) = fencing.next() => {
+                    sources.freshness.take_over(Instant::now());
+                    sources.relist_pods.notify_one();
+                    sources.relist_claims.notify_one();
+                }
                 1.. = sources.inputs.recv_many(&mut batch, INPUTS) => self.take_inputs(&mut batch, &mut sources.freshness),
                 Some(completed) = self.dispatcher.completed() => self.take_completed(completed),
                 Some(answered) = self.consulting.answered() => {

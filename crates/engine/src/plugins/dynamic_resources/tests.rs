@@ -115,7 +115,7 @@ fn a_device_is_charged_until_its_claim_is_seen_past_the_write_in_whatever_order_
     for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
         let mut engine = engine(&[0]);
         see_unallocated(&mut engine, "8");
-        engine.apply(Update::PodExtras(key.clone(), Some(extras(PodClaim::Named("job".into())).into())));
+        engine.apply(Update::PodExtras(key.clone(), Some(extras(PodClaim::Named("job".into())))));
         assert!(matches!(engine.submit(user("job"), 0).outcome, Outcome::Place(_)));
         engine.claim_write_sent(&key, at(0));
         see_unallocated(&mut engine, "9");
