@@ -59,7 +59,7 @@ pub(super) enum Part {
     Binds,
     Webhook,
     Clocks,
-    /// A new leader's defence against the last one's bindings, which the last release lacks.
+    /// A new leader's defence against the last one's bindings.
     Fence,
 }
 
@@ -71,6 +71,7 @@ impl Fault {
             AnnotatorKilled => &[Part::Annotator],
             LeaderKilled | LeaderStopped | LeaderFrozen | LeaderCutOff => &[Part::Leader],
             StandbyKilled => &[Part::Standby],
+            // The last release has no fence, and its aggregator forgets nodes by its own clock.
             RollingUpgrade => &[
                 Part::Collector,
                 Part::Aggregator,
