@@ -1,18 +1,22 @@
 //! No decision rests on two machines' clocks agreeing.
 
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use plimsoll_load::windows::NodeWindows;
-use plimsoll_load::{Policy, Sample, Time};
+use plimsoll_load::{Policy, Sample, Signal, Time};
 use plimsoll_protos::v1;
 use plimsoll_runtime::bus::CHECKPOINTS;
 use plimsoll_runtime::now;
 use plimsoll_sandbox::objects::{node, pod};
 use plimsoll_sandbox::{Cluster, Nats, Sandbox, Service, User, until};
+use plimsoll_tools::Tool;
 use prost::Message;
 
 use crate::support::{HOLD, QUICK, Suite, cpu_is, has_nodes, publish, steady};
+
+const CHECKPOINTED: &str = "plimsoll_aggregator_checkpoints_total";
 
 #[tokio::test]
 async fn windows_that_a_jump_of_the_brokers_clock_has_left_in_the_future_are_dropped() -> Result<()> {
@@ -33,6 +37,44 @@ async fn windows_that_a_jump_of_the_brokers_clock_has_left_in_the_future_are_dro
     publish(&bus, steady("a", 1.0, 1, 0)).await?;
     cpu_is(&aggregator, "a", 100).await?;
     aggregator.reports("clocks", false, "in the future were dropped").await.map(drop)
+}
+
+#[tokio::test]
+async fn an_aggregator_keeps_its_windows_while_its_own_clock_jumps_forward_and_back() -> Result<()> {
+    let sandbox = Sandbox::new()?;
+    let nats = Nats::start(&sandbox).await?;
+    let (bus, mut command) = (nats.bus().await?, Command::new(Service::binary("plimsoll-aggregator")?));
+    command.env("LD_PRELOAD", Tool::FAKETIME.path()?).env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    command
+        .env("FAKETIME_TIMESTAMP_FILE", sandbox.write("clock", "+0m")?)
+        .env("FAKETIME_CACHE_DURATION", "1");
+    let args = ["--nats-url", &nats.url, "--checkpoint-interval=100ms"];
+    let mut aggregator = Service::spawn_as(command, &sandbox, "aggregator", &args)?;
+    aggregator.ready().await?;
+    // Enough for every shard to have one.
+    let nodes: Vec<_> = (0..100).map(|index| format!("n{index}")).collect();
+    let send = async |cpu, from, to| {
+        let before = aggregator.metric(CHECKPOINTED, &[]).await? as i64;
+        publish(&bus, nodes.iter().flat_map(|node| steady(node, cpu, from, to)).collect::<Vec<_>>()).await?;
+        aggregator.metric_reaches(CHECKPOINTED, &[], |stored| stored >= before + nodes.len() as i64).await
+    };
+    send(0.9, 12, 6).await?;
+    for hours in [3, 0, -3, 0] {
+        sandbox.write("clock", format!("{hours:+}h"))?;
+        until(async || {
+            let ahead =
+                plimsoll_protos::time(aggregator.status().await?.now, "now")?.millis() - now().millis();
+            ((ahead - hours * 3_600_000).abs() < 60_000).then_some(()).context("it has not jumped")
+        })
+        .await?;
+        send(0.1, 1, 0).await?;
+        for node in &nodes {
+            let cpu =
+                until(async || aggregator.load(node).await?.signals[Signal::Cpu].context("no CPU")).await?;
+            assert!(cpu.peak.get() > 0.89, "{node} has lost its peak at {hours:+} h");
+        }
+    }
+    Ok(())
 }
 
 /// Starts a service whose clock is so many minutes from that of NATS and the API server.

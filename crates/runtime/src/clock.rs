@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::TryFutureExt;
@@ -19,10 +18,28 @@ use crate::now;
 /// How long every answer must show that an API server's clock has jumped. Several servers may answer in turn.
 const PROOF: Duration = Duration::from_secs(5);
 
-/// Another machine's clock. It agrees with ours until it is seen not to.
+/// Another machine's clock. It agrees with ours until it is seen not to, and once seen it does not jump with ours.
 #[derive(Clone, Debug, Default)]
 pub struct Clock {
-    millis_ahead: Arc<AtomicI64>,
+    last: Arc<Mutex<Option<Sighting>>>,
+}
+
+/// How far the other clock was ahead at a moment, which is given by both of our own clocks.
+#[derive(Clone, Copy, Debug)]
+struct Sighting {
+    millis_ahead: i64,
+    at: (Time, Instant),
+}
+
+impl Sighting {
+    fn millis_ahead_at(self, (time, instant): (Time, Instant)) -> i64 {
+        let is_notable = |millis: &i64| millis.abs() > Clock::TOLERANCE.as_millis() as i64;
+        let our_jump = time.millis() - (self.at.0 + instant.duration_since(self.at.1)).millis();
+        if !is_notable(&our_jump) {
+            return self.millis_ahead;
+        }
+        Some(self.millis_ahead - our_jump).filter(is_notable).unwrap_or(0)
+    }
 }
 
 impl Clock {
@@ -31,7 +48,8 @@ impl Clock {
 
     /// What it shows now.
     pub fn now(&self) -> Time {
-        self.from_ours(now())
+        let ours = now();
+        Time::from_millis(ours.millis() + self.millis_ahead_at(ours))
     }
 
     /// What it shows at a time of ours.
@@ -46,16 +64,28 @@ impl Clock {
 
     /// How far it is ahead of ours. That is exactly 0 while the two agree.
     pub fn millis_ahead(&self) -> i64 {
-        self.millis_ahead.load(Ordering::Relaxed)
+        self.millis_ahead_at(now())
+    }
+
+    fn millis_ahead_at(&self, ours: Time) -> i64 {
+        let at = (ours, Instant::now());
+        self.last.lock().map_or(0, |last| last.millis_ahead_at(at))
+    }
+
+    fn set(&self, millis_ahead: i64) {
+        let at = (now(), Instant::now());
+        *self.last.lock() = Some(Sighting { millis_ahead, at });
     }
 
     /// Notes that it showed `theirs` at some moment within `ours`, such as between a request and its answer.
     pub fn observe(&self, theirs: Time, ours: Range<Time>) {
-        self.millis_ahead.store(self.estimate(theirs, ours), Ordering::Relaxed);
+        self.set(self.estimate(theirs, ours));
     }
 
     fn estimate(&self, theirs: Time, ours: Range<Time>) -> i64 {
-        let [least, most] = [ours.end, ours.start].map(|ours| theirs.millis() - ours.millis());
+        // Our clock may have been set back in between.
+        let [least, most] =
+            [ours.end.max(ours.start), ours.end.min(ours.start)].map(|ours| theirs.millis() - ours.millis());
         let slack = Self::TOLERANCE.as_millis() as i64;
         let is_possible = |ahead: &i64| (least - slack..=most + slack).contains(ahead);
         [self.millis_ahead(), 0].into_iter().find(is_possible).unwrap_or(least.midpoint(most))
@@ -99,13 +129,12 @@ impl Listener {
     }
 
     fn weigh(&self, millis_ahead: i64, now: Instant) {
-        let mut trust = self.trust.lock();
+        let (mut trust, differs) = (self.trust.lock(), millis_ahead != self.clock.millis_ahead());
         *trust = match *trust {
-            _ if millis_ahead == self.clock.millis_ahead() => Trust::Confirmed,
-            Trust::Confirmed => Trust::DoubtedSince(now),
-            Trust::DoubtedSince(since) if now < since + PROOF => Trust::DoubtedSince(since),
-            Trust::Untested | Trust::DoubtedSince(_) => {
-                self.clock.millis_ahead.store(millis_ahead, Ordering::Relaxed);
+            Trust::Confirmed if differs => Trust::DoubtedSince(now),
+            Trust::DoubtedSince(since) if differs && now < since + PROOF => Trust::DoubtedSince(since),
+            _ => {
+                self.clock.set(millis_ahead);
                 Trust::Confirmed
             }
         };
@@ -129,6 +158,20 @@ mod tests {
         );
         assert_eq!((clock.from_ours(at(0)), clock.to_ours(at(0))), (at(3600), at(-3600)));
         assert_eq!([ahead(-10, 0..0), ahead(0, 0..14), ahead(1, 0..0)], [-10, -10, 0]);
+    }
+
+    #[test]
+    fn a_jump_of_our_own_clock_does_not_move_it() {
+        let (at, then) = (|second: i64| Time::from_millis((1_000_000 + second) * 1000), Instant::now());
+        let a_minute_later = |ahead: i64, ours: i64| {
+            let sighting = Sighting { millis_ahead: ahead * 1000, at: (at(0), then) };
+            sighting.millis_ahead_at((at(ours), then + Duration::from_mins(1))) / 1000
+        };
+        assert_eq!([60, 61, 3660, -40].map(|ours| a_minute_later(0, ours)), [0, 0, -3600, 100]);
+        assert_eq!([60, 59, -39, 160].map(|ours| a_minute_later(-100, ours)), [-100, -100, 0, -200]);
+        let clock = Clock::default();
+        clock.observe(at(0), at(3600)..at(0));
+        assert_eq!(clock.millis_ahead(), 0, "ours was set back during the request");
     }
 
     #[test]
