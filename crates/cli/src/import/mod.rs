@@ -134,9 +134,11 @@ fn advise(plugin: Plugin, draft: &Draft, report: &mut Report) {
         );
     }
     report.step(if is_classic {
-"Run Plimsoll in shadow beside the old scheduler first. Use the preset adaptive for that, since classic reads \
-             annotations and none is written in shadow."
-} else { "Run Plimsoll in shadow beside the old scheduler first." });
+        "Run Plimsoll in shadow beside the old scheduler first. Use the preset adaptive for that, since classic \
+         reads annotations and none is written in shadow."
+    } else {
+        "Run Plimsoll in shadow beside the old scheduler first."
+    });
     report.step(
         "The webhook passes over pods that name another scheduler. Either stop the old one and take its name with \
          --scheduler-name, or remove that name from the pods' templates. Two schedulers must never share a name.",

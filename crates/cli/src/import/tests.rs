@@ -139,8 +139,9 @@ fn cranes_stock_policy_becomes_classic_with_its_limits_and_no_others() {
         "data.notes dropped",
         "--prometheus-url http://prometheus:9090 ",
         "Try adaptive",
-        "relaxAfter",
+        "since classic reads annotations",
     ]);
+    assert!(!imported.report.contains("relaxAfter"), "classic has pods wait anyway");
 }
 
 #[test]
