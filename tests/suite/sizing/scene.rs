@@ -154,14 +154,11 @@ impl Scene {
     pub(super) async fn replace(&self, app: &Value) -> Result<String> {
         let before = self.running(app).await?;
         self.suite.cluster.delete(&json!(before[0])).await?;
-        until(async || {
-            let new =
-                self.pods(app).await?.into_iter().find(|pod| before.iter().all(|old| old.uid() != pod.uid()));
-            let new = new.context("no replacement")?;
-            ensure!(new.metadata.generation == Some(1), "it has been resized since");
-            Ok(requests(&new))
-        })
-        .await
+        let is_new = |pod: &Pod| before.iter().all(|old| old.uid() != pod.uid());
+        let new =
+            until(async || self.pods(app).await?.into_iter().find(is_new).context("no replacement")).await?;
+        ensure!(new.metadata.generation == Some(1), "it has been resized since");
+        Ok(requests(&new))
     }
 
     /// The notes of the Events of this reason about objects whose names begin so.
