@@ -79,6 +79,7 @@ impl Fault {
                 Part::Leader,
                 Part::Standby,
                 Part::Fence,
+                Part::Clocks,
             ],
             NatsServerKilled | NatsServerFrozen | NatsServerWiped | NatsQuorumLost | NatsDiskFull
             | NatsWiped => &[Part::Nats],
