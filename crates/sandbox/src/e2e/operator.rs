@@ -58,7 +58,7 @@ pub(super) async fn check(cluster: &Cluster) -> Result<()> {
     let operator = user(cluster, "operator", &[reader, reads]).await?;
     says(&operator, "top", true, "USE is a node's average").await?;
     says(&operator, "explain web", true, "http://jaeger.invalid/trace/").await?;
-    says(&operator, "waste", true, "readings in").await?;
+    says(&operator, "waste", true, "readings over").await?;
     says(&operator, "doctor", true, "the only one has load data").await?;
 
     println!("Without one of those rights:");
