@@ -56,6 +56,28 @@ async fn a_leader_whose_watch_of_pods_is_refused_resigns_and_recovers() -> Resul
 }
 
 #[tokio::test]
+async fn a_watch_that_ends_early_is_broken_only_if_it_has_delivered_nothing() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let proxy = Proxy::start(&cluster, |line| is_watch_of("pods", line).then_some(Meddle::EndEarly)).await?;
+    let leader = Service::start(&cluster.sandbox, "scheduler", &["--kubeconfig", &proxy.kubeconfig]).await?;
+    cluster.create(&node("a")).await?;
+    cluster.place(&pod("first", "100m")).await?;
+    let lists = || proxy.count("/pods?") - proxy.count("/pods?&watch=true");
+    let (lists_before, requests_before) = (lists(), proxy.count("/pods?"));
+    for name in ["second", "third", "fourth"] {
+        cluster.place(&pod(name, "100m")).await?;
+    }
+    ensure!(proxy.count("/pods?") >= requests_before + 3, "the watch was not opened again");
+    ensure!(lists() == lists_before, "the pods were listed again");
+
+    proxy.set_rule(|line| is_watch_of("pods", line).then_some(Meddle::CutShort));
+    cluster.create(&pod("fifth", "100m")).await?;
+    cluster.create(&pod("sixth", "100m")).await?;
+    leader.reports("pods", false, "it ends as soon as it opens").await?;
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_leader_that_steps_down_keeps_the_lease_until_its_binds_have_ended() -> Result<()> {
     let (cluster, never) = (Cluster::start().await?, CancellationToken::new());
     let (proxy, leader, standby) = two_schedulers(&cluster).await?;

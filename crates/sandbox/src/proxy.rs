@@ -9,7 +9,7 @@ use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use futures::future::OptionFuture;
-use futures::{AsyncBufReadExt, FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{AsyncBufReadExt, FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use http::StatusCode;
 use kube::Client;
 use parking_lot::Mutex;
@@ -41,6 +41,8 @@ pub enum Meddle {
     Delay(Duration),
     /// Its answer breaks off in the middle of the first piece.
     CutShort,
+    /// Its answer ends after the first line, which for a watch is one event.
+    EndEarly,
     /// It takes effect, but is answered with a timeout.
     LoseAnswer,
     /// It is passed on once the token is cancelled.
@@ -187,6 +189,7 @@ impl Shared {
                 answer
             }
             Some(Meddle::CutShort) => forward.await.map(cut_short),
+            Some(Meddle::EndEarly) => forward.await.map(end_early),
             Some(Meddle::LoseAnswer) => forward.await.map(|_| failure(504)),
             Some(Meddle::Hold(token)) => {
                 token.cancelled().await;
@@ -211,12 +214,20 @@ fn cut_short(mut answer: Response) -> Response {
     })
 }
 
+fn end_early(answer: Response) -> Response {
+    answer.map(|body| Body::from_stream(lines(body).take(1).map_ok(|line| line + "\n")))
+}
+
+fn lines(body: Body) -> impl Stream<Item = std::io::Result<String>> {
+    body.into_data_stream().map_err(std::io::Error::other).into_async_read().lines()
+}
+
 fn rewrite(mut answer: Response, texts: &'static [(&str, &str)]) -> Response {
     answer.headers_mut().remove("content-length");
     answer.map(|body| {
-        let lines = body.into_data_stream().map_err(std::io::Error::other).into_async_read().lines();
         Body::from_stream(
-            lines.map_ok(|line| texts.iter().fold(line, |line, (old, new)| line.replace(old, new)) + "\n"),
+            lines(body)
+                .map_ok(|line| texts.iter().fold(line, |line, (old, new)| line.replace(old, new)) + "\n"),
         )
     })
 }
@@ -225,9 +236,8 @@ fn rewrite(mut answer: Response, texts: &'static [(&str, &str)]) -> Response {
 fn upgrade(mut answer: Response, version: &'static str) -> Response {
     answer.headers_mut().remove("content-length");
     answer.map(|body| {
-        let (lines, mut text) =
-            (body.into_data_stream().map_err(std::io::Error::other).into_async_read().lines(), String::new());
-        Body::from_stream(lines.try_filter_map(move |line| {
+        let mut text = String::new();
+        Body::from_stream(lines(body).try_filter_map(move |line| {
             text += &line;
             let value = text.parse().ok().inspect(|_| text.clear());
             ready(Ok(value.map(|value| format!("{}\n", newer::upgrade(value, version)))))

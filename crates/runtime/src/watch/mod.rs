@@ -203,6 +203,14 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watch<K> {
 type Lines = BoxStream<'static, std::io::Result<String>>;
 type Step<K> = (Vec<Event<K>>, State);
 
+/// One request's stream of changes.
+struct Open {
+    lines: Lines,
+    since: Instant,
+    /// Whether it has told of any object. A bookmark does not count.
+    has_delivered: bool,
+}
+
 enum State {
     Starting,
     Listing {
@@ -210,10 +218,7 @@ enum State {
         since: Instant,
     },
     Opening,
-    Watching {
-        lines: Lines,
-        since: Instant,
-    },
+    Watching(Open),
     /// Pausing after a failure.
     BackingOff(Box<State>),
     Absent,
@@ -248,7 +253,9 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
             }
             State::Listing { continue_token, since } => self.list(continue_token, since).await,
             State::Opening => match self.watch.open(&self.version).await {
-                Ok(lines) => (Vec::new(), State::Watching { lines, since: Instant::now() }),
+                Ok(lines) => {
+                    (Vec::new(), State::Watching(Open { lines, since: Instant::now(), has_delivered: false }))
+                }
                 Err(error) if error.code() == Some(GONE) => self.expire(),
                 // As in client-go: a server that says no may no longer know this version, as after a restore.
                 Err(error) if error.code().is_some_and(|code| code != BUSY) => {
@@ -256,7 +263,7 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
                 }
                 Err(error) => self.fail(error, State::Opening),
             },
-            State::Watching { lines, since } => self.read(lines, since).await,
+            State::Watching(open) => self.read(open).await,
             State::BackingOff(next) => {
                 self.backoff.wait().await;
                 (Vec::new(), *next)
@@ -326,17 +333,17 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
         (gone.chain([Event::Absent]).collect(), State::Absent)
     }
 
-    async fn read(&mut self, mut lines: Lines, since: Instant) -> Step<K> {
-        let is_proven = since.elapsed() >= PROBATION;
+    async fn read(&mut self, mut open: Open) -> Step<K> {
+        let is_proven = open.since.elapsed() >= PROBATION;
         if is_proven {
             self.backoff.reset();
             if std::mem::take(&mut self.is_broken) {
-                return self.recover(State::Watching { lines, since });
+                return self.recover(State::Watching(open));
             }
         }
-        let deadline = if self.is_broken { since + PROBATION } else { Instant::now() + SILENCE };
-        let line = match timeout_at(deadline.into(), lines.next()).await {
-            Err(_) if self.is_broken => return (Vec::new(), State::Watching { lines, since }),
+        let deadline = if self.is_broken { open.since + PROBATION } else { Instant::now() + SILENCE };
+        let line = match timeout_at(deadline.into(), open.lines.next()).await {
+            Err(_) if self.is_broken => return (Vec::new(), State::Watching(open)),
             Err(_) => return self.fail("the connection has gone silent", State::Opening),
             Ok(line) => line.and_then(|line| decode::line(&line.ok()?)),
         };
@@ -356,13 +363,16 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Watcher<K> {
             Some(Line::Error(status)) if status.code == GONE => return self.expire(),
             Some(Line::Error(status)) => return self.fail(status.message, State::Starting),
             // Servers and load balancers end watches all the time, and one that opens again has missed nothing.
-            None if since.elapsed() >= PROBATION => {
+            None if open.since.elapsed() >= PROBATION => {
                 self.backoff.reset();
                 return (Vec::new(), State::Opening);
             }
+            // In a burst, the API server ends a watch as soon as its own buffer for it is full.
+            None if open.has_delivered => return (Vec::new(), State::Opening),
             None => return self.fail("it ends as soon as it opens", State::Opening),
         };
-        (event.into_iter().collect(), State::Watching { lines, since })
+        open.has_delivered |= event.is_some();
+        (event.into_iter().collect(), State::Watching(open))
     }
 
     fn recover(&mut self, watching: State) -> Step<K> {
