@@ -217,7 +217,7 @@ async fn speed(parts: &[Part], runs: usize) -> Result<()> {
             Part::Preemption => Backlog::Preemption.compare(runs).await?,
             Part::Latency => latency::compare(runs).await?,
             Part::Engine => engine::run(5000, runs, heap)?,
-            Part::Parked => latency::parked().await?,
+            Part::Parked => latency::parked(runs).await?,
             Part::Pipeline => pipeline::run().await?,
             Part::Collector => collector::run().await?,
             Part::Bounds => bounds::run().await?,

@@ -58,10 +58,24 @@ pub async fn compare(runs: usize) -> Result<()> {
     Ok(())
 }
 
-/// Prints the scheduler's CPU, and the latency of new pods, without and with 10,000 parked pods while every
-/// node's load changes every 2 s. Half of them are too large, and half are held for a pool that is hot.
-pub async fn parked() -> Result<()> {
-    let cluster = Cluster::start_from(&store().await?).await?;
+/// Prints the scheduler's CPU, and the latency of new pods, without and with 10,000 parked pods, as the
+/// medians of so many runs.
+pub async fn parked(runs: usize) -> Result<()> {
+    let (store, mut figures) = (store().await?, Vec::new());
+    for _ in 0..runs {
+        figures.push(without_and_with_parked(&store).await?);
+    }
+    for (index, name) in ["% of a core", "p50 in ms", "p99 in ms"].into_iter().enumerate() {
+        let [without, with] = [0, 1].map(|phase| median(figures.iter().map(|run| run[phase][index])));
+        println!("{name}: {without:.1} without, {with:.1} with, ratio {:.2}", with / without);
+    }
+    Ok(())
+}
+
+/// The percentage of a core at rest, and the median and 99th percentile of the latency, while every node's load
+/// changes every 2 s. Half of the parked pods are too large, and half are held for a pool that is hot.
+async fn without_and_with_parked(store: &Sandbox) -> Result<[[f64; 3]; 2]> {
+    let cluster = Cluster::start_from(store).await?;
     let cpu = |index| if index % 2 == 0 { 0.8 } else { feed::varied(index) };
     let load = LoadData::start(&cluster.sandbox, NODES, Duration::from_secs(2), cpu).await?;
     let mut scheduler =
@@ -71,13 +85,13 @@ pub async fn parked() -> Result<()> {
         let (cores, ()) =
             meter::cores(scheduler.process.id(), tokio::time::sleep(Duration::from_secs(15))).await?;
         let [p50, p99] = one_at_a_time(&cluster, 2 * parked..2 * parked + WARM_UP + PODS).await?;
+        let percent = 100.0 * cores;
         println!(
-            "{parked} parked: {:.1}% of a core; new pods take {p50:.1} ms, and {p99:.1} ms at p99",
-            100.0 * cores
+            "{parked} parked: {percent:.1}% of a core; new pods take {p50:.1} ms, and {p99:.1} ms at p99"
         );
-        anyhow::Ok(())
+        anyhow::Ok([percent, p50, p99])
     };
-    measure(0).await?;
+    let without = measure(0).await?;
 
     let pods = (PARKED..2 * PARKED).map(|index| {
         let large = json!({"containers": [container(json!({"cpu": "9"}))]});
@@ -99,5 +113,5 @@ pub async fn parked() -> Result<()> {
             .context("not all are parked")
     })
     .await?;
-    measure(PARKED).await
+    Ok([without, measure(PARKED).await?])
 }
