@@ -9,6 +9,7 @@ use kube::Api;
 use kube::api::ListParams;
 use plimsoll_protos::v1;
 use serde_json::{Value, json};
+use tokio::time::error::Elapsed;
 
 use super::fleet::{self, Contender, NODES, node_name};
 use super::{median, meter, millis};
@@ -88,7 +89,7 @@ impl Backlog {
             ours.push(
                 self.run(&store, async |cluster| Contender::plimsoll(cluster, self.size().0).await).await?,
             );
-            theirs.push(self.run(&store, async |cluster| Contender::peer(cluster)).await?);
+            theirs.push(self.run_peer(&store).await?);
             if matches!(self, Self::Plain | Self::Spread) {
                 ceiling.push(only_bind(&store).await?);
             }
@@ -112,6 +113,19 @@ impl Backlog {
             );
         }
         Ok(())
+    }
+
+    /// kube-scheduler at times leaves its last preemptor waiting. Such a run has no rate, so it gets another.
+    async fn run_peer(self, store: &Sandbox) -> Result<Figures> {
+        let run = || self.run(store, async |cluster| Contender::peer(cluster));
+        match run().await {
+            Err(error) if error.is::<Elapsed>() => {
+                eprintln!("  kube-scheduler stalled, and runs again: {error}");
+                run().await
+            }
+            figures => figures,
+        }
+        .context("kube-scheduler's run failed")
     }
 
     async fn run(
@@ -180,8 +194,9 @@ pub(super) async fn await_all(
 ) -> Result<Instant> {
     let mut first = None;
     for bound in 0..pods {
-        let next = tokio::time::timeout(STALL, bindings.next()).await.ok().flatten();
-        next.with_context(|| format!("only {bound} of {pods} pods were bound"))??;
+        let next = tokio::time::timeout(STALL, bindings.next()).await;
+        next.with_context(|| format!("only {bound} of {pods} pods were bound"))?
+            .context("the watch has ended")??;
         first.get_or_insert_with(Instant::now);
     }
     first.context("no pods")
