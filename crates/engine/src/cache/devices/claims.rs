@@ -41,7 +41,7 @@ impl ClaimState {
         self.observed.as_ref()?.allocation.as_ref()
     }
 
-    pub(crate) fn allocation(&self) -> Option<&Arc<Allocation>> {
+    fn allocation(&self) -> Option<&Arc<Allocation>> {
         self.written().or(self.assumed.as_ref())
     }
 
@@ -88,6 +88,15 @@ pub(crate) struct Claims {
 impl Claims {
     pub(crate) fn get(&self, claim: &Key) -> Option<&ClaimState> {
         self.states.get(claim)
+    }
+
+    /// What a pod that uses the claim must be placed by. While a write is in doubt, another leader or scheduler knows
+    /// nothing of it, and may give one of its devices away. The claim then needs new ones.
+    pub(crate) fn standing_allocation(&self, claim: &Key) -> Option<&Arc<Allocation>> {
+        let state = self.get(claim)?;
+        let is_written = |holder| self.get(holder).and_then(ClaimState::written).is_some();
+        let is_given_away = || state.taken().flat_map(|device| self.holders(device)).any(is_written);
+        state.written().or_else(|| state.assumed.as_ref().filter(|_| !is_given_away()))
     }
 
     pub(crate) fn holders(&self, device: &DeviceId) -> &[Key] {

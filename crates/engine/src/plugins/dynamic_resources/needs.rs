@@ -64,7 +64,7 @@ impl Needs {
         if self.includes(&key) {
             return Ok(());
         }
-        if let Some(allocation) = cache.devices.claims.get(&key).and_then(ClaimState::allocation) {
+        if let Some(allocation) = cache.devices.claims.standing_allocation(&key) {
             self.allocated.push((key, allocation.clone()));
         } else {
             self.unallocated.push(key);

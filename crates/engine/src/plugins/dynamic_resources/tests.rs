@@ -126,3 +126,38 @@ fn a_device_is_charged_until_its_claim_is_seen_past_the_write_in_whatever_order_
         assert_eq!(freed, [false, false, true], "{order:?}");
     }
 }
+
+#[test]
+fn a_device_whose_write_is_in_doubt_is_chosen_again_only_if_no_other_claim_has_got_it() {
+    let request = DeviceRequest { class: "any".into(), count: Some(1), ..DeviceRequest::default() };
+    let devices = Arc::new(DeviceClaim { requests: vec![vec![request]], ..DeviceClaim::default() });
+    let (key, job) = (Key::new("default", "job"), Pod { has_resource_claims: true, ..pod("job", 0) });
+    let see = |engine: &mut Engine, name, allocation| {
+        let claim = ResourceClaim { allocation, devices: devices.clone(), ..Default::default() };
+        engine.apply(Update::Devices(DeviceUpdate::Claim(Key::new("default", name), Some(claim.into()))));
+    };
+    let allocation = |decision: Decision| match decision.outcome {
+        Outcome::Place(place) => Some(place.devices[0].allocation.clone()),
+        Outcome::Wait(_) => None,
+    };
+    for (sides, has_spare) in [(&[0][..], false), (&[0, 0], true)] {
+        let mut engine = engine(sides);
+        see(&mut engine, "job", None);
+        let extras =
+            PodExtras { resource_claims: vec![PodClaim::Named("job".into())], ..PodExtras::default() };
+        engine.apply(Update::PodExtras(key.clone(), Some(extras)));
+        let first = allocation(engine.submit(job.clone(), 0));
+        engine.claim_write_sent(&key, at(0));
+        let retry = |engine: &mut Engine, seconds| {
+            engine.bind_failed(job.clone().into(), at(seconds - 20));
+            engine.advance(at(seconds));
+            allocation(engine.schedule_next(at(seconds), drop).unwrap().1)
+        };
+        assert_eq!(retry(&mut engine, 20), first);
+
+        see(&mut engine, "other", first.clone());
+        let second = retry(&mut engine, 40);
+        assert_ne!(second, first);
+        assert_eq!(second.is_some(), has_spare);
+    }
+}
