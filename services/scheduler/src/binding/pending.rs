@@ -35,6 +35,8 @@ pub(super) struct Pending<R> {
     pub(super) releases: Vec<ClaimRelease>,
     pub(super) cohort: Option<Cohort>,
     pub(super) is_writing: bool,
+    /// Whether the Lease has been lost since its node was chosen, so that another leader may have filled that node.
+    pub(super) is_outdated: bool,
     pub(super) evictions: Evictions,
     /// A version that the API server has moved on from.
     pub(super) superseded: Option<Name>,
@@ -119,6 +121,7 @@ impl<R> Pending<R> {
             releases: Vec::new(),
             cohort: None,
             is_writing: false,
+            is_outdated: false,
             evictions: Evictions::default(),
             superseded: None,
         }

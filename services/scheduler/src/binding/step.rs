@@ -78,11 +78,14 @@ impl<R> Step<'_, R> {
         self.report(key, Report::error(message));
     }
 
-    /// Gives up a placement that was decided for another pod than this has become, or for a gang that has failed,
-    /// once no write is under way.
+    /// Gives up a placement that was decided in an earlier term, for another pod than this has become, or for a gang
+    /// that has failed, once no write is under way.
     pub(super) fn release_if_changed(&mut self, key: &Key) {
         let Some(pending) = self.pods.by_key.get(key).filter(|pending| pending.is_unsent()) else { return };
         match (&pending.cohort, &pending.phase) {
+            _ if pending.is_outdated => {
+                self.release(key, "the scheduler lost its lease before the pod was bound".into())
+            }
             (Some(Cohort::Broken(message)), _) => self.release(key, message.clone()),
             (_, Phase::Assumed(attempt, _)) if attempt.pod.differs_from(&pending.observed.pod) => {
                 self.release(key, "the pod changed before it was bound".into())
@@ -93,7 +96,7 @@ impl<R> Step<'_, R> {
 
     /// A pod that is seen unbound at a later version than a bind was for is safe from that bind.
     pub(super) fn resolve_doubt(&mut self, key: &Key) {
-        let Some(Pending { observed, phase: Phase::Assumed(attempt, progress), report, .. }) =
+        let Some(Pending { observed, phase: Phase::Assumed(attempt, progress), report, is_outdated, .. }) =
             self.pods.by_key.get_mut(key)
         else {
             return;
@@ -102,7 +105,7 @@ impl<R> Step<'_, R> {
         if *version == observed.version {
             return;
         }
-        let is_as_decided = attempt.pod == observed.pod && observed.report != *report;
+        let is_as_decided = !*is_outdated && attempt.pod == observed.pod && observed.report != *report;
         if let Some(conflicts) = conflicts.filter(|_| is_as_decided) {
             *progress = Progress::Binding { conflicts };
         } else {

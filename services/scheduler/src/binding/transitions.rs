@@ -78,7 +78,7 @@ impl<R: Clone> Step<'_, R> {
     pub(super) fn follow(&mut self, Decided { pod, outcome, record }: Decided<R>) {
         let key = pod.key.clone();
         let Some(pending) = self.pods.by_key.get_mut(&key) else { return };
-        pending.cohort = None;
+        (pending.cohort, pending.is_outdated) = (None, false);
         match outcome {
             Outcome::Place(place) => {
                 let progress = if place.devices.is_empty() {
@@ -143,16 +143,18 @@ impl<R: Clone> Step<'_, R> {
         }
     }
 
-    /// Takes back the plans and placements that have not been sent: the next leader does not know of them.
+    /// Takes back the plans and placements that have not been sent: the next leader does not know of them. Those that
+    /// have been sent are not sent again.
     pub(super) fn release_unsent(&mut self) {
         for key in self.pods.by_key.keys().cloned().collect::<Vec<_>>() {
             self.spare(&key, |_| true);
             match self.pods.by_key.get_mut(&key) {
                 Some(Pending { phase: Phase::Queued, report, .. }) => *report = None,
-                Some(pending) if pending.is_unsent() => {
-                    self.release(&key, "the scheduler lost its lease before the pod was bound".into());
+                Some(pending) => {
+                    pending.is_outdated = true;
+                    self.release_if_changed(&key);
                 }
-                _ => {}
+                None => {}
             }
         }
         // The next leader may be about to bind with them, and otherwise finds them left over.

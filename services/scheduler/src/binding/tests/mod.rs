@@ -205,3 +205,27 @@ fn a_lost_lease_takes_back_what_was_not_sent_and_nothing_else() {
     world.answer(0);
     assert_eq!(endings(&world), [Ending::Bound, Ending::BindFailed]);
 }
+
+#[test]
+fn a_bind_that_outlasts_another_leaders_term_is_not_sent_again() {
+    let fates: [[fn(&mut World); 2]; 3] = [
+        [|world| world.answer(0), |_| {}],
+        [|_| {}, |world| world.answer(0)],
+        [|_| {}, |world| world.fail(0, refusal(429))],
+    ];
+    for [as_standby, as_leader_again] in fates {
+        let mut world = binding();
+        let ApiCall::Bind { attempt, .. } = &world.calls[0].request else { unreachable!() };
+        let node = attempt.node.clone();
+        world.set_leader(false);
+        // The other leader voids the bind, and gives its node to another pod.
+        world.server.update(&key(0), |_| {});
+        world.server.create(&key(1), 0);
+        world.server.update(&key(1), |stored| stored.node = Some(node));
+        as_standby(&mut world);
+        world.set_leader(true);
+        as_leader_again(&mut world);
+        world.settle();
+        assert_eq!(endings(&world), [Ending::BindFailed, Ending::Bound]);
+    }
+}
