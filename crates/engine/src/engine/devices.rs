@@ -9,8 +9,8 @@ use crate::model::{DeviceId, Key};
 use crate::plugins::GpuCounter;
 
 impl Engine {
-    /// Says that an allocation is about to be written. Its devices then stay charged until the claim has been seen
-    /// with it or is gone, whatever becomes of the pod.
+    /// Says that an allocation is about to be written. Its devices then stay charged until the write has ended and
+    /// its outcome has been seen, or the claim is gone, whatever becomes of the pod.
     pub fn claim_write_sent(&mut self, claim: &Key, now: Time) {
         self.count_write(claim, ClaimWrite::Sent(now));
     }
@@ -25,7 +25,15 @@ impl Engine {
     pub fn claim_write_accepted(&mut self, claim: &Key, version: &str) {
         // Versions that are not numbers have no order, and leave the write in doubt.
         if let Ok(version) = version.parse() {
-            self.count_write(claim, ClaimWrite::Accepted(version));
+            self.count_write(claim, ClaimWrite::ShownFrom(version));
+        }
+    }
+
+    /// Says that it is not known whether such a write has taken effect, or yet will. It can only while the claim has
+    /// the resourceVersion `precondition`, so the claim is believed once it has been seen at a later one.
+    pub fn claim_write_unanswered(&mut self, claim: &Key, precondition: &str) {
+        if let Ok(version) = precondition.parse::<u64>() {
+            self.count_write(claim, ClaimWrite::ShownFrom(version.saturating_add(1)));
         }
     }
 

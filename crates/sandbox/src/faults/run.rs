@@ -30,7 +30,8 @@ pub(super) struct Run {
 impl Run {
     pub(super) fn new(system: System, rng: Rng) -> Self {
         let flow = Arc::new(Flow::new((*system.cluster).clone(), rng));
-        Self { system, flow, tally: Arc::default(), patience: Duration::from_mins(2) }
+        // A device may rightly stay taken for three minutes, after a write that was lost on its way.
+        Self { system, flow, tally: Arc::default(), patience: Duration::from_mins(4) }
     }
 
     pub(super) fn tally(&self) -> Tally {

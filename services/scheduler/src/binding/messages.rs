@@ -49,6 +49,8 @@ pub(crate) struct Decided<R> {
 pub(crate) struct Reserved {
     /// The claims that have been allocated, each with its version afterwards.
     pub(crate) written: Vec<(Key, Name)>,
+    /// The claim that may have been, with the version that the write was meant for.
+    pub(crate) unanswered: Option<(Key, Name)>,
     /// The claims whose allocations this call has certainly not written.
     pub(crate) unwritten: Vec<Key>,
     /// With the pod's version, if the pod was written to as well.

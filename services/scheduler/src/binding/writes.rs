@@ -49,6 +49,9 @@ impl<R: Clone> Step<'_, R> {
             for (claim, version) in &reserved.written {
                 self.engine.claim_write_accepted(claim, version);
             }
+            if let Some((claim, version)) = &reserved.unanswered {
+                self.engine.claim_write_unanswered(claim, version);
+            }
             reserved.unwritten.iter().for_each(|claim| self.engine.claim_write_refused(claim));
         }
         if let Reply::Bind(attempt, result) = &reply {

@@ -51,9 +51,10 @@ impl Writer {
     ) -> Reserved {
         let (mut written, mut pod_version) = (Vec::new(), None);
         for (index, reservation) in reservations.iter().enumerate() {
-            let mut may_be_written = false;
+            let mut in_doubt = None;
             let result = async {
-                let version = self.reserve(&observed.pod, reservation, &mut may_be_written).await?;
+                let version = self.reserve(&observed.pod, reservation, &mut in_doubt).await?;
+                in_doubt = None;
                 written.extend(reservation.allocates.then(|| (reservation.claim.clone(), version)));
                 if let Some(extended) = &reservation.extended {
                     let [_, status] = convert::extended_claim(&reservation.claim, &observed.pod, extended);
@@ -62,21 +63,24 @@ impl Writer {
                 Ok(())
             };
             if let Err(error) = result.await {
-                let rest =
-                    reservations[index + usize::from(may_be_written)..].iter().filter(|it| it.allocates);
+                let unanswered = in_doubt.filter(|_| reservation.allocates);
+                let unanswered = unanswered.map(|version| (reservation.claim.clone(), version));
+                let was_sent = |claim: &Key| written.iter().chain(&unanswered).any(|(sent, _)| sent == claim);
+                let rest = reservations[index..].iter().filter(|it| it.allocates && !was_sent(&it.claim));
                 let unwritten = rest.map(|it| it.claim.clone()).collect();
-                return Reserved { written, unwritten, result: Err(error) };
+                return Reserved { written, unanswered, unwritten, result: Err(error) };
             }
         }
-        Reserved { written, unwritten: Vec::new(), result: Ok(pod_version) }
+        Reserved { written, unanswered: None, unwritten: Vec::new(), result: Ok(pod_version) }
     }
 
-    /// Returns the claim's version afterwards. `may_be_written` is set unless it is certain that the allocation was not.
+    /// Returns the claim's version afterwards. Unless it is certain that the allocation was not written, `in_doubt` is set
+    /// to the version that the write was meant for.
     async fn reserve(
         &self,
         pod: &Pod,
         wanted: &ClaimReservation,
-        may_be_written: &mut bool,
+        in_doubt: &mut Option<Name>,
     ) -> Result<Name, WriteError> {
         let (key, mut known) = (&wanted.claim, ResourceClaim::default());
         (known.uid, known.version, known.is_protected) =
@@ -94,7 +98,7 @@ impl Writer {
             if known.allocation.as_ref().is_some_and(|own| !is_same(own, &wanted.allocation)) {
                 return Err(overtaken(key, "has been given other devices"));
             }
-            match self.write_reservation(pod, wanted, known, may_be_written).await {
+            match self.write_reservation(pod, wanted, known, in_doubt).await {
                 Err(error) if error.code() == Some(409) && conflicts < MAX_CONFLICTS => conflicts += 1,
                 written => break written?,
             }
@@ -109,7 +113,7 @@ impl Writer {
         pod: &Pod,
         wanted: &ClaimReservation,
         mut known: ResourceClaim,
-        may_be_written: &mut bool,
+        in_doubt: &mut Option<Name>,
     ) -> Result<ResourceClaim, WriteError> {
         let (claims, name, params) = (self.claims(&wanted.claim), &wanted.claim.name, PatchParams::default());
         let consumer = json!({"resource": "pods", "name": *pod.key.name, "uid": *pod.uid});
@@ -131,8 +135,9 @@ impl Writer {
             patch["status"]["allocation"] = convert::allocation_status(&wanted.allocation);
         }
         let result = self.call(claims.patch_status(name, &params, &Patch::Strategic(patch))).await;
-        *may_be_written |=
-            !result.as_ref().is_err_and(|error| error.is_definite() || error.code() == Some(409));
+        if !result.as_ref().is_err_and(|error| error.is_definite() || error.code() == Some(409)) {
+            *in_doubt = Some(known.version);
+        }
         result.map(read)
     }
 

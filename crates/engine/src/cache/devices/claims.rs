@@ -17,8 +17,8 @@ const DOUBT: Duration = Duration::from_mins(3);
 pub(crate) enum ClaimWrite {
     Sent(Time),
     Refused,
-    /// With the resourceVersion that it has given the claim.
-    Accepted(u64),
+    /// From this resourceVersion on, the claim shows whether it has taken effect.
+    ShownFrom(u64),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -29,11 +29,11 @@ pub(crate) struct ClaimState {
     pub(crate) assumed: Option<Arc<Allocation>>,
     /// The pods that have been placed with it, and have not been seen bound.
     pub(crate) users: Vec<Consumer>,
-    /// How many writes of `assumed` have been sent and not refused, and when the last was.
+    /// How many writes of `assumed` are under way, and when the last was sent.
     pub(crate) sent: u32,
     pub(crate) sent_at: Time,
-    /// The resourceVersion that the claim had after the last of those, if its answer has come.
-    pub(crate) written_version: Option<u64>,
+    /// The resourceVersion that must be seen to know what has come of those that have ended.
+    pub(crate) awaited_version: Option<u64>,
 }
 
 impl ClaimState {
@@ -54,19 +54,21 @@ impl ClaimState {
         self.allocation().into_iter().flat_map(|allocation| allocation.taken())
     }
 
+    fn is_in_doubt(&self) -> bool {
+        self.sent > 0 || self.awaited_version.is_some()
+    }
+
     pub(super) fn has_outlived_doubt(&self, now: Time) -> bool {
-        self.sent > 0 && self.users.is_empty() && now.since(self.sent_at) > DOUBT
+        self.is_in_doubt() && self.users.is_empty() && now.since(self.sent_at) > DOUBT
     }
 
     /// Without what no longer holds. An assumption ends only when no write can still make it true unseen.
     fn settled(mut self) -> Option<Self> {
         // The allocation may have been cleared again before the pod is seen to be gone, or without being seen at all.
         let seen = self.observed.as_ref().and_then(|claim| claim.version.parse().ok());
-        if self.written_version.take_if(|version| Some(*version) <= seen).is_some() {
-            self.sent = 0;
-        }
-        if self.users.is_empty() && (self.sent == 0 || self.written().is_some()) {
-            (self.assumed, self.sent, self.written_version) = (None, 0, None);
+        self.awaited_version.take_if(|version| Some(*version) <= seen);
+        if self.users.is_empty() && !self.is_in_doubt() {
+            self.assumed = None;
         }
         (self.observed.is_some() || self.assumed.is_some()).then_some(self)
     }

@@ -134,11 +134,12 @@ impl Devices {
             return Vec::new();
         };
         match write {
-            ClaimWrite::Sent(at) => {
-                (state.sent, state.sent_at, state.written_version) = (state.sent.saturating_add(1), at, None)
-            }
+            ClaimWrite::Sent(at) => (state.sent, state.sent_at) = (state.sent.saturating_add(1), at),
             ClaimWrite::Refused => state.sent = state.sent.saturating_sub(1),
-            ClaimWrite::Accepted(version) => state.written_version = Some(version),
+            ClaimWrite::ShownFrom(version) => {
+                state.sent = state.sent.saturating_sub(1);
+                state.awaited_version = state.awaited_version.max(Some(version));
+            }
         }
         self.set_claim(nodes, key, Some(state)).1
     }
@@ -147,8 +148,8 @@ impl Devices {
     pub(crate) fn expire(&mut self, nodes: &Nodes, now: Time) -> Vec<DeviceEvent> {
         self.gpu_loads.expire(now);
         let expired = self.claims.iter().filter(|(_, state)| state.has_outlived_doubt(now));
-        let expired: Vec<_> =
-            expired.map(|(key, state)| (key.clone(), ClaimState { sent: 0, ..state.clone() })).collect();
+        let undoubted = |state: &ClaimState| ClaimState { sent: 0, awaited_version: None, ..state.clone() };
+        let expired: Vec<_> = expired.map(|(key, state)| (key.clone(), undoubted(state))).collect();
         expired.into_iter().flat_map(|(key, state)| self.set_claim(nodes, &key, Some(state)).1).collect()
     }
 

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use proptest::prelude::*;
 
 use crate::model::{
-    Attribute, Device, DeviceClaim, DeviceClass, DeviceConstraint, DeviceRequest, Key, Pod, PodClaim,
-    PodExtras, Reach, ResourceClaim, ResourceSlice,
+    Allocation, Attribute, Device, DeviceClaim, DeviceClass, DeviceConstraint, DeviceRequest, Key, Pod,
+    PodClaim, PodExtras, Reach, ResourceClaim, ResourceSlice,
 };
 use crate::testing::{at, node, pod, seeded};
 use crate::{Decision, DeviceUpdate, Engine, Outcome, Update};
@@ -97,65 +97,121 @@ fn a_hopeless_constraint_on_the_last_request_ends_within_the_bound() {
     assert!(decision.answer().contains("timed out trying to allocate devices"), "{}", decision.answer());
 }
 
+fn one_device() -> Arc<DeviceClaim> {
+    let request = DeviceRequest { class: "any".into(), count: Some(1), ..DeviceRequest::default() };
+    Arc::new(DeviceClaim { requests: vec![vec![request]], ..DeviceClaim::default() })
+}
+
+fn key(name: &str) -> Key {
+    Key::new("default", name)
+}
+
+fn see(engine: &mut Engine, name: &str, version: &str, allocation: Option<Arc<Allocation>>) {
+    let claim =
+        ResourceClaim { version: version.into(), allocation, devices: one_device(), ..Default::default() };
+    engine.apply(Update::Devices(DeviceUpdate::Claim(key(name), Some(claim.into()))));
+}
+
+fn user(name: &str) -> Pod {
+    Pod { has_resource_claims: true, ..pod(name, 0) }
+}
+
+fn extras(claim: PodClaim) -> PodExtras {
+    PodExtras { resource_claims: vec![claim], ..PodExtras::default() }
+}
+
+fn allocation(decision: Decision) -> Option<Arc<Allocation>> {
+    let Outcome::Place(place) = decision.outcome else { return None };
+    Some(place.devices[0].allocation.clone())
+}
+
+/// Submits a pod with a claim of its own name, at version 8.
+fn submit(engine: &mut Engine, pod: Pod) -> Decision {
+    see(engine, &pod.key.name, "8", None);
+    engine.apply(Update::PodExtras(pod.key.clone(), Some(extras(PodClaim::Named(pod.key.name.clone())))));
+    engine.submit(pod, 0)
+}
+
+/// The pod `job` has been given a device, and the write of that is under way.
+fn writing(sides: &[i64]) -> (Engine, Option<Arc<Allocation>>) {
+    let mut engine = engine(sides);
+    let given = allocation(submit(&mut engine, user("job")));
+    assert!(given.is_some());
+    engine.claim_write_sent(&key("job"), at(0));
+    (engine, given)
+}
+
+fn has_free_device(engine: &mut Engine) -> bool {
+    engine.decide_with(&user("next"), extras(PodClaim::Imagined(one_device())), at(1)).answer() == "a"
+}
+
 #[test]
 fn a_device_is_charged_until_its_claim_is_seen_past_the_write_in_whatever_order_the_news_comes() {
-    let request = DeviceRequest { class: "any".into(), count: Some(1), ..DeviceRequest::default() };
-    let devices = Arc::new(DeviceClaim { requests: vec![vec![request]], ..DeviceClaim::default() });
-    let (key, user) = (Key::new("default", "job"), |name| Pod { has_resource_claims: true, ..pod(name, 0) });
-    let extras = |claim| PodExtras { resource_claims: vec![claim], ..PodExtras::default() };
-    let see_unallocated = |engine: &mut Engine, version: &str| {
-        let claim = ResourceClaim { version: version.into(), devices: devices.clone(), ..Default::default() };
-        engine.apply(Update::Devices(DeviceUpdate::Claim(key.clone(), Some(claim.into()))));
-    };
-    let is_free = |engine: &mut Engine| {
-        engine.decide_with(&user("next"), extras(PodClaim::Imagined(devices.clone())), at(1)).answer() == "a"
-    };
-    let news: [&dyn Fn(&mut Engine); 3] =
-        [&|it| it.claim_write_accepted(&key, "10"), &|it| it.delete("job"), &|it| see_unallocated(it, "11")];
-    for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
-        let mut engine = engine(&[0]);
-        see_unallocated(&mut engine, "8");
-        engine.apply(Update::PodExtras(key.clone(), Some(extras(PodClaim::Named("job".into())))));
-        assert!(matches!(engine.submit(user("job"), 0).outcome, Outcome::Place(_)));
-        engine.claim_write_sent(&key, at(0));
-        see_unallocated(&mut engine, "9");
-        let freed = order.map(|index| {
-            news[index](&mut engine);
-            is_free(&mut engine)
-        });
-        assert_eq!(freed, [false, false, true], "{order:?}");
+    let endings: [fn(&mut Engine); 2] =
+        [|it| it.claim_write_accepted(&key("job"), "10"), |it| it.claim_write_unanswered(&key("job"), "9")];
+    for ending in endings {
+        let news = [ending, |it| it.delete("job"), |it| see(it, "job", "11", None)];
+        for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+            let (mut engine, _) = writing(&[0]);
+            see(&mut engine, "job", "9", None);
+            let freed = order.map(|index| {
+                news[index](&mut engine);
+                has_free_device(&mut engine)
+            });
+            assert_eq!(freed, [false, false, true], "{order:?}");
+        }
     }
 }
 
 #[test]
+fn a_write_that_is_lost_on_its_way_keeps_its_device_for_three_minutes() {
+    let (mut engine, _) = writing(&[0]);
+    engine.claim_write_unanswered(&key("job"), "8");
+    engine.delete("job");
+    let freed = [179, 181].map(|second| {
+        engine.advance(at(second));
+        has_free_device(&mut engine)
+    });
+    assert_eq!(freed, [false, true]);
+}
+
+#[test]
+fn a_second_try_keeps_the_device_although_the_first_has_been_seen_and_cleared() {
+    let (mut engine, given) = writing(&[0]);
+    engine.claim_write_unanswered(&key("job"), "8");
+    engine.claim_write_sent(&key("job"), at(0));
+    engine.delete("job");
+    see(&mut engine, "job", "9", given);
+    see(&mut engine, "job", "10", None);
+    assert!(!has_free_device(&mut engine));
+    engine.claim_write_refused(&key("job"));
+    assert!(has_free_device(&mut engine));
+}
+
+#[test]
+fn a_pod_that_is_preempted_between_two_tries_leaves_its_device_to_the_preemptor() {
+    let (mut engine, given) = writing(&[0]);
+    engine.claim_write_refused(&key("job"));
+    let decision = submit(&mut engine, Pod { priority: 10, ..user("high") });
+    assert!(matches!(decision.outcome, Outcome::Wait(wait) if wait.nomination.is_some()));
+    engine.delete("job");
+    engine.advance(at(20));
+    assert_eq!(allocation(engine.schedule_next(at(20), drop).unwrap().1), given);
+}
+
+#[test]
 fn a_device_whose_write_is_in_doubt_is_chosen_again_only_if_no_other_claim_has_got_it() {
-    let request = DeviceRequest { class: "any".into(), count: Some(1), ..DeviceRequest::default() };
-    let devices = Arc::new(DeviceClaim { requests: vec![vec![request]], ..DeviceClaim::default() });
-    let (key, job) = (Key::new("default", "job"), Pod { has_resource_claims: true, ..pod("job", 0) });
-    let see = |engine: &mut Engine, name, allocation| {
-        let claim = ResourceClaim { allocation, devices: devices.clone(), ..Default::default() };
-        engine.apply(Update::Devices(DeviceUpdate::Claim(Key::new("default", name), Some(claim.into()))));
-    };
-    let allocation = |decision: Decision| match decision.outcome {
-        Outcome::Place(place) => Some(place.devices[0].allocation.clone()),
-        Outcome::Wait(_) => None,
+    let retry = |engine: &mut Engine, second| {
+        engine.bind_failed(user("job").into(), at(second - 20));
+        engine.advance(at(second));
+        allocation(engine.schedule_next(at(second), drop).unwrap().1)
     };
     for (sides, has_spare) in [(&[0][..], false), (&[0, 0], true)] {
-        let mut engine = engine(sides);
-        see(&mut engine, "job", None);
-        let extras =
-            PodExtras { resource_claims: vec![PodClaim::Named("job".into())], ..PodExtras::default() };
-        engine.apply(Update::PodExtras(key.clone(), Some(extras)));
-        let first = allocation(engine.submit(job.clone(), 0));
-        engine.claim_write_sent(&key, at(0));
-        let retry = |engine: &mut Engine, seconds| {
-            engine.bind_failed(job.clone().into(), at(seconds - 20));
-            engine.advance(at(seconds));
-            allocation(engine.schedule_next(at(seconds), drop).unwrap().1)
-        };
+        let (mut engine, first) = writing(sides);
+        engine.claim_write_unanswered(&key("job"), "8");
         assert_eq!(retry(&mut engine, 20), first);
 
-        see(&mut engine, "other", first.clone());
+        see(&mut engine, "other", "9", first.clone());
         let second = retry(&mut engine, 40);
         assert_ne!(second, first);
         assert_eq!(second.is_some(), has_spare);
