@@ -87,7 +87,8 @@ async fn twenty_killed_leaders_give_no_device_twice_and_leave_no_gang_in_part() 
     let args = [
         "--kubeconfig",
         &site.kubeconfig(User::Scheduler),
-        "--kube-api-qps=40",
+        // Slow enough that binding a gang outlasts the pause between two looks at it.
+        "--kube-api-qps=12",
         "--kube-api-burst=1",
         "--leader-elect-lease-duration=3s",
         "--leader-elect-renew-deadline=2500ms",
