@@ -6,7 +6,8 @@ use kube::Api;
 use kube::api::ListParams;
 use plimsoll_protos::v1;
 use plimsoll_protos::v1::decision_service_client::DecisionServiceClient;
-use plimsoll_sandbox::objects::{With, condition, named, node, pod};
+use plimsoll_sandbox::objects::{With, condition, hoarder, named, node, pod};
+use plimsoll_sandbox::preemption::priority_classes;
 use plimsoll_sandbox::{Cluster, Nats, Service, User, until};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -97,6 +98,23 @@ async fn estimates_return_to_zero_after_a_refused_bind_and_a_pod_that_moves() ->
     assert_eq!(scheduler.decision("refused").await?.outcome(), v1::Outcome::BindFailed);
     assert_eq!(cluster.place(&pod("next", "8")).await?, "a");
     arriving(8).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_victim_that_is_seen_gone_is_on_record_although_its_eviction_has_no_answer() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let (victim, urgent) = (hoarder("a", "5"), pod("urgent", "5").spec(json!({"priorityClassName": "high"})));
+    cluster.create_all(priority_classes().into_iter().chain([node("a"), victim.clone(), urgent])).await?;
+    let proxy =
+        Proxy::start(&cluster, |line| line.contains("/eviction").then_some(Meddle::LoseAnswer)).await?;
+    let scheduler = scheduler_with(&cluster, &proxy.kubeconfig, &[]).await?;
+    proxy.has_received("/eviction").await?;
+    cluster.delete(&victim).await?;
+    let placed = until(async || {
+        Some(scheduler.decision("urgent").await?).filter(|it| it.node == "a").context("it is not on record")
+    });
+    assert_eq!(Vec::from_iter(placed.await?.evicted.into_iter().map(|it| it.pod)), ["hoarder-a"]);
+    Ok(())
 }
 
 #[tokio::test]

@@ -48,6 +48,7 @@ impl<R: Clone> Step<'_, R> {
         if !companions.is_empty() {
             self.pods.companions.insert(victim.pod.key.clone(), companions);
         }
+        self.notify(Notice::Evicting { preemptor: preemptor.clone(), victim: victim.clone() });
         self.effects.push(Effect::Call(ApiCall::Evict { preemptor, victim, record }));
     }
 

@@ -150,6 +150,10 @@ pub(crate) enum Notice<R> {
         are_bound: bool,
         waited: Duration,
     },
+    Evicting {
+        preemptor: Arc<Pod>,
+        victim: Victim,
+    },
     Evicted {
         preemptor: Arc<Pod>,
         victim: Victim,

@@ -10,6 +10,7 @@ mod moves;
 mod node_metrics;
 pub(crate) mod record;
 pub(crate) mod spans;
+mod victims;
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -29,6 +30,7 @@ use plimsoll_load::Time;
 use plimsoll_protos::v1;
 use plimsoll_runtime::telemetry::TraceParent;
 use rustc_hash::FxHashMap;
+use victims::Victims;
 
 use crate::binding::{EvictionError, Notice, Removal};
 use crate::settings::SchedulerNames;
@@ -51,8 +53,7 @@ pub(crate) struct History {
     pub(crate) scheduler: &'static str,
     /// When it was first seen, or last decided.
     pub(crate) queued_at: SystemTime,
-    /// The pods that have been evicted for it.
-    pub(crate) evicted: Vec<v1::Victim>,
+    pub(crate) victims: Victims,
     /// The Event that says why it waits.
     series: Option<Series>,
 }
@@ -86,7 +87,7 @@ impl Recorders {
                     uid: pod.uid.clone(),
                     scheduler: self.names.first,
                     queued_at: SystemTime::now(),
-                    evicted: Vec::new(),
+                    victims: Victims::default(),
                     series: None,
                 };
                 self.histories.insert(pod.key.clone(), history);
@@ -127,6 +128,11 @@ impl Recorders {
             Notice::ClaimsEnded { record, are_bound, waited } => {
                 self.metrics.stage(record.scheduler, "PreBind", are_bound, waited)
             }
+            Notice::Evicting { preemptor, victim } => {
+                if let Some(victims) = self.victims(&preemptor) {
+                    victims.ask(&victim);
+                }
+            }
             Notice::Evicted { preemptor, victim, result } => self.evicted(&preemptor, &victim, &result),
         }
     }
@@ -141,7 +147,14 @@ impl Recorders {
         self.decisions.record(decision, &attempt.scores, TraceParent::of(&attempt.span));
     }
 
+    fn victims(&mut self, preemptor: &Pod) -> Option<&mut Victims> {
+        self.history(&preemptor.key).filter(|it| it.uid == preemptor.uid).map(|it| &mut it.victims)
+    }
+
     fn evicted(&mut self, preemptor: &Pod, victim: &Victim, result: &Result<Removal, EvictionError>) {
+        if let Some(victims) = self.victims(preemptor) {
+            victims.answer(victim, result);
+        }
         self.metrics.evicted(if result.is_ok() && victim.breaks_budget {
             "broke_budget"
         } else {
@@ -157,12 +170,6 @@ impl Recorders {
             return;
         }
         self.events.preempted(by, victim, preemptor);
-        if let Some(history) = self.histories.get_mut(&preemptor.key)
-            && history.uid == preemptor.uid
-            && history.evicted.len() < record::MAX_VICTIMS
-        {
-            history.evicted.push(record::victim(victim));
-        }
     }
 }
 

@@ -89,7 +89,7 @@ impl Scheduler {
         let mut described = record::describe(&pod, queued.attempt, &decision, trace_id(&span), now);
         let queued_at = self.recorders.history(&pod.key).map_or(resumed, |history| {
             history.scheduler = scheduler;
-            described.evicted.clone_from(&history.evicted);
+            described.evicted = history.victims.evicted(&self.engine);
             std::mem::replace(&mut history.queued_at, decided_at)
         });
         let ranking = record::ranking(&decision);
