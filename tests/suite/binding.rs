@@ -113,7 +113,7 @@ async fn a_victim_that_is_seen_gone_is_on_record_although_its_eviction_has_no_an
     let placed = until(async || {
         Some(scheduler.decision("urgent").await?).filter(|it| it.node == "a").context("it is not on record")
     });
-    assert_eq!(Vec::from_iter(placed.await?.evicted.into_iter().map(|it| it.pod)), ["hoarder-a"]);
+    assert_eq!(placed.await?.evicted.iter().map(|it| &it.pod).collect::<Vec<_>>(), ["hoarder-a"]);
     Ok(())
 }
 
