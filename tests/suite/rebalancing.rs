@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt};
 use plimsoll_load::estimate::Usage;
 use plimsoll_load::profile::{Reading, Workload};
 use plimsoll_protos::v1;
-use plimsoll_runtime::bus::{Followed, MOVES, Position};
+use plimsoll_runtime::bus::{DECISIONS, Followed, MOVES, Position};
 use plimsoll_runtime::now;
 use plimsoll_sandbox::objects::{With, controller, named, node, pod, using};
 use plimsoll_sandbox::{Cluster, Service, StandIn, until};
@@ -241,7 +241,10 @@ async fn explain_tells_a_move_for_the_pod_and_for_its_replacement_even_after_a_r
     until(async || {
         let stored = bus.follow(MOVES, MOVES.all(), Position::default()).next().await;
         let Some(Followed::Message(stored)) = stored else { anyhow::bail!("no move is stored") };
-        v1::Move::decode(stored.payload)?.replacement.context("it has no replacement yet")
+        let new = v1::Move::decode(stored.payload)?.replacement.context("it has no replacement yet")?;
+        bus.last(DECISIONS, &DECISIONS.subject(&["default", &new.pod]))
+            .await?
+            .context("its decision is not stored")
     })
     .await?;
     scene.scheduler.restart().await?;
@@ -260,6 +263,7 @@ async fn explain_tells_a_move_for_the_pod_and_for_its_replacement_even_after_a_r
         "{told}"
     );
     ensure_holds(&told, &format!("%, above 65%), and {new} has replaced it on {node}."))?;
-    ensure_holds(&cli.text(&format!("explain {new}")).await?, &format!("{old}, which was moved off a"))?;
+    let told = until(async || cli.text(&format!("explain {new}")).await).await?;
+    ensure_holds(&told, &format!("{old}, which was moved off a"))?;
     ensure_holds(&cli.text("explain deploy/light").await?, "Moves:")
 }
