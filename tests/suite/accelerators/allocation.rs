@@ -190,25 +190,32 @@ async fn a_selector_that_errs_or_fails_stops_only_its_own_pod_and_is_named() -> 
 }
 
 #[tokio::test]
-async fn devices_stay_charged_while_the_answer_to_their_write_is_lost() -> Result<()> {
-    let (site, first, next) = (Site::start(1).await?, user("first", 1), user("next", 1));
-    site.create_all([slice("n0", 1), first[0].clone(), next[0].clone()]).await?;
-    let late = CancellationToken::new();
-    let lingers = Meddle::Linger(late.clone());
-    let proxy =
-        Proxy::start(&site, move |line| line.contains("claims/first/status").then(|| lingers.clone()))
-            .await?;
-    let _scheduler = scheduler_with(&site, &proxy.kubeconfig, &[]).await?;
-    site.create(&first[1]).await?;
-    proxy.has_received("claims/first/status").await?;
-    site.delete(&first[1]).await?;
-    site.create(&next[1]).await?;
-    site.waits_with(&next[1], "too few are free").await?;
-    assert_eq!(site.allocated_devices().await?, 0);
-    // The write lands, and the controller clears it.
-    late.cancel();
-    site.node_of(&next[1]).await?;
-    assert_eq!(site.allocated_devices().await?, 1);
+async fn devices_stay_charged_until_an_unanswered_write_has_landed_or_no_longer_can() -> Result<()> {
+    for lands in [true, false] {
+        let (site, first, next) = (Site::start(1).await?, user("first", 1), user("next", 1));
+        site.create_all([slice("n0", 1), first[0].clone(), next[0].clone()]).await?;
+        let late = CancellationToken::new();
+        let lingers = Meddle::Linger(late.clone());
+        let proxy =
+            Proxy::start(&site, move |line| line.contains("claims/first/status").then(|| lingers.clone()))
+                .await?;
+        let _scheduler = scheduler_with(&site, &proxy.kubeconfig, &[]).await?;
+        site.create(&first[1]).await?;
+        proxy.has_received("claims/first/status").await?;
+        site.delete(&first[1]).await?;
+        site.create(&next[1]).await?;
+        site.waits_with(&next[1], "too few are free").await?;
+        assert_eq!(site.allocated_devices().await?, 0);
+        if lands {
+            // The controller then clears it.
+            late.cancel();
+        } else {
+            // The write was meant for the version before this one.
+            site.patch(&first[0], json!({"metadata": {"labels": {"changed": "yes"}}})).await?;
+        }
+        site.node_of(&next[1]).await?;
+        assert_eq!(site.allocated_devices().await?, 1);
+    }
     Ok(())
 }
 

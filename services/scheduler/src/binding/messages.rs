@@ -47,14 +47,21 @@ pub(crate) struct Decided<R> {
 /// How the writes to a pod's ResourceClaims have ended.
 #[derive(Debug)]
 pub(crate) struct Reserved {
-    /// The claims that have been allocated, each with its version afterwards.
-    pub(crate) written: Vec<(Key, Name)>,
-    /// The claim that may have been, with the version that the write was meant for.
-    pub(crate) unanswered: Option<(Key, Name)>,
-    /// The claims whose allocations this call has certainly not written.
-    pub(crate) unwritten: Vec<Key>,
+    /// One for each claim that was to be allocated.
+    pub(crate) allocations: Vec<(Key, AllocationWrite)>,
     /// With the pod's version, if the pod was written to as well.
     pub(crate) result: Result<Option<Name>, WriteError>,
+}
+
+/// What has become of the write of one claim's allocation.
+#[derive(Debug)]
+pub(crate) enum AllocationWrite {
+    /// With the claim's version afterwards.
+    Accepted(Name),
+    /// With the version that the write was meant for.
+    Unanswered(Name),
+    /// It was refused, or never sent.
+    NotMade,
 }
 
 /// The answer to a write for one version of a pending pod.

@@ -31,6 +31,6 @@ pub(crate) use binder::Binder;
 pub(crate) use errors::{EvictionError, Removal, WriteError};
 pub(crate) use evictions::ending;
 pub(crate) use messages::{
-    Answer, ApiCall, Attempt, CallKind, Decided, Effect, Event, Notice, Reply, Reserved,
+    AllocationWrite, Answer, ApiCall, Attempt, CallKind, Decided, Effect, Event, Notice, Reply, Reserved,
 };
 pub(crate) use observed::{ObservedPod, Report, VICTIMS, bounded};

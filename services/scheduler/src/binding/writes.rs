@@ -5,7 +5,7 @@ use plimsoll_engine::model::{Key, Name};
 
 use super::pending::{Pending, Phase, Progress};
 use super::step::Step;
-use super::{Answer, ApiCall, Attempt, CallKind, Effect, Notice, Reply, Report, WriteError};
+use super::{AllocationWrite, Answer, ApiCall, Attempt, CallKind, Effect, Notice, Reply, Report, WriteError};
 
 /// How often a bind is sent again because someone else has written to the pod.
 const MAX_CONFLICTS: u8 = 5;
@@ -46,13 +46,15 @@ impl<R: Clone> Step<'_, R> {
     pub(super) fn take_answer(&mut self, Answer { pod, version, reply }: Answer<R>) {
         let key = &pod.key;
         if let Reply::Reserve(reserved) = &reply {
-            for (claim, version) in &reserved.written {
-                self.engine.claim_write_accepted(claim, version);
+            for (claim, write) in &reserved.allocations {
+                match write {
+                    AllocationWrite::Accepted(version) => self.engine.claim_write_accepted(claim, version),
+                    AllocationWrite::Unanswered(version) => {
+                        self.engine.claim_write_unanswered(claim, version)
+                    }
+                    AllocationWrite::NotMade => self.engine.claim_write_refused(claim),
+                }
             }
-            if let Some((claim, version)) = &reserved.unanswered {
-                self.engine.claim_write_unanswered(claim, version);
-            }
-            reserved.unwritten.iter().for_each(|claim| self.engine.claim_write_refused(claim));
         }
         if let Reply::Bind(attempt, result) = &reply {
             // An answer can be lost although the bind has happened, and the watch may have said so already.

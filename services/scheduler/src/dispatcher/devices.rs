@@ -11,7 +11,7 @@ use plimsoll_kube::{Slim, convert};
 use serde_json::{Value, json};
 
 use super::writer::Writer;
-use crate::binding::{ObservedPod, Reserved, WriteError};
+use crate::binding::{AllocationWrite, ObservedPod, Reserved, WriteError};
 
 /// How often a claim is read again because someone else has written to it.
 const MAX_CONFLICTS: usize = 8;
@@ -49,39 +49,24 @@ impl Writer {
         observed: &ObservedPod,
         reservations: &[ClaimReservation],
     ) -> Reserved {
-        let (mut written, mut pod_version) = (Vec::new(), None);
-        for (index, reservation) in reservations.iter().enumerate() {
-            let mut in_doubt = None;
-            let result = async {
-                let version = self.reserve(&observed.pod, reservation, &mut in_doubt).await?;
-                in_doubt = None;
-                written.extend(reservation.allocates.then(|| (reservation.claim.clone(), version)));
-                if let Some(extended) = &reservation.extended {
-                    let [_, status] = convert::extended_claim(&reservation.claim, &observed.pod, extended);
-                    pod_version = Some(self.name_extended_claim(&observed.pod, status).await?);
-                }
-                Ok(())
-            };
-            if let Err(error) = result.await {
-                let unanswered = in_doubt.filter(|_| reservation.allocates);
-                let unanswered = unanswered.map(|version| (reservation.claim.clone(), version));
-                let was_sent = |claim: &Key| written.iter().chain(&unanswered).any(|(sent, _)| sent == claim);
-                let rest = reservations[index..].iter().filter(|it| it.allocates && !was_sent(&it.claim));
-                let unwritten = rest.map(|it| it.claim.clone()).collect();
-                return Reserved { written, unanswered, unwritten, result: Err(error) };
+        let (mut allocations, mut result) = (Vec::new(), Ok(None));
+        for reservation in reservations {
+            let mut write = AllocationWrite::NotMade;
+            if let Ok(earlier) = result {
+                result = self.reserve(&observed.pod, reservation, &mut write).await.map(|it| it.or(earlier));
             }
+            allocations.extend(reservation.allocates.then(|| (reservation.claim.clone(), write)));
         }
-        Reserved { written, unanswered: None, unwritten: Vec::new(), result: Ok(pod_version) }
+        Reserved { allocations, result }
     }
 
-    /// Returns the claim's version afterwards. Unless it is certain that the allocation was not written, `in_doubt` is set
-    /// to the version that the write was meant for.
+    /// Returns the pod's version afterwards, if it was written to. `write` is kept up to date even if a step fails.
     async fn reserve(
         &self,
         pod: &Pod,
         wanted: &ClaimReservation,
-        in_doubt: &mut Option<Name>,
-    ) -> Result<Name, WriteError> {
+        write: &mut AllocationWrite,
+    ) -> Result<Option<Name>, WriteError> {
         let (key, mut known) = (&wanted.claim, ResourceClaim::default());
         (known.uid, known.version, known.is_protected) =
             (wanted.uid.clone(), wanted.version.clone(), wanted.is_protected);
@@ -98,14 +83,19 @@ impl Writer {
             if known.allocation.as_ref().is_some_and(|own| !is_same(own, &wanted.allocation)) {
                 return Err(overtaken(key, "has been given other devices"));
             }
-            match self.write_reservation(pod, wanted, known, in_doubt).await {
+            match self.write_reservation(pod, wanted, known, write).await {
                 Err(error) if error.code() == Some(409) && conflicts < MAX_CONFLICTS => conflicts += 1,
                 written => break written?,
             }
             known = self.get_claim(key).await?;
         };
-        let is_as_decided = written.allocation.is_some_and(|own| is_same(&own, &wanted.allocation));
-        is_as_decided.then_some(written.version).ok_or_else(|| overtaken(key, "has been given other devices"))
+        if !written.allocation.is_some_and(|own| is_same(&own, &wanted.allocation)) {
+            return Err(overtaken(key, "has been given other devices"));
+        }
+        *write = AllocationWrite::Accepted(written.version);
+        let Some(extended) = &wanted.extended else { return Ok(None) };
+        let [_, status] = convert::extended_claim(key, pod, extended);
+        self.name_extended_claim(pod, status).await.map(Some)
     }
 
     async fn write_reservation(
@@ -113,7 +103,7 @@ impl Writer {
         pod: &Pod,
         wanted: &ClaimReservation,
         mut known: ResourceClaim,
-        in_doubt: &mut Option<Name>,
+        write: &mut AllocationWrite,
     ) -> Result<ResourceClaim, WriteError> {
         let (claims, name, params) = (self.claims(&wanted.claim), &wanted.claim.name, PatchParams::default());
         let consumer = json!({"resource": "pods", "name": *pod.key.name, "uid": *pod.uid});
@@ -136,7 +126,7 @@ impl Writer {
         }
         let result = self.call(claims.patch_status(name, &params, &Patch::Strategic(patch))).await;
         if !result.as_ref().is_err_and(|error| error.is_definite() || error.code() == Some(409)) {
-            *in_doubt = Some(known.version);
+            *write = AllocationWrite::Unanswered(known.version);
         }
         result.map(read)
     }
