@@ -54,7 +54,8 @@ async fn a_missing_toleration_and_a_slip_in_a_label_each_get_a_cure_that_works()
     };
     cluster.create_all(developer()).await?;
     let mut said = String::new();
-    for waiting in [trainer("trainer"), typo("typo-0"), typo("typo-1"), pod("wide", "9")] {
+    // `explain` lists the newest pod first, and those of one second by name. In this order the two rules agree.
+    for waiting in [trainer("trainer"), typo("typo-1"), typo("typo-0"), pod("wide", "9")] {
         cluster.create(&waiting).await?;
         cluster.waits_with(&waiting, "0/3 nodes").await?;
         let status = condition(&cluster.get(&waiting).await?, "PodScheduled").to_string();
