@@ -19,7 +19,7 @@ use prost::Message;
 
 use super::shop::App;
 use crate::samples::publish;
-use crate::{Nats, Objects, Service, StandIn, until};
+use crate::{Nats, Objects, Sandbox, Service, StandIn, until};
 
 const STEP: Duration = Duration::from_mins(5);
 const STEPS: u32 = 24 * 12;
@@ -32,10 +32,22 @@ fn rhythm(at: Time, depth: f64) -> f64 {
     wave((at.millis() - now().millis()) as f64 / 3.6e6) / wave(0.0)
 }
 
-/// A day of samples for each stand-in, which ends at its present load.
-pub(super) async fn of_nodes(nats: &Nats, aggregator: &Service, nodes: &[StandIn]) -> Result<()> {
-    // A shard that changes hands in the middle would take its node for long silent.
-    aggregator.metric_reaches("plimsoll_aggregator_shards", &[], |shards| shards == 64).await?;
+/// Leaves a checkpoint for each stand-in, with a day that ends at its present load.
+///
+/// A checkpoint in the middle of that day would take the node for long silent, and forget it. So the day is read in one
+/// go, by an aggregator that stores it only as it stops.
+pub(super) async fn of_nodes(nats: &Nats, sandbox: &Sandbox, policy: &str, nodes: &[StandIn]) -> Result<()> {
+    publish_day(nats, nodes).await?;
+    let mut reader =
+        Service::start(sandbox, "aggregator", &["--nats-url", &nats.url, policy, "--checkpoint-interval=5m"])
+            .await?;
+    for node in nodes {
+        until(async || reader.load(&node.name).await).await?;
+    }
+    reader.process.stop().await.map(drop)
+}
+
+async fn publish_day(nats: &Nats, nodes: &[StandIn]) -> Result<()> {
     let (bus, mut rng, end) = (nats.bus().await?, fastrand::Rng::with_seed(1), now());
     for node in nodes {
         let samples = (0..STEPS).rev().map(|steps_ago| {
