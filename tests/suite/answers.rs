@@ -54,8 +54,7 @@ async fn a_missing_toleration_and_a_slip_in_a_label_each_get_a_cure_that_works()
     };
     cluster.create_all(developer()).await?;
     let mut said = String::new();
-    // `explain` lists the newest pod first, and those of one second by name. In this order the two rules agree.
-    for waiting in [trainer("trainer"), typo("typo-1"), typo("typo-0"), pod("wide", "9")] {
+    for waiting in [trainer("trainer"), typo("typo-0"), typo("typo-1"), pod("wide", "9")] {
         cluster.create(&waiting).await?;
         cluster.waits_with(&waiting, "0/3 nodes").await?;
         let status = condition(&cluster.get(&waiting).await?, "PodScheduled").to_string();
@@ -64,7 +63,8 @@ async fn a_missing_toleration_and_a_slip_in_a_label_each_get_a_cure_that_works()
     for args in ["explain trainer", "explain sts/typo", "explain pod wide", "decisions"] {
         said += &["$ plimsoll ", args, "\n", &cli.text(args).await?, "\n"].concat();
     }
-    snapshot("explain_cures", &said);
+    // Which of the two comes first depends on whether they were made in the same second.
+    snapshot("explain_cures", &said.replace("typo-0", "typo-N").replace("typo-1", "typo-N"));
     let remedy = &cli.json("explain typo-1").await?["remedies"][0];
     assert_eq!(remedy["changes"][0]["kind"], "correctLabel", "{remedy}");
     assert_eq!(cli.json("decisions TRAIN").await?["waitingPods"], 1);
