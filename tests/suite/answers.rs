@@ -5,6 +5,7 @@ use k8s_openapi::api::events::v1::Event;
 use kube::Api;
 use kube::api::ListParams;
 use plimsoll_engine::model::ZONE;
+use plimsoll_runtime::now;
 use plimsoll_sandbox::objects::{With, condition, container, controller, hoarder, named, node, pod, using};
 use plimsoll_sandbox::{Cli, Cluster, Service, User, until};
 use serde_json::{Value, json};
@@ -59,12 +60,15 @@ async fn a_missing_toleration_and_a_slip_in_a_label_each_get_a_cure_that_works()
         cluster.waits_with(&waiting, "0/3 nodes").await?;
         let status = condition(&cluster.get(&waiting).await?, "PodScheduled").to_string();
         assert!(!status.contains("secret") && !status.contains("general"), "{status}");
+        // The answers order pods by age, which the API server gives in whole seconds.
+        let made_by = now().millis() / 1000;
+        until(async || (now().millis() / 1000 > made_by).then_some(()).context("it is the same second"))
+            .await?;
     }
     for args in ["explain trainer", "explain sts/typo", "explain pod wide", "decisions"] {
         said += &["$ plimsoll ", args, "\n", &cli.text(args).await?, "\n"].concat();
     }
-    // Which of the two comes first depends on whether they were made in the same second.
-    snapshot("explain_cures", &said.replace("typo-0", "typo-N").replace("typo-1", "typo-N"));
+    snapshot("explain_cures", &said);
     let remedy = &cli.json("explain typo-1").await?["remedies"][0];
     assert_eq!(remedy["changes"][0]["kind"], "correctLabel", "{remedy}");
     assert_eq!(cli.json("decisions TRAIN").await?["waitingPods"], 1);
