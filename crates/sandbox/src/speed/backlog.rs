@@ -15,7 +15,7 @@ use super::fleet::{self, Contender, NODES, node_name};
 use super::{median, meter, millis};
 use crate::objects::{With, container, named};
 use crate::preemption::priority_classes;
-use crate::{Cluster, Sandbox, devices};
+use crate::{Cluster, Sandbox, devices, until};
 
 const PODS: usize = 5000;
 const FULL_NODES: usize = 1000;
@@ -52,6 +52,11 @@ impl Backlog {
             Self::Claims => (500, 2000),
             _ => (NODES, PODS),
         }
+    }
+
+    /// How many Events Plimsoll must write. A preemptor adds one as it fails, and one for each victim.
+    fn events(self) -> usize {
+        self.size().1 * if self == Self::Preemption { 5 } else { 1 }
     }
 
     async fn store(self) -> Result<Sandbox> {
@@ -140,7 +145,8 @@ impl Backlog {
         let first = await_all(bindings, pods).await?;
         // Evictions come before the first binding, so there the clock runs from the scheduler's start.
         let took = if self == Self::Preemption { started.elapsed() } else { first.elapsed() };
-        let events = events_written(&cluster).await?;
+        let due = if matches!(contender, Contender::Plimsoll(_)) { self.events() } else { 0 };
+        let events = events_written(&cluster, due).await?;
         let figures = Figures {
             pods_per_second: pods as f64 / took.as_secs_f64(),
             cpu_millis_per_pod: millis(meter::cpu(contender.process())?) / pods as f64,
@@ -150,10 +156,7 @@ impl Backlog {
             let decision = running.0.decision(&format!("app0-{}", pods - 50)).await?;
             let is_as_shipped =
                 decision.load_data() == v1::LoadData::Live && decision.nodes as usize == nodes;
-            ensure!(
-                is_as_shipped && events >= pods,
-                "it did not run as shipped: {events} Events, {decision:?}"
-            );
+            ensure!(is_as_shipped, "it did not run as shipped: {decision:?}");
             ensure!(
                 self != Self::Claims || cluster.allocated_devices().await? == pods,
                 "a claim has no device"
@@ -202,17 +205,19 @@ pub(super) async fn await_all(
     first.context("no pods")
 }
 
-/// Waits until no more Events come, because they are part of a pod's cost, and returns how many there are.
-pub(super) async fn events_written(cluster: &Cluster) -> Result<usize> {
-    let (events, mut count) = (Api::<Event>::all(cluster.client()), None);
-    loop {
-        let page = events.list_metadata(&ListParams::default().limit(1)).await?;
-        let now = page.items.len() + page.metadata.remaining_item_count.unwrap_or(0) as usize;
-        if count.replace(now) == Some(now) {
-            return Ok(now);
-        }
+/// Waits for the Events that are due and until no more come, because they are part of a pod's cost.
+/// Returns how many there are.
+pub(super) async fn events_written(cluster: &Cluster, due: usize) -> Result<usize> {
+    let (events, mut before) = (Api::<Event>::all(cluster.client()), None);
+    until(async || {
         tokio::time::sleep(Duration::from_millis(500)).await;
-    }
+        let page = events.list_metadata(&ListParams::default().limit(1)).await?;
+        let count = page.items.len() + page.metadata.remaining_item_count.unwrap_or(0) as usize;
+        ensure!(before.replace(count) == Some(count), "Events still come");
+        ensure!(count >= due, "only {count} of {due} Events were written");
+        Ok(count)
+    })
+    .await
 }
 
 /// The pods a second that the API server can take: round-robin, 64 at a time, and nothing else.

@@ -75,7 +75,7 @@ impl Figures {
         if is_open {
             ensure!(pages.len() >= 2 * TABS.len(), "too few pages were served to tell");
             self.busy_pages.extend(pages);
-            events_written(&cluster).await?;
+            events_written(&cluster, 0).await?;
             self.first_pages.push(millis(first_page(&cluster.sandbox, &cli).await?));
         }
         Ok(())
@@ -89,7 +89,7 @@ async fn at_rest(store: &Sandbox) -> Result<()> {
     let contender = Contender::plimsoll(&cluster, NODES).await?;
     let (console, url) = command(&cluster, &contender)?.console(&cluster.sandbox).await?;
     await_all(bindings, PODS).await?;
-    events_written(&cluster).await?;
+    events_written(&cluster, 0).await?;
     let (closed, ()) = meter::cores(contender.process(), tokio::time::sleep(REST)).await?;
     let mut pages = Vec::new();
     let browsing = meter::cores(console.id(), tokio::time::timeout(REST, refresh(&url, &mut pages)));
