@@ -87,6 +87,13 @@ impl Service {
         Ok(service)
     }
 
+    /// Ends it as the kubelet would, and fails unless it ends well.
+    pub(crate) async fn end(mut self) -> Result<()> {
+        let status = self.process.stop().await?;
+        ensure!(status.success(), "a service has ended badly ({status}):\n{}", self.process.last_words());
+        Ok(())
+    }
+
     /// Waits until it is ready.
     pub async fn ready(&mut self) -> Result<()> {
         let url = format!("{}/readyz", self.http);

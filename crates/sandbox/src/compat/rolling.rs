@@ -14,7 +14,7 @@ use plimsoll_runtime::bus::DECISIONS;
 use plimsoll_runtime::ticker;
 use prost::Message;
 
-use super::stage::{Build, Stage, stop};
+use super::stage::{Build, Stage};
 use crate::objects::{hoarder, idle, node, pod};
 use crate::relay::{Relay, Route};
 use crate::{Service, StandIn, until};
@@ -98,7 +98,7 @@ impl Rollout {
         if is_elected {
             ensure!(leads(&old).await? && !leads(&new).await?, "the two do not share one Lease");
         }
-        stop(old).await?;
+        old.end().await?;
         if is_elected {
             until(async || leads(&new).await?.then_some(()).context("it has not taken the Lease")).await?;
         }

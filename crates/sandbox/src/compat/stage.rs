@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::process::clear_settings;
@@ -81,11 +81,4 @@ impl Stage {
         clear_settings(command.stdin(Stdio::null()));
         Ok(tokio::task::spawn_blocking(move || crate::e2e::output(&mut command)).await??.parse()?)
     }
-}
-
-/// Ends a service as the kubelet would.
-pub(super) async fn stop(mut service: Service) -> Result<()> {
-    let status = service.process.stop().await?;
-    ensure!(status.success(), "a service has ended badly ({status}):\n{}", service.process.last_words());
-    Ok(())
 }

@@ -19,7 +19,7 @@ use prost::Message;
 use serde_json::{Value, json};
 
 use super::losses::ensure_whole;
-use super::stage::{Build, Stage, stop};
+use super::stage::{Build, Stage};
 use crate::e2e::output;
 use crate::objects::{With, hoarder, node, pod, using};
 use crate::preemption::priority_classes;
@@ -97,7 +97,7 @@ async fn fill(stage: &mut Stage, release: &Build) -> Result<()> {
         .await?;
     }
     for service in collectors.into_iter().chain([scheduler, annotator, aggregator]) {
-        stop(service).await?;
+        service.end().await?;
     }
     Ok(())
 }
@@ -133,8 +133,8 @@ impl Store<'_> {
         for pod in DECIDED {
             self.serves_decision(&scheduler, pod).await.with_context(|| format!("the decision for {pod}"))?;
         }
-        stop(scheduler).await?;
-        stop(aggregator).await?;
+        scheduler.end().await?;
+        aggregator.end().await?;
         Ok(read)
     }
 

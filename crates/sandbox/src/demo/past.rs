@@ -36,15 +36,19 @@ fn rhythm(at: Time, depth: f64) -> f64 {
 ///
 /// A checkpoint in the middle of that day would take the node for long silent, and forget it. So the day is read in one
 /// go, by an aggregator that stores it only as it stops.
-pub(super) async fn of_nodes(nats: &Nats, sandbox: &Sandbox, policy: &str, nodes: &[StandIn]) -> Result<()> {
+pub(super) async fn of_nodes(
+    nats: &Nats,
+    sandbox: &Sandbox,
+    policy_file: &str,
+    nodes: &[StandIn],
+) -> Result<()> {
     publish_day(nats, nodes).await?;
-    let mut reader =
-        Service::start(sandbox, "aggregator", &["--nats-url", &nats.url, policy, "--checkpoint-interval=5m"])
-            .await?;
+    let args = ["--nats-url", &nats.url, "--policy", policy_file, "--checkpoint-interval=5m"];
+    let reader = Service::start(sandbox, "aggregator", &args).await?;
     for node in nodes {
         until(async || reader.load(&node.name).await).await?;
     }
-    reader.process.stop().await.map(drop)
+    reader.end().await
 }
 
 async fn publish_day(nats: &Nats, nodes: &[StandIn]) -> Result<()> {

@@ -63,8 +63,8 @@ impl Stage {
         let as_user = |user| format!("--kubeconfig={}", cluster.kubeconfig(user));
         let policy_file = cluster.sandbox.write("policy.yaml", POLICY)?;
         let policy = format!("--policy={policy_file}");
-        past::of_nodes(&nats, &cluster.sandbox, &policy, &nodes).await?;
-        let aggregator = start("aggregator", &[&policy, "--checkpoint-interval=5s"]).await?;
+        past::of_nodes(&nats, &cluster.sandbox, &policy_file, &nodes).await?;
+        let aggregator = start("aggregator", &[&policy]).await?;
         let annotator = start("annotator", &[&policy, &as_user(User::Annotator)]).await?;
         let own = [
             &policy,
