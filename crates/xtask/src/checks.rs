@@ -100,8 +100,6 @@ pub(crate) fn test(filters: &[String]) -> Result<()> {
     // Most tests spend half of their time waiting. They also start an API server, which takes several hundred MiB.
     let threads = format!("--test-threads={}", (2 * std::thread::available_parallelism()?.get()).min(6));
     let with_data = public_data().is_dir().then_some("--include-ignored");
-    run(cargo()?
-        .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", &threads])
-        .args(with_data)
-        .args(filters))
+    // cargo stops after a target that has failed, so its messages come last, where a log that is cut keeps them.
+    run(cargo()?.args(["test", "--workspace", "--locked", "--", &threads]).args(with_data).args(filters))
 }
