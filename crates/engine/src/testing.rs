@@ -8,8 +8,11 @@ use plimsoll_load::profile::Workload;
 use plimsoll_load::{Figures, Fraction, NodeLoad, Policy, Signal, Time};
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::model::{AffinityTerm, HOSTNAME, Key, Life, Node, Placement, Pod, Requests, Resources};
-use crate::{Decision, Engine, Outcome, Update};
+use crate::model::{
+    AffinityTerm, GangApi, GangKey, HOSTNAME, Key, Life, Membership, Node, Placement, Pod, PodExtras,
+    PodGroup, Requests, Resources,
+};
+use crate::{Decision, Engine, GangUpdate, Outcome, Update};
 
 pub(crate) fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), ..Config::default() }
@@ -43,6 +46,11 @@ pub(crate) fn pod(name: &str, cpu: i64) -> Pod {
         life: Life { waiting_since: at(0), ..Life::default() },
         ..Pod::default()
     }
+}
+
+/// The pods `GANG-0`, `GANG-1` and so on, which request so many cores.
+pub(crate) fn members(gang: &str, cores: &[i64]) -> Vec<Pod> {
+    cores.iter().enumerate().map(|(index, cores)| pod(&format!("{gang}-{index}"), 1000 * cores)).collect()
 }
 
 pub(crate) fn term(app: &str, topology_key: &str) -> AffinityTerm {
@@ -104,6 +112,19 @@ impl Engine {
     pub(crate) fn run(&mut self, mut pod: Pod, node: &str) {
         pod.life.started_at.get_or_insert(at(-3600));
         self.apply(Update::Placed(Placement { pod: Arc::new(pod), node: node.into() }));
+    }
+
+    /// Makes these pods the members of a gang. They have yet to be applied.
+    pub(crate) fn form_gang(&mut self, name: &str, minimum: usize, members: &[Pod]) {
+        let gang = GangKey::new(GangApi::SchedulerPlugins, Key::new("default", name));
+        for member in members {
+            let gang = Some(Membership::new(gang.clone(), "".into(), "one-scheduler".into()));
+            self.apply(Update::PodExtras(
+                member.key.clone(),
+                Some(PodExtras { gang, ..PodExtras::default() }),
+            ));
+        }
+        self.apply(Update::Gangs(GangUpdate::Group(gang, Some(PodGroup { minimum, ..PodGroup::default() }))));
     }
 
     pub(crate) fn delete(&mut self, pod: &str) {

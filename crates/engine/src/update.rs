@@ -28,7 +28,9 @@ pub enum Update {
     Unnominated(Key),
     /// A pod that another scheduler has yet to try.
     Rival(Arc<Pod>),
-    /// A pod that is none of these: it is gone, finished, gated, or another scheduler's.
+    /// A pod that another scheduler has tried, and found no node for.
+    Unschedulable(Arc<Pod>),
+    /// A pod that is none of these: it is gone, finished or gated.
     PodGone(Key),
     /// What else is known of a pod. Apply it before the pod itself. It lasts until it is replaced.
     PodExtras(Key, Option<PodExtras>),

@@ -3,6 +3,7 @@
 mod consultation;
 mod devices;
 mod evictions;
+mod foreign_gangs;
 mod gangs;
 mod inspection;
 mod rehearsal;

@@ -4,11 +4,11 @@ use plimsoll_load::Time;
 use plimsoll_load::outlook::Excess;
 
 use super::Engine;
+use super::foreign_gangs::ForeignGangs;
 use crate::cache::{Cache, Replicas, Txn};
 use crate::framework::{Decision, Outcome, Plugin};
 use crate::model::{Placement, Pod};
 use crate::planners::Scheduling;
-use crate::planners::gangs::{self, Readiness};
 use crate::plugins::{Unsupported, forget_allocations};
 
 /// What Plimsoll would have done with a pod, on the cluster as it was.
@@ -56,23 +56,24 @@ pub enum Verdict {
 impl Engine {
     /// Call this before the placement is applied. A pod that could run on only one node gets no review.
     pub fn review(&mut self, placement: &Placement, now: Time) -> Option<Review> {
-        let Self { policy, profiles, cache, rng, .. } = self;
+        let Self { policy, profiles, cache, foreign_gangs, rng, .. } = self;
         let scheduling = &mut Scheduling { profiles, policy, rng, now };
         let decision = (!placement.pod.is_pinned())
-            .then(|| decide_again(&mut cache.begin(), scheduling, &placement.pod))?;
+            .then(|| decide_again(&mut cache.begin(), scheduling, foreign_gangs, &placement.pod))?;
         Some(Review::of(&self.cache, placement, decision))
     }
 }
 
 /// The decision for a pod as it was before its scheduler allocated its devices.
-pub(super) fn decide_again(txn: &mut Txn, scheduling: &mut Scheduling, pod: &Pod) -> Decision {
-    if let Some(Err(reason)) = txn.membership(&pod.key).map(|member| gangs::quorate_group(txn, &member.gang))
-    {
-        return Readiness::refusal(txn, pod, reason);
-    }
+pub(super) fn decide_again(
+    txn: &mut Txn,
+    scheduling: &mut Scheduling,
+    gangs: &mut ForeignGangs,
+    pod: &Pod,
+) -> Decision {
     let txn = &mut txn.begin();
     forget_allocations(txn, pod);
-    scheduling.decide(txn, pod)
+    gangs.decide(txn, scheduling, pod)
 }
 
 impl Review {

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use plimsoll_load::{Policy, Time};
 use rustc_hash::FxHashMap;
 
+use super::foreign_gangs::ForeignGangs;
 use crate::cache::{Cache, ClusterEvent, DeviceEvent, EventKind, LoadData, LoadSummary};
 use crate::config::Configuration;
 use crate::framework::{Decision, Plugin, Profiles};
@@ -41,6 +42,7 @@ pub struct Engine {
     pub(super) dead_ends: DeadEnds,
     pub(super) load_requeue: LoadRequeue,
     pub(super) foreign: ForeignPods,
+    pub(super) foreign_gangs: ForeignGangs,
     /// The gangs whose members have yet to be lined up anew.
     pub(super) changed_gangs: BTreeSet<GangKey>,
     pub(super) gang_histories: FxHashMap<GangKey, GangHistory>,
@@ -73,6 +75,7 @@ impl Engine {
             dead_ends: DeadEnds::default(),
             load_requeue: LoadRequeue::default(),
             foreign: ForeignPods::default(),
+            foreign_gangs: ForeignGangs::default(),
             changed_gangs: BTreeSet::new(),
             gang_histories: FxHashMap::default(),
             decided: VecDeque::new(),

@@ -14,16 +14,21 @@ impl Engine {
         let cache = &mut self.cache;
         match update {
             Update::Placed(placement) => self.settle(&placement.pod.key.clone(), Some(placement)),
-            Update::PodGone(key) => self.settle(&key, None),
+            Update::PodGone(key) => {
+                self.settle(&key, None);
+                self.foreign_gangs.forget(&key);
+            }
             Update::Pending(pod) => self.offer(pod),
             Update::Rival(pod) => {
-                self.settle(&pod.key, None);
+                self.leave_to_others(&pod);
                 if !pod.is_pinned() {
                     self.foreign.insert(pod);
                 }
             }
+            Update::Unschedulable(pod) => self.leave_to_others(&pod),
             Update::Nominated(placement, record) => {
                 self.foreign.remove(&placement.pod.key);
+                self.foreign_gangs.note(cache, &placement.pod);
                 self.nominate(placement, record);
             }
             Update::Unnominated(key) => self.unnominate(&key),
@@ -118,6 +123,12 @@ impl Engine {
         }
         self.unreserve(&pod.key);
         self.queue.offer(pod);
+    }
+
+    /// Takes note of a pod that waits for another scheduler.
+    fn leave_to_others(&mut self, pod: &Arc<Pod>) {
+        self.settle(&pod.key, None);
+        self.foreign_gangs.note(&self.cache, pod);
     }
 
     /// Ends a pod's wait: it has a node, or is no longer ours to place.

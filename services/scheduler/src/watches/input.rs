@@ -55,7 +55,8 @@ impl Input {
                 condition.is_some_and(|condition| condition.reason.as_deref() != Some("SchedulingGated"));
             let update = match nominated {
                 Some(node) => Update::Nominated(Placement { pod: pod.into(), node }, Vec::new()),
-                None if is_gated || has_failed => Update::PodGone(pod.key),
+                None if is_gated => Update::PodGone(pod.key),
+                None if has_failed => Update::Unschedulable(pod.into()),
                 None => Update::Rival(pod.into()),
             };
             return Self::Foreign(key, scheduler.unwrap_or_default().into(), update);

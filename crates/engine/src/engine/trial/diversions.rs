@@ -7,6 +7,7 @@ use plimsoll_load::trial::Diversion;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cache::{Cache, NodeId, Txn};
+use crate::engine::foreign_gangs::ForeignGangs;
 use crate::model::{Key, Life, Placement, Pod};
 use crate::planners::Scheduling;
 
@@ -25,7 +26,13 @@ impl Diversions {
     }
 
     /// Chooses for each pod in turn, after the earlier choices. `txn` has none of the pods. Returns how many gave way.
-    pub(super) fn choose(&mut self, txn: &mut Txn, scheduling: &mut Scheduling, batch: &[Placement]) -> u64 {
+    pub(super) fn choose(
+        &mut self,
+        txn: &mut Txn,
+        scheduling: &mut Scheduling,
+        gangs: &mut ForeignGangs,
+        batch: &[Placement],
+    ) -> u64 {
         for (key, diversion) in self.iter().rev().take(IN_VIEW) {
             if let Some(((pod, _), node)) =
                 running(txn, key, diversion).zip(txn.nodes.existing(&diversion.node))
@@ -35,7 +42,7 @@ impl Diversions {
         }
         for Placement { pod, node } in batch {
             let (pod, Some(theirs)) = (newcomer(pod), txn.nodes.existing(node)) else { continue };
-            let candidates = scheduling.decide(txn, &pod).candidates;
+            let candidates = gangs.decide(txn, scheduling, &pod).candidates;
             // A pod that would have waited, or could as well have gone where it did, stays.
             let is_better = |best: &&_| !candidates.iter().any(|it| it.node == *node && it.ties_with(best));
             let ours = candidates.first().filter(is_better).and_then(|best| txn.nodes.existing(&best.node));

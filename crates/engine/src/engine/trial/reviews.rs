@@ -72,20 +72,23 @@ impl Trial {
     pub fn review(&mut self, engine: &mut Engine, now: Time) -> Vec<(Placement, Review)> {
         let late = self.waiting.iter().take_while(|(_, bound_at)| now.since(*bound_at) > PATIENCE).count();
         self.tally.passed_over += self.waiting.drain(..late).count() as u64;
-        let batch = self.waiting.drain(..self.waiting.len().min(BATCH));
+        // A member of a gang may cost a decision for each of the others, so it ends its batch.
+        let few = self.waiting.len().min(BATCH);
+        let member = self.waiting.range(..few).position(|(it, _)| engine.gang_of(&it.pod.key).is_some());
+        let batch = self.waiting.drain(..member.map_or(few, |index| index + 1));
         let batch: Vec<_> = batch.map(|(placement, _)| placement).collect();
 
-        let Engine { policy, profiles, cache, rng, .. } = engine;
+        let Engine { policy, profiles, cache, foreign_gangs, rng, .. } = engine;
         let (mut txn, mut scheduling) = (cache.begin(), Scheduling { profiles, policy, rng, now });
         self.waiting.iter().for_each(|(later, _)| txn.remove_pod(&later.pod.key));
         let mut reviews = Vec::new();
         for placement in batch.iter().rev() {
             txn.remove_pod(&placement.pod.key);
-            let decision = decide_again(&mut txn, &mut scheduling, &placement.pod);
+            let decision = decide_again(&mut txn, &mut scheduling, foreign_gangs, &placement.pod);
             reviews.push((placement.clone(), Review::of(&txn, placement, decision)));
         }
         reviews.reverse();
-        self.tally.forgotten += self.diversions.choose(&mut txn, &mut scheduling, &batch);
+        self.tally.forgotten += self.diversions.choose(&mut txn, &mut scheduling, foreign_gangs, &batch);
         drop(txn);
         // Or the next pod of our own would pay for it.
         cache.refresh_load(policy, now);

@@ -9,4 +9,4 @@ mod roster;
 mod tests;
 
 pub(crate) use plan::{GangPlan, nodes_to_hold, plan};
-pub(crate) use roster::{Readiness, Roster, group, quorate_group, readiness};
+pub(crate) use roster::{Readiness, Roster, group, readiness};

@@ -44,7 +44,7 @@ pub(crate) fn group<'a>(cache: &'a Cache, key: &GangKey) -> Result<&'a PodGroup,
 }
 
 /// The same, unless it also has too few members, whatever their state.
-pub(crate) fn quorate_group<'a>(cache: &'a Cache, key: &GangKey) -> Result<&'a PodGroup, String> {
+fn quorate_group<'a>(cache: &'a Cache, key: &GangKey) -> Result<&'a PodGroup, String> {
     let group = group(cache, key)?;
     if cache.gangs.get(key).is_some_and(|gang| gang.most() >= group.minimum) {
         Ok(group)

@@ -3,23 +3,15 @@ use std::collections::BTreeMap;
 use plimsoll_load::Signal;
 use proptest::prelude::*;
 
-use crate::model::{GangApi, GangKey, Key, Membership, Pod, PodExtras, PodGroup, ZONE};
-use crate::testing::{at, load, node, pod, seeded, term};
-use crate::{Engine, GangUpdate, Outcome, Update};
+use crate::model::{Pod, ZONE};
+use crate::testing::{at, load, members, node, pod, seeded, term};
+use crate::{Engine, Outcome, Update};
 
-fn submit(engine: &mut Engine, name: &str, members: impl IntoIterator<Item = Pod>) {
-    let (gang, mut minimum) = (GangKey::new(GangApi::SchedulerPlugins, Key::new("default", name)), 0);
-    for pod in members {
-        let gang = Some(Membership::new(gang.clone(), "".into(), "plimsoll".into()));
-        engine.apply(Update::PodExtras(pod.key.clone(), Some(PodExtras { gang, ..PodExtras::default() })));
-        engine.apply(Update::Pending(pod.into()));
-        minimum += 1;
+fn submit(engine: &mut Engine, name: &str, members: Vec<Pod>) {
+    engine.form_gang(name, members.len(), &members);
+    for member in members {
+        engine.apply(Update::Pending(member.into()));
     }
-    engine.apply(Update::Gangs(GangUpdate::Group(gang, Some(PodGroup { minimum, ..PodGroup::default() }))));
-}
-
-fn members(gang: &str, cores: &[i64]) -> Vec<Pod> {
-    cores.iter().enumerate().map(|(index, cores)| pod(&format!("{gang}-{index}"), 1000 * cores)).collect()
 }
 
 /// Each pod that is placed at this second, with its node.

@@ -1,3 +1,5 @@
+mod gangs;
+
 use plimsoll_load::Signal::{Cpu, Memory};
 use plimsoll_load::trial::{Tally, Worth};
 
