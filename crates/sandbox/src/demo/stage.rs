@@ -1,9 +1,9 @@
 //! The demo's cluster and services.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use plimsoll_engine::model::ZONE;
 use plimsoll_tools::Tool;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::past;
 use super::shop::{self, GPU, INDEXER};
@@ -90,6 +90,7 @@ impl Stage {
             .with("PLIMSOLL_ANNOTATOR_URL", &annotator.grpc)
             .with("PLIMSOLL_COLLECTOR_URL", &collector.grpc)
             .with("PLIMSOLL_TRACE_URL", &jaeger.url);
+        until(async || ensure_scraped(&cli, &nodes).await).await?;
         let others = vec![("collector", collector), ("aggregator", aggregator), ("annotator", annotator)];
         let processes = Vec::new();
         Ok(Self {
@@ -153,6 +154,18 @@ impl Stage {
         println!("\nThe logs are in {}.", self.cluster.sandbox.folder().display());
         Ok(())
     }
+}
+
+/// The made-up past has only CPU and memory. Until a node is scraped, the median of the other nodes stands in for the
+/// rest, and that may be this machine's real load.
+async fn ensure_scraped(cli: &Cli, nodes: &[StandIn]) -> Result<()> {
+    let top = cli.json("top").await?;
+    let rows = top["nodes"].as_array().context("no nodes")?;
+    for StandIn { name, .. } in nodes {
+        let is_scraped = |row: &Value| row["name"] == *name && row["signals"]["network"]["now"].is_number();
+        ensure!(rows.iter().any(is_scraped), "{name} has not been scraped");
+    }
+    Ok(())
 }
 
 /// The sample's nodes in three zones, and a tainted one with a GPU.
