@@ -1,4 +1,4 @@
-//! A leader dies while it allocates and binds, or the API server starts again.
+//! A leader dies or loses its Lease while it allocates and binds, or the API server starts again.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,14 +7,20 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::events::v1::Event;
 use kube::Api;
 use kube::api::ListParams;
-use plimsoll_sandbox::devices::{from_template, slice};
-use plimsoll_sandbox::objects::{With, node, pod};
+use plimsoll_sandbox::devices::{claim, claiming, from_template, request, slice};
+use plimsoll_sandbox::objects::{With, named, node, pod};
 use plimsoll_sandbox::{Service, User, until};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{Site, gang, group, joining, large, member};
 use crate::support::{Meddle, Proxy, scheduler_with};
+
+const SHORT_LEASE: [&str; 3] = [
+    "--leader-elect-lease-duration=3s",
+    "--leader-elect-renew-deadline=2500ms",
+    "--leader-elect-retry-period=300ms",
+];
 
 /// Has a leader die once it has bound the first two of a gang of four.
 async fn bind_half(site: &Site) -> Result<()> {
@@ -60,6 +66,32 @@ async fn a_gang_whose_rest_no_longer_fits_is_reported_and_evicted_only_on_reques
     site.comes_to_run("job", 0).await
 }
 
+#[tokio::test]
+async fn a_replica_that_leads_again_clears_the_allocation_that_it_had_no_time_to() -> Result<()> {
+    let (site, job) = (Site::start(2).await?, claiming(pod("job", "0"), &["job"]));
+    site.create_all([slice("n0", 1), claim("job", [request(1)]), job.clone()]).await?;
+    let is_binding = |line: &str| line.contains("/binding").then(|| Meddle::Hold(CancellationToken::new()));
+    let proxy = Proxy::start(&site, is_binding).await?;
+    let mut first = scheduler_with(&site, &proxy.kubeconfig, &[]).await?;
+    proxy.has_received("/binding").await?;
+    first.process.kill();
+    site.patch(&node("n0"), json!({"spec": {"unschedulable": true}})).await?;
+    site.create(&slice("n1", 1)).await?;
+
+    let is_release = |line: &str| line.contains("/resourceclaims/job").then_some(Meddle::Refuse(500));
+    let proxy = Proxy::start(&site, is_release).await?;
+    let args = [&["--kubeconfig", &proxy.kubeconfig][..], &SHORT_LEASE].concat();
+    let second = Service::start(&site.sandbox, "scheduler", &args).await?;
+    proxy.has_received("/resourceclaims/job").await?;
+    let lease = named("coordination.k8s.io/v1", "Lease", "plimsoll");
+    site.patch(&lease, json!({"spec": {"holderIdentity": "another"}})).await?;
+    second.reports("lease", true, "standing by for another").await?;
+    second.reports("lease", true, "leading").await?;
+    proxy.set_rule(|_| None);
+    assert_eq!(site.node_of(&job).await?, "n1");
+    Ok(())
+}
+
 async fn leader(replicas: &[Service]) -> Result<usize> {
     until(async || {
         for (index, replica) in replicas.iter().enumerate() {
@@ -90,10 +122,8 @@ async fn twenty_killed_leaders_give_no_device_twice_and_leave_no_gang_in_part() 
         // Slow enough that binding a gang outlasts the pause between two looks at it.
         "--kube-api-qps=12",
         "--kube-api-burst=1",
-        "--leader-elect-lease-duration=3s",
-        "--leader-elect-renew-deadline=2500ms",
-        "--leader-elect-retry-period=300ms",
     ];
+    let args = [&args[..], &SHORT_LEASE].concat();
     let mut replicas = [
         Service::start(&site.sandbox, "scheduler", &args).await?,
         Service::start(&site.sandbox, "scheduler", &args).await?,

@@ -141,6 +141,12 @@ impl Engine {
         self.queue.back_off(&key, now);
     }
 
+    /// Tries every unschedulable pod again, as a scheduler that has just started would. Call it when the leader changes:
+    /// what was to be written for such a pod may not have been, and another leader may have left something behind.
+    pub fn leader_changed(&mut self) {
+        self.queue.requeue_if("LeaderChange", |_| true, |_, _| true);
+    }
+
     /// Whether the claims of a pod's placement are all bound. An error says why one never will be.
     pub fn claims_are_bound(&self, pod: &Key) -> Result<bool, String> {
         self.profiles.iter().try_fold(true, |all, profile| Ok(profile.is_ready(&self.cache, pod)? && all))

@@ -48,7 +48,11 @@ impl<R> Step<'_, R> {
         released: &[ClaimRelease],
         result: Result<(), WriteError>,
     ) -> bool {
-        let may_pass = result.is_err_and(|error| !error.is_definite() || error.code() == Some(429));
+        // The Lease can lapse and be renewed between two looks at it, and then no change of leader is seen.
+        let may_pass = result.is_err_and(|error| {
+            !error.is_definite()
+                || matches!(error, WriteError::NotLeader | WriteError::Refused { code: 429, .. })
+        });
         if let Some(pending) = self.pods.by_key.get_mut(key).filter(|_| !may_pass) {
             pending.releases.retain(|release| !released.contains(release));
         }

@@ -144,7 +144,7 @@ impl<R: Clone> Step<'_, R> {
     }
 
     /// Takes back the plans and placements that have not been sent: the next leader does not know of them. Those that
-    /// have been sent are not sent again.
+    /// have been sent are not sent again. Every pod that waits is then judged anew.
     pub(super) fn release_unsent(&mut self) {
         for key in self.pods.by_key.keys().cloned().collect::<Vec<_>>() {
             self.spare(&key, |_| true);
@@ -163,6 +163,7 @@ impl<R: Clone> Step<'_, R> {
             .values_mut()
             .filter(|it| matches!(it.phase, Phase::Queued))
             .for_each(|it| it.releases.clear());
+        self.engine.leader_changed();
         self.list_all();
     }
 

@@ -229,3 +229,17 @@ fn a_bind_that_outlasts_another_leaders_term_is_not_sent_again() {
         assert_eq!(endings(&world), [Ending::BindFailed, Ending::Bound]);
     }
 }
+
+#[test]
+fn a_report_that_a_lost_lease_has_held_back_is_written_in_the_next_term() {
+    let mut world = World::new();
+    let pods = 0..NODES.len() as u8;
+    pods.clone().for_each(|pod| world.server.create(&key(pod), 0));
+    world.settle();
+    world.server.create(&key(pods.end), 0);
+    assert!(world.watch() && world.decide());
+    world.set_leader(false);
+    world.settle();
+    let report = world.server.pods[&key(pods.end)].report.as_ref();
+    assert_eq!(report.map(|report| report.reason.as_str()), Some("Unschedulable"));
+}

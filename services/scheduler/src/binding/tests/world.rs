@@ -215,7 +215,8 @@ impl World {
         }
     }
 
-    /// Lets everything that is under way end well, and all backoffs run out.
+    /// Lets everything that is under way end well, and all backoffs run out. It ends before unschedulable pods are
+    /// tried again anyway, which would hide a pod that has been forgotten.
     pub(super) fn settle(&mut self) {
         self.set_leader(true);
         for _ in 0..8 {
@@ -226,7 +227,7 @@ impl World {
                     self.answer(0);
                 }
             }
-            self.pass(Duration::from_mins(2));
+            self.pass(Duration::from_secs(20));
         }
     }
 }
