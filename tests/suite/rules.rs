@@ -154,7 +154,11 @@ async fn each_profile_has_its_own_rules_events_and_metrics_and_all_share_the_roo
     cluster.waits_with(&cluster.create(&packed(pod("large", "6"))).await?, "2 Insufficient cpu").await?;
 
     events(&cluster, "large", "FailedScheduling").await?;
-    for event in Api::<Event>::default_namespaced(cluster.client()).list(&ListParams::default()).await? {
+    // The API server can write Events of its own, about its Service.
+    let about_pods = ListParams::default().fields("regarding.kind=Pod");
+    let written = Api::<Event>::default_namespaced(cluster.client()).list(&about_pods).await?;
+    assert!(!written.items.is_empty());
+    for event in written {
         let is_packed = event.regarding.and_then(|pod| pod.name).as_deref() != Some("spread");
         assert_eq!(
             event.reporting_controller.unwrap(),
