@@ -83,15 +83,22 @@ impl Fact for api::ResourceQuota {
         let quota = object.map(|object| {
             let hard = object.spec.as_ref().and_then(|spec| spec.hard.as_ref());
             let used = object.status.as_ref().and_then(|status| status.used.as_ref());
+            let read = |list: Option<&ResourceList>, resource: Resource, name: &str| {
+                amount(resource.name(), list?.get(name)?)
+            };
+            let names =
+                |resource: Resource| [resource.name().to_owned(), format!("requests.{}", resource.name())];
             let mut quota = Quota::default();
-            quota.room = Resource::ALL.map(|resource| {
-                let read =
-                    |list: Option<&ResourceList>, name: &String| amount(resource.name(), list?.get(name)?);
+            quota.hard =
+                Resource::ALL.map(|it| names(it).iter().filter_map(|name| read(hard, it, name)).min());
+            quota.room = Resource::ALL.map(|it| {
                 // Until the controller has counted, there may be no room at all.
-                let room = |name| {
-                    Some(read(hard, &name)?.saturating_sub(read(used, &name).unwrap_or(i64::MAX)).max(0))
+                let room = |name: &String| {
+                    Some(
+                        read(hard, it, name)?.saturating_sub(read(used, it, name).unwrap_or(i64::MAX)).max(0),
+                    )
                 };
-                [resource.to_string(), format!("requests.{resource}")].into_iter().filter_map(room).min()
+                names(it).iter().filter_map(room).min()
             });
             quota
         });

@@ -69,8 +69,8 @@ impl Bounds {
         }
         let largest = pool.map(|pool| resource.of(pool.largest)).filter(|it| *it > 0.0);
         // A quota must keep room for one more pod, or no rollout could begin. It never takes a raise back.
-        let of_quota = namespace.room(resource).map(|room| {
-            let each = (room as f64 + resource.of(known.requested)) / (known.replicas.max(1) + 1) as f64;
+        let of_quota = namespace.allowance(resource, resource.of(known.requested)).map(|allowance| {
+            let each = allowance / (known.replicas.max(1) + 1) as f64;
             (share * (each - besides)).max(size as f64)
         });
         let caps = [

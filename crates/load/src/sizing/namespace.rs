@@ -89,6 +89,8 @@ pub struct Range {
 pub struct Quota {
     /// For the requests of each [resource](Resource::ALL) that it bounds.
     pub room: [Option<i64>; 2],
+    /// All that it allows of each.
+    pub hard: [Option<i64>; 2],
 }
 
 impl Namespace {
@@ -101,6 +103,13 @@ impl Namespace {
     /// Scopes are not told apart: every quota is taken to cover every pod.
     pub(super) fn room(&self, resource: Resource) -> Option<i64> {
         self.quotas.values().filter_map(|quota| quota.room[resource as usize]).min()
+    }
+
+    /// The most that pods which now request so much could request together. A quota's use can lag behind its pods, and
+    /// then its room holds their requests once more.
+    pub(super) fn allowance(&self, resource: Resource, requested: f64) -> Option<f64> {
+        let hard = self.quotas.values().filter_map(|quota| quota.hard[resource as usize]);
+        Some(hard.map(|hard| hard as f64).fold(self.room(resource)? as f64 + requested, f64::min))
     }
 }
 

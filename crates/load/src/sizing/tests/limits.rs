@@ -27,11 +27,25 @@ fn a_raise_stops_short_of_the_limit_the_quota_the_largest_node_and_the_room_on_i
     assert_eq!(raised(full), (1000, 6400));
 
     let mut scene = Scene::new(Sizer::default()).with("web", 3, 100, 64);
-    scene.namespace().quotas.insert("quota".into(), Quota { room: [Some(1700), None] });
+    scene
+        .namespace()
+        .quotas
+        .insert("quota".into(), Quota { room: [Some(1700), None], hard: [Some(2000), None] });
     assert_eq!(scene.pass(DAY, steady(6000.0, 50.0)).admit(new("web", 100, 64)).0, 500);
     // With no room for its size, a new pod is still let in.
-    scene.namespace().quotas.insert("quota".into(), Quota { room: [Some(150), None] });
+    scene
+        .namespace()
+        .quotas
+        .insert("quota".into(), Quota { room: [Some(150), None], hard: [Some(2000), None] });
     assert_eq!(scene.admit(new("web", 100, 64)).0, 100);
+}
+
+#[test]
+fn a_quota_that_has_yet_to_count_the_pods_allows_no_greater_raise() {
+    let mut scene = Scene::new(Sizer::default()).with("web", 1, 500, 64);
+    let all = [Some(1000), None];
+    scene.namespace().quotas.insert("quota".into(), Quota { room: all, hard: all });
+    assert_eq!(scene.pass(DAY, steady(6000.0, 50.0)).settle()[0].0, 500);
 }
 
 #[test]
