@@ -30,13 +30,13 @@ fn a_raise_stops_short_of_the_limit_the_quota_the_largest_node_and_the_room_on_i
     scene
         .namespace()
         .quotas
-        .insert("quota".into(), Quota { room: [Some(1700), None], hard: [Some(2000), None] });
+        .insert("quota".into(), Quota { room: [Some(1700), None], hard: [Some(8000), None] });
     assert_eq!(scene.pass(DAY, steady(6000.0, 50.0)).admit(new("web", 100, 64)).0, 500);
     // With no room for its size, a new pod is still let in.
     scene
         .namespace()
         .quotas
-        .insert("quota".into(), Quota { room: [Some(150), None], hard: [Some(2000), None] });
+        .insert("quota".into(), Quota { room: [Some(150), None], hard: [Some(8000), None] });
     assert_eq!(scene.admit(new("web", 100, 64)).0, 100);
 }
 
